@@ -1,0 +1,47 @@
+//! The flags that describe a job.
+
+use crate::workload::{Architecture, Features, Precision, parse_count};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Features of the job (a flag outranks what the job reports)")]
+pub struct FeatureFlags {
+    /// encoder, decoder or encoder-decoder
+    #[arg(long, value_name = "KIND")]
+    architecture: Option<Architecture>,
+    /// Parameters of the model, such as 110M
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    params: Option<u64>,
+    /// Parameters that are trained: few under LoRA
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    trainable_params: Option<u64>,
+    /// Layers, as in the model's config
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    layers: Option<u64>,
+    /// Hidden size, as in the model's config
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    hidden_size: Option<u64>,
+    /// Rows of one forward pass
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    batch_size: Option<u64>,
+    /// Typical padded length of one forward pass
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    seq_len: Option<u64>,
+    /// fp32, tf32, fp16, bf16, int8 or int4
+    #[arg(long, value_name = "KIND")]
+    precision: Option<Precision>,
+}
+
+impl FeatureFlags {
+    pub fn features(&self) -> Features {
+        Features {
+            architecture: self.architecture,
+            params: self.params,
+            trainable_params: self.trainable_params,
+            layers: self.layers,
+            hidden_size: self.hidden_size,
+            batch_size: self.batch_size,
+            seq_len: self.seq_len,
+            precision: self.precision,
+        }
+    }
+}

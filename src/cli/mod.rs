@@ -1,0 +1,58 @@
+//! One file a command: parse, call, print.
+
+mod compare;
+mod features;
+mod output;
+mod predict;
+mod train;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Saves energy on an NVIDIA Jetson by running each job at the GPU clock that suits it.
+#[derive(Debug, Parser)]
+#[command(name = "jetgov", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Global {
+    /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
+    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
+    root: PathBuf,
+    /// Print one JSON document on stdout; a job's stdout goes to stderr
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Train(train::Args),
+    Predict(predict::Args),
+    Compare(compare::Args),
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    dispatch(cli.command, &cli.global).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Train(args) => train::execute(&args, global),
+        Command::Predict(args) => predict::execute(&args, global),
+        Command::Compare(args) => compare::execute(&args, global),
+    }
+}

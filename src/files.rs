@@ -1,0 +1,98 @@
+//! Reads text as editors save it, and writes files whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// Reads `path` as text, and refuses it past `limit_bytes`.
+pub fn read_text(path: &Path, limit_bytes: u64) -> Result<String> {
+    let name = path.display();
+    let cannot_read = || format!("cannot read {name}; check the path and its permissions");
+    let file = File::open(path).with_context(cannot_read)?;
+    let stated_size = file.metadata().map_or(0, |metadata| metadata.len());
+    let mut bytes = Vec::new();
+    if stated_size <= limit_bytes {
+        file.take(limit_bytes + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    }
+    if stated_size.max(bytes.len() as u64) > limit_bytes {
+        bail!(
+            "{name} is larger than the limit of {} KiB; check that it is the right file",
+            limit_bytes >> 10
+        );
+    }
+    decode(&bytes).with_context(|| {
+        format!("{name} is not a text file; save it as plain text (from a spreadsheet, as CSV)")
+    })
+}
+
+/// UTF-8 or UTF-16, with or without a byte order mark, else the code page of a western Windows.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
+        [1..=255, 0, ..] => (UTF_16LE, 0),
+        [0, 1..=255, ..] => (UTF_16BE, 0),
+        _ if std::str::from_utf8(bytes).is_ok() => (UTF_8, 0),
+        _ => (WINDOWS_1252, 0),
+    });
+    let text =
+        encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..])?;
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
+/// Replaces `path` by way of a temporary file, so that a crash leaves the old contents or the new.
+pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
+    replace(path, contents).with_context(|| {
+        format!(
+            "cannot write {}; check that its folder exists, is writable and has space",
+            path.display()
+        )
+    })
+}
+
+fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+    let old = fs::metadata(path).ok();
+    // A device or a pipe, such as /dev/stdout, must not be renamed over.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fs::write(path, contents);
+    }
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let mut temporary = tempfile::Builder::new()
+        .prefix(".jetgov-")
+        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+    if let Some(old) = old {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    temporary.write_all(contents)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(target)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_common_encoding_gives_the_same_text() {
+        let utf16: Vec<u8> = "aé".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let marked = [&[0xff, 0xfe], utf16.as_slice()].concat();
+        for bytes in ["aé".as_bytes(), "\u{feff}aé".as_bytes(), b"a\xe9", &utf16, &marked] {
+            assert_eq!(decode(bytes).as_deref(), Some("aé"));
+        }
+        assert_eq!(decode(b"PK\x03\x04\0\0"), None);
+    }
+
+    #[test]
+    fn a_file_is_replaced_whole_and_refused_past_its_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        write_whole(&path, b"a longer text").unwrap();
+        write_whole(&path, b"short").unwrap();
+        assert_eq!(read_text(&path, 5).unwrap(), "short");
+        assert!(read_text(&path, 4).is_err());
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

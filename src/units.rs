@@ -1,0 +1,172 @@
+//! A type for each physical quantity.
+
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Hertz(pub u64);
+
+impl Hertz {
+    /// No GPU runs outside this range, so such a value was given in the wrong unit.
+    pub const PLAUSIBLE: std::ops::RangeInclusive<Self> = Self(1_000_000)..=Self(100_000_000_000);
+
+    pub fn from_mhz(mhz: f64) -> Self {
+        Self((mhz * 1e6).round() as u64)
+    }
+
+    pub fn mhz(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
+    /// The closest of `clocks`, and of two equally close the faster.
+    pub fn nearest(self, clocks: impl IntoIterator<Item = Self>) -> Option<Self> {
+        clocks.into_iter().min_by_key(|clock| (clock.0.abs_diff(self.0), std::cmp::Reverse(*clock)))
+    }
+
+    /// People and tegrastats round clocks: 1300 MHz means the 1300.5 step, and 611 the 612 step.
+    pub fn means(self, step: Self) -> bool {
+        self.0.abs_diff(step.0) <= step.0 / 200
+    }
+}
+
+impl fmt::Display for Hertz {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{} MHz", self.mhz()))
+    }
+}
+
+impl FromStr for Hertz {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        let (number, scale) = [("ghz", 1e9), ("mhz", 1e6), ("khz", 1e3), ("hz", 1.0)]
+            .into_iter()
+            .find_map(|(unit, scale)| Some((lower.strip_suffix(unit)?, scale)))
+            .unwrap_or((&lower, 1.0));
+        number
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .map(|value| Self((value * scale).round() as u64))
+            .filter(|clock| Self::PLAUSIBLE.contains(clock))
+            .ok_or_else(|| format!("{text:?} is not a clock; write it with a unit, as in 612MHz"))
+    }
+}
+
+/// The clocks that a board runs at. `None` leaves that clock to the stock governor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Setting {
+    pub gpu_hz: Option<Hertz>,
+    pub cpu_hz: Option<Hertz>,
+    pub mem_hz: Option<Hertz>,
+}
+
+impl Setting {
+    pub fn gpu(gpu_hz: Option<Hertz>) -> Self {
+        Self { gpu_hz, ..Self::default() }
+    }
+}
+
+macro_rules! quantity {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub f64);
+
+        impl Add for $name {
+            type Output = Self;
+            fn add(self, other: Self) -> Self {
+                Self(self.0 + other.0)
+            }
+        }
+
+        impl AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                self.0 += other.0;
+            }
+        }
+
+        impl Sub for $name {
+            type Output = Self;
+            fn sub(self, other: Self) -> Self {
+                Self(self.0 - other.0)
+            }
+        }
+
+        impl Div for $name {
+            type Output = f64;
+            fn div(self, other: Self) -> f64 {
+                self.0 / other.0
+            }
+        }
+
+        impl Sum for $name {
+            fn sum<I: Iterator<Item = Self>>(values: I) -> Self {
+                values.fold(Self(0.0), Add::add)
+            }
+        }
+    };
+}
+
+quantity!(Watts);
+quantity!(Joules);
+
+impl Mul<Duration> for Watts {
+    type Output = Joules;
+    fn mul(self, time: Duration) -> Joules {
+        Joules(self.0 * time.as_secs_f64())
+    }
+}
+
+impl fmt::Display for Watts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.1} W", self.0))
+    }
+}
+
+impl fmt::Display for Joules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (value, unit) = match self.0.abs() {
+            size if size >= 1e4 => (self.0 / 1e3, "kJ"),
+            size if size >= 1.0 || size == 0.0 => (self.0, "J"),
+            size if size >= 1e-3 => (self.0 * 1e3, "mJ"),
+            _ => (self.0 * 1e6, "µJ"),
+        };
+        let decimals = if value.abs() < 10.0 { 2 } else { 1 };
+        f.pad(&format!("{value:.decimals$} {unit}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clocks_parse_in_any_unit() {
+        for text in ["612MHz", "612 mhz", "0.612GHz", "612000kHz", "612000000", "6.12e8"] {
+            assert_eq!(text.parse(), Ok(Hertz(612_000_000)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_clock_in_the_wrong_unit_is_refused() {
+        for text in ["612", "-612MHz", "NaNMHz", "infHz", "612GHz", "fast", ""] {
+            assert!(text.parse::<Hertz>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_rounded_clock_means_its_step_but_not_a_neighbour() {
+        let mhz = Hertz::from_mhz;
+        assert!(mhz(1300.0).means(mhz(1300.5)));
+        assert!(mhz(611.0).means(mhz(612.0)));
+        assert!(!mhz(612.0).means(mhz(624.75)));
+    }
+}
