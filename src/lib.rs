@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 mod cli;
+mod compare;
 mod dataset;
 mod files;
 mod learn;

@@ -1,6 +1,7 @@
 //! One file a command: parse, call, print.
 
 mod compare;
+mod data;
 mod features;
 mod output;
 mod predict;

@@ -1,1 +1,4 @@
 //! Tables, terminal plots and HTML.
+
+pub mod rules;
+pub mod selection;

@@ -1,0 +1,1 @@
+//! Scores the tree against the stock governor, the top clock and a fixed clock.

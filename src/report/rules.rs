@@ -1,0 +1,1 @@
+//! A tree as rules that a person reads at a glance.
