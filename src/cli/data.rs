@@ -1,1 +1,53 @@
 //! The flags that choose curves from datasets.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::output;
+use crate::dataset::{self, Curve, Platform};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Choice of curves")]
+pub struct DataFlags {
+    /// Sum these rails' energies instead; the shipped curves have VDD_GPU_SOC+VDD_CPU_CV
+    #[arg(long, value_name = "A+B")]
+    rails: Option<String>,
+    /// Use only the curves of this board, such as agx-orin
+    #[arg(long, value_name = "NAME")]
+    board: Option<String>,
+    /// Use only the curves of this power mode, such as MAXN
+    #[arg(long, value_name = "NAME")]
+    power_mode: Option<String>,
+}
+
+impl DataFlags {
+    /// The chosen curves: at least one, and all of one platform. Prints the warnings.
+    pub fn load(&self, paths: &[PathBuf]) -> Result<Vec<Curve>> {
+        let rails = self.rails.as_deref().map(dataset::rail_labels);
+        let mut passed_over = BTreeSet::new();
+        let loaded = dataset::load_where(paths, rails.as_deref(), |platform| {
+            let wanted = self.wants(platform);
+            if !wanted {
+                passed_over.insert(platform.to_string());
+            }
+            wanted
+        })?;
+        loaded.warnings.iter().for_each(output::warn);
+        if loaded.curves.is_empty() && !passed_over.is_empty() {
+            let found = Vec::from_iter(passed_over.into_iter().take(5)).join("), (");
+            bail!("no curve matches --board and --power-mode; choose from ({found})");
+        }
+        dataset::single_platform(&loaded.curves)?;
+        Ok(loaded.curves)
+    }
+
+    fn wants(&self, platform: &Platform) -> bool {
+        let matches = |flag: &Option<String>, name: &Option<String>| match (flag, name) {
+            (None, _) => true,
+            (Some(flag), name) => name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(flag)),
+        };
+        matches(&self.board, &platform.board) && matches(&self.power_mode, &platform.power_mode)
+    }
+}

@@ -17,12 +17,33 @@ pub enum Basis {
     Run,
 }
 
+impl Basis {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Step => "step",
+            Self::Run => "run",
+        }
+    }
+}
+
 /// The mean over the repeats of one setting, per unit of the curve's [`Basis`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Point {
     pub energy_j: Joules,
     pub time_s: Option<f64>,
     pub repeats: usize,
+}
+
+impl Point {
+    /// Negative where this takes more energy than `baseline`.
+    pub fn saving_pct(&self, baseline: &Self) -> f64 {
+        100.0 * (1.0 - self.energy_j / baseline.energy_j)
+    }
+
+    pub fn slowdown_pct(&self, baseline: &Self) -> Option<f64> {
+        Some(100.0 * (self.time_s? / baseline.time_s? - 1.0))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,4 +1,6 @@
 //! Tables, terminal plots and HTML.
 
+pub mod curve;
 pub mod rules;
 pub mod selection;
+pub mod table;

@@ -1,0 +1,45 @@
+//! Text in a cell: kept from becoming a spreadsheet formula, and read back.
+
+/// A spreadsheet computes a cell that starts with one of the first four; `#` starts our comments.
+fn needs_guard(text: &str) -> bool {
+    text.starts_with(|c: char| "=+-@#'\"".contains(c) || c.is_whitespace())
+}
+
+/// `text`, behind an apostrophe if it would not stay text otherwise.
+pub fn guarded(text: &str) -> String {
+    if needs_guard(text) { format!("'{text}") } else { text.to_owned() }
+}
+
+pub fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
+}
+
+/// `cell` without padding, invisible marks, or the quotes that padding hid from the CSV parser.
+pub fn trimmed(cell: &str) -> &str {
+    let cell = cell.trim_matches(|c: char| {
+        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\x1a')
+    });
+    let opened = cell.strip_prefix('"').or_else(|| cell.strip_prefix("=\""));
+    opened.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
+}
+
+/// Whether `cell` says that there is no value.
+pub fn is_missing(cell: &str) -> bool {
+    const WORDS: [&str; 13] =
+        ["", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "none", "null", "\\n"];
+    WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_formula_is_written_as_text_and_reads_back() {
+        for name in ["=1+1", "+x", "-x", "@x", "\t=x", " =x", "#1", "'=x", "'x'", "\"x\"", "x"] {
+            let cell = guarded(name);
+            assert!(cell.starts_with(['\'', 'x']), "{cell}");
+            assert_eq!(unguarded(trimmed(&cell)), name);
+        }
+    }
+}

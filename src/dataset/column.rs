@@ -1,0 +1,174 @@
+//! The columns of a dataset, and the ways that people spell them.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use super::Row;
+use super::cell::guarded;
+use crate::units::Hertz;
+use crate::workload::Feature;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Column {
+    Workload,
+    Model,
+    Task,
+    Feature(Feature),
+    Board,
+    PowerMode,
+    Rails,
+    Clock(Domain, ClockUnit),
+    Repeat,
+    Time,
+    Energy,
+    Power,
+    Steps,
+    Tokens,
+    Marks,
+    Rail(String),
+    Temperature,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    Gpu,
+    Cpu,
+    Mem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockUnit {
+    Hz,
+    Mhz,
+}
+
+/// Every column but the rails', under its [`squashed`] name.
+static KNOWN: LazyLock<Vec<(String, Column)>> = LazyLock::new(|| {
+    let mut columns = Column::standard(&[]);
+    columns.extend([Column::Power, Column::Clock(Domain::Gpu, ClockUnit::Mhz)]);
+    for domain in [Domain::Cpu, Domain::Mem] {
+        columns.extend([ClockUnit::Hz, ClockUnit::Mhz].map(|unit| Column::Clock(domain, unit)));
+    }
+    columns.into_iter().map(|column| (squashed(&column.to_string()), column)).collect()
+});
+
+impl Column {
+    /// The columns of a new file. A row torn inside its last cell still looks whole, so the last
+    /// is one that nothing is learnt from.
+    pub fn standard(rail_labels: &[String]) -> Vec<Self> {
+        let mut columns = vec![Self::Workload, Self::Model, Self::Task];
+        columns.extend(Feature::ALL.iter().copied().map(Self::Feature));
+        columns.extend([Self::Board, Self::PowerMode, Self::Rails]);
+        columns.extend([Self::Clock(Domain::Gpu, ClockUnit::Hz), Self::Repeat, Self::Time]);
+        columns.extend([Self::Energy, Self::Steps, Self::Tokens]);
+        columns.extend(rail_labels.iter().map(|label| Self::Rail(rail_label(label))));
+        columns.extend([Self::Marks, Self::Temperature]);
+        columns
+    }
+
+    /// The column that a header cell names, in any case and with any punctuation.
+    pub fn named(heading: &str) -> Option<Self> {
+        let name = squashed(heading);
+        let known = KNOWN.iter().find(|(known, _)| *known == name);
+        known.map(|(_, column)| column.clone()).or_else(|| {
+            let words = rail_label(heading);
+            Some(Self::Rail(words.strip_prefix("RAIL_")?.strip_suffix("_J")?.to_owned()))
+        })
+    }
+
+    /// The column that an unknown header cell is a slip of the pen, or a unit, away from.
+    pub fn resembling(heading: &str) -> Option<Self> {
+        let name = squashed(heading);
+        let close = |known: &str| strsim::osa_distance(known, &name) <= 1 + known.len() / 9;
+        let plausible = (4..32).contains(&name.len());
+        KNOWN.iter().find(|(known, _)| plausible && close(known)).map(|(_, column)| column.clone())
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        use Column::*;
+        !matches!(self, Workload | Model | Task | Board | PowerMode | Rails | Marks)
+            && !matches!(self, Feature(self::Feature::Architecture | self::Feature::Precision))
+    }
+
+    /// Whether a file with this column needs no `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Clock(a, _), Self::Clock(b, _)) if a == b) || self == other
+    }
+
+    /// What `row` holds in this column; `None` is an empty cell.
+    pub fn cell(&self, row: &Row) -> Option<String> {
+        let text = |text: &Option<String>| text.as_deref().map(guarded);
+        let joined = |parts: &[String]| (!parts.is_empty()).then(|| guarded(&parts.join("+")));
+        let real = |value: Option<f64>| value.filter(|v| v.is_finite()).map(|v| v.to_string());
+        let clock = |clock: Option<Hertz>, unit: &ClockUnit| match unit {
+            ClockUnit::Hz => clock.map(|clock| clock.0.to_string()),
+            ClockUnit::Mhz => real(clock.map(Hertz::mhz)),
+        };
+        match self {
+            Self::Workload => Some(guarded(&row.workload)),
+            Self::Model => text(&row.labels.model),
+            Self::Task => text(&row.labels.task),
+            Self::Feature(feature) => row.features.get(*feature).map(|value| value.to_string()),
+            Self::Board => text(&row.platform.board),
+            Self::PowerMode => text(&row.platform.power_mode),
+            Self::Rails => joined(&row.platform.rails),
+            Self::Clock(Domain::Gpu, unit) => {
+                clock(row.setting.gpu_hz, unit).or_else(|| Some("auto".into()))
+            }
+            Self::Clock(Domain::Cpu, unit) => clock(row.setting.cpu_hz, unit),
+            Self::Clock(Domain::Mem, unit) => clock(row.setting.mem_hz, unit),
+            Self::Repeat => row.repeat.map(|repeat| repeat.to_string()),
+            Self::Time => real(row.time_s),
+            Self::Energy => real(Some(row.energy_j.0)),
+            Self::Power => real(row.time_s.map(|time_s| row.energy_j.0 / time_s)),
+            Self::Steps => row.steps.map(|steps| steps.to_string()),
+            Self::Tokens => row.tokens.map(|tokens| tokens.to_string()),
+            Self::Marks => joined(&row.marks),
+            Self::Rail(label) => {
+                let rail = row.rail_j.iter().find(|(name, _)| rail_label(name) == *label);
+                real(rail.map(|(_, energy)| energy.0))
+            }
+            Self::Temperature => real(row.temp_c),
+        }
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Workload => "workload",
+            Self::Model => "model",
+            Self::Task => "task",
+            Self::Feature(feature) => feature.name(),
+            Self::Board => "board",
+            Self::PowerMode => "power_mode",
+            Self::Rails => "rails",
+            Self::Clock(Domain::Gpu, ClockUnit::Hz) => "gpu_hz",
+            Self::Clock(Domain::Gpu, ClockUnit::Mhz) => "gpu_mhz",
+            Self::Clock(Domain::Cpu, ClockUnit::Hz) => "cpu_hz",
+            Self::Clock(Domain::Cpu, ClockUnit::Mhz) => "cpu_mhz",
+            Self::Clock(Domain::Mem, ClockUnit::Hz) => "mem_hz",
+            Self::Clock(Domain::Mem, ClockUnit::Mhz) => "mem_mhz",
+            Self::Repeat => "repeat",
+            Self::Time => "time_s",
+            Self::Energy => "energy_j",
+            Self::Power => "power_w",
+            Self::Steps => "steps",
+            Self::Tokens => "tokens",
+            Self::Marks => "marks",
+            Self::Rail(label) => return write!(f, "rail_{label}_j"),
+            Self::Temperature => "temp_c",
+        })
+    }
+}
+
+/// `text` in lower case, with nothing but its letters and digits.
+pub fn squashed(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// `text` as boards spell a rail: VDD_GPU_SOC.
+pub fn rail_label(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_uppercase()
+}

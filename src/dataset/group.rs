@@ -1,0 +1,170 @@
+//! Gathers rows into curves. The result does not depend on the rows' order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Basis, Curve, Platform, Point, Row, listed, tidy};
+use crate::text::counted;
+use crate::units::{Hertz, Joules, Setting};
+use crate::workload::{Features, Labels};
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    /// By workload, then features, then platform.
+    pub curves: Vec<Curve>,
+    pub warnings: Vec<String>,
+}
+
+/// The workloads that each remark is about.
+#[derive(Default)]
+struct Remarks(BTreeMap<&'static str, BTreeSet<String>>);
+
+impl Remarks {
+    fn add(&mut self, workload: &str, remark: &'static str) {
+        self.0.entry(remark).or_default().insert(workload.to_owned());
+    }
+}
+
+pub fn curves(mut rows: Vec<Row>) -> Loaded {
+    let mut warnings = Vec::from_iter(marks_warning(&rows));
+    rows.retain(|row| row.marks.is_empty());
+    tidy::tidy(&mut rows);
+    let mut groups: BTreeMap<(&str, &Features, &Platform), Vec<&Row>> = BTreeMap::new();
+    for row in &rows {
+        groups.entry((&row.workload, &row.features, &row.platform)).or_default().push(row);
+    }
+    let mut remarks = Remarks::default();
+    let curves: Vec<_> =
+        groups.into_values().filter_map(|rows| curve(rows, &mut remarks)).collect();
+    for pair in curves.windows(2) {
+        let (a, b) = (&pair[0], &pair[1]);
+        let compatible = a.features.or(b.features) == b.features.or(a.features);
+        if a.workload == b.workload && a.platform == b.platform && compatible {
+            remarks.add(&a.workload, "only some rows give a feature, so they form a curve apart; fill it in on every row");
+        }
+    }
+    warnings.extend(remarks.0.iter().map(|(remark, names)| format!("{}: {remark}", listed(names))));
+    Loaded { curves, warnings }
+}
+
+fn marks_warning(rows: &[Row]) -> Option<String> {
+    let count = rows.iter().filter(|row| !row.marks.is_empty()).count();
+    let marks: BTreeSet<_> = rows.iter().flat_map(|row| &row.marks).collect();
+    (count > 0).then(|| {
+        let rows = counted(count, "row");
+        format!("left out {rows} marked {}; `jetgov collect` measures them again", listed(marks))
+    })
+}
+
+fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
+    let Row { workload, features, platform, .. } = rows[0];
+    let labels = Labels {
+        model: rows.iter().filter_map(|row| row.labels.model.as_ref()).min().cloned(),
+        task: rows.iter().filter_map(|row| row.labels.task.as_ref()).min().cloned(),
+    };
+    if keep_one_slice(&mut rows) {
+        remarks.add(workload, "the CPU or memory clock varies; the curve is the rows at their stock setting, else at their top");
+    }
+    let basis = basis(&rows);
+    let mut by_clock: BTreeMap<Option<Hertz>, Vec<Point>> = BTreeMap::new();
+    for row in rows {
+        match per_unit(row, basis) {
+            Some(point) => by_clock.entry(row.setting.gpu_hz).or_default().push(point),
+            None => remarks.add(workload, "left out rows that lack the tokens or steps which the others compare by; fill them in"),
+        }
+    }
+    let stock = by_clock.remove(&None).map(|repeats| average(&repeats));
+    if has_jump(&by_clock) {
+        remarks.add(
+            workload,
+            "an energy is several times its neighbour's; check for a slipped digit or unit",
+        );
+    }
+    let points: BTreeMap<_, _> = by_clock
+        .iter()
+        .filter_map(|(clock, repeats)| Some(((*clock)?, average(repeats))))
+        .collect();
+    match points.len() {
+        0 => remarks.add(workload, "left out, as no row has a pinned GPU clock; measure some"),
+        1 => remarks.add(workload, "one clock is no curve to choose from; measure more"),
+        _ => {}
+    }
+    let (workload, features, platform) = (workload.clone(), *features, platform.clone());
+    (!points.is_empty()).then_some(Curve {
+        workload,
+        labels,
+        features,
+        platform,
+        basis,
+        points,
+        stock,
+    })
+}
+
+/// Keeps the rows at one CPU and memory clock, and says whether there were others.
+fn keep_one_slice(rows: &mut Vec<&Row>) -> bool {
+    let rank = |clock: Option<Hertz>| clock.map_or(u64::MAX, |clock| clock.0);
+    let slice = |row: &Row| (rank(row.setting.cpu_hz), rank(row.setting.mem_hz));
+    let pinned = rows.iter().filter(|row| row.setting.gpu_hz.is_some());
+    let Some(chosen) = pinned.map(|row| slice(row)).max() else { return false };
+    let untouched = |row: &Row| row.setting == Setting::default();
+    let has_untouched = rows.iter().any(|row| untouched(row));
+    let before = rows.len();
+    rows.retain(|row| match row.setting.gpu_hz {
+        None if has_untouched => untouched(row),
+        _ => slice(row) == chosen,
+    });
+    rows.len() < before
+}
+
+/// Totals of windows that held different amounts of work do not compare, so any count outranks none.
+fn basis(rows: &[&Row]) -> Basis {
+    let having = |basis| rows.iter().filter(|row| work(row, basis).is_some()).count();
+    match (having(Basis::Token), having(Basis::Step)) {
+        (0, 0) => Basis::Run,
+        (tokens, steps) if tokens >= steps => Basis::Token,
+        _ => Basis::Step,
+    }
+}
+
+fn work(row: &Row, basis: Basis) -> Option<f64> {
+    let count = match basis {
+        Basis::Token => row.tokens,
+        Basis::Step => row.steps,
+        Basis::Run => Some(1),
+    };
+    count.filter(|&count| count > 0).map(|count| count as f64)
+}
+
+fn per_unit(row: &Row, basis: Basis) -> Option<Point> {
+    let work = work(row, basis)?;
+    let time_s = row.time_s.map(|time_s| time_s / work);
+    Some(Point { energy_j: Joules(row.energy_j.0 / work), time_s, repeats: 1 })
+}
+
+fn average(repeats: &[Point]) -> Point {
+    let energy_j = mean(repeats.iter().map(|point| point.energy_j.0)).expect("a clock has a row");
+    let time_s = mean(repeats.iter().filter_map(|point| point.time_s));
+    Point { energy_j: Joules(energy_j), time_s, repeats: repeats.len() }
+}
+
+/// Sums in sorted order, since rounding depends on the order.
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+/// Whether energy changes far more between neighbouring rows than their clocks can explain.
+fn has_jump(by_clock: &BTreeMap<Option<Hertz>, Vec<Point>>) -> bool {
+    const UNEXPLAINED: f64 = 4.0;
+    let mut rows: Vec<(f64, f64)> = Vec::new();
+    for (clock, repeats) in by_clock {
+        let mhz = clock.map_or(f64::NAN, Hertz::mhz);
+        rows.extend(repeats.iter().map(|point| (mhz, point.energy_j.0)));
+    }
+    rows.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    rows.windows(2).any(|pair| {
+        let (clocks, energies) = (pair[1].0 / pair[0].0, pair[1].1 / pair[0].1);
+        energies.max(energies.recip()) > UNEXPLAINED * clocks
+    })
+}

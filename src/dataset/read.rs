@@ -1,0 +1,119 @@
+//! Tells a dataset's rows from the other lines that people put among them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use super::column::{Column, squashed};
+use super::sheet::{Record, Sheet, with_plain_newlines};
+use super::value::RowReader;
+use super::{Row, listed};
+
+/// A workload, a clock and an energy.
+const ESSENTIAL_CELLS: usize = 3;
+
+#[derive(Debug, Default)]
+pub struct Parsed {
+    pub rows: Vec<Row>,
+    pub warnings: Vec<String>,
+    /// The last line, if the writing of it was cut short.
+    pub torn_line: Option<usize>,
+}
+
+pub fn parse(text: &str) -> Result<Parsed> {
+    rows(&Sheet::find(&with_plain_newlines(text))?)
+}
+
+pub fn rows(sheet: &Sheet) -> Result<Parsed> {
+    let reader = RowReader::new(sheet);
+    let mut parsed = Parsed { warnings: misspelt_headings(sheet), ..Parsed::default() };
+    let mut skipped: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    let mut ragged = false;
+    for record in sheet.records() {
+        check_quotes(sheet, &record)?;
+        let filled = record.cells.iter().filter(|c| c.contains(char::is_alphanumeric)).count();
+        let comment = record.cell(0).starts_with('#');
+        if filled == 0 || comment && filled < ESSENTIAL_CELLS || repeats_header(sheet, &record) {
+            continue;
+        }
+        let short = record.cells.len() < sheet.columns.len();
+        let reason = if comment {
+            "commented out with #; write '# if that starts a name"
+        } else if short && record.unterminated && !ragged {
+            parsed.torn_line = Some(record.line);
+            "cut short; measure it again, or end the line if it is whole"
+        } else if is_remark(sheet, &record, filled) {
+            "a note or a total, not a measurement"
+        } else {
+            check_width(sheet, &record)?;
+            ragged |= short;
+            match reader.row(&record)? {
+                Some(row) => {
+                    parsed.rows.push(row);
+                    continue;
+                }
+                None => "no energy in column energy_j; fill it in or delete the row",
+            }
+        };
+        skipped.entry(reason).or_default().push(record.line);
+    }
+    parsed.warnings.extend(skipped.into_iter().map(|(reason, lines)| {
+        format!(
+            "skipped line{} {}: {reason}",
+            if lines.len() > 1 { "s" } else { "" },
+            listed(lines)
+        )
+    }));
+    Ok(parsed)
+}
+
+fn misspelt_headings(sheet: &Sheet) -> Vec<String> {
+    let unknown = sheet.headings.iter().zip(&sheet.columns).filter(|(_, known)| known.is_none());
+    let warning = |(heading, _): (&String, _)| {
+        let meant = Column::resembling(heading).filter(|meant| !sheet.has(meant))?;
+        Some(format!("ignored column {heading:?}; if it holds {meant}, name it so"))
+    };
+    unknown.filter_map(warning).collect()
+}
+
+/// As when files are joined with `cat`.
+fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
+    let same = |at: usize| record.cell(at).eq_ignore_ascii_case(&sheet.headings[at]);
+    // Columns that were added to the file later are empty here.
+    sheet.known().all(|(at, _)| same(at) || record.cell(at).is_empty())
+        && sheet.known().any(|(at, _)| same(at))
+}
+
+fn is_remark(sheet: &Sheet, record: &Record, filled: usize) -> bool {
+    const TOTALS: [&str; 7] =
+        ["total", "totals", "subtotal", "grandtotal", "sum", "mean", "average"];
+    let first = record.cells.iter().find(|cell| !cell.trim().is_empty()).unwrap_or("");
+    let mut clocks = sheet.known().filter(|(_, column)| matches!(column, Column::Clock(..)));
+    let no_clock = clocks.all(|(at, _)| record.cell(at).is_empty());
+    filled == 1 || no_clock && TOTALS.contains(&squashed(first).as_str())
+}
+
+fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
+    let width = sheet.columns.len();
+    ensure!(
+        (width..record.cells.len()).all(|at| record.cell(at).is_empty()),
+        "line {} has {} cells but the header has {width}; put quotes around a cell that holds {:?}",
+        record.line,
+        record.cells.len(),
+        sheet.separator
+    );
+    Ok(())
+}
+
+/// A quote that is never closed swallows the rows below it.
+fn check_quotes(sheet: &Sheet, record: &Record) -> Result<()> {
+    let like_a_row = |line: &str| line.split(sheet.separator).count() >= sheet.columns.len();
+    let swallowing = record.cells.iter().position(|cell| cell.lines().skip(1).any(like_a_row));
+    ensure!(
+        swallowing.is_none(),
+        "line {}, column {}: a quote opens and takes in the rows below; close or remove it",
+        record.line,
+        swallowing.unwrap_or(0) + 1
+    );
+    Ok(())
+}

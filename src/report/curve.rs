@@ -1,0 +1,178 @@
+//! One U-curve in the terminal, and its figures for JSON.
+
+use serde::Serialize;
+use textplots::{Chart, Plot, Shape};
+
+use super::table::percent;
+use crate::dataset::{Basis, Curve, Platform, Point};
+use crate::text::printable;
+use crate::units::{Hertz, Joules};
+
+const COLUMNS: usize = 64;
+const ROWS: usize = 12;
+const LABEL_WIDTH: usize = 9;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub workload: String,
+    #[serde(flatten)]
+    pub platform: Platform,
+    /// What each energy and time is for.
+    pub per: Basis,
+    pub best_hz: Hertz,
+    pub top_hz: Hertz,
+    pub against_top: Gain,
+    pub against_stock: Option<Gain>,
+    pub points: Vec<Measured>,
+}
+
+/// How one point stands to a baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Gain {
+    pub saving_pct: f64,
+    pub slowdown_pct: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Measured {
+    /// `None` is the stock governor.
+    pub gpu_hz: Option<Hertz>,
+    #[serde(flatten)]
+    pub point: Point,
+}
+
+impl Summary {
+    pub fn of(curve: &Curve) -> Self {
+        let ((best_hz, best), (top_hz, top)) = (curve.best(), curve.top());
+        let pinned = curve.points.iter().map(|(&clock, &point)| (Some(clock), point));
+        let points = pinned.chain(curve.stock.map(|point| (None, point)));
+        Self {
+            workload: curve.workload.clone(),
+            platform: curve.platform.clone(),
+            per: curve.basis,
+            best_hz,
+            top_hz,
+            against_top: Gain::of(&best, &top),
+            against_stock: curve.stock.map(|stock| Gain::of(&best, &stock)),
+            points: points.map(|(gpu_hz, point)| Measured { gpu_hz, point }).collect(),
+        }
+    }
+}
+
+impl Gain {
+    pub fn of(point: &Point, baseline: &Point) -> Self {
+        Self { saving_pct: point.saving_pct(baseline), slowdown_pct: point.slowdown_pct(baseline) }
+    }
+
+    fn in_words(self) -> String {
+        let sized = |pct: f64, above: &str, below: &str| {
+            format!("{} {}", percent(pct.abs()), if pct < 0.0 { below } else { above })
+        };
+        let time = self.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
+        let energy = sized(self.saving_pct, "less energy", "more energy");
+        format!("{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
+    }
+}
+
+/// The plot, then the best clock and what it saves against each baseline.
+pub fn draw(curve: &Curve) -> String {
+    let summary = Summary::of(curve);
+    let per = curve.basis.name();
+    let mut lines = vec![format!("{}: energy per {per} by GPU clock", printable(&curve.workload))];
+    if curve.points.len() > 1 {
+        lines.extend(plot(curve));
+    }
+    let stock = summary.against_stock.map_or("not measured".into(), Gain::in_words);
+    lines.extend([
+        String::new(),
+        format!("Best clock: {}, {} per {per}", summary.best_hz, curve.best().1.energy_j),
+        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top.in_words()),
+        match curve.platform.stock_name() {
+            "MAXN" => format!("  against MAXN (the stock governor): {stock}"),
+            name => format!("  against the {name}: {stock}"),
+        },
+        format!("  on {}", curve.platform),
+    ]);
+    lines.join("\n")
+}
+
+fn plot(curve: &Curve) -> Vec<String> {
+    let (best_hz, Point { energy_j: least, .. }) = curve.best();
+    let most = curve.points.values().map(|point| point.energy_j.0).fold(least.0 * 1.01, f64::max);
+    let (slowest, fastest) = (curve.points.keys().next().unwrap_or(&best_hz), curve.top().0);
+    let place = |clock: Hertz, point: &Point| {
+        let across = (clock.mhz() - slowest.mhz()) / (fastest.mhz() - slowest.mhz());
+        let up = (point.energy_j.0 - least.0) / (most - least.0);
+        (across * (COLUMNS - 1) as f64, up * (ROWS - 1) as f64)
+    };
+    let places: Vec<_> = curve.points.iter().map(|(&clock, point)| place(clock, point)).collect();
+    let mut canvas = line_through(&places);
+    let mut ticks = vec!['─'; COLUMNS];
+    let mut clocks = String::new();
+    let dense = places.len() > COLUMNS / 3;
+    for (&clock, &(x, y)) in curve.points.keys().zip(&places) {
+        let (column, row) = (x.round() as usize, ROWS - 1 - y.round() as usize);
+        if clock == best_hz || !dense {
+            canvas[row][column] = if clock == best_hz { '◆' } else { '•' };
+        }
+        let label = clock.mhz().floor().to_string();
+        let start = (LABEL_WIDTH + 2 + column).saturating_sub(label.len() / 2);
+        if start > clocks.len() {
+            clocks = format!("{clocks:start$}{label}");
+            ticks[column] = '┬';
+        }
+    }
+    let mut lines = Vec::new();
+    for (row, cells) in canvas.iter().enumerate() {
+        let energy = Joules(most - (most - least.0) * row as f64 / (ROWS - 1) as f64);
+        let labelled = row % 4 == 0 || row == ROWS - 1;
+        let (label, axis) =
+            if labelled { (energy.to_string(), '┤') } else { (String::new(), '│') };
+        let line = format!("{label:>LABEL_WIDTH$} {axis}{}", String::from_iter(cells));
+        lines.push(line.trim_end().to_owned());
+    }
+    lines.push(format!("{:LABEL_WIDTH$} └{}", "", String::from_iter(ticks)));
+    lines.push(clocks + " MHz");
+    lines
+}
+
+/// Braille cells, top row first, for a line through `places`, which count cells from bottom left.
+fn line_through(places: &[(f64, f64)]) -> Vec<Vec<char>> {
+    // A cell is 2 dots wide and 4 high; the offsets aim at its middle.
+    let dots: Vec<_> =
+        places.iter().map(|&(x, y)| (2.0 * x as f32 + 0.5, 4.0 * y as f32 + 1.5)).collect();
+    let (width, height) = (2 * COLUMNS as u32 - 1, 4 * ROWS as u32 - 1);
+    let shape = Shape::Lines(&dots);
+    let mut chart = Chart::new_with_y_range(width, height, 0.0, width as f32, 0.0, height as f32);
+    let chart = chart.lineplot(&shape);
+    chart.figures();
+    let mut canvas = vec![vec![' '; COLUMNS]; ROWS];
+    for (cells, line) in canvas.iter_mut().zip(chart.frame().lines()) {
+        for (cell, dots) in cells.iter_mut().zip(line.chars()) {
+            *cell = if dots == '\u{2800}' { ' ' } else { dots };
+        }
+    }
+    canvas
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_curve_is_drawn_with_both_baselines_apart() {
+        let text = draw(&crate::dataset::shipped()[0]);
+        assert!(text.lines().all(|line| line.chars().count() <= 80));
+        insta::assert_snapshot!(text);
+    }
+
+    #[test]
+    fn the_stock_governor_is_called_maxn_only_in_that_mode() {
+        let mut curve = crate::dataset::shipped().remove(0);
+        curve.platform.power_mode = Some("MODE_30W".into());
+        curve.points.split_off(&Hertz(307_000_000));
+        let text = draw(&curve);
+        assert!(text.contains("against the stock governor: 32.3% more energy"), "{text}");
+        assert!(!text.contains("MAXN"));
+    }
+}
