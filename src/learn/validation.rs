@@ -1,0 +1,167 @@
+//! Scores each method on curves that it was neither fitted nor tuned on.
+
+use std::collections::BTreeMap;
+use std::{fmt, thread};
+
+use super::baselines::{self, FOREST_TREES, NEIGHBOURS};
+use super::export::percent;
+use super::folds::{Folds, Grouping};
+use super::samples::Samples;
+use super::selection::{DEEPEST, Overrides, select};
+use super::tree::Tree;
+use crate::model::{MAX_DEPTH, Score, Scores, Settings};
+use crate::units::Hertz;
+
+const SHOWN_DEPTHS: [usize; 5] = [1, 2, 3, 5, DEEPEST];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    FixedClock,
+    GiniStump,
+    GiniTree,
+    Neighbours,
+    Forest,
+    RegretTree {
+        max_depth: usize,
+    },
+    /// What `train` makes: a regret-aware tree whose settings are chosen inside each fold.
+    SelectedTree,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FixedClock => write!(f, "one fixed clock"),
+            Self::GiniStump => write!(f, "Gini classifier, depth 1"),
+            Self::GiniTree => write!(f, "Gini classifier, unlimited"),
+            Self::Neighbours => write!(f, "{NEIGHBOURS} nearest neighbours"),
+            Self::Forest => write!(f, "forest of {FOREST_TREES} trees"),
+            Self::RegretTree { max_depth } => write!(f, "regret-aware tree, depth {max_depth}"),
+            Self::SelectedTree => write!(f, "this tree"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidate {
+    pub method: Method,
+    pub scores: Scores,
+}
+
+/// A clock for each curve, in their order, picked without the curve's group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeldOut {
+    pub groups: usize,
+    /// As many as `groups` where each group was left out alone.
+    pub folds: usize,
+    pub tree: Vec<Hertz>,
+    pub fixed: Vec<Hertz>,
+}
+
+/// Each method's clocks for some curves.
+type Picks = BTreeMap<Method, Vec<Hertz>>;
+
+pub fn held_out(samples: &Samples, grouping: Grouping, overrides: &Overrides) -> Option<HeldOut> {
+    let folds = Folds::new(samples.curves, &samples.rows(), grouping)?;
+    let mut picks =
+        cross_validate(samples, &folds, |fitted, held| policies(samples, fitted, held, overrides));
+    Some(HeldOut {
+        groups: folds.groups,
+        folds: folds.count(),
+        tree: picks.remove(&Method::SelectedTree)?,
+        fixed: picks.remove(&Method::FixedClock)?,
+    })
+}
+
+pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<Candidate> {
+    let folds = |grouping| Folds::new(samples.curves, &samples.rows(), grouping);
+    let (workloads, models) = (folds(Grouping::Workload), folds(Grouping::Model));
+    let score_all = |folds: &Option<Folds>| {
+        folds.as_ref().map(|folds| scores(samples, folds, overrides)).unwrap_or_default()
+    };
+    let by_workload = score_all(&workloads);
+    let by_model = if models == workloads { by_workload.clone() } else { score_all(&models) };
+    let candidate = |(method, score)| {
+        let scores = Scores { by_workload: Some(score), by_model: by_model.get(&method).copied() };
+        Candidate { method, scores }
+    };
+    let mut candidates: Vec<_> = by_workload.into_iter().map(candidate).collect();
+    // A depth that changes no score says nothing new.
+    let is_depth = |candidate: &Candidate| matches!(candidate.method, Method::RegretTree { .. });
+    candidates.dedup_by(|next, kept| {
+        is_depth(next) && is_depth(kept) && next.scores == kept.scores && next.method > SHOWN_ALWAYS
+    });
+    candidates
+}
+
+const SHOWN_ALWAYS: Method = Method::RegretTree { max_depth: 3 };
+
+fn scores(samples: &Samples, folds: &Folds, overrides: &Overrides) -> BTreeMap<Method, Score> {
+    let picks = cross_validate(samples, folds, |fitted, held| {
+        let mut picks = policies(samples, fitted, held, overrides);
+        picks.append(&mut rivals(samples, fitted, held, overrides));
+        picks
+    });
+    let score = |picks: Vec<Hertz>| {
+        let regrets = || picks.iter().enumerate().map(|(row, &pick)| samples.regret(row, pick));
+        Score {
+            groups: folds.groups,
+            folds: folds.count(),
+            mean_regret_pct: percent(regrets().sum::<f64>() / picks.len() as f64),
+            worst_regret_pct: percent(regrets().fold(0.0, f64::max)),
+        }
+    };
+    picks.into_iter().map(|(method, picks)| (method, score(picks))).collect()
+}
+
+/// Runs `pick` on each fold's fitted and held rows, and puts its picks in the order of the curves.
+fn cross_validate(
+    samples: &Samples,
+    folds: &Folds,
+    pick: impl Fn(&[usize], &[usize]) -> Picks + Sync,
+) -> Picks {
+    let mut all = Picks::new();
+    thread::scope(|scope| {
+        let pick = &pick;
+        let start = |(fitted, held): (Vec<_>, _)| (held, scope.spawn(move || pick(&fitted, held)));
+        for (held, running) in folds.each().map(start).collect::<Vec<_>>() {
+            let picks = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            for (method, picks) in picks {
+                let all = all.entry(method).or_insert_with(|| vec![Hertz(0); samples.curves.len()]);
+                held.iter().zip(picks).for_each(|(&row, pick)| all[row] = pick);
+            }
+        }
+    });
+    all
+}
+
+/// The two methods that can govern a job.
+fn policies(samples: &Samples, fitted: &[usize], held: &[usize], overrides: &Overrides) -> Picks {
+    let tree = Tree::by_regret(samples, fitted, select(samples, fitted, overrides));
+    Picks::from([
+        (Method::FixedClock, vec![tree.gpu_hz; held.len()]),
+        (Method::SelectedTree, ask(samples, &tree, held, MAX_DEPTH)),
+    ])
+}
+
+fn rivals(samples: &Samples, fitted: &[usize], held: &[usize], overrides: &Overrides) -> Picks {
+    let min_leaf = overrides.min_leaves(fitted.len())[0];
+    let gini = baselines::gini_tree(samples, fitted);
+    let neighbours = baselines::neighbours(samples, fitted);
+    let forest = baselines::forest(samples, fitted, min_leaf);
+    let mut picks = Picks::from([
+        (Method::GiniStump, ask(samples, &gini, held, 1)),
+        (Method::GiniTree, ask(samples, &gini, held, MAX_DEPTH)),
+        (Method::Neighbours, held.iter().map(|&row| neighbours(row)).collect()),
+        (Method::Forest, held.iter().map(|&row| forest(&samples.curves[row].features)).collect()),
+    ]);
+    let tree = Tree::by_regret(samples, fitted, Settings { max_depth: DEEPEST, min_leaf });
+    for max_depth in SHOWN_DEPTHS {
+        picks.insert(Method::RegretTree { max_depth }, ask(samples, &tree, held, max_depth));
+    }
+    picks
+}
+
+fn ask(samples: &Samples, tree: &Tree, rows: &[usize], depth: usize) -> Vec<Hertz> {
+    rows.iter().map(|&row| tree.pick(&samples.curves[row].features, depth)).collect()
+}
