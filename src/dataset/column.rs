@@ -119,7 +119,7 @@ impl Column {
             Self::Clock(Domain::Mem, unit) => clock(row.setting.mem_hz, unit),
             Self::Repeat => row.repeat.map(|repeat| repeat.to_string()),
             Self::Time => real(row.time_s),
-            Self::Energy => real(Some(row.energy_j.0)),
+            Self::Energy => Some(row.energy_j.0.to_string()),
             Self::Power => real(row.time_s.map(|time_s| row.energy_j.0 / time_s)),
             Self::Steps => row.steps.map(|steps| steps.to_string()),
             Self::Tokens => row.tokens.map(|tokens| tokens.to_string()),

@@ -11,6 +11,8 @@ mod platform;
 mod read;
 mod row;
 mod sheet;
+#[cfg(test)]
+mod tests;
 mod tidy;
 mod value;
 

@@ -43,7 +43,7 @@ impl<'a> RowReader<'a> {
         let mut draft = Draft::default();
         for (at, column) in self.sheet.known() {
             let cell = record.cell(at);
-            if !is_missing(cell) || *column == Column::Workload {
+            if !is_unknown(column, cell) {
                 self.fill(&mut draft, at, column, cell).map_err(|fault| {
                     let shown: String = cell.chars().take(40).collect();
                     anyhow!("line {line}, column {column}: {shown:?} {fault}")
@@ -74,7 +74,6 @@ impl<'a> RowReader<'a> {
             Column::PowerMode => row.platform.power_mode = Some(text()),
             Column::Rails => row.platform.rails = rail_labels(cell),
             Column::Marks => row.marks = text().split('+').map(|m| m.trim().to_owned()).collect(),
-            Column::Feature(_) if cell.eq_ignore_ascii_case("unknown") => {}
             Column::Feature(feature @ (Feature::Architecture | Feature::Precision)) => {
                 let advice = |error: String| error.rsplit(';').next().unwrap_or("").to_owned();
                 row.features
@@ -201,6 +200,18 @@ impl<'a> RowReader<'a> {
         }
         let file = columns.iter().copied().fold(Evidence::default(), Evidence::and);
         (columns, file)
+    }
+}
+
+/// NaN is how pandas writes a gap, but in a measurement it is a fault, to be named.
+fn is_unknown(column: &Column, cell: &str) -> bool {
+    use Column::*;
+    let says = |word: &str| cell.eq_ignore_ascii_case(word);
+    match column {
+        Workload => false,
+        Clock(Domain::Gpu, _) | Time | Energy | Power => is_missing(cell),
+        Feature(_) => is_missing(cell) || says("nan") || says("unknown"),
+        _ => is_missing(cell) || says("nan"),
     }
 }
 

@@ -1,0 +1,101 @@
+use std::fs;
+use std::path::PathBuf;
+
+use super::{FROZEN, rows};
+use crate::dataset::{Appender, Row, read_rows};
+use crate::units::Joules;
+
+fn file(contents: Option<&[u8]>) -> (tempfile::TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("data.csv");
+    contents.inspect(|contents| fs::write(&path, contents).unwrap());
+    (folder, path)
+}
+
+/// The rows that `open` found in `text`, and the file after `row` was added.
+fn continued(text: &str, row: &Row) -> (Vec<Row>, String) {
+    let (_folder, path) = file(Some(text.as_bytes()));
+    let (mut appender, found) = Appender::open(&path, &[]).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    appender.append(row).unwrap();
+    (found, fs::read_to_string(&path).unwrap())
+}
+
+#[test]
+fn the_frozen_format_is_written_byte_for_byte() {
+    let (folder, path) = file(None);
+    let rows = rows(FROZEN);
+    let labels = Vec::from_iter(rows[0].rail_j.keys().cloned());
+    let (mut appender, found) = Appender::open(&path, &labels).unwrap();
+    assert_eq!((found.len(), fs::read_dir(folder.path()).unwrap().count()), (0, 0));
+    rows.iter().for_each(|row| appender.append(row).unwrap());
+    assert_eq!(fs::read_to_string(&path).unwrap(), FROZEN);
+    assert_eq!(rows[0].workload, "=invented");
+}
+
+#[test]
+fn a_file_keeps_its_order_its_line_ends_and_its_own_columns() {
+    let row = &rows("workload,gpu_hz,energy_j,steps\nb,1300500000,2.5,7")[0];
+    let old =
+        "\u{feff}My runs\r\nEnergy (J),Note,GPU MHz,Workload\r\n1,\"x, y\",612,a\r\n# end\r\n";
+    let new = "\u{feff}My runs\r\nEnergy (J),Note,GPU MHz,Workload,steps\r\n1,\"x, y\",612,a,\r\n\
+               # end,,,,\r\n2.5,,1300.5,b,7\r\n";
+    assert_eq!(continued(old, row).1, new);
+    assert_eq!(rows(new)[1], *row);
+}
+
+#[test]
+fn a_file_cut_at_any_byte_loses_no_whole_row_and_gains_no_false_one() {
+    let whole = rows(FROZEN);
+    let ends: Vec<_> = FROZEN.match_indices('\n').map(|(at, _)| at).collect();
+    for cut in ends[1]..=ends[2] + 1 {
+        let (found, text) = continued(&FROZEN[..cut], &whole[2]);
+        assert_eq!(found, whole[..if cut < ends[2] { 1 } else { 2 }], "{cut}");
+        assert_eq!(rows(&text), [found, vec![whole[2].clone()]].concat(), "{cut}");
+    }
+}
+
+#[test]
+fn a_torn_line_is_kept_as_a_comment() {
+    let row = &rows("workload,energy_j,gpu_hz\nb,2,612000000")[0];
+    let (_, text) = continued("workload,energy_j,gpu_hz\na,26", row);
+    assert_eq!(text, "workload,energy_j,gpu_hz\n\"# cut short: a,26\",,\nb,2,612000000\n");
+}
+
+#[test]
+fn a_file_that_is_saved_anew_during_a_sweep_is_followed() {
+    let (_folder, path) = file(None);
+    let rows = rows("workload,gpu_hz,energy_j\na,auto,1\nb,auto,2\n");
+    let (mut appender, _) = Appender::open(&path, &[]).unwrap();
+    appender.append(&rows[0]).unwrap();
+    fs::write(&path, "energy_j,gpu_hz,workload\n1,auto,a").unwrap();
+    appender.append(&rows[1]).unwrap();
+    assert_eq!(read_rows(&path).unwrap(), rows);
+}
+
+#[test]
+fn a_faulty_row_cannot_spoil_the_file() {
+    let (_folder, path) = file(Some(FROZEN.as_bytes()));
+    let (mut appender, found) = Appender::open(&path, &[]).unwrap();
+    for energy_j in [0.0, f64::NAN].map(Joules) {
+        assert!(appender.append(&Row { energy_j, ..found[0].clone() }).is_err());
+    }
+    assert_eq!(fs::read_to_string(&path).unwrap(), FROZEN);
+}
+
+#[test]
+fn what_cannot_be_continued_is_refused_on_opening() {
+    for (contents, complaint) in [
+        (&b"import torch\n"[..], "no header"),
+        (b"workload;gpu_hz;energy_j\na;auto;1\n", "commas between cells"),
+        (b"workload,gpu_hz,energy_j\na,auto,\"1,5\"\n", "points in numbers"),
+        (b"\xff\xfew\0o\0", "not UTF-8"),
+    ] {
+        let (_folder, path) = file(Some(contents));
+        let error = format!("{:#}", Appender::open(&path, &[]).err().unwrap());
+        assert!(error.contains(complaint) && error.contains("new file"), "{error}");
+    }
+    let (folder, path) = file(None);
+    assert!(Appender::open(folder.path(), &[]).is_err());
+    assert!(Appender::open(&path.join("below.csv"), &[]).is_err());
+}
