@@ -1,8 +1,69 @@
 //! `jetgov predict`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn execute(_: &Args, _: &super::Global) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("predict is not built yet")
+use anyhow::Result;
+use serde::Serialize;
+
+use super::features::FeatureFlags;
+use super::{Global, output};
+use crate::model::Model;
+use crate::report::rules;
+use crate::units::Hertz;
+use crate::workload::Feature;
+
+/// Give the GPU clock for a job, and the rules that led to it
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A file from `jetgov train`, instead of the built-in tree for AGX Orin in MAXN
+    #[arg(long, value_name = "MODEL")]
+    model: Option<PathBuf>,
+    #[command(flatten)]
+    features: FeatureFlags,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    gpu_hz: Hertz,
+    reason: String,
+    path: Vec<String>,
+    missing: Option<Feature>,
+    curves: usize,
+    saving_pct: Option<f64>,
+    slowdown_pct: Option<f64>,
+    top_hz: Hertz,
+    rails: &'a [String],
+    validated: bool,
+    warnings: &'a [String],
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
+    let features = args.features.features();
+    let prediction = model.predict(&features);
+    let (board, power_mode) = this_board_and_power_mode(global);
+    let warnings = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
+    warnings.iter().for_each(output::warn);
+
+    let document = Document {
+        gpu_hz: prediction.gpu_hz,
+        reason: prediction.reason(),
+        path: prediction.path.iter().map(|(condition, holds)| condition.phrase(*holds)).collect(),
+        missing: prediction.missing,
+        curves: prediction.curves,
+        saving_pct: prediction.saving_pct,
+        slowdown_pct: prediction.slowdown_pct,
+        top_hz: model.top_hz,
+        rails: &model.rails,
+        validated: model.scores.validated(),
+        warnings: &warnings,
+    };
+    output::result(global, &document, || rules::path(&model, &features, &prediction))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `None` for what cannot be told, as on a laptop.
+fn this_board_and_power_mode(_: &Global) -> (Option<String>, Option<String>) {
+    (None, None)
 }

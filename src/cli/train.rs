@@ -1,8 +1,85 @@
 //! `jetgov train`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn execute(_: &Args, _: &super::Global) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("train is not built yet")
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::data::DataFlags;
+use super::{Global, output};
+use crate::dataset;
+use crate::learn::{self, Candidate, Overrides};
+use crate::model::{MAX_DEPTH, Model};
+use crate::report::{rules, selection};
+use crate::text::counted;
+
+/// Fit a decision tree to measured curves, print its rules and score it
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// CSV files with at least the columns workload, gpu_hz and energy_j
+    #[arg(required = true, value_name = "DATA")]
+    data: Vec<PathBuf>,
+    /// Where to write the model, as JSON
+    #[arg(long, value_name = "MODEL")]
+    out: PathBuf,
+    /// The most rules on a path, instead of choosing by cross-validation
+    #[arg(long, value_name = "N")]
+    max_depth: Option<usize>,
+    /// The fewest curves in a leaf, instead of choosing
+    #[arg(long, value_name = "N", value_parser = parse_min_leaf)]
+    min_leaf: Option<usize>,
+    #[command(flatten)]
+    curves: DataFlags,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    validated: bool,
+    model: &'a Model,
+    candidates: &'a [Candidate],
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    ensure!(
+        !is_dataset(&args.out),
+        "--out would overwrite the dataset {}; name another file, such as model.json",
+        args.out.display()
+    );
+    let curves = args.curves.load(&args.data)?;
+    let overrides = Overrides { max_depth: args.max_depth, min_leaf: args.min_leaf };
+    let learn::Trained { model, candidates, warnings } = learn::train(&curves, &overrides)?;
+    warnings.iter().for_each(output::warn);
+    if model.tree.depth() == MAX_DEPTH && args.max_depth > Some(MAX_DEPTH) {
+        output::warn(format_args!(
+            "the tree stops at the limit of {MAX_DEPTH} levels; raise --min-leaf for a shallower one"
+        ));
+    }
+    model.save(&args.out)?;
+
+    let validated = model.scores.validated();
+    output::result(global, &Document { validated, model: &model, candidates: &candidates }, || {
+        format!(
+            "Learnt from {} ({})\n\n{}\n{}\nWrote {} (--max-depth {} --min-leaf {}).",
+            counted(curves.len(), "curve"),
+            curves[0].platform,
+            rules::tree(&model),
+            selection::candidates(&candidates),
+            args.out.display(),
+            model.settings.max_depth,
+            model.settings.min_leaf,
+        )
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse_min_leaf(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&curves| curves > 0).ok_or("give a number of curves, 1 or more")
+}
+
+/// Judged by contents, which covers every path to an input and also the slip `--out *.csv`.
+fn is_dataset(path: &Path) -> bool {
+    let named_csv = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
+    let filled = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    filled && (dataset::read_rows(path).is_ok() || named_csv && Model::load(path).is_err())
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::{fmt, thread};
 
+use serde::Serialize;
+
 use super::baselines::{self, FOREST_TREES, NEIGHBOURS};
 use super::export::percent;
 use super::folds::{Folds, Grouping};
@@ -12,9 +14,11 @@ use super::tree::Tree;
 use crate::model::{MAX_DEPTH, Score, Scores, Settings};
 use crate::units::Hertz;
 
+/// Those past 3 are left out where they change no score.
 const SHOWN_DEPTHS: [usize; 5] = [1, 2, 3, 5, DEEPEST];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "method", rename_all = "snake_case")]
 pub enum Method {
     FixedClock,
     GiniStump,
@@ -42,9 +46,11 @@ impl fmt::Display for Method {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Candidate {
+    #[serde(flatten)]
     pub method: Method,
+    #[serde(flatten)]
     pub scores: Scores,
 }
 
@@ -86,15 +92,11 @@ pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<Candidate> {
         Candidate { method, scores }
     };
     let mut candidates: Vec<_> = by_workload.into_iter().map(candidate).collect();
-    // A depth that changes no score says nothing new.
-    let is_depth = |candidate: &Candidate| matches!(candidate.method, Method::RegretTree { .. });
     candidates.dedup_by(|next, kept| {
-        is_depth(next) && is_depth(kept) && next.scores == kept.scores && next.method > SHOWN_ALWAYS
+        matches!(next.method, Method::RegretTree { max_depth: 4.. }) && next.scores == kept.scores
     });
     candidates
 }
-
-const SHOWN_ALWAYS: Method = Method::RegretTree { max_depth: 3 };
 
 fn scores(samples: &Samples, folds: &Folds, overrides: &Overrides) -> BTreeMap<Method, Score> {
     let picks = cross_validate(samples, folds, |fitted, held| {

@@ -32,7 +32,10 @@ impl Seen {
 
     fn covers(&self, value: Value) -> bool {
         match (self, value) {
-            (Self::Range { min, max }, Value::Count(count)) => (*min..=*max).contains(&count),
+            // People round: 135M is the model of 134,516,160 parameters.
+            (&Self::Range { min, max }, Value::Count(count)) => {
+                (min - min / 100..=max.saturating_add(max / 100)).contains(&count)
+            }
             (Self::Kinds(kinds), Value::Category(name)) => kinds.contains(name),
             _ => false,
         }
@@ -87,4 +90,23 @@ fn differs(what: &str, trained: Option<&str>, actual: Option<&str>) -> Option<St
     let (trained, actual) = (printable(trained?), printable(actual?));
     (!trained.eq_ignore_ascii_case(&actual))
         .then(|| format!("the model was trained on the {what} {trained}, but this is {actual}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_board_or_power_mode_is_named_once() {
+        let warnings = |board, mode| Model::shipped().unfamiliar(&Features::default(), board, mode);
+        assert!(warnings(Some("agx-orin"), Some("maxn")).is_empty());
+        assert!(warnings(None, None).is_empty());
+        for (board, cause) in [
+            ("agx-orin", "power mode MAXN, but this is MODE_15W"),
+            ("orin-nano", "board agx-orin, but this is orin-nano"),
+        ] {
+            let warnings = warnings(Some(board), Some("MODE_15W"));
+            assert!(matches!(&warnings[..], [only] if only.contains(cause)), "{warnings:?}");
+        }
+    }
 }

@@ -1,1 +1,56 @@
 //! The table of cross-validated candidates.
+
+use super::table::{percent, table};
+use crate::learn::{Candidate, Method};
+use crate::model::{Score, Scores};
+
+/// Each method's regret under each grouping, or why there is none.
+pub fn candidates(candidates: &[Candidate]) -> String {
+    let scores_of = |method| candidates.iter().find(|c| c.method == method).map(|c| c.scores);
+    let Some((tree, fixed)) = scores_of(Method::SelectedTree).zip(scores_of(Method::FixedClock))
+    else {
+        return "Not validated: all curves are of one workload, so none can be held out.\n\
+                Collect other workloads, each under its own name, to learn and score rules.\n"
+            .to_owned();
+    };
+
+    let mut headings = vec!["\nmethod".to_owned()];
+    let mut notes = Vec::new();
+    for (group, score) in groupings(tree) {
+        headings.extend([format!("new {group}\nmean"), "\nworst".to_owned()]);
+        notes.push(format!("New {group}: {}.", folding(group, score)));
+    }
+    if tree.by_model.is_none() {
+        notes.push("A score on new models needs two models in the `model` column.".to_owned());
+    }
+    notes.push("This tree's settings, unless given, were chosen anew inside each fold.".to_owned());
+    for ((group, tree), (_, fixed)) in groupings(tree).zip(groupings(fixed)) {
+        if tree.mean_regret_pct > fixed.mean_regret_pct {
+            notes.push(format!("On a new {group} one fixed clock does better; collect more curves."));
+        }
+    }
+
+    let rows = candidates.iter().map(|candidate| {
+        let figures = groupings(candidate.scores)
+            .flat_map(|(_, score)| [score.mean_regret_pct, score.worst_regret_pct].map(percent));
+        std::iter::once(candidate.method.to_string()).chain(figures).collect()
+    });
+    format!(
+        "Cross-validated regret: energy above each held-out curve's own minimum\n\n{}\n\n{}\n",
+        table(&Vec::from_iter(headings.iter().map(String::as_str)), rows),
+        notes.join("\n")
+    )
+}
+
+fn groupings(scores: Scores) -> impl Iterator<Item = (&'static str, Score)> {
+    let named = [("workload", scores.by_workload), ("model", scores.by_model)];
+    named.into_iter().filter_map(|(group, score)| Some((group, score?)))
+}
+
+fn folding(group: &str, Score { groups, folds, .. }: Score) -> String {
+    if folds == groups {
+        format!("leave-one-{group}-out over {groups} {group}s")
+    } else {
+        format!("{folds} folds of whole {group}s, as {groups} are too many to leave out one by one")
+    }
+}
