@@ -1,0 +1,25 @@
+"""Reports a PyTorch training to jetgov, the GPU frequency governor for NVIDIA Jetson.
+
+Scripts under `jetgov run` need none of this. In a notebook, give `JetgovCallback()` to a
+Hugging Face Trainer, or put a plain loop inside `with training():`.
+"""
+
+# The hook imports this file into every Python, so it loads nothing, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._loop import training
+    from ._trainer import JetgovCallback
+
+__all__ = ["JetgovCallback", "training"]
+
+
+def __getattr__(name: str) -> object:
+    if name == "JetgovCallback":
+        from ._trainer import JetgovCallback
+
+        return JetgovCallback
+    if name == "training":
+        from ._loop import training
+
+        return training
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,22 @@
+"""Keeps our failures out of the training."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from typing import Any, Callable, TypeVar, cast
+
+_Hook = TypeVar("_Hook", bound=Callable[..., None])
+
+
+def harmless(hook: _Hook) -> _Hook:
+    """For whatever the job's own code calls: an error is logged, not raised."""
+
+    @functools.wraps(hook)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            hook(*args, **kwargs)
+        except Exception:
+            logging.getLogger("jetgov").debug("%s failed", hook.__qualname__, exc_info=True)
+
+    return cast(_Hook, guarded)

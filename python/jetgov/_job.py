@@ -1,0 +1,93 @@
+"""One training, from its first pass to its end. A process reports at most one at a time."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from typing import Any, ClassVar
+
+import torch
+
+from ._features import batch_shape
+from ._guard import harmless
+from ._link import Link
+from ._shape import TypicalShape
+from ._watcher import ModelWatcher
+
+
+class Job:
+    """Making one ends the one before, so no step is reported twice."""
+
+    current: ClassVar[Job | None] = None
+    _in_forked_worker: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        end_current()
+        Job.current = self
+        self.watcher = ModelWatcher(self)
+        self._link = Link()
+        self._description: dict[str, object] | None = None
+        self._shape = TypicalShape()
+        self._tokens = 0
+
+    @staticmethod
+    def allowed() -> bool:
+        """One process speaks for a training: neither its data loaders nor its other ranks do."""
+        return not Job._in_forked_worker and os.environ.get("LOCAL_RANK", "0") in ("", "-1", "0")
+
+    def describe(self, description: dict[str, object]) -> None:
+        self._description = description
+        self._announce()
+
+    def model_found(self, model: torch.nn.Module) -> None:
+        """For a job that does not know its model in advance."""
+
+    def training_pass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        rows, length = batch_shape(args, kwargs)
+        if rows:
+            self._tokens += rows * (length or 0)
+            if self._shape.add_pass(rows, length):
+                self._announce()
+
+    def other_pass(self) -> None:
+        self.pause()
+
+    def step(self) -> None:
+        if self._description is None:
+            self.describe({})
+        self._link.step(self._tokens)
+        self._tokens = 0
+        if self._shape.end_step():
+            self._announce()
+        self.watcher.end_step()
+
+    def pause(self) -> None:
+        self._link.pause()
+
+    def end(self) -> None:
+        if Job.current is self:
+            Job.current = None
+        self._link.close()
+        self.watcher.stop()
+
+    def _announce(self) -> None:
+        self._link.start({**(self._description or {}), **self._shape.features})
+
+
+@harmless
+def end_current() -> None:
+    if Job.current is not None:
+        Job.current.end()
+
+
+def _after_fork() -> None:
+    # A worker's copy of the socket would hold the lease after the training has gone.
+    # A process forked when nothing trains may go on to train, and to report that.
+    if Job.current is not None:
+        Job._in_forked_worker = True
+        end_current()
+
+
+atexit.register(end_current)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

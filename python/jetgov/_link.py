@@ -1,0 +1,114 @@
+"""The connection to the governor. It never waits, and never fails."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import socket
+import time
+from typing import Mapping
+
+RETRY_S = 1.0
+
+_PAUSE = b'{"event":"pause"}\n'
+_BARE_STEP = b'{"event":"step"}\n'
+_STEP = b'{"event":"step","tokens":%d}\n'
+# Scripts that restore SIGPIPE's default would otherwise die with the governor.
+_SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+def _default_path() -> str:
+    folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    parent, name = os.path.split(folder)
+    is_hook = name == "hook" and os.path.exists(os.path.join(folder, "sitecustomize.py"))
+    return os.path.join(parent if is_hook else "/run/jetgov", "jetgov.sock")
+
+
+# Found now, because the folder may vanish later.
+_DEFAULT_PATH = _default_path()
+
+
+def socket_path() -> str:
+    return os.environ.get("JETGOV_SOCKET") or _DEFAULT_PATH
+
+
+class Link:
+    """Connects at the first `start`. Steps that can't be sent are dropped; the rest is owed."""
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._retry_at_s = -math.inf
+        self._start = b""
+        self._unsent = b""
+        self._owes_start = False
+        self._owes_pause = False
+        self._paused = False
+
+    def start(self, workload: Mapping[str, object]) -> None:
+        event = {"event": "start", "workload": workload}
+        line = json.dumps(event, separators=(",", ":")).encode() + b"\n"
+        if line != self._start:
+            self._start = line
+            self._owes_start = True
+            self.send(b"")
+
+    def step(self, tokens: int | None) -> None:
+        sent = self.send(_STEP % tokens if tokens else _BARE_STEP)
+        # A window with a step missing must not be measured.
+        self._owes_pause = not sent
+        self._paused = False
+
+    def pause(self) -> None:
+        if self._start and not self._paused:
+            self._paused = self._owes_pause = True
+            self.send(b"")
+
+    def send(self, line: bytes) -> bool:
+        """Sends what is owed and then `line`, or neither."""
+        try:
+            connection = self._socket or self._connect()
+            if connection is None:
+                return False
+            if self._unsent:
+                self._unsent = self._unsent[connection.send(self._unsent, _SEND_FLAGS) :]
+                if self._unsent:
+                    return False
+            if self._owes_pause:
+                line = _PAUSE + line
+            if self._owes_start:
+                line = self._start + line
+            self._unsent = line[connection.send(line, _SEND_FLAGS) :]
+        except BlockingIOError:
+            return False
+        except OSError:
+            self._disconnect()
+            return False
+        self._owes_start = self._owes_pause = False
+        return True
+
+    def close(self) -> None:
+        """Ends the lease for good."""
+        self._retry_at_s = math.inf
+        self._disconnect()
+
+    def _connect(self) -> socket.socket | None:
+        now_s = time.monotonic()
+        if now_s < self._retry_at_s:
+            return None
+        self._retry_at_s = now_s + RETRY_S
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        try:
+            connection.setblocking(False)
+            connection.connect(socket_path())
+        except OSError:
+            connection.close()
+            return None
+        self._socket = connection
+        self._owes_start = True
+        return connection
+
+    def _disconnect(self) -> None:
+        connection, self._socket, self._unsent = self._socket, None, b""
+        if connection is not None:
+            connection.close()

@@ -1,0 +1,57 @@
+"""Listens to the calls of a function or method, in a way that can be undone."""
+
+from __future__ import annotations
+
+import functools
+from types import ModuleType
+from typing import Any, Callable, Dict, List, Tuple
+
+import torch
+
+from ._guard import harmless
+
+Listener = Callable[[Tuple[Any, ...], Dict[str, Any]], None]
+
+# torch.compile folds this to True as it traces. So a hook that asks first adds nothing to a
+# graph, and neither breaks it nor makes it recompile.
+is_compiling: Callable[[], bool] = getattr(
+    getattr(torch, "compiler", None), "is_compiling", getattr(torch._utils, "is_compiling", bool)
+)
+
+
+class _Listeners(List[Listener]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle saves a script's classes whole, with a tapped method and its closure.
+        return list, ()
+
+
+class Tap:
+    """Calls `listener(args, kwargs)` before each call of `owner.name`."""
+
+    def __init__(self, owner: type | ModuleType, name: str, listener: Listener) -> None:
+        original = getattr(owner, name)
+        listeners = _Listeners([harmless(listener)])
+
+        @functools.wraps(original)
+        def tapped(*args: Any, **kwargs: Any) -> Any:
+            if not is_compiling():
+                for listen in listeners:
+                    listen(args, kwargs)
+            return original(*args, **kwargs)
+
+        if isinstance(owner, ModuleType):
+            # Where pickle will look for it.
+            tapped.__module__ = owner.__name__
+        self._owner, self._name, self._tapped, self._listeners = owner, name, tapped, listeners
+        self._replaced = vars(owner).get(name)
+        setattr(owner, name, tapped)
+
+    def remove(self) -> None:
+        self._listeners.clear()
+        if vars(self._owner).get(self._name) is not self._tapped:
+            # Something has wrapped it since; silenced, it can stay.
+            return
+        if self._replaced is None:
+            delattr(self._owner, self._name)
+        else:
+            setattr(self._owner, self._name, self._replaced)
