@@ -58,18 +58,22 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     model.save(&args.out)?;
 
     let validated = model.scores.validated();
-    output::result(global, &Document { validated, model: &model, candidates: &candidates }, || {
-        format!(
-            "Learnt from {} ({})\n\n{}\n{}\nWrote {} (--max-depth {} --min-leaf {}).",
-            counted(curves.len(), "curve"),
-            curves[0].platform,
-            rules::tree(&model),
-            selection::candidates(&candidates),
-            args.out.display(),
-            model.settings.max_depth,
-            model.settings.min_leaf,
-        )
-    })?;
+    output::result(
+        global,
+        &Document { validated, model: &model, candidates: &candidates },
+        || {
+            format!(
+                "Learnt from {} ({})\n\n{}\n{}\nWrote {} (--max-depth {} --min-leaf {}).",
+                counted(curves.len(), "curve"),
+                curves[0].platform,
+                rules::tree(&model),
+                selection::candidates(&candidates),
+                args.out.display(),
+                model.settings.max_depth,
+                model.settings.min_leaf,
+            )
+        },
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,1 +1,163 @@
-//! Scores the tree against the stock governor, the top clock and a fixed clock.
+//! Scores the tree against the stock governor, the top clock and a fixed clock, on recorded curves.
+
+mod exposure;
+mod outcome;
+mod summary;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use outcome::{Outcome, Policy, Workload};
+pub use summary::{Mean, Scope, Summary};
+
+use crate::dataset::{self, Curve, Platform};
+use crate::learn::{self, Grouping, HeldOut, Overrides};
+use crate::model::Model;
+use crate::text::counted;
+use crate::units::Hertz;
+
+#[derive(Debug, Default)]
+pub struct Options {
+    /// Score this tree instead of cross-validating.
+    pub model: Option<Model>,
+    /// Score this clock instead of the best single clock of the tree's training data.
+    pub fixed: Option<Hertz>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison<'a> {
+    #[serde(flatten)]
+    pub platform: Platform,
+    /// Present if some of the curves are the shipped ones.
+    pub credit: Option<&'static str>,
+    pub tree: Source,
+    /// The clock that was asked for, as the data has it.
+    pub fixed_hz: Option<Hertz>,
+    /// Never empty; the first is the one to quote.
+    pub summaries: Vec<Summary>,
+    pub workloads: Vec<Workload<'a>>,
+    #[serde(skip)]
+    model: Option<Model>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+/// Where the tree's picks come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    CrossValidated,
+    Given,
+    /// One workload leaves nothing to cross-validate.
+    Shipped,
+}
+
+/// Replays each policy on `curves`, which must be of one platform.
+pub fn curves(curves: &[Curve], options: Options) -> Result<Comparison<'_>> {
+    let shipped = dataset::shipped();
+    let is_shipped = |curve: &Curve| shipped.iter().any(|known| known.points == curve.points);
+    let mut comparison = Comparison {
+        platform: dataset::single_platform(curves)?,
+        credit: curves.iter().any(is_shipped).then_some(dataset::SHIPPED_CREDIT),
+        tree: if options.model.is_some() { Source::Given } else { Source::CrossValidated },
+        fixed_hz: None,
+        summaries: Vec::new(),
+        workloads: Vec::new(),
+        model: options.model,
+        warnings: Vec::new(),
+    };
+    if let Some(asked) = options.fixed {
+        comparison.fix(asked, curves);
+    }
+    if comparison.model.is_none() {
+        comparison.cross_validate(curves)?;
+    }
+    if comparison.summaries.is_empty() {
+        comparison.score_model(curves)?;
+    }
+    comparison.warnings.extend(partial_warning(curves));
+    Ok(comparison)
+}
+
+impl<'a> Comparison<'a> {
+    /// The tree that was scored; after cross-validation, the one that all the curves give.
+    pub fn model(&self) -> Result<Model> {
+        self.model.clone().map(Ok).unwrap_or_else(|| {
+            let curves: Vec<_> = self.workloads.iter().map(|one| one.curve.clone()).collect();
+            Ok(learn::train(&curves, &Overrides::default())?.model)
+        })
+    }
+
+    fn fix(&mut self, asked: Hertz, curves: &[Curve]) {
+        self.fixed_hz = asked.nearest(clocks(curves));
+        if let Some(taken) = self.fixed_hz.filter(|&taken| !asked.means(taken)) {
+            self.warnings
+                .push(format!("no curve has {asked}; the nearest clock, {taken}, is used"));
+        }
+    }
+
+    fn cross_validate(&mut self, curves: &'a [Curve]) -> Result<()> {
+        for grouping in [Grouping::Workload, Grouping::Model] {
+            let Some(HeldOut { groups, folds, tree, fixed }) =
+                learn::held_out(curves, grouping, &Overrides::default())?
+            else {
+                break;
+            };
+            let scope = match grouping {
+                Grouping::Workload => Scope::WorkloadLeftOut,
+                Grouping::Model => Scope::ModelLeftOut,
+            };
+            let picks = curves.iter().zip(tree).zip(fixed);
+            let workloads: Vec<_> = picks
+                .map(|((curve, tree), fixed)| {
+                    Workload::new(curve, scope, tree, self.fixed_hz.unwrap_or(fixed))
+                })
+                .collect();
+            let summary = Summary::of(scope, &workloads);
+            self.summaries.extend(summary.map(|summary| summary.with_folds(groups, folds)));
+            if grouping == Grouping::Workload {
+                self.workloads = workloads;
+            }
+        }
+        Ok(())
+    }
+
+    fn score_model(&mut self, curves: &'a [Curve]) -> Result<()> {
+        if self.model.is_none() {
+            self.tree = Source::Shipped;
+        }
+        let model = &*self.model.get_or_insert_with(Model::shipped);
+        let Platform { board, power_mode, .. } = &self.platform;
+        let (board, power_mode) = (board.as_deref(), power_mode.as_deref());
+        self.warnings.extend(model.unfamiliar(&Default::default(), board, power_mode));
+
+        // As on a board, a clock that it lacks or that lies above its cap becomes the nearest.
+        let clocks = clocks(curves);
+        let settable = |clock: Hertz| clock.nearest(clocks.iter().copied()).unwrap_or(clock);
+        let fixed = self.fixed_hz.unwrap_or(settable(model.tree.gpu_hz));
+        for (curve, scope) in curves.iter().zip(exposure::of(model, curves)?) {
+            let tree = settable(model.predict(&curve.features).gpu_hz);
+            self.workloads.push(Workload::new(curve, scope, tree, fixed));
+        }
+        let scopes = [Scope::Unseen, Scope::PerhapsTrainedOn, Scope::TrainedOn];
+        self.summaries.extend(scopes.iter().filter_map(|&s| Summary::of(s, &self.workloads)));
+        Ok(())
+    }
+}
+
+fn clocks(curves: &[Curve]) -> BTreeSet<Hertz> {
+    curves.iter().flat_map(|curve| curve.points.keys().copied()).collect()
+}
+
+fn partial_warning(curves: &[Curve]) -> Option<String> {
+    let top_hz = curves.iter().map(|curve| curve.top().0).max()?;
+    let short: Vec<_> = curves.iter().filter(|curve| curve.top().0 < top_hz).collect();
+    Some(format!(
+        "the top clock of {} (such as {:?}) lies below {top_hz}, so the savings there have a lower \
+         baseline; finish the sweep with `jetgov collect`",
+        counted(short.len(), "curve"),
+        short.first()?.workload,
+    ))
+}

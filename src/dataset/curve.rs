@@ -35,14 +35,21 @@ pub struct Point {
     pub repeats: usize,
 }
 
-impl Point {
-    /// Negative where this takes more energy than `baseline`.
-    pub fn saving_pct(&self, baseline: &Self) -> f64 {
-        100.0 * (1.0 - self.energy_j / baseline.energy_j)
-    }
+/// How one point stands to a baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Gain {
+    /// Negative where the point takes more energy.
+    pub saving_pct: f64,
+    pub slowdown_pct: Option<f64>,
+}
 
-    pub fn slowdown_pct(&self, baseline: &Self) -> Option<f64> {
-        Some(100.0 * (self.time_s? / baseline.time_s? - 1.0))
+impl Point {
+    pub fn against(&self, baseline: &Self) -> Gain {
+        let times = self.time_s.zip(baseline.time_s);
+        Gain {
+            saving_pct: 100.0 * (1.0 - self.energy_j / baseline.energy_j),
+            slowdown_pct: times.map(|(ours, theirs)| 100.0 * (ours / theirs - 1.0)),
+        }
     }
 }
 

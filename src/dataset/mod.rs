@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use append::Appender;
-pub use curve::{Basis, Curve, Point};
+pub use curve::{Basis, Curve, Gain, Point};
 pub use group::{Loaded, curves};
 pub use platform::{rail_labels, single_platform};
 pub use row::{Platform, Row};

@@ -16,6 +16,11 @@ impl Platform {
         let mode = self.power_mode.as_deref().unwrap_or("").to_ascii_uppercase();
         if mode.starts_with("MAXN") { "MAXN" } else { "stock governor" }
     }
+
+    /// The same, within a sentence.
+    pub fn stock_phrase(&self) -> &'static str {
+        if self.stock_name() == "MAXN" { "MAXN (the stock governor)" } else { "the stock governor" }
+    }
 }
 
 impl fmt::Display for Platform {

@@ -43,7 +43,7 @@ pub fn rows(sheet: &Sheet) -> Result<Parsed> {
             parsed.torn_line = Some(record.line);
             "cut short; measure it again, or end the line if it is whole"
         } else if is_remark(sheet, &record, filled) {
-            "a note or a total, not a measurement"
+            "a note, units or a total, not a measurement"
         } else {
             check_width(sheet, &record)?;
             ragged |= short;
@@ -84,13 +84,19 @@ fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
         && sheet.known().any(|(at, _)| same(at))
 }
 
+/// A lone note, a line of units under the header, or a spreadsheet's total.
 fn is_remark(sheet: &Sheet, record: &Record, filled: usize) -> bool {
-    const TOTALS: [&str; 7] =
-        ["total", "totals", "subtotal", "grandtotal", "sum", "mean", "average"];
-    let first = record.cells.iter().find(|cell| !cell.trim().is_empty()).unwrap_or("");
+    let label = record.cells.iter().map(squashed).find(|cell| !cell.is_empty()).unwrap_or_default();
     let mut clocks = sheet.known().filter(|(_, column)| matches!(column, Column::Clock(..)));
     let no_clock = clocks.all(|(at, _)| record.cell(at).is_empty());
-    filled == 1 || no_clock && TOTALS.contains(&squashed(first).as_str())
+    let no_digit = !record.cells.as_slice().contains(|c: char| c.is_ascii_digit());
+    let units = record.line == sheet.header_line + 1 && no_digit;
+    match label.as_str() {
+        // A sum of clocks can pass for a clock.
+        "total" | "totals" | "subtotal" | "grandtotal" => true,
+        "sum" | "mean" | "average" => no_clock,
+        _ => filled == 1 || units,
+    }
 }
 
 fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {

@@ -168,7 +168,7 @@ impl<'a> RowReader<'a> {
     /// support.
     fn number(&self, at: usize, digits: &str, possible: impl Fn(f64) -> bool) -> Result<f64> {
         let (mark, decimal, grouped) = match number::read(digits) {
-            None => bail!("is not a number; correct it, or leave it empty if it is unknown"),
+            None => bail!("is not a number; correct it, or empty the cell if it is unknown"),
             Some(Reading::Certain(value, _)) => return Ok(value),
             Some(Reading::Either { mark, decimal, grouped }) => (mark, decimal, grouped),
         };

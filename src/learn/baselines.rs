@@ -133,7 +133,8 @@ fn places(samples: &Samples, rows: &[usize]) -> Array2<f32> {
         };
         let log = |value: u64| (value as f64).ln_1p();
         for (place, value) in places.iter_mut().zip(&column.values) {
-            *place = value.map_or(0.5, |value| (log(value) - log(min)) / (log(max) - log(min))) as f32;
+            *place =
+                value.map_or(0.5, |value| (log(value) - log(min)) / (log(max) - log(min))) as f32;
         }
     }
     places

@@ -86,7 +86,8 @@ impl<'a> Samples<'a> {
         for &row in rows {
             sums.iter_mut().zip(self.of(row)).for_each(|(sum, regret)| *sum += regret);
         }
-        let choices = self.clocks.iter().zip(sums).map(|(&gpu_hz, regret)| Choice { gpu_hz, regret });
+        let choices =
+            self.clocks.iter().zip(sums).map(|(&gpu_hz, regret)| Choice { gpu_hz, regret });
         choices.rev().min_by_key(|choice| comparable(choice.regret)).expect("there is a clock")
     }
 

@@ -66,7 +66,8 @@ pub fn by_regret<'a>(
 ) -> Option<Condition> {
     let proposals = columns.filter_map(|column| {
         let sorted = Sorted::new(column, rows);
-        let middle = sorted.cuts(min_leaf).min_by_key(|cut| (2 * cut).abs_diff(sorted.rows.len()))?;
+        let middle =
+            sorted.cuts(min_leaf).min_by_key(|cut| (2 * cut).abs_diff(sorted.rows.len()))?;
         let (cut, purity) = stump(samples, &sorted, min_leaf).unwrap_or((middle, 0.0));
         let (yes, no) = sorted.rows.split_at(cut);
         // Curves without the feature stop at this node, and keep its clock.

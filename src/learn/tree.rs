@@ -47,7 +47,12 @@ impl Tree {
         Self::grow(&mut learner, samples.curves, rows, settings.max_depth)
     }
 
-    pub fn grow(learner: &mut impl Learner, curves: &[Curve], rows: &[usize], depth: usize) -> Self {
+    pub fn grow(
+        learner: &mut impl Learner,
+        curves: &[Curve],
+        rows: &[usize],
+        depth: usize,
+    ) -> Self {
         let gpu_hz = learner.clock(rows);
         let condition = if depth > 0 { learner.split(rows, gpu_hz) } else { None };
         let split = condition.map(|condition| {
@@ -60,9 +65,10 @@ impl Tree {
 
     /// The clock after at most `depth` splits: what a tree grown only so deep would pick.
     pub fn pick(&self, features: &Features, depth: usize) -> Hertz {
-        let next = self.split.as_ref().filter(|_| depth > 0).and_then(|(condition, sides)| {
-            Some(&sides[usize::from(!condition.holds(features)?)])
-        });
+        let next =
+            self.split.as_ref().filter(|_| depth > 0).and_then(|(condition, sides)| {
+                Some(&sides[usize::from(!condition.holds(features)?)])
+            });
         next.map_or(self.gpu_hz, |side| side.pick(features, depth - 1))
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use textplots::{Chart, Plot, Shape};
 
 use super::table::percent;
-use crate::dataset::{Basis, Curve, Platform, Point};
+use crate::dataset::{Basis, Curve, Gain, Platform, Point};
 use crate::text::printable;
 use crate::units::{Hertz, Joules};
 
@@ -26,13 +26,6 @@ pub struct Summary {
     pub points: Vec<Measured>,
 }
 
-/// How one point stands to a baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Gain {
-    pub saving_pct: f64,
-    pub slowdown_pct: Option<f64>,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Measured {
     /// `None` is the stock governor.
@@ -52,26 +45,20 @@ impl Summary {
             per: curve.basis,
             best_hz,
             top_hz,
-            against_top: Gain::of(&best, &top),
-            against_stock: curve.stock.map(|stock| Gain::of(&best, &stock)),
+            against_top: best.against(&top),
+            against_stock: curve.stock.map(|stock| best.against(&stock)),
             points: points.map(|(gpu_hz, point)| Measured { gpu_hz, point }).collect(),
         }
     }
 }
 
-impl Gain {
-    pub fn of(point: &Point, baseline: &Point) -> Self {
-        Self { saving_pct: point.saving_pct(baseline), slowdown_pct: point.slowdown_pct(baseline) }
-    }
-
-    fn in_words(self) -> String {
-        let sized = |pct: f64, above: &str, below: &str| {
-            format!("{} {}", percent(pct.abs()), if pct < 0.0 { below } else { above })
-        };
-        let time = self.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
-        let energy = sized(self.saving_pct, "less energy", "more energy");
-        format!("{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
-    }
+fn in_words(gain: Gain) -> String {
+    let sized = |pct: f64, above: &str, below: &str| {
+        format!("{} {}", percent(pct.abs()), if pct < 0.0 { below } else { above })
+    };
+    let time = gain.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
+    let energy = sized(gain.saving_pct, "less energy", "more energy");
+    format!("{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
 }
 
 /// The plot, then the best clock and what it saves against each baseline.
@@ -82,15 +69,12 @@ pub fn draw(curve: &Curve) -> String {
     if curve.points.len() > 1 {
         lines.extend(plot(curve));
     }
-    let stock = summary.against_stock.map_or("not measured".into(), Gain::in_words);
+    let stock = summary.against_stock.map_or("not measured".into(), in_words);
     lines.extend([
         String::new(),
         format!("Best clock: {}, {} per {per}", summary.best_hz, curve.best().1.energy_j),
-        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top.in_words()),
-        match curve.platform.stock_name() {
-            "MAXN" => format!("  against MAXN (the stock governor): {stock}"),
-            name => format!("  against the {name}: {stock}"),
-        },
+        format!("  against the top clock, {}: {}", summary.top_hz, in_words(summary.against_top)),
+        format!("  against {}: {stock}", curve.platform.stock_phrase()),
         format!("  on {}", curve.platform),
     ]);
     lines.join("\n")

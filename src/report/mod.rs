@@ -1,6 +1,8 @@
 //! Tables, terminal plots and HTML.
 
+pub mod comparison;
 pub mod curve;
+pub mod html;
 pub mod rules;
 pub mod selection;
 pub mod table;

@@ -18,7 +18,8 @@ pub fn tree(model: &Model) -> String {
     let mut text = table(&["rule", "clock", "curves", "saving", "slowdown"], rows);
     text += "\n\n";
     if levels < root.depth() {
-        text += &format!("The model file holds {} more.\n", counted(root.depth() - levels, "level"));
+        text +=
+            &format!("The model file holds {} more.\n", counted(root.depth() - levels, "level"));
     }
     if root.split.is_some() {
         text += "A job takes the clock of the deepest rule that it is known to meet.\n";
@@ -39,10 +40,9 @@ pub fn path(model: &Model, features: &Features, prediction: &Prediction) -> Stri
         text += &format!("  the next rule needs {feature}; give --{flag} for a closer answer\n");
     }
     if let Some(saving_pct) = prediction.saving_pct {
-        let slowdown = prediction.slowdown_pct.map_or_else(
-            || "unknown (the data has no times)".to_owned(),
-            percent,
-        );
+        let slowdown = prediction
+            .slowdown_pct
+            .map_or_else(|| "unknown (the data has no times)".to_owned(), percent);
         text += &format!(
             "Expected saving {}, slowdown {slowdown}.\nThis is the in-sample mean of {} {}.\n",
             percent(saving_pct),
@@ -71,7 +71,8 @@ fn lines(node: &Node, levels: usize) -> usize {
 
 fn branches(node: &Node, indent: &str, levels: usize, rows: &mut Vec<Vec<String>>) {
     let Some(split) = node.split.as_ref().filter(|_| levels > 0) else { return };
-    for (side, holds, fork, below) in [(&split.yes, true, "├─", "│ "), (&split.no, false, "└─", "  ")]
+    for (side, holds, fork, below) in
+        [(&split.yes, true, "├─", "│ "), (&split.no, false, "└─", "  ")]
     {
         let cut = if levels == 1 && side.split.is_some() { " …" } else { "" };
         rows.push(row(format!("{indent}{fork} {}{cut}", split.condition.phrase(holds)), side));

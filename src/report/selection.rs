@@ -26,7 +26,9 @@ pub fn candidates(candidates: &[Candidate]) -> String {
     notes.push("This tree's settings, unless given, were chosen anew inside each fold.".to_owned());
     for ((group, tree), (_, fixed)) in groupings(tree).zip(groupings(fixed)) {
         if tree.mean_regret_pct > fixed.mean_regret_pct {
-            notes.push(format!("On a new {group} one fixed clock does better; collect more curves."));
+            notes.push(format!(
+                "On a new {group} one fixed clock does better; collect more curves."
+            ));
         }
     }
 

@@ -1,6 +1,8 @@
 //! The look of every table in the terminal.
 
-use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, Table, TableStyle};
+use comfy_table::{
+    CellAlignment, ContentArrangement, ContentLineStyle, LineStyle, Table, TableStyle,
+};
 
 use crate::text::printable;
 
@@ -29,4 +31,37 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
 /// "12.3%", and never "-0.0%".
 pub fn percent(pct: f64) -> String {
     format!("{:.1}%", if pct.abs() < 0.05 { 0.0 } else { pct })
+}
+
+/// A table with its title and footnote, which the terminal and the page both show.
+#[derive(Debug, Default)]
+pub struct Titled {
+    pub title: String,
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    pub note: Option<String>,
+}
+
+impl Titled {
+    pub fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..Self::default() }
+    }
+
+    pub fn text(&self) -> String {
+        let headings: Vec<_> = self.headings.iter().map(String::as_str).collect();
+        let note = self.note.as_ref().map(|note| format!("\n{}", wrapped(note)));
+        let table = table(&headings, self.rows.clone());
+        format!("{}\n{table}{}", self.title, note.unwrap_or_default())
+    }
+}
+
+/// `prose` in lines of at most 80 columns.
+pub fn wrapped(prose: &str) -> String {
+    let mut table = Table::new();
+    table.load_style(TableStyle::new()).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_width(80).add_row([printable(prose)]);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 0));
+    }
+    table.trim_fmt()
 }

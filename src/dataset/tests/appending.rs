@@ -99,3 +99,27 @@ fn what_cannot_be_continued_is_refused_on_opening() {
     assert!(Appender::open(folder.path(), &[]).is_err());
     assert!(Appender::open(&path.join("below.csv"), &[]).is_err());
 }
+
+/// Runs itself again under a limit on file size, which cuts a write short as a full disk does.
+#[cfg(unix)]
+#[test]
+fn a_row_that_does_not_fit_on_the_disk_is_rolled_back() {
+    const VARIABLE: &str = "JETGOV_TEST_SMALL_FILE";
+    let row = rows(FROZEN).remove(0);
+    if let Some(path) = std::env::var_os(VARIABLE) {
+        let (mut appender, _) = Appender::open(path.as_ref(), &[]).unwrap();
+        let error = (0..100).find_map(|_| appender.append(&row).err()).unwrap();
+        return assert!(error.to_string().contains("have space"), "{error}");
+    }
+    let (_folder, path) = file(None);
+    let limited = std::process::Command::new("sh")
+        .args(["-c", "trap '' XFSZ; ulimit -f 4; exec \"$0\" a_row_that_does_not_fit"])
+        .arg(std::env::current_exe().unwrap())
+        .env(VARIABLE, &path)
+        .output()
+        .unwrap();
+    assert!(limited.status.success(), "{limited:?}");
+    let text = fs::read_to_string(&path).unwrap();
+    assert!(text.ends_with('\n'));
+    assert_eq!(rows(&text), vec![row; text.lines().count() - 1]);
+}

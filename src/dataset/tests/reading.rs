@@ -31,7 +31,9 @@ fn whatever_is_skipped_or_ignored_is_named() {
     let parsed = read::parse(text).unwrap();
     assert_eq!(parsed.rows.len(), 1);
     let warnings = parsed.warnings.join("\n");
-    for part in ["hidden_size", "4: commented", "5: no energy", "6: a note or a total", "7: cut"] {
+    for part in
+        ["hidden_size", "4: commented", "5: no energy", "6: a note, units or a total", "7: cut"]
+    {
         assert!(warnings.contains(part), "{part}: {warnings}");
     }
 }

@@ -1,0 +1,86 @@
+//! What each policy's clock costs on one curve.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Scope;
+use crate::dataset::{Basis, Curve, Gain, Point};
+use crate::learn;
+use crate::units::{Hertz, Joules};
+use crate::workload::Features;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    Tree,
+    Fixed,
+    /// Each curve's own best clock, known only afterwards.
+    Best,
+    Top,
+}
+
+impl Policy {
+    pub const ALL: [Self; 4] = [Self::Tree, Self::Fixed, Self::Best, Self::Top];
+}
+
+#[derive(Debug, Serialize)]
+pub struct Workload<'a> {
+    #[serde(skip)]
+    pub curve: &'a Curve,
+    pub workload: &'a str,
+    pub features: Features,
+    pub scope: Scope,
+    /// What each energy and time is for.
+    pub per: Basis,
+    pub policies: BTreeMap<Policy, Outcome>,
+    pub stock: Option<Point>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Outcome {
+    pub gpu_hz: Hertz,
+    /// If not, the figures are estimated from the curve's other clocks.
+    pub measured: bool,
+    pub energy_j: Joules,
+    pub time_s: Option<f64>,
+    pub regret_pct: f64,
+    pub against_top: Gain,
+    pub against_stock: Option<Gain>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn new(curve: &'a Curve, scope: Scope, tree: Hertz, fixed: Hertz) -> Self {
+        let clocks = [tree, fixed, curve.best().0, curve.top().0];
+        let outcomes = clocks.map(|clock| Outcome::at(curve, clock));
+        Self {
+            curve,
+            workload: &curve.workload,
+            features: curve.features,
+            scope,
+            per: curve.basis,
+            policies: Policy::ALL.into_iter().zip(outcomes).collect(),
+            stock: curve.stock,
+        }
+    }
+
+    pub fn under(&self, policy: Policy) -> &Outcome {
+        &self.policies[&policy]
+    }
+}
+
+impl Outcome {
+    fn at(curve: &Curve, gpu_hz: Hertz) -> Self {
+        let learn::Estimate { energy_j, time_s, .. } = learn::estimate(curve, gpu_hz);
+        let point = Point { energy_j, time_s, repeats: 0 };
+        Self {
+            gpu_hz,
+            measured: curve.points.contains_key(&gpu_hz),
+            energy_j,
+            time_s,
+            regret_pct: 100.0 * learn::regret(curve, gpu_hz),
+            against_top: point.against(&curve.top().1),
+            against_stock: curve.stock.map(|stock| point.against(&stock)),
+        }
+    }
+}

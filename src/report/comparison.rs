@@ -1,0 +1,218 @@
+//! A comparison on recorded curves as words and tables, for the terminal and for the page.
+
+use std::collections::BTreeMap;
+
+use super::table::{Titled, percent, wrapped};
+use crate::compare::{Comparison, Mean, Outcome, Policy, Scope, Source, Summary, Workload};
+use crate::dataset::Gain;
+use crate::text::counted;
+use crate::workload::Feature;
+
+/// More than a person reads. The means are always over all.
+const MAX_SHOWN: usize = 60;
+const PICKERS: [Policy; 3] = [Policy::Tree, Policy::Fixed, Policy::Best];
+
+pub fn text(comparison: &Comparison) -> String {
+    let mut parts = vec![wrapped(&introduction(comparison))];
+    parts.extend(workload_tables(comparison).iter().map(Titled::text));
+    parts.extend(comparison.summaries.iter().map(|one| summary_table(comparison, one).text()));
+    parts.push(notes(comparison).iter().map(|note| wrapped(note)).collect::<Vec<_>>().join("\n"));
+    parts.join("\n\n")
+}
+
+pub(super) fn introduction(comparison: &Comparison) -> String {
+    let curves = counted(comparison.workloads.len(), "recorded curve");
+    let tree = match comparison.tree {
+        Source::CrossValidated => "Each workload is scored by a tree that was fitted without it.",
+        Source::Given => "The tree is the given model.",
+        Source::Shipped => {
+            "One workload cannot be cross-validated, so the tree is the shipped one."
+        }
+    };
+    format!("Replayed from {curves} ({}). {tree}", comparison.platform)
+}
+
+pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
+    let outcomes = || comparison.workloads.iter().flat_map(|one| one.policies.values());
+    let timed = outcomes().any(|outcome| outcome.time_s.is_some());
+    let stock = comparison.workloads.iter().any(|one| one.stock.is_some());
+    let notes = [
+        (true, "Regret is the energy above that of the curve's best clock."),
+        (timed, "In brackets: the change in time against the same baseline."),
+        (
+            !timed,
+            "The data has no times, so the slowdown is unknown; a low clock can double a job's time.",
+        ),
+        (
+            !stock,
+            "The stock governor was not measured, and may use less energy than the top clock.",
+        ),
+        (
+            comparison.fixed_hz.is_none(),
+            "The fixed clock is the best single clock of the curves that the tree was fitted to.",
+        ),
+        (
+            outcomes().any(|outcome| !outcome.measured),
+            "~ marks a clock that the curve did not measure; its figures are estimates.",
+        ),
+    ];
+    let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
+    notes.chain(comparison.credit.map(|credit| format!("Shipped curves: {credit}"))).collect()
+}
+
+/// The workloads to show, each under a name that tells it from its namesakes: all of them, or
+/// those where the tree does worst.
+pub(super) fn shown<'a>(comparison: &'a Comparison) -> Vec<(String, &'a Workload<'a>)> {
+    let mut namesakes: BTreeMap<&str, Vec<&Workload>> = BTreeMap::new();
+    for one in &comparison.workloads {
+        namesakes.entry(one.workload).or_default().push(one);
+    }
+    let mut shown: Vec<_> = comparison.workloads.iter().collect();
+    if shown.len() > MAX_SHOWN {
+        let regret = |one: &Workload| one.under(Policy::Tree).regret_pct;
+        shown.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
+        shown.truncate(MAX_SHOWN);
+    }
+    let name = |one: &Workload| {
+        let distinction = |&feature: &Feature| {
+            let value = one.features.get(feature)?;
+            let mut others =
+                namesakes[one.workload].iter().map(|other| other.features.get(feature));
+            others.any(|other| other != Some(value)).then(|| format!(", {feature} {value}"))
+        };
+        one.workload.to_owned() + &String::from_iter(Feature::ALL.iter().filter_map(distinction))
+    };
+    shown.into_iter().map(|one| (name(one), one)).collect()
+}
+
+/// Says so where [`shown`] leaves workloads out.
+pub(super) fn selection_note(comparison: &Comparison) -> Option<String> {
+    let all = comparison.workloads.len();
+    (all > MAX_SHOWN).then(|| {
+        format!("Of the {MAX_SHOWN} curves where the tree does worst; --json has all {all}.")
+    })
+}
+
+/// Against the top clock and, apart, against the stock governor.
+pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
+    let shown = shown(comparison);
+    let mut top = Titled::new("Energy saved against the top clock");
+    top.headings.push("workload".into());
+    for name in ["tree", "fixed", "best"] {
+        top.headings.extend([format!("{name}\nMHz"), "saving".into()]);
+    }
+    let mut stock =
+        Titled::new(format!("Energy saved against {}", comparison.platform.stock_phrase()));
+    stock.headings.push("workload".into());
+    stock.headings.extend(Policy::ALL.map(|policy| policy_name(comparison, policy)));
+
+    for (name, one) in &shown {
+        let pick = |outcome: &Outcome| [clock(outcome), gain(outcome.against_top)];
+        let mut row = vec![name.clone()];
+        row.extend(PICKERS.iter().flat_map(|&policy| pick(one.under(policy))));
+        if comparison.tree != Source::CrossValidated {
+            row.push(trained_on(one.scope).into());
+        }
+        top.rows.push(row);
+        let gains: Option<Vec<_>> =
+            one.policies.values().map(|o| o.against_stock.map(gain)).collect();
+        stock.rows.extend(gains.map(|gains| [vec![name.clone()], gains].concat()));
+    }
+    if comparison.tree != Source::CrossValidated {
+        top.headings.push("trained\non it".into());
+    }
+    let tables = [top, stock].into_iter().filter(|table| !table.rows.is_empty());
+    tables.map(|table| Titled { note: selection_note(comparison), ..table }).collect()
+}
+
+pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Titled {
+    let mut table = Titled::new(scope_title(summary));
+    let tree = summary.under(Policy::Tree);
+    let stock = comparison.platform.stock_name();
+    table.headings = ["policy", "saving against\nthe top clock"].map(String::from).into();
+    table.headings.extend(tree.against_stock.map(|_| format!("saving against\n{stock}")));
+    table.headings.extend(["mean\nregret", "worst\nregret"].map(String::from));
+    for (&policy, score) in &summary.policies {
+        let mut row = vec![policy_name(comparison, policy), gain(score.against_top.gain)];
+        row.extend(score.against_stock.map(|mean| gain(mean.gain)));
+        row.extend([score.mean_regret_pct, score.worst_regret_pct].map(percent));
+        table.rows.push(row);
+    }
+
+    let mut notes = Vec::from_iter(caveat(summary.scope).map(String::from));
+    if let Some(Mean { curves, .. }) =
+        tree.against_stock.filter(|mean| mean.curves < summary.curves)
+    {
+        let (stock, curves) = (comparison.platform.stock_phrase(), counted(curves, "curve"));
+        notes.push(format!(
+            "The means against {stock} are over only the {curves} that measured it."
+        ));
+    }
+    let partly_timed = |mean: &Mean| (1..mean.curves).contains(&mean.timed_curves);
+    let mut means = summary.policies.values().flat_map(|s| [Some(s.against_top), s.against_stock]);
+    if means.any(|mean| mean.as_ref().is_some_and(partly_timed)) {
+        notes.push("The mean times are over only the curves that have times.".into());
+    }
+    table.note = (!notes.is_empty()).then(|| notes.join(" "));
+    table
+}
+
+pub(super) fn scope_title(summary: &Summary) -> String {
+    let curves = counted(summary.curves, "curve");
+    let left_out = |group: &str| match summary.groups.zip(summary.folds) {
+        Some((groups, folds)) if folds < groups => {
+            format!("{folds}-fold cross-validation by {group}, {curves}")
+        }
+        _ => format!("Leave-one-{group}-out, {curves}"),
+    };
+    match summary.scope {
+        Scope::WorkloadLeftOut => left_out("workload"),
+        Scope::ModelLeftOut => left_out("model"),
+        Scope::Unseen => format!("Held out: {curves} that the tree was not trained on"),
+        Scope::PerhapsTrainedOn => format!("Not known to be held out: {curves}"),
+        Scope::TrainedOn => format!("Not held out: {curves} that the tree was trained on"),
+    }
+}
+
+fn caveat(scope: Scope) -> Option<&'static str> {
+    match scope {
+        Scope::WorkloadLeftOut | Scope::Unseen => None,
+        Scope::ModelLeftOut => Some("This is the figure for a model that the tree has never seen."),
+        Scope::PerhapsTrainedOn => Some(
+            "These may have been in the tree's training data, which would flatter it: nothing in \
+             the model file rules that out.",
+        ),
+        Scope::TrainedOn => Some(
+            "These were in the tree's training data, so the figures flatter it and say nothing of \
+             new work.",
+        ),
+    }
+}
+
+fn trained_on(scope: Scope) -> &'static str {
+    match scope {
+        Scope::TrainedOn => "yes",
+        Scope::PerhapsTrainedOn => "perhaps",
+        Scope::WorkloadLeftOut | Scope::ModelLeftOut | Scope::Unseen => "no",
+    }
+}
+
+pub(super) fn policy_name(comparison: &Comparison, policy: Policy) -> String {
+    match (policy, comparison.fixed_hz) {
+        (Policy::Tree, _) => "tree".into(),
+        (Policy::Fixed, Some(clock)) => format!("fixed {clock}"),
+        (Policy::Fixed, None) => "fixed clock".into(),
+        (Policy::Best, _) => "best possible".into(),
+        (Policy::Top, _) => "top clock".into(),
+    }
+}
+
+pub(super) fn clock(outcome: &Outcome) -> String {
+    format!("{}{}", if outcome.measured { "" } else { "~" }, outcome.gpu_hz.mhz())
+}
+
+/// "23.1%", or with the change in time "23.1% (+41%)".
+pub(super) fn gain(gain: Gain) -> String {
+    let time = gain.slowdown_pct.map(|pct| format!(" ({:+}%)", pct.round() + 0.0));
+    percent(gain.saving_pct) + &time.unwrap_or_default()
+}

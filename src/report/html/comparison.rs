@@ -1,0 +1,101 @@
+//! The page for a comparison on recorded curves.
+
+use anyhow::Result;
+use maud::{Markup, PreEscaped, html};
+
+use super::page::{self, Bar};
+use super::{plot, tree};
+use crate::compare::{Comparison, Mean, Policy, Source, Summary, Workload};
+use crate::report::comparison as words;
+use crate::report::table::percent;
+use crate::text::{counted, printable};
+
+const PICKERS: [(Policy, &str); 3] =
+    [(Policy::Tree, "tree"), (Policy::Fixed, "fixed"), (Policy::Best, "best")];
+
+pub fn page(comparison: &Comparison) -> Result<String> {
+    let shown = words::shown(comparison);
+    let curves: Vec<_> = shown.iter().map(|(name, one)| curve(name, one)).collect::<Result<_>>()?;
+    let body = html! {
+        (headlines(comparison))
+        h2 { "Savings" }
+        div.pair { @for summary in &comparison.summaries {
+            (page::table(&words::summary_table(comparison, summary), savings(comparison, summary)))
+        } }
+        h2 { "Each curve, and each policy's pick" }
+        p.legend {
+            "Energy in percent of the top clock's, by GPU clock in MHz."
+            @for (policy, class) in PICKERS { span class=(class) { (words::policy_name(comparison, policy)) } }
+            @if shown.iter().any(|(_, one)| one.stock.is_some()) {
+                span.stock { (comparison.platform.stock_name()) }
+            }
+        }
+        div.curves { @for curve in curves { (curve) } }
+        @if let Some(note) = words::selection_note(comparison) { p.note { (note) } }
+        h2 { "The tree" }
+        div.card {
+            @if comparison.tree == Source::CrossValidated {
+                h3 { "Fitted to all the curves; the trees that were scored each lacked some" }
+            }
+            (tree::draw(&comparison.model()?))
+        }
+        h2 { "Each workload" }
+        @for table in words::workload_tables(comparison) { (page::table(&table, html! {})) }
+    };
+    let introduction = words::introduction(comparison);
+    Ok(page::page("Energy by choice of GPU clock", &introduction, body, &words::notes(comparison)))
+}
+
+fn headlines(comparison: &Comparison) -> Markup {
+    let first = &comparison.summaries[0];
+    let saving = |mean: Mean, baseline: &str, scope: &str| {
+        let time = match mean.gain.slowdown_pct {
+            Some(pct) => format!("time {pct:+.0}%"),
+            None => "no times in the data".into(),
+        };
+        let meaning = format!("saved by the tree against {baseline}");
+        page::figure(&percent(mean.gain.saving_pct), &meaning, &format!("{scope}; {time}"))
+    };
+    let score = first.under(Policy::Tree);
+    html! {
+        div.figures {
+            (saving(score.against_top, "the top clock", &words::scope_title(first)))
+            @if let Some(mean) = score.against_stock {
+                @let scope = format!("Over the {} that measured it", counted(mean.curves, "curve"));
+                (saving(mean, comparison.platform.stock_phrase(), &scope))
+            }
+            @for summary in &comparison.summaries {
+                @let regret = |policy| percent(summary.under(policy).mean_regret_pct);
+                @let meaning = format!("mean regret; the fixed clock has {}", regret(Policy::Fixed));
+                (page::figure(&regret(Policy::Tree), &meaning, &words::scope_title(summary)))
+            }
+        }
+    }
+}
+
+/// Against the top clock, where the best possible saving is the full width.
+fn savings(comparison: &Comparison, summary: &Summary) -> Markup {
+    let saving = |policy| summary.under(policy).against_top.gain.saving_pct;
+    page::bars(PICKERS.map(|(policy, class)| Bar {
+        name: words::policy_name(comparison, policy),
+        class,
+        share: saving(policy) / saving(Policy::Best).max(f64::EPSILON),
+        label: percent(saving(policy)),
+    }))
+}
+
+fn curve(name: &str, workload: &Workload) -> Result<Markup> {
+    Ok(html! {
+        figure.card {
+            h3 { (printable(name)) }
+            (PreEscaped(plot::curve(workload)?))
+            figcaption { @for (policy, class) in PICKERS {
+                @let outcome = workload.under(policy);
+                div {
+                    span class=(class) { (words::clock(outcome)) " MHz" }
+                    small { "saves " (words::gain(outcome.against_top)) }
+                }
+            } }
+        }
+    })
+}

@@ -1,0 +1,6 @@
+//! Reports as one self-contained page. maud escapes all text, and none of the user's enters a plot.
+
+pub mod comparison;
+pub mod page;
+mod plot;
+pub mod tree;

@@ -1,0 +1,80 @@
+//! One U-curve as SVG, with each policy's pick.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use plotters::prelude::*;
+
+use crate::compare::{Policy, Workload};
+use crate::dataset::Point;
+
+// The same colours as in page.css.
+const TREE: RGBColor = RGBColor(0x0b, 0x8a, 0x5f);
+const FIXED: RGBColor = RGBColor(0xd9, 0x77, 0x06);
+const BEST: RGBColor = RGBColor(0x25, 0x63, 0xeb);
+const STOCK: RGBColor = RGBColor(0xa2, 0x1c, 0xaf);
+const CURVE: RGBColor = RGBColor(0x64, 0x70, 0x80);
+const GRID: RGBColor = RGBColor(0xe8, 0xeb, 0xef);
+
+/// Energy is in percent of the top clock's, so that curves of any size compare.
+pub fn curve(workload: &Workload) -> Result<String> {
+    let top = workload.curve.top().1.energy_j;
+    let height = |point: &Point| 100.0 * (point.energy_j / top);
+    let line: Vec<_> =
+        workload.curve.points.iter().map(|(hz, at)| (hz.mhz(), height(at))).collect();
+    let [tree, fixed, best] = [Policy::Tree, Policy::Fixed, Policy::Best].map(|policy| {
+        let outcome = workload.under(policy);
+        (outcome.gpu_hz.mhz(), 100.0 - outcome.against_top.saving_pct)
+    });
+    let stock = workload.stock.as_ref().map(height);
+    let places = || line.iter().chain([&tree, &fixed]);
+    let clocks = padded(places().map(|place| place.0), 0.05);
+    let heights = padded(places().map(|place| place.1).chain(stock), 0.12);
+
+    let mut svg = String::new();
+    {
+        let area = SVGBackend::with_string(&mut svg, (330, 210)).into_drawing_area();
+        let mut chart = ChartBuilder::on(&area)
+            .margin(6)
+            .margin_right(14)
+            .x_label_area_size(20)
+            .y_label_area_size(40)
+            .build_cartesian_2d(clocks.clone(), heights)?;
+        chart
+            .configure_mesh()
+            .disable_x_mesh()
+            .max_light_lines(0)
+            .bold_line_style(GRID)
+            .axis_style(GRID)
+            .label_style(("sans-serif", 14).into_font().color(&CURVE))
+            .x_labels(7)
+            .y_labels(6)
+            .x_label_formatter(&|mhz| format!("{mhz:.0}"))
+            .y_label_formatter(&|pct| format!("{pct:.0}%"))
+            .draw()?;
+        if let Some(stock) = stock {
+            let ends = [(clocks.start, stock), (clocks.end, stock)];
+            chart.draw_series(DashedLineSeries::new(ends, 5, 4, STOCK.stroke_width(2)))?;
+        }
+        chart.draw_series(LineSeries::new(line.clone(), CURVE.stroke_width(2)))?;
+        chart.draw_series(line.iter().map(|&place| Circle::new(place, 2, CURVE.filled())))?;
+        // Each mark fits inside the one before, so that picks which agree all show.
+        chart.draw_series([Circle::new(best, 11, BEST.stroke_width(2))])?;
+        let square = PathElement::new(
+            [(0, -6), (6, -6), (6, 6), (-6, 6), (-6, -6), (0, -6)],
+            FIXED.stroke_width(2),
+        );
+        chart.draw_series([EmptyElement::at(fixed) + square])?;
+        chart.draw_series([Circle::new(tree, 5, TREE.filled())])?;
+        area.present()?;
+    }
+    Ok(svg)
+}
+
+/// A range around `values` that is wide enough for whole-number labels.
+fn padded(values: impl Iterator<Item = f64>, share: f64) -> Range<f64> {
+    let (low, high) =
+        values.fold((f64::MAX, f64::MIN), |(a, b), value| (a.min(value), b.max(value)));
+    let margin = (share * (high - low)).max(3.0);
+    low - margin..high + margin
+}

@@ -1,0 +1,44 @@
+//! A decision tree, drawn as nested lists.
+
+use maud::{Markup, html};
+
+use crate::model::{Model, Node};
+use crate::report::table::percent;
+use crate::text::counted;
+
+/// Below this a drawing is too wide to follow.
+const MAX_LEVELS: usize = 5;
+
+pub fn draw(model: &Model) -> Markup {
+    html! {
+        div.scroll { ul.branches { li { (node(&model.tree, 0)) } } }
+        p.note {
+            "A leaf's saving is against " (model.top_hz) " on the curves that it was fitted to, "
+            "so it is not held out. A job that lacks a feature stops at that question."
+        }
+    }
+}
+
+fn node(here: &Node, level: usize) -> Markup {
+    let curves = counted(here.curves, "curve");
+    html! {
+        @match &here.split {
+            Some(split) if level < MAX_LEVELS => {
+                div.question { strong { (split.condition) "?" } small { "if unknown, " (here.gpu_hz) } }
+                ul {
+                    li { em { "yes" } (node(&split.yes, level + 1)) }
+                    li { em { "no" } (node(&split.no, level + 1)) }
+                }
+            }
+            Some(_) => div.question { strong { (here.leaves()) " more leaves" } small { (curves) } },
+            None => div.leaf {
+                strong { (here.gpu_hz) }
+                small {
+                    (curves)
+                    @if let Some(pct) = here.saving_pct { ", saves " (percent(pct)) }
+                    @if let Some(pct) = here.slowdown_pct { ", " (percent(pct)) " slower" }
+                }
+            },
+        }
+    }
+}
