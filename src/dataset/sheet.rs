@@ -10,6 +10,7 @@ use super::column::{ClockUnit, Column, Domain};
 
 const MAX_LINES: usize = 2_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
+const MAX_COLUMNS: usize = 1_000;
 const MAX_TITLE_LINES: usize = 100;
 
 pub struct Sheet<'a> {
@@ -53,7 +54,7 @@ impl<'a> Sheet<'a> {
         let mut offset = 0;
         for (index, line) in text.split_inclusive('\n').enumerate().take(MAX_TITLE_LINES + 1) {
             for separator in [',', ';', '\t', '|'].into_iter().filter(|&c| line.contains(c)) {
-                let sheet = Self::starting(&text[offset..], separator, index + 1);
+                let sheet = Self::starting(&text[offset..], separator, index + 1)?;
                 if sheet.lacking().is_empty() {
                     return sheet.check_distinct().map(|()| sheet);
                 }
@@ -76,13 +77,17 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn starting(table: &'a str, separator: char, header_line: usize) -> Self {
+    fn starting(table: &'a str, separator: char, header_line: usize) -> Result<Self> {
         // A title's stray quote must not make each attempt read the whole file.
         let start = &table.as_bytes()[..table.len().min(MAX_LINE_BYTES)];
         let header = reader(start, separator).into_records().flatten().next().unwrap_or_default();
+        ensure!(
+            header.len() <= MAX_COLUMNS,
+            "line {header_line} has more than the limit of {MAX_COLUMNS} columns; delete some"
+        );
         let headings: Vec<_> = header.iter().map(|cell| trimmed(cell).to_owned()).collect();
         let columns = headings.iter().map(|heading| Column::named(heading)).collect();
-        Self { table, separator, header_line, headings, columns }
+        Ok(Self { table, separator, header_line, headings, columns })
     }
 
     /// The columns that we know, each with its position.
