@@ -88,6 +88,7 @@ pub fn divide(curves: &[Curve], rows: &[usize], condition: Condition) -> [Vec<us
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::learn::baselines::gini_tree;
     use crate::learn::samples::tests::curve;
     use crate::model::MAX_DEPTH;
 
@@ -117,8 +118,10 @@ mod tests {
         let mut grids = vec![grid(|a, b, c| (a + b + c) % 2), grid(|a, _, c| (a / 3) ^ (c / 2))];
         grids.extend((0..20).map(|_| grid(|_, _, _| random.u64(..4))));
         for curves in grids {
-            let tree = unlimited(&curves);
+            let samples = Samples::new(&curves).unwrap();
+            let (tree, gini) = (unlimited(&curves), gini_tree(&samples, &samples.rows()));
             for curve in &curves {
+                assert_eq!(gini.pick(&curve.features, MAX_DEPTH), curve.best().0);
                 assert_eq!(tree.pick(&curve.features, MAX_DEPTH), curve.best().0);
             }
         }

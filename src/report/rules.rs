@@ -19,7 +19,7 @@ pub fn tree(model: &Model) -> String {
     text += "\n\n";
     if levels < root.depth() {
         text +=
-            &format!("The model file holds {} more.\n", counted(root.depth() - levels, "level"));
+            &format!("The model file holds {}.\n", counted(root.depth() - levels, "more level"));
     }
     if root.split.is_some() {
         text += "A job takes the clock of the deepest rule that it is known to meet.\n";

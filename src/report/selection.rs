@@ -10,7 +10,7 @@ pub fn candidates(candidates: &[Candidate]) -> String {
     let Some((tree, fixed)) = scores_of(Method::SelectedTree).zip(scores_of(Method::FixedClock))
     else {
         return "Not validated: all curves are of one workload, so none can be held out.\n\
-                Collect other workloads, each under its own name, to learn and score rules.\n"
+                To learn and score rules, collect other workloads, each under its own name.\n"
             .to_owned();
     };
 
