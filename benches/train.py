@@ -79,7 +79,8 @@ def write(path: Path, curves: int, shape: Shape) -> None:
 
 def train(binary: Path, data: Path) -> tuple[float, float]:
     """Wall and CPU seconds of one run."""
-    command = [binary.resolve(), "train", data, "--out", data.with_suffix(".json")]
+    model = data.with_suffix(".json")
+    command = [str(binary.resolve()), "train", str(data), "--out", str(model)]
     start, before = time.perf_counter(), os.times()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     wall_s, after = time.perf_counter() - start, os.times()
