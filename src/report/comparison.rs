@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Titled, percent, wrapped};
+use super::table::{Titled, percent, time_change, wrapped};
 use crate::compare::{Comparison, Mean, Outcome, Policy, Scope, Source, Summary, Workload};
 use crate::dataset::Gain;
 use crate::text::counted;
@@ -34,7 +34,7 @@ pub(super) fn introduction(comparison: &Comparison) -> String {
 
 pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
     let outcomes = || comparison.workloads.iter().flat_map(|one| one.policies.values());
-    let timed = outcomes().any(|outcome| outcome.time_s.is_some());
+    let timed = is_timed(comparison);
     let stock = comparison.workloads.iter().any(|one| one.stock.is_some());
     let notes = [
         (true, "Regret is the energy above that of the curve's best clock."),
@@ -58,6 +58,15 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
     ];
     let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
     notes.chain(comparison.credit.map(|credit| format!("Shipped curves: {credit}"))).collect()
+}
+
+fn is_timed(comparison: &Comparison) -> bool {
+    comparison.workloads.iter().any(|one| one.under(Policy::Top).time_s.is_some())
+}
+
+/// The heading over what [`gain`] writes.
+fn saving(comparison: &Comparison) -> &'static str {
+    if is_timed(comparison) { "saving (time)" } else { "saving" }
 }
 
 /// The workloads to show, each under a name that tells it from its namesakes: all of them, or
@@ -99,7 +108,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
     let mut top = Titled::new("Energy saved against the top clock");
     top.headings.push("workload".into());
     for name in ["tree", "fixed", "best"] {
-        top.headings.extend([format!("{name}\nMHz"), "saving".into()]);
+        top.headings.extend([format!("{name}\nMHz"), saving(comparison).into()]);
     }
     let mut stock =
         Titled::new(format!("Energy saved against {}", comparison.platform.stock_phrase()));
@@ -129,8 +138,9 @@ pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Title
     let mut table = Titled::new(scope_title(summary));
     let tree = summary.under(Policy::Tree);
     let stock = comparison.platform.stock_name();
-    table.headings = ["policy", "saving against\nthe top clock"].map(String::from).into();
-    table.headings.extend(tree.against_stock.map(|_| format!("saving against\n{stock}")));
+    let against = |baseline: &str| format!("{} against\n{baseline}", saving(comparison));
+    table.headings = vec!["policy".into(), against("the top clock")];
+    table.headings.extend(tree.against_stock.map(|_| against(stock)));
     table.headings.extend(["mean\nregret", "worst\nregret"].map(String::from));
     for (&policy, score) in &summary.policies {
         let mut row = vec![policy_name(comparison, policy), gain(score.against_top.gain)];
@@ -212,7 +222,7 @@ pub(super) fn clock(outcome: &Outcome) -> String {
 }
 
 /// "23.1%", or with the change in time "23.1% (+41%)".
-pub(super) fn gain(gain: Gain) -> String {
-    let time = gain.slowdown_pct.map(|pct| format!(" ({:+}%)", pct.round() + 0.0));
+fn gain(gain: Gain) -> String {
+    let time = gain.slowdown_pct.map(|pct| format!(" ({})", time_change(pct)));
     percent(gain.saving_pct) + &time.unwrap_or_default()
 }

@@ -33,6 +33,11 @@ pub fn percent(pct: f64) -> String {
     format!("{:.1}%", if pct.abs() < 0.05 { 0.0 } else { pct })
 }
 
+/// "+41%", and never "-0%".
+pub fn time_change(pct: f64) -> String {
+    format!("{:+}%", pct.round() + 0.0)
+}
+
 /// A table with its title and footnote, which the terminal and the page both show.
 #[derive(Debug, Default)]
 pub struct Titled {

@@ -7,7 +7,7 @@ use super::page::{self, Bar};
 use super::{plot, tree};
 use crate::compare::{Comparison, Mean, Policy, Source, Summary, Workload};
 use crate::report::comparison as words;
-use crate::report::table::percent;
+use crate::report::table::{percent, time_change};
 use crate::text::{counted, printable};
 
 const PICKERS: [(Policy, &str); 3] =
@@ -50,7 +50,7 @@ fn headlines(comparison: &Comparison) -> Markup {
     let first = &comparison.summaries[0];
     let saving = |mean: Mean, baseline: &str, scope: &str| {
         let time = match mean.gain.slowdown_pct {
-            Some(pct) => format!("time {pct:+.0}%"),
+            Some(pct) => format!("time {}", time_change(pct)),
             None => "no times in the data".into(),
         };
         let meaning = format!("saved by the tree against {baseline}");
@@ -93,7 +93,10 @@ fn curve(name: &str, workload: &Workload) -> Result<Markup> {
                 @let outcome = workload.under(policy);
                 div {
                     span class=(class) { (words::clock(outcome)) " MHz" }
-                    small { "saves " (words::gain(outcome.against_top)) }
+                    small { "saves " (percent(outcome.against_top.saving_pct)) }
+                    @if let Some(pct) = outcome.against_top.slowdown_pct {
+                        small { "time " (time_change(pct)) }
+                    }
                 }
             } }
         }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::model::{Model, Node};
-use crate::report::table::percent;
+use crate::report::table::{percent, time_change};
 use crate::text::counted;
 
 /// Below this a drawing is too wide to follow.
@@ -33,11 +33,9 @@ fn node(here: &Node, level: usize) -> Markup {
             Some(_) => div.question { strong { (here.leaves()) " more leaves" } small { (curves) } },
             None => div.leaf {
                 strong { (here.gpu_hz) }
-                small {
-                    (curves)
-                    @if let Some(pct) = here.saving_pct { ", saves " (percent(pct)) }
-                    @if let Some(pct) = here.slowdown_pct { ", " (percent(pct)) " slower" }
-                }
+                small { (curves) }
+                @if let Some(pct) = here.saving_pct { small { "saves " (percent(pct)) } }
+                @if let Some(pct) = here.slowdown_pct { small { "time " (time_change(pct)) } }
             },
         }
     }
