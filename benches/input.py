@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 
 def compare(binary: Path, data: Path, expected_status: int) -> Cost:
     """The cheapest of three runs."""
-    command = [binary.resolve(), "compare", data, "--model", MODEL]
+    command: list[str | Path] = [binary.resolve(), "compare", data, "--model", MODEL]
     costs = []
     for _ in range(3):
         child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
