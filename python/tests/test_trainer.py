@@ -199,3 +199,19 @@ def test_a_plain_loop_over_a_hub_model(folder, governor):
     workload = governor.lease().workloads[-1]
     assert (workload["architecture"], workload["precision"]) == ("decoder", "bf16")
     assert (workload["params"], workload["model"]) == (14_067_712, PYTHIA)
+
+
+def test_a_compiled_trainer_with_a_named_data_set(python, governor, hook):
+    # Accelerate keeps the choice of compiler in the environment and in a singleton.
+    script = """
+import test_trainer
+class Named(list):
+    config_name = "sst2"
+trainer = test_trainer.make_trainer("out", max_steps=2, torch_compile_backend="eager")
+trainer.train_dataset = Named(trainer.train_dataset)
+trainer.train()
+"""
+    python("-c", script, path=(hook, Path(__file__).parent))
+    assert steps_of(governor.lease()) == [32, 32]
+    workload = governor.lease().workloads[-1]
+    assert (workload["model"], workload["task"], workload["seq_len"]) == (BERT, "sst2", 8)
