@@ -72,7 +72,7 @@ class ModelWatcher:
     @harmless
     def _consider(self, module: torch.nn.Module) -> None:
         self._search_calls_left -= 1
-        if torch.is_grad_enabled() and any(each.requires_grad for each in module.parameters()):
+        if torch.is_grad_enabled() and any(map(_is_trained, module.parameters())):
             self.stop()
             self._follow(module)
         elif self._search_calls_left <= 0:
@@ -111,3 +111,8 @@ class ModelWatcher:
 
     def _saving(self, _args: tuple[Any, ...], _kwargs: dict[str, Any]) -> None:
         self._observer.pause()
+
+
+def _is_trained(parameter: torch.Tensor) -> bool:
+    # In older PyTorch, torch.compile calls fake copies of submodules, and their hooks, for real.
+    return bool(parameter.requires_grad) and type(parameter).__name__ != "FakeTensor"
