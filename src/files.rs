@@ -28,6 +28,21 @@ pub fn read_text(path: &Path, limit_bytes: u64) -> Result<String> {
     })
 }
 
+/// A config or plan. An error shows the line, the column and what was expected there.
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    const LIMIT_BYTES: u64 = 1 << 20;
+    let text = read_text(path, LIMIT_BYTES)?;
+    // Word processors and chat programs curl quotes and glue spaces.
+    let straight = || {
+        text.replace(['“', '”'], "\"")
+            .replace('\u{a0}', " ")
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+    };
+    let parsed = toml::from_str(&text).or_else(|_| toml::from_str(&straight()));
+    parsed.map_err(|error| anyhow::anyhow!("{}: {}", path.display(), error.to_string().trim_end()))
+}
+
 /// UTF-8 or UTF-16, with or without a byte order mark, else the code page of a western Windows.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
@@ -43,15 +58,20 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 
 /// Replaces `path` by way of a temporary file, so that a crash leaves the old contents or the new.
 pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
-    replace(path, contents).with_context(|| {
-        format!(
-            "cannot write {}; check that its folder exists, is writable and has space",
-            path.display()
-        )
-    })
+    replace(path, contents, true).with_context(|| cannot_write(path))
 }
 
-fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+/// As [`write_whole`], without waiting for the disk: for files that a reboot makes void.
+pub fn write_volatile(path: &Path, contents: &[u8]) -> Result<()> {
+    replace(path, contents, false).with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    let name = path.display();
+    format!("cannot write {name}; check that its folder exists, is writable and has space")
+}
+
+fn replace(path: &Path, contents: &[u8], sync: bool) -> std::io::Result<()> {
     let old = fs::metadata(path).ok();
     // A device or a pipe, such as /dev/stdout, must not be renamed over.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -66,7 +86,9 @@ fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
         temporary.as_file().set_permissions(old.permissions())?;
     }
     temporary.write_all(contents)?;
-    temporary.as_file().sync_all()?;
+    if sync {
+        temporary.as_file().sync_all()?;
+    }
     temporary.persist(target)?;
     Ok(())
 }

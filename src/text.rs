@@ -23,6 +23,15 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// "4.2 s", "3 min 5 s", "2 h 10 min".
+pub fn seconds(time_s: f64) -> String {
+    match time_s.round() as u64 {
+        ..60 => format!("{time_s:.1} s"),
+        whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

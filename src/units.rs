@@ -68,9 +68,45 @@ pub struct Setting {
     pub mem_hz: Option<Hertz>,
 }
 
+/// One clock of a [`Setting`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Knob {
+    Gpu,
+    Cpu,
+    Mem,
+}
+
 impl Setting {
+    pub fn get(self, knob: Knob) -> Option<Hertz> {
+        match knob {
+            Knob::Gpu => self.gpu_hz,
+            Knob::Cpu => self.cpu_hz,
+            Knob::Mem => self.mem_hz,
+        }
+    }
+
+    /// The higher of each clock.
+    pub fn highest(self, other: Self) -> Self {
+        Self {
+            gpu_hz: self.gpu_hz.max(other.gpu_hz),
+            cpu_hz: self.cpu_hz.max(other.cpu_hz),
+            mem_hz: self.mem_hz.max(other.mem_hz),
+        }
+    }
+
     pub fn gpu(gpu_hz: Option<Hertz>) -> Self {
         Self { gpu_hz, ..Self::default() }
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.gpu_hz.map_or("auto".to_owned(), |clock| clock.to_string());
+        for (name, clock) in [("CPU", self.cpu_hz), ("memory", self.mem_hz)] {
+            text.extend(clock.map(|clock| format!(", {name} {clock}")));
+        }
+        f.pad(&text)
     }
 }
 

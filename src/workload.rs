@@ -129,6 +129,15 @@ impl Features {
         Ok(())
     }
 
+    /// Whether both describe the same job. Dynamic padding moves the length a little between runs.
+    pub fn resembles(self, other: Self) -> bool {
+        let lengths_agree = match (self.seq_len, other.seq_len) {
+            (Some(a), Some(b)) => a.abs_diff(b) <= a.max(b) / 6,
+            (a, b) => a == b,
+        };
+        lengths_agree && self == Self { seq_len: self.seq_len, ..other }
+    }
+
     /// These features, with the unknown ones taken from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self {

@@ -1,21 +1,29 @@
 //! `jetgov compare`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::data::DataFlags;
-use super::{Global, output};
+use super::features::FeatureFlags;
+use super::{Global, device, output};
+use crate::measure::trial::{self, Terms};
 use crate::model::Model;
+use crate::policy::Job;
 use crate::units::Hertz;
 use crate::{compare, files, report};
 
 /// Set the tree against the stock governor, the top clock, a fixed clock and the best possible
+///
+/// On datasets this replays the recorded curves. On a command, given after `--`, it runs each
+/// policy live on this board.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// CSV datasets, as `jetgov collect` writes them
-    #[arg(value_name = "DATA", required = true)]
+    #[arg(value_name = "DATA", required_unless_present = "command", conflicts_with = "command")]
     datasets: Vec<PathBuf>,
     /// Score this tree instead of cross-validating
     #[arg(long, value_name = "MODEL")]
@@ -26,13 +34,33 @@ pub struct Args {
     /// Also write a report: one page with the curves, the picks and the tree
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Runs of the command under each policy
+    #[arg(long, value_name = "N", default_value_t = 3, conflicts_with = "datasets")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    /// The longest wait between runs for the board to get as cool as it began
+    #[arg(long, value_name = "TIME", default_value = "2min", conflicts_with = "datasets")]
+    #[arg(value_parser = humantime::parse_duration)]
+    cool_down: Duration,
+    /// A command to run live, and its arguments
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
     #[command(flatten)]
     data: DataFlags,
+    #[command(flatten)]
+    features: FeatureFlags,
 }
 
 pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     check_report_path(args)?;
     let model = args.model.as_deref().map(Model::load).transpose()?;
+    if !args.command.is_empty() {
+        return live(args, model, global);
+    }
+    ensure!(
+        args.features.features() == Default::default(),
+        "a dataset states its own features; leave the feature flags out, or give a command after --"
+    );
     let curves = args.data.load(&args.datasets)?;
     let comparison = compare::curves(&curves, compare::Options { model, fixed: args.fixed })?;
     comparison.warnings.iter().for_each(output::warn);
@@ -41,6 +69,20 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         output::note(format_args!("wrote {}", path.display()));
     }
     output::result(global, &comparison, || report::comparison::text(&comparison))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn live(args: &Args, model: Option<Model>, global: &Global) -> Result<ExitCode> {
+    let flags = Job { features: args.features.features(), ..Job::default() };
+    let terms =
+        Terms { model, fixed: args.fixed, flags, repeats: args.repeats, cool_down: args.cool_down };
+    let trial = trial::run(&mut device::host(&args.command, global)?, &terms, output::VOICE)?;
+    // The runs took long, so their result is printed whatever becomes of the page.
+    output::result(global, &trial, || report::trial::text(&trial))?;
+    if let Some(path) = &args.html {
+        files::write_whole(path, report::trial::page(&trial).as_bytes())?;
+        output::note(format_args!("wrote {}", path.display()));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

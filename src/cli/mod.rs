@@ -2,6 +2,9 @@
 
 mod compare;
 mod data;
+mod demo;
+#[cfg_attr(not(target_os = "linux"), path = "no_device.rs")]
+mod device;
 mod features;
 mod output;
 mod predict;
@@ -36,9 +39,13 @@ struct Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(display_order = 0)]
+    Demo(demo::Args),
     Train(train::Args),
     Predict(predict::Args),
     Compare(compare::Args),
+    #[command(flatten)]
+    Device(device::Command),
 }
 
 /// Runs the command line of this process.
@@ -46,12 +53,14 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     dispatch(cli.command, &cli.global).unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
-        ExitCode::FAILURE
+        device::exit_after(&error)
     })
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::execute(&args, global),
+        Command::Device(command) => device::dispatch(command, global),
         Command::Train(args) => train::execute(&args, global),
         Command::Predict(args) => predict::execute(&args, global),
         Command::Compare(args) => compare::execute(&args, global),

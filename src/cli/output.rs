@@ -1,13 +1,16 @@
 //! Results go to stdout; progress and warnings go to stderr.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::Global;
+use crate::measure::Voice;
 use crate::text::printable_lines;
+
+pub const VOICE: Voice = Voice { note: |line| note(line), warn: |line| warn(line) };
 
 /// Prints a command's result: `document` under `--json`, else what `text` makes.
 pub fn result(
@@ -35,7 +38,9 @@ pub fn write_out(text: &str) -> Result<()> {
 }
 
 pub fn note(message: impl Display) {
-    let line = format!("jetgov: {}\n", printable_lines(&message.to_string()));
+    // A job's progress bar may be standing on the line.
+    let wipe = if cfg!(unix) && io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
+    let line = format!("{wipe}jetgov: {}\n", printable_lines(&message.to_string()));
     // A closed terminal must not stop a command that holds the clock.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -42,7 +42,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
     let features = args.features.features();
     let prediction = model.predict(&features);
-    let (board, power_mode) = this_board_and_power_mode(global);
+    let (board, power_mode) = super::device::identity(&global.root);
     let warnings = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
     warnings.iter().for_each(output::warn);
 
@@ -61,9 +61,4 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     };
     output::result(global, &document, || rules::path(&model, &features, &prediction))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// `None` for what cannot be told, as on a laptop.
-fn this_board_and_power_mode(_: &Global) -> (Option<String>, Option<String>) {
-    (None, None)
 }

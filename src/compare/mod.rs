@@ -1,6 +1,7 @@
 //! Scores the tree against the stock governor, the top clock and a fixed clock, on recorded curves.
 
 mod exposure;
+pub mod live;
 mod outcome;
 mod summary;
 

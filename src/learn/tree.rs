@@ -72,6 +72,7 @@ impl Tree {
         next.map_or(self.gpu_hz, |side| side.pick(features, depth - 1))
     }
 
+    #[cfg(test)]
     pub fn depth(&self) -> usize {
         self.split.as_ref().map_or(0, |(_, sides)| 1 + sides[0].depth().max(sides[1].depth()))
     }

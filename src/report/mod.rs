@@ -5,4 +5,6 @@ pub mod curve;
 pub mod html;
 pub mod rules;
 pub mod selection;
+pub mod status;
 pub mod table;
+pub mod trial;

@@ -1,0 +1,103 @@
+use std::fs;
+use std::path::Path;
+
+use super::*;
+use crate::board::Limits;
+use crate::testing::mhz;
+
+#[path = "../../../tests/support/tree.rs"]
+mod tree;
+
+fn describe(root: &Path) -> String {
+    let mut board = Jetson::new(root);
+    let survey = board.survey().unwrap();
+    let (gpu, reading) = (survey.gpu(), board.read(Duration::ZERO));
+    format!(
+        "{}, {}, {} clocks from {}, {} up to {}, {} on {} of {} rails, {:?} °C, load {:?}, over-current {:?}",
+        survey.name.as_deref().unwrap(),
+        gpu.id,
+        gpu.clocks.len(),
+        gpu.full_range(),
+        survey.power_mode.as_ref().unwrap().name,
+        gpu.mode_limits.unwrap().max,
+        survey.module_power(&reading).unwrap(),
+        survey.module_rails.as_ref().unwrap().join("+"),
+        survey.rails.len(),
+        reading.temp_c,
+        reading.load,
+        reading.overcurrent_events,
+    )
+}
+
+#[test]
+fn every_fixture_board_is_understood() {
+    let folders = fs::read_dir("tests/fixtures/boards").unwrap().map(|entry| entry.unwrap().path());
+    let mut lines: Vec<_> = (folders.filter(|path| path.is_dir()))
+        .map(|path| path.file_name().unwrap().to_str().unwrap().to_owned())
+        .map(|name| format!("{name}: {}", describe(tree::copy_of(&name).path())))
+        .collect();
+    lines.sort();
+    insta::assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn a_bad_sensor_gives_an_error_and_never_a_figure() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    let survey = board.survey().unwrap();
+    let current = root.path().join("sys/class/hwmon/hwmon1/curr1_input");
+    for text in ["", "abc", "NaN", "2147483647", "-5000"] {
+        fs::write(&current, text).unwrap();
+        let error = survey.module_power(&board.read(Duration::ZERO)).unwrap_err();
+        assert!(error.contains("hwmon1"), "{text}: {error}");
+    }
+    fs::write(root.path().join("sys/class/hwmon/hwmon1/in3_label"), "VIN_SYS_5V0_EXTRA").unwrap();
+    assert!(board.survey().unwrap().module_rails.unwrap_err().contains("no complete set"));
+}
+
+#[test]
+fn only_the_gpus_own_cooling_device_means_throttling() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.survey().unwrap();
+    assert!(!board.state("17000000.gpu").unwrap().throttled, "the fan is on, which is no cap");
+    fs::write(root.path().join("sys/class/thermal/cooling_device1/cur_state"), "3").unwrap();
+    assert!(board.state("17000000.gpu").unwrap().throttled);
+}
+
+#[test]
+fn the_load_is_read_at_most_twice_a_second() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.survey().unwrap();
+    assert_eq!(board.read(Duration::ZERO).load, Some(0.0));
+    fs::write(root.path().join("sys/class/devfreq/17000000.gpu/device/load"), "500").unwrap();
+    assert_eq!(board.read(Duration::from_millis(499)).load, Some(0.0));
+    assert_eq!(board.read(Duration::from_millis(500)).load, Some(0.5));
+}
+
+#[test]
+fn a_modes_limits_become_table_entries() {
+    let clocks = vec![mhz(306), mhz(408), mhz(510)];
+    let control = Control { knob: Knob::Gpu, id: String::new(), clocks, mode_limits: None };
+    let limits = |lines: &str| {
+        let conf = format!(
+            "<POWER_MODEL ID=1 NAME=A>\n{lines}\n< POWER_MODEL ID=7 NAME=B >\nGPU MAX_FREQ 1"
+        );
+        nvpmodel::parse(&conf, 1).unwrap().limits("GPU", 1, &control)
+    };
+    let range = |min, max| Some(Limits { min: mhz(min), max: mhz(max) });
+    assert_eq!(limits("GPU MAX_FREQ -1"), range(306, 510));
+    assert_eq!(limits("GPU MAX_FREQ 509999999 # off the table"), range(306, 408));
+    assert_eq!(limits("GPU\tMIN_FREQ 400000000\r\nGPU MAX_FREQ 9000000000"), range(408, 510));
+    assert_eq!(limits("GPU_POWER MAX_FREQ 306000000"), None);
+}
+
+#[test]
+fn writes_never_take_min_past_max() {
+    let writes = |from: u32, to: u32| {
+        Limits::pin(mhz(from)).writes_to(Limits::pin(mhz(to))).map(|write| write.0)
+    };
+    assert_eq!(writes(408, 816), [Bound::Max, Bound::Min]);
+    assert_eq!(writes(816, 408), [Bound::Min, Bound::Max]);
+}

@@ -1,0 +1,161 @@
+//! `jetgov demo`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::data::DataFlags;
+use super::{Global, output};
+use crate::dataset::{self, Curve, Row};
+use crate::learn::{self, Overrides};
+use crate::measure::trial::{self, Terms};
+use crate::measure::{self, Collection, Governed, Method, Voice};
+use crate::policy::{Job, Options, Order, Timing};
+use crate::report::table::{percent, wrapped};
+use crate::service::Host;
+use crate::service::replay::{Profile, Replay};
+use crate::text::{counted, seconds};
+use crate::units::Setting;
+use crate::{compare, report};
+
+/// The replayed job that is governed and compared: five minutes at the top clock.
+const JOB_STEPS: u64 = 2000;
+/// More would only make the demo slow.
+const MOST_CURVES: usize = 40;
+
+/// Try the whole loop on a virtual board, then see the result on real measured curves
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Replay these datasets instead of the shipped AGX Orin curves
+    #[arg(value_name = "DATA")]
+    datasets: Vec<PathBuf>,
+    /// Seed of the simulated noise
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    #[command(flatten)]
+    data: DataFlags,
+}
+
+/// A curve as `collect` measured it on the virtual board.
+struct Swept {
+    curve: Curve,
+    time_s: f64,
+    /// The largest error in energy per token, over its clocks.
+    error_pct: f64,
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    let real = if args.datasets.is_empty() {
+        dataset::shipped()
+    } else {
+        args.data.load(&args.datasets)?
+    };
+    let replayed = &real[real.len().saturating_sub(MOST_CURVES)..];
+    let mut random = fastrand::Rng::with_seed(args.seed);
+    let swept =
+        replayed.iter().map(|curve| sweep(curve, random.u64(..))).collect::<Result<Vec<_>>>()?;
+    let sweep_s = swept.iter().map(|swept| swept.time_s).fold(0.0, f64::max);
+    let error_pct = swept.iter().map(|swept| swept.error_pct).fold(0.0, f64::max);
+
+    // The job that is governed belongs to a model that the tree never sees.
+    let job = replayed.last().context("there is no curve to replay")?;
+    let is_kin = |curve: &Curve| {
+        curve.workload == job.workload
+            || (job.labels.model.is_some() && curve.labels.model == job.labels.model)
+    };
+    let others: Vec<_> =
+        swept.iter().map(|swept| swept.curve.clone()).filter(|curve| !is_kin(curve)).collect();
+    anyhow::ensure!(
+        !others.is_empty(),
+        "the demo governs a model that the tree has not seen; give curves of two or more"
+    );
+    let model = learn::train(&others, &Overrides::default())?.model;
+
+    let mut host = Replay::new(job, JOB_STEPS, random.u64(..));
+    let order = Order::govern(Options { model: Some(model.clone()), ..Options::default() });
+    let mut governed = Governed::new(order, true, Voice::SILENT);
+    let totals = host.run(&mut governed)?.totals.context("the virtual job gave no totals")?;
+    let choice = governed.choice.context("the virtual job got no clock")?;
+    let cool_down = Duration::from_secs(5);
+    let terms = Terms {
+        model: Some(model.clone()),
+        fixed: None,
+        flags: Job::default(),
+        repeats: 3,
+        cool_down,
+    };
+    let trial = trial::run(&mut host, &terms, Voice::SILENT)?;
+    let comparison = compare::curves(&real, compare::Options::default())?;
+
+    let times_are_modelled = replayed.iter().any(|curve| Profile::of(curve).times_are_modelled);
+    let document = json!({
+        "simulated": {
+            "times_are_modelled": times_are_modelled,
+            "collect": { "curves": swept.len(), "longest_sweep_s": sweep_s, "worst_error_pct": error_pct },
+            "train": model,
+            "govern": { "workload": job.workload, "gpu_hz": choice.setting.gpu_hz, "time_s": totals.time_s, "energy_j": totals.energy_j },
+            "compare": trial,
+        },
+        "measured": comparison,
+    });
+    output::result(global, &document, || {
+        let times = if times_are_modelled {
+            "The data has no times, so every time in them is modelled."
+        } else {
+            ""
+        };
+        [
+            wrapped(&format!(
+                "Steps 1 to 4 are SIMULATED: a virtual board replays measured energies, through the \
+                 lag, steps and noise of an AGX Orin's power sensor. {times}"
+            )),
+            heading("1. collect (simulated)"),
+            wrapped(&format!(
+                "Swept {}, each within one run of at most {}. Energy per token is within {} of \
+                 the virtual board's truth at every clock. The last curve:",
+                counted(swept.len(), "job"),
+                seconds(sweep_s),
+                percent(error_pct)
+            )),
+            report::curve::draw(&swept[swept.len() - 1].curve),
+            heading("2. train (on simulated curves)"),
+            format!("A tree from {}, without {}:", counted(others.len(), "curve"), job.workload),
+            report::rules::tree(&model).trim_end().to_owned(),
+            heading("3. govern (simulated)"),
+            wrapped(&format!("{}: {choice}. The job took {totals}.", job.workload)),
+            heading("4. compare (simulated)"),
+            report::trial::text(&trial),
+            heading("5. The real curves: measured on hardware, cross-validated"),
+            report::comparison::text(&comparison),
+        ]
+        .join("\n\n")
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn heading(title: &str) -> String {
+    format!("{:═<80}", format!("══ {title} "))
+}
+
+fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
+    let mut host = Replay::new(real, u64::MAX, seed);
+    let method =
+        Method::Sweep { warm_up: measure::WARM_UP, timing: Timing::default(), keep_running: false };
+    let collection = Collection {
+        workload: real.workload.clone(),
+        flags: Job::default(),
+        repeats: None,
+        method,
+        seed,
+    };
+    let curve =
+        measure::collect(&mut host, &collection, &mut Vec::<Row>::new(), Voice::SILENT)?.curve;
+    let errors = curve.points.iter().map(|(clock, point)| {
+        let truth = host.profile.energy_per_token(Setting::gpu(Some(*clock)));
+        100.0 * (point.energy_j / truth - 1.0).abs()
+    });
+    Ok(Swept { error_pct: errors.fold(0.0, f64::max), time_s: host.now.as_secs_f64(), curve })
+}

@@ -1,0 +1,173 @@
+//! `jetgov collect`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::NewFile;
+use crate::cli::features::FeatureFlags;
+use crate::cli::{Global, output};
+use crate::dataset::{Appender, Row};
+use crate::measure::{self, Collected, Collection, Method, Recorder};
+use crate::policy::{Job, Timing};
+use crate::report::curve::{self, Summary};
+use crate::workload::Labels;
+
+/// Measure a job's energy at every GPU clock, and append the curve to a dataset
+///
+/// A job that reports steps, as PyTorch jobs do, is swept within one run of about 3 minutes, and
+/// is then ended by signal. The same command resumes an interrupted sweep.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The dataset to append to
+    #[arg(long, value_name = "CSV")]
+    out: PathBuf,
+    /// The curve's name [default: made from the command]
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    workload: Option<String>,
+    /// The `model` label, by which `train` groups its folds
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    model_name: Option<String>,
+    /// The `task` label
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    task: Option<String>,
+    /// Let the job finish at the best clock, instead of ending it after the sweep
+    #[arg(long, conflicts_with = "whole_runs")]
+    keep_running: bool,
+    /// Run the command to its end once per clock: for jobs that report no steps
+    #[arg(long)]
+    whole_runs: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    timing: TimingFlags,
+    #[command(flatten)]
+    features: FeatureFlags,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Length of the measurement")]
+struct TimingFlags {
+    /// Visits to each clock [default: 3; 2 with over 11 clocks; 1 with --whole-runs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    repeats: Option<u32>,
+    /// Training time to discard at the start [default: 5s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    warm_up: Option<Duration>,
+    /// Time to discard after each switch, while the power sensor catches up [default: 2s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    settle: Option<Duration>,
+    /// Time to measure at each visit [default: 2.25s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    window: Option<Duration>,
+    /// The longest wait between whole runs for the board to get as cool as it began
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "2min")]
+    cool_down: Duration,
+}
+
+#[derive(Serialize)]
+struct Document {
+    #[serde(flatten)]
+    curve: Summary,
+    new_rows: usize,
+    marked_rows: usize,
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    let labels = Labels { model: args.model_name.clone(), task: args.task.clone() };
+    let collection = Collection {
+        workload: args.workload.clone().unwrap_or_else(|| name_of(&args.command, args.whole_runs)),
+        flags: Job { features: args.features.features(), labels },
+        repeats: args.timing.repeats,
+        method: args.method(),
+        seed: fastrand::u64(..),
+    };
+    let mut host = super::live(&args.command, global)?;
+    let mut dataset = Dataset { path: &args.out, appender: None, new: NewFile::at(&args.out) };
+    let Collected { curve, new_rows, marked_rows } =
+        measure::collect(&mut host, &collection, &mut dataset, output::VOICE)?;
+    output::note(format_args!(
+        "added {} to {}",
+        crate::text::counted(new_rows, "row"),
+        args.out.display()
+    ));
+    let document = Document { curve: Summary::of(&curve), new_rows, marked_rows };
+    output::result(global, &document, || curve::draw(&curve))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn method(&self) -> Method {
+        if self.whole_runs {
+            return Method::WholeRuns { cool_down: self.timing.cool_down };
+        }
+        let usual = Timing::default();
+        Method::Sweep {
+            warm_up: self.timing.warm_up.unwrap_or(measure::WARM_UP),
+            timing: Timing {
+                settle: self.timing.settle.unwrap_or(usual.settle),
+                window: self.timing.window.unwrap_or(usual.window),
+            },
+            keep_running: self.keep_running,
+        }
+    }
+}
+
+struct Dataset<'a> {
+    path: &'a Path,
+    appender: Option<Appender>,
+    new: NewFile,
+}
+
+impl Recorder for Dataset<'_> {
+    fn open(&mut self, rails: &[String]) -> Result<Vec<Row>> {
+        let (appender, rows) = Appender::open(self.path, rails)?;
+        self.appender = Some(appender);
+        Ok(rows)
+    }
+
+    fn keep(&mut self, row: &Row) -> Result<()> {
+        self.appender.as_mut().context("the dataset is not open")?.append(row)?;
+        self.new.hand_over();
+        Ok(())
+    }
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    let is_plain = !text.trim().is_empty() && !text.contains(char::is_control);
+    is_plain.then(|| text.trim().to_owned()).ok_or("give a name on one line")
+}
+
+/// The script's name and a digest of the whole command, so that only the same command resumes.
+fn name_of(command: &[OsString], whole_runs: bool) -> String {
+    let paths = || command.iter().map(Path::new);
+    let script = paths()
+        .find(|path| path.extension().is_some_and(|ending| ending == "py" || ending == "sh"));
+    let stem = script.or(paths().next()).and_then(Path::file_stem).unwrap_or_default();
+    let is_plain = |c: &char| c.is_alphanumeric() || "-_".contains(*c);
+    let stem: String = stem.to_string_lossy().chars().filter(is_plain).take(40).collect();
+    // FNV-1a, because the standard hasher may change between releases.
+    let bytes = command.iter().flat_map(|word| word.as_encoded_bytes().iter().chain(&[0]));
+    let digest = bytes.fold(0x811c_9dc5_u32, |digest, byte| {
+        (digest ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
+    });
+    format!("{stem}-{digest:08x}{}", if whole_runs { "-whole" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_name_is_stable_and_tells_commands_apart() {
+        let name =
+            |command: &str| name_of(&Vec::from_iter(command.split(' ').map(OsString::from)), false);
+        assert_eq!(name("python src/finetune.py --batch 8"), "finetune-b22f2661");
+        assert_ne!(name("python finetune.py --batch 8"), name("python finetune.py --batch 16"));
+    }
+}

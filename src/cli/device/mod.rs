@@ -1,0 +1,82 @@
+//! The commands that need a board.
+
+mod collect;
+mod config;
+mod govern;
+mod options;
+mod restore;
+mod run;
+mod status;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Global, output};
+use crate::board::Board;
+use crate::board::jetson::Jetson;
+use crate::service::linux::{self, JobCommand, Live, SpawnError, guardian};
+use crate::service::{Host, Interrupted};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    #[command(display_order = 1)]
+    Run(run::Args),
+    #[command(display_order = 2)]
+    Collect(collect::Args),
+    Govern(govern::Args),
+    Status(status::Args),
+    Restore(restore::Args),
+    /// Put the clock back once stdin closes; jetgov starts this itself
+    #[command(hide = true)]
+    Guard,
+}
+
+pub fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Run(args) => run::execute(&args, global),
+        Command::Collect(args) => collect::execute(&args, global),
+        Command::Govern(args) => govern::execute(&args, global),
+        Command::Status(_) => status::execute(global),
+        Command::Restore(_) => restore::execute(global),
+        Command::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// How to exit after `error` has been printed.
+pub fn exit_after(error: &anyhow::Error) -> ExitCode {
+    if let Some(Interrupted(signal)) = error.downcast_ref() {
+        linux::die_of(*signal);
+    }
+    error.downcast_ref().map_or(ExitCode::FAILURE, |error: &SpawnError| error.exit_code().into())
+}
+
+fn live(words: &[OsString], global: &Global) -> Result<Live> {
+    let command = JobCommand { words: words.to_vec(), stdout_to_stderr: global.json };
+    Live::new(&global.root, command, config::load, |line| output::note(line))
+}
+
+pub fn host(words: &[OsString], global: &Global) -> Result<impl Host + use<>> {
+    live(words, global)
+}
+
+/// The board and its power mode, as far as they can be told.
+pub fn identity(root: &Path) -> (Option<String>, Option<String>) {
+    let survey = Jetson::new(root).survey().ok();
+    survey.map(|survey| (survey.name, survey.power_mode.map(|mode| mode.name))).unwrap_or_default()
+}
+
+/// A file that jetgov may be about to make, and that under sudo should belong to the user.
+pub struct NewFile(Option<PathBuf>);
+
+impl NewFile {
+    pub fn at(path: &Path) -> Self {
+        Self(path.symlink_metadata().is_err().then(|| path.to_owned()))
+    }
+
+    pub fn hand_over(&mut self) {
+        self.0.take().inspect(|path| linux::hand_over(path));
+    }
+}

@@ -1,0 +1,23 @@
+//! `jetgov restore`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::cli::{Global, output};
+use crate::service::linux::guardian;
+
+/// Put back the limits that a killed jetgov left changed; harmless when there are none
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn execute(global: &Global) -> Result<ExitCode> {
+    let repairs = guardian::restore(&global.root, Duration::from_millis(500))?;
+    output::result(global, &json!({ "restored": repairs }), || match repairs.as_slice() {
+        [] => "nothing to restore".to_owned(),
+        repairs => repairs.iter().map(|repair| format!("{repair}\n")).collect(),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

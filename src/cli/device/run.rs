@@ -1,0 +1,122 @@
+//! `jetgov run`.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::options::PolicyFlags;
+use crate::cli::features::FeatureFlags;
+use crate::cli::{Global, output};
+use crate::measure::{self, Governed};
+use crate::policy::{Job, Mark, Order, Span};
+use crate::service::linux::{self, Live, SpawnError};
+use crate::service::{Exit, Host, Interrupted, Outcome};
+use crate::units::{Hertz, Joules};
+
+const CANNOT_GOVERN: u8 = 125;
+
+/// Run a command at the GPU clock that saves it most energy
+///
+/// Goes through the service if that is up; without it, this needs sudo. The command keeps its
+/// stdio, gets jetgov's signals, and gives its exit status.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Exit with 125 if the clock can't be set, instead of running the command ungoverned
+    #[arg(long)]
+    strict: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    features: FeatureFlags,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct Summary {
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    /// From the job's start to its end.
+    governed: bool,
+    /// The last clock chosen.
+    gpu_hz: Option<Hertz>,
+    reason: Option<String>,
+    time_s: f64,
+    energy_j: Option<Joules>,
+    rails: Vec<String>,
+    steps: Option<u64>,
+    tokens: Option<u64>,
+    marks: BTreeSet<Mark>,
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    let mut live = super::live(&args.command, global)?;
+    let (outcome, mut summary) = match govern(&mut live, args) {
+        Ok(run) => run,
+        Err(error) if error.is::<SpawnError>() || error.is::<Interrupted>() => return Err(error),
+        Err(error) if args.strict => {
+            output::note(format_args!("error: cannot govern, so the job was not run: {error:#}"));
+            return Ok(CANNOT_GOVERN.into());
+        }
+        Err(error) => {
+            output::warn(format_args!("the job runs ungoverned: {error:#}"));
+            (live.run_ungoverned()?, Summary::default())
+        }
+    };
+    let time_s = outcome.time.as_secs_f64();
+    let totals = outcome.totals.unwrap_or(Span { time_s, ..Span::default() });
+    let rails = totals.energy_j.map(|_| format!(" ({})", summary.rails.join("+")));
+    output::note(format_args!("the job took {totals}{}", rails.unwrap_or_default()));
+    summary.marks.extend(totals.marks.iter().filter(|mark| **mark != Mark::Sensor));
+    if summary.governed && !summary.marks.is_empty() {
+        output::warn(format_args!("in that time {}", Mark::explain(&summary.marks)));
+    }
+    match outcome.exit {
+        Exit::Code(code) => summary.exit_code = Some(code),
+        Exit::Signal(signal) => summary.signal = Some(signal),
+        Exit::Ended => {}
+    }
+    if global.json {
+        let steps = Some(totals.steps).filter(|steps| *steps > 0);
+        let Span { time_s, energy_j, tokens, .. } = totals;
+        // The job's exit status matters more than a summary that can't be printed.
+        output::json(&Summary { time_s, energy_j, steps, tokens, ..summary })
+            .unwrap_or_else(output::warn);
+    }
+    match outcome.exit {
+        Exit::Signal(signal) => linux::die_of(signal),
+        Exit::Code(code) => Ok(ExitCode::from(code as u8)),
+        Exit::Ended => Ok(ExitCode::FAILURE),
+    }
+}
+
+/// Fails only before the job has started.
+fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
+    let options = Box::new(args.policy.options()?);
+    let is_fixed = options.fixed_hz.is_some();
+    let busy = measure::busy_warning(live)?;
+    let flags = Job { features: args.features.features(), ..Job::default() };
+    let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
+    director.warnings.extend(busy.clone());
+    let outcome = live.run(&mut director)?;
+    if !outcome.reported {
+        let effect = if is_fixed { "" } else { ", so only the flags chose its clock" };
+        output::note(format_args!(
+            "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
+             a container or with PYTHONPATH dropped"
+        ));
+    }
+    let summary = Summary {
+        governed: director.reach.is_some() && !director.was_lost,
+        gpu_hz: director.choice.as_ref().and_then(|choice| choice.setting.gpu_hz),
+        reason: director.choice.map(|choice| choice.reason),
+        rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
+        marks: busy.map(|_| Mark::Busy).into_iter().collect(),
+        ..Summary::default()
+    };
+    Ok((outcome, summary))
+}

@@ -1,0 +1,20 @@
+//! `jetgov status`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::cli::{Global, output};
+use crate::report;
+use crate::service::linux;
+
+/// Show the board, its clock and its power; works without the service
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn execute(global: &Global) -> Result<ExitCode> {
+    let status = linux::status(&global.root)?;
+    status.power_error.as_ref().inspect(|error| output::warn(error));
+    output::result(global, &status, || report::status::text(&status))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,38 @@
+//! Stands in for `device` where there can be no Jetson.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use super::Global;
+use crate::service::replay::Replay;
+
+const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, train, predict, \
+    plan, or compare on a dataset";
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true, aliases = ["collect", "govern", "status", "restore", "doctor"])]
+    Run {
+        #[arg(allow_hyphen_values = true)]
+        ignored: Vec<OsString>,
+    },
+}
+
+pub fn dispatch(_: Command, _: &Global) -> Result<ExitCode> {
+    bail!(NOT_HERE)
+}
+
+pub fn exit_after(_: &anyhow::Error) -> ExitCode {
+    ExitCode::FAILURE
+}
+
+pub fn host(_: &[OsString], _: &Global) -> Result<Replay> {
+    bail!(NOT_HERE)
+}
+
+pub fn identity(_: &Path) -> (Option<String>, Option<String>) {
+    (None, None)
+}

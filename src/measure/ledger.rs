@@ -1,0 +1,205 @@
+//! The rows of one curve: which are there, which are missing, and how a window becomes one.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+use super::{Collected, Collection, Method, Recorder, Voice};
+use crate::dataset::{self, Curve, Row};
+use crate::policy::sweep::{self, Visit};
+use crate::policy::{Job, Mark, Reach, Span};
+use crate::text::{counted, seconds};
+use crate::units::{Joules, Setting};
+
+/// Repeats of one clock that differ by more than this did not measure the same work.
+const REPEAT_SPREAD: f64 = 1.15;
+
+pub struct Ledger<'a> {
+    pub collection: &'a Collection,
+    pub reach: Reach,
+    pub voice: Voice,
+    busy: bool,
+    recorder: &'a mut dyn Recorder,
+    /// The stored rows of this workload on this platform, and then the new ones.
+    rows: Vec<Row>,
+    stored: usize,
+    /// What the rows being measured say of the job.
+    job: Job,
+    /// Measured in this run, marked or not.
+    visited: BTreeSet<Visit>,
+    marks: BTreeSet<Mark>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn open(
+        collection: &'a Collection,
+        reach: Reach,
+        busy: bool,
+        recorder: &'a mut dyn Recorder,
+        voice: Voice,
+    ) -> Result<Self> {
+        let mut rows = recorder.open(&reach.rails)?;
+        rows.retain(|row| row.workload == collection.workload && row.platform == reach.platform);
+        let (stored, job) = (rows.len(), collection.flags.clone());
+        let (visited, marks) = Default::default();
+        Ok(Self { collection, reach, voice, busy, recorder, rows, stored, job, visited, marks })
+    }
+
+    /// Settles which curve is being measured: a stored one of the same job, else a new one. With
+    /// nothing `reported` yet, any stored curve that agrees with the flags is taken to be it.
+    pub fn identify(&mut self, reported: Option<&Job>) {
+        let flags = &self.collection.flags;
+        let job = reported.map_or(flags.clone(), |reported| flags.or(reported));
+        let stored = self.rows.iter().rfind(|row| {
+            flags.features.or(row.features) == row.features
+                && (reported.is_none() || row.features.resembles(job.features))
+        });
+        let job =
+            stored.map_or(job, |row| Job { features: row.features, labels: row.labels.clone() });
+        if job != self.job {
+            self.visited.clear();
+        }
+        self.job = job;
+    }
+
+    pub fn is_still(&self, reported: &Job) -> bool {
+        let now = self.collection.flags.or(reported).features;
+        self.job.features.resembles(now.or(self.job.features))
+    }
+
+    pub fn planned(&self) -> Vec<Visit> {
+        let settings = sweep::settings(&self.reach);
+        let rounds = self.collection.repeats.unwrap_or(match self.collection.method {
+            Method::Sweep { .. } => sweep::default_rounds(settings.len()),
+            Method::WholeRuns { .. } => 1,
+        });
+        sweep::shuffled_rounds(&settings, rounds, self.collection.seed)
+    }
+
+    pub fn missing(&self) -> Vec<Visit> {
+        let done: BTreeSet<_> = self.own_rows().filter_map(clean_visit).collect();
+        let mut visits = self.planned();
+        visits.retain(|visit| !done.contains(visit) && !self.visited.contains(visit));
+        visits
+    }
+
+    pub fn announce_resume(&self) {
+        let (missing, planned) = (self.missing().len(), self.planned().len());
+        if missing == 0 {
+            (self.voice.note)(
+                "this curve is already complete; raise --repeats, or name a new --workload",
+            );
+        } else if missing < planned {
+            (self.voice.note)(&format!(
+                "resuming: {} of {planned} rows are there",
+                planned - missing
+            ));
+        }
+    }
+
+    /// Stores a finished window, and reports it with the time left at `each_s` a window.
+    pub fn record(&mut self, visit: Visit, mut span: Span, each_s: f64) -> Result<()> {
+        span.marks.extend(self.busy.then_some(Mark::Busy));
+        self.marks.extend(&span.marks);
+        self.visited.insert(visit);
+        let row = span.energy_j.map(|energy_j| self.row(visit, &span, energy_j));
+        if let Some(row) = &row {
+            self.recorder.keep(row)?;
+            self.rows.push(row.clone());
+        }
+        let (left, planned) = (self.missing().len(), self.planned().len());
+        let figure =
+            row.as_ref().map(unit_energy).map(|(energy, unit)| format!("{energy} per {unit}"));
+        (self.voice.note)(&format!(
+            "[{:>2}/{planned}] {:>10}  {}  ({} left)",
+            planned - left,
+            visit.setting,
+            figure.as_deref().unwrap_or("no row"),
+            seconds((each_s * left as f64).round())
+        ));
+        if !span.marks.is_empty() {
+            let cause = Mark::explain(&span.marks);
+            (self.voice.warn)(&format!(
+                "{} is marked and will not be learnt from: {cause}",
+                visit.setting
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn curve(&self) -> Option<Curve> {
+        dataset::curves(self.own_rows().cloned().collect()).curves.pop()
+    }
+
+    /// For a run that stopped early.
+    pub fn kept_so_far(&self) -> Option<String> {
+        (self.rows.len() > self.stored).then(|| {
+            let kept = counted(self.rows.len() - self.stored, "new row");
+            format!("stopped with {kept} kept (the same command resumes)")
+        })
+    }
+
+    pub fn finish(self) -> Result<Collected> {
+        let curve = self.curve().with_context(|| {
+            let cause = Mark::explain(&self.marks);
+            format!("no clock has an unmarked row, because {cause}; mend that and run the same command again")
+        })?;
+        if let Some(setting) = self.unsteady_setting() {
+            (self.voice.warn)(&format!(
+                "the repeats at {setting} differ by over {:.0}%; other work may have used the \
+                 board, or the job's steps vary, which a longer --window evens out",
+                (REPEAT_SPREAD - 1.0) * 100.0
+            ));
+        }
+        let new = &self.rows[self.stored..];
+        let marked_rows = new.iter().filter(|row| !row.marks.is_empty()).count();
+        Ok(Collected { curve, new_rows: new.len(), marked_rows })
+    }
+
+    fn own_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| row.features == self.job.features)
+    }
+
+    fn unsteady_setting(&self) -> Option<Setting> {
+        let clean = || self.own_rows().filter(|row| row.marks.is_empty());
+        let far_above = |a: &Row, b: &Row| {
+            a.setting == b.setting && unit_energy(a).0 / unit_energy(b).0 > REPEAT_SPREAD
+        };
+        clean().find(|a| clean().any(|b| far_above(a, b))).map(|row| row.setting)
+    }
+
+    fn row(&self, visit: Visit, span: &Span, energy_j: Joules) -> Row {
+        // Digits beyond these are noise, and would only clutter the file.
+        let round = |value: f64| (value * 1e4).round() / 1e4;
+        let rails =
+            span.rail_j.iter().map(|(label, energy)| (label.clone(), Joules(round(energy.0))));
+        Row {
+            workload: self.collection.workload.clone(),
+            labels: self.job.labels.clone(),
+            features: self.job.features,
+            platform: self.reach.platform.clone(),
+            setting: visit.setting,
+            repeat: Some(visit.repeat),
+            time_s: Some(round(span.time_s)),
+            energy_j: Joules(round(energy_j.0)),
+            steps: Some(span.steps).filter(|steps| *steps > 0),
+            tokens: span.tokens,
+            temp_c: span.temp_c,
+            rail_j: rails.collect(),
+            marks: span.marks.iter().map(|mark| mark.describe().0.to_owned()).collect(),
+        }
+    }
+}
+
+fn clean_visit(row: &Row) -> Option<Visit> {
+    row.marks.is_empty().then(|| Visit { setting: row.setting, repeat: row.repeat.unwrap_or(1) })
+}
+
+fn unit_energy(row: &Row) -> (Joules, &'static str) {
+    let (count, unit) = match (row.tokens, row.steps) {
+        (Some(tokens), _) => (tokens, "token"),
+        (None, Some(steps)) => (steps, "step"),
+        (None, None) => (1, "run"),
+    };
+    (Joules(row.energy_j.0 / count as f64), unit)
+}

@@ -1,0 +1,154 @@
+//! Keeps the leases, and makes one setting of what they all want.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::lease::{Lease, Surroundings};
+use super::meter::Meter;
+use super::{JobEvent, Loss, Mark, Notice, Options, Order, Reach, Sample};
+use crate::units::Setting;
+
+/// Enough for a sensor that lags by 0.43 s, over a long run.
+const SETTLED_PERIOD: Duration = Duration::from_millis(500);
+/// Averages the sensor's coarse steps out of a window of two seconds.
+const MEASURING_PERIOD: Duration = Duration::from_millis(50);
+/// The GPU idles at a load up to this.
+const IDLE_LOAD: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LeaseId(pub u64);
+
+#[derive(Debug)]
+pub enum Input {
+    /// Opens a lease, or changes what it is for.
+    Order(LeaseId, Order),
+    /// Opens a lease under the defaults, if need be.
+    Job(LeaseId, JobEvent),
+    Close(LeaseId),
+    Sample(Sample),
+    Gained(Reach),
+    Lost(Loss),
+    Defaults(Options),
+}
+
+pub struct Governor {
+    defaults: Options,
+    leases: BTreeMap<LeaseId, Lease>,
+    /// The board as it was last gained. Its rails are still read after it is lost.
+    reach: Option<Reach>,
+    has_board: bool,
+    meter: Meter,
+    idle_since: Option<Duration>,
+    /// A job that another jetgov process runs ungoverned is on the GPU.
+    has_guest: bool,
+    alone: bool,
+    /// The last notices of leases that have closed.
+    farewells: Vec<(LeaseId, Notice)>,
+}
+
+impl Governor {
+    pub fn new(defaults: Options) -> Self {
+        Self {
+            defaults,
+            leases: BTreeMap::new(),
+            reach: None,
+            has_board: false,
+            meter: Meter::default(),
+            idle_since: None,
+            has_guest: false,
+            alone: true,
+            farewells: Vec::new(),
+        }
+    }
+
+    /// Takes an input in. Its consequences for other leases wait for [`Self::advance`].
+    pub fn handle(&mut self, now: Duration, input: Input) {
+        let around = Surroundings { now, meter: &self.meter, alone: self.alone };
+        match input {
+            Input::Order(id, order) => self.order(now, id, order),
+            Input::Job(id, event) => {
+                self.leases.entry(id).or_insert_with(|| Lease::new(around)).hear(event, around);
+            }
+            Input::Close(id) => {
+                if let Some(lease) = self.leases.remove(&id) {
+                    let notices = lease.close(self.reach.as_ref(), around);
+                    self.farewells.extend(notices.into_iter().map(|notice| (id, notice)));
+                }
+            }
+            Input::Sample(sample) => {
+                self.meter.record(now, &sample);
+                self.has_guest = sample.marks.contains(&Mark::Shared);
+                let idle = sample.load.is_some_and(|load| load <= IDLE_LOAD);
+                self.idle_since = idle.then(|| self.idle_since.unwrap_or(now));
+            }
+            Input::Gained(reach) => (self.reach, self.has_board) = (Some(reach), true),
+            Input::Lost(loss) => {
+                self.has_board = false;
+                self.meter.disturb(Mark::Pin);
+                self.leases.values_mut().for_each(|lease| lease.lose(&loss));
+            }
+            Input::Defaults(defaults) => {
+                self.defaults = defaults;
+                self.leases.values_mut().for_each(Lease::reconsider);
+            }
+        }
+    }
+
+    /// With several jobs the highest clock wins, so that none is slowed for another's saving.
+    pub fn setting(&self) -> Setting {
+        self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest)
+    }
+
+    pub fn sample_period(&self) -> Duration {
+        if self.leases.values().any(Lease::is_measuring) {
+            MEASURING_PERIOD
+        } else {
+            SETTLED_PERIOD
+        }
+    }
+
+    pub fn has_lease(&self, id: LeaseId) -> bool {
+        self.leases.contains_key(&id)
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.leases.len()
+    }
+
+    fn order(&mut self, now: Duration, id: LeaseId, order: Order) {
+        let mut others = self.leases.iter().filter(|(other, _)| **other != id);
+        let refused = order.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
+        let around = Surroundings { now, meter: &self.meter, alone: true };
+        let lease = self.leases.entry(id).or_insert_with(|| Lease::new(around));
+        lease.give(order);
+        if refused {
+            lease.lose(&Loss::unavailable(
+                "another jetgov is measuring on this board; wait until it has finished",
+            ));
+        }
+    }
+
+    /// Lets every lease see the state that the inputs left, and collects what they have to say.
+    pub fn advance(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
+        let mut notices = std::mem::take(&mut self.farewells);
+        let awake = self.leases.values().filter(|lease| !lease.is_dormant()).count();
+        if awake > 1 {
+            self.meter.disturb(Mark::Shared);
+        }
+        if self.leases.is_empty() {
+            self.idle_since = None;
+        }
+        self.alone = awake <= 1 && !self.has_guest;
+        let around = Surroundings { now, meter: &self.meter, alone: self.alone };
+        let gpu_idle_for = self.idle_since.map(|since| now - since).unwrap_or_default();
+        let reach = self.reach.as_ref().filter(|_| self.has_board);
+        for (id, lease) in &mut self.leases {
+            if let Some(reach) = reach {
+                lease.begin(reach, &self.defaults, around);
+            }
+            lease.tick(gpu_idle_for, around);
+            notices.extend(lease.notices.drain(..).map(|notice| (*id, notice)));
+        }
+        notices
+    }
+}

@@ -1,0 +1,173 @@
+//! One job's claim on the clock.
+
+use std::time::Duration;
+
+use super::hold::Hold;
+use super::meter::{Meter, Stamp, Work};
+use super::steady::Steady;
+use super::sweep::Sweep;
+use super::{Event, Job, JobEvent, Loss, Notice, Options, Order, Policy, Reach, View};
+use crate::units::Setting;
+
+/// A job is dormant after this long without a step, or after three of its steps if that is longer.
+const SILENCE: Duration = Duration::from_secs(10);
+/// ...provided that the GPU has idled for this long.
+const IDLENESS: Duration = Duration::from_secs(5);
+
+pub(super) struct Lease {
+    /// None once a measurement has lost the board.
+    pub order: Option<Order>,
+    /// The policy and its clocks, while the governor has the board.
+    running: Option<(Box<dyn Policy>, Reach)>,
+    reported: Job,
+    /// What the job reported, under the order's flags.
+    job: Job,
+    work: Work,
+    opened: Stamp,
+    /// When the last step ended, and how long it took.
+    last_step: Option<(Duration, Duration)>,
+    dormant: bool,
+    last_loss: Option<Loss>,
+    pub notices: Vec<Notice>,
+}
+
+/// What every lease sees of the governor.
+#[derive(Clone, Copy)]
+pub(super) struct Surroundings<'a> {
+    pub now: Duration,
+    pub meter: &'a Meter,
+    pub alone: bool,
+}
+
+impl Lease {
+    pub fn new(around: Surroundings) -> Self {
+        Self {
+            order: Some(Order::govern(Options::default())),
+            running: None,
+            reported: Job::default(),
+            job: Job::default(),
+            work: Work::default(),
+            opened: around.meter.stamp(around.now, Work::default()),
+            last_step: None,
+            dormant: false,
+            last_loss: None,
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn give(&mut self, order: Order) {
+        (self.order, self.running, self.last_loss) = (Some(order), None, None);
+        self.dormant = false;
+    }
+
+    /// Puts the order in force, unless it is already.
+    pub fn begin(&mut self, reach: &Reach, defaults: &Options, around: Surroundings) {
+        let Some(order) = self.order.as_ref().filter(|_| self.running.is_none()) else { return };
+        let mut min_clock = defaults.min_clock_hz;
+        let policy: Box<dyn Policy> = match order {
+            Order::Govern { options, .. } => {
+                let options = options.or(defaults);
+                min_clock = options.min_clock_hz;
+                Box::new(Steady::new(options))
+            }
+            Order::Hold(setting) => Box::new(Hold(*setting)),
+            Order::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
+        };
+        let reach = reach.above(min_clock);
+        (self.running, self.last_loss) = (Some((policy, reach.clone())), None);
+        self.describe(around);
+        self.notices.push(Notice::Ready(Box::new(reach)));
+    }
+
+    pub fn lose(&mut self, loss: &Loss) {
+        self.running = None;
+        if self.order.is_some() && self.last_loss.as_ref() != Some(loss) {
+            self.notices.push(Notice::Lost(loss.clone()));
+            self.last_loss = Some(loss.clone());
+        }
+        self.order.take_if(|order| order.is_measurement());
+    }
+
+    /// Makes a governed job choose again, under new defaults.
+    pub fn reconsider(&mut self) {
+        if !self.is_measurement() {
+            self.running = None;
+        }
+    }
+
+    pub fn hear(&mut self, event: JobEvent, around: Surroundings) {
+        match event {
+            JobEvent::Start(job) => {
+                (self.reported, self.last_step, self.dormant) = (job, None, false);
+                self.describe(around);
+            }
+            JobEvent::Step { tokens } => {
+                self.work.add_step(tokens);
+                let previous = self.last_step.filter(|_| !self.dormant);
+                let took = previous.map(|(at, _)| around.now - at).unwrap_or_default();
+                (self.last_step, self.dormant) = (Some((around.now, took)), false);
+                self.tell(Event::Step, around);
+            }
+            JobEvent::Pause => self.tell(Event::Pause, around),
+        }
+    }
+
+    pub fn tick(&mut self, gpu_idle_for: Duration, around: Surroundings) {
+        let silent = |(at, took)| around.now - at >= SILENCE.max(took * 3);
+        if !self.dormant
+            && !self.is_measurement()
+            && gpu_idle_for >= IDLENESS
+            && self.last_step.is_some_and(silent)
+        {
+            self.dormant = true;
+            let note =
+                "the job has stopped stepping and the GPU idles; unpinned until its next step";
+            self.notices.push(Notice::Note(note.to_owned()));
+            self.tell(Event::Pause, around);
+        }
+        self.tell(Event::Tick, around);
+    }
+
+    pub fn is_measurement(&self) -> bool {
+        self.order.as_ref().is_some_and(Order::is_measurement)
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.dormant
+    }
+
+    pub fn is_measuring(&self) -> bool {
+        !self.dormant && self.running.as_ref().is_some_and(|(policy, _)| policy.is_measuring())
+    }
+
+    /// Whatever a policy asks for, only clocks within reach come out.
+    pub fn wants(&self) -> Setting {
+        match &self.running {
+            Some((policy, reach)) if !self.dormant => {
+                Setting::gpu(policy.wants().gpu_hz.map(|clock| reach.allow(clock)))
+            }
+            _ => Setting::default(),
+        }
+    }
+
+    pub fn close(mut self, reach: Option<&Reach>, around: Surroundings) -> Vec<Notice> {
+        let totals = around.meter.stamp(around.now, self.work).since(&self.opened, reach);
+        self.notices.push(Notice::Closed(totals));
+        self.notices
+    }
+
+    fn describe(&mut self, around: Surroundings) {
+        self.job = match &self.order {
+            Some(Order::Govern { flags, .. }) => flags.or(&self.reported),
+            _ => self.reported.clone(),
+        };
+        self.tell(Event::Described, around);
+    }
+
+    fn tell(&mut self, event: Event, Surroundings { now, meter, alone }: Surroundings) {
+        if let Some((policy, reach)) = &mut self.running {
+            let view = View { now, reach, meter, job: &self.job, work: self.work, alone };
+            policy.on(event, &view, &mut self.notices);
+        }
+    }
+}

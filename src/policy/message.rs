@@ -1,0 +1,119 @@
+//! What jobs and commands tell the governor, and what it tells them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::sweep::Visit;
+use super::{Options, Reach, Span, Timing};
+use crate::units::{Hertz, Setting};
+use crate::workload::{Features, Labels};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub features: Features,
+    pub labels: Labels,
+}
+
+impl Job {
+    /// This description, with its gaps filled from `fallback`.
+    pub fn or(&self, fallback: &Self) -> Self {
+        let (own, other) = (self.labels.clone(), fallback.labels.clone());
+        Self {
+            features: self.features.or(fallback.features),
+            labels: Labels { model: own.model.or(other.model), task: own.task.or(other.task) },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum JobEvent {
+    Start(Job),
+    Step { tokens: Option<u64> },
+    Pause,
+}
+
+/// What a lease is for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Save energy. `flags` outranks what the job reports.
+    Govern {
+        options: Box<Options>,
+        flags: Job,
+    },
+    /// Keep one setting, to measure a whole run.
+    Hold(Setting),
+    Sweep {
+        visits: Vec<Visit>,
+        timing: Timing,
+    },
+}
+
+impl Order {
+    pub fn govern(options: Options) -> Self {
+        Self::Govern { options: Box::new(options), flags: Job::default() }
+    }
+
+    /// Only one measurement runs at a time, and none carries on by itself after losing the board.
+    pub fn is_measurement(&self) -> bool {
+        !matches!(self, Self::Govern { .. })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    /// The order is in force. Its first choice and warnings come before this.
+    Ready(Box<Reach>),
+    /// The order is not in force, and the board's limits are no longer jetgov's.
+    Lost(Loss),
+    Chose(Choice),
+    Note(String),
+    Warning(String),
+    /// One finished window of a sweep.
+    Measured(Visit, Span),
+    /// The lease has ended; its totals.
+    Closed(Span),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub setting: Setting,
+    pub reason: String,
+    /// The highest clock that the job could have had.
+    pub top_hz: Hertz,
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let clock = self.setting.gpu_hz.unwrap_or(self.top_hz);
+        write!(f, "GPU at {clock} ({}); ", self.reason)?;
+        if clock < self.top_hz {
+            // A job that only computes slows in proportion to the clock.
+            let worst = self.top_hz.mhz() / clock.mhz();
+            write!(f, "at worst {:.0}% slower than at {}", (worst - 1.0) * 100.0, self.top_hz)
+        } else {
+            write!(f, "no slower than the board allows")
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub kind: LossKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LossKind {
+    /// The board can't be had just now.
+    Unavailable,
+    /// Another program set the clock, and jetgov gave way.
+    Overruled,
+    ModeChanged,
+}
+
+impl Loss {
+    pub fn unavailable(cause: impl fmt::Display) -> Self {
+        Self { kind: LossKind::Unavailable, message: format!("{cause:#}") }
+    }
+}

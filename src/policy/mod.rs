@@ -1,0 +1,64 @@
+//! Every decision, pure: events and time in, a setting and notices out.
+
+mod governor;
+mod hold;
+mod lease;
+mod message;
+mod meter;
+mod options;
+mod reach;
+mod steady;
+pub mod sweep;
+mod window;
+
+use std::time::Duration;
+
+pub use governor::{Governor, Input, LeaseId};
+pub use message::{Choice, Job, JobEvent, Loss, LossKind, Notice, Order};
+pub use meter::{Mark, Sample, Span};
+pub use options::Options;
+pub use reach::Reach;
+pub use window::Timing;
+
+use self::meter::{Meter, Stamp, Work};
+use crate::units::Setting;
+
+/// What one lease does with the clock.
+trait Policy {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>);
+
+    fn wants(&self) -> Setting;
+
+    /// Whether it is timing a short window, which needs the sensors read often.
+    fn is_measuring(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Event {
+    /// The policy is new, or the job has described itself anew.
+    Described,
+    Step,
+    /// The time from the last step to the next is not training.
+    Pause,
+    /// The sensors were read, or another job came or went.
+    Tick,
+}
+
+/// What a policy may know when it decides.
+struct View<'a> {
+    now: Duration,
+    reach: &'a Reach,
+    meter: &'a Meter,
+    job: &'a Job,
+    work: Work,
+    /// No other job is using the GPU, as far as jetgov knows.
+    alone: bool,
+}
+
+impl View<'_> {
+    fn stamp(&self) -> Stamp {
+        self.meter.stamp(self.now, self.work)
+    }
+}

@@ -1,0 +1,57 @@
+//! The clocks that a policy may choose from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::Platform;
+use crate::units::Hertz;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reach {
+    /// Its rails are those of module power, or empty where the board has no such figure.
+    pub platform: Platform,
+    /// The labels of every rail that is read.
+    pub rails: Vec<String>,
+    /// The GPU's whole table, ascending.
+    pub table: Vec<Hertz>,
+    /// The lowest and highest entries of the table that may be used.
+    pub floor: Hertz,
+    pub cap: Hertz,
+    /// What keeps the cap under the top of the table, and how to lift it.
+    pub cap_reason: Option<String>,
+    /// The GPU was found pinned, so the stock governor has no say and can't be measured.
+    pub found_pinned: bool,
+}
+
+impl Reach {
+    pub fn clocks(&self) -> Vec<Hertz> {
+        self.table.iter().copied().filter(|clock| (self.floor..=self.cap).contains(clock)).collect()
+    }
+
+    /// The usable clock closest to `wanted`.
+    pub fn allow(&self, wanted: Hertz) -> Hertz {
+        wanted.nearest(self.table.iter().copied()).unwrap_or(self.cap).max(self.floor).min(self.cap)
+    }
+
+    /// Why [`Self::allow`] moves `wanted`, if it does.
+    pub fn objection(&self, wanted: Hertz) -> Option<String> {
+        let allowed = self.allow(wanted);
+        if wanted.means(allowed) {
+            None
+        } else if wanted > self.cap {
+            let why = self.cap_reason.as_deref().unwrap_or("it is this board's top clock");
+            Some(format!("{wanted} is above the cap and was lowered to {allowed}: {why}"))
+        } else if wanted < self.floor && self.floor > self.table[0] {
+            Some(format!("{wanted} is below min_clock and was raised to {allowed}"))
+        } else {
+            Some(format!("this board has no step of {wanted}; the nearest is {allowed}"))
+        }
+    }
+
+    /// This reach without the clocks under `min_clock`. The cap outranks it.
+    pub fn above(&self, min_clock: Option<Hertz>) -> Self {
+        let high_enough =
+            |clock: &Hertz| min_clock.is_none_or(|min| *clock >= min || min.means(*clock));
+        let floor = self.clocks().into_iter().find(high_enough).unwrap_or(self.cap);
+        Self { floor, ..self.clone() }
+    }
+}

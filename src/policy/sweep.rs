@@ -1,0 +1,115 @@
+//! Visits each clock in turn while a job trains.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::window::Window;
+use super::{Event, Mark, Notice, Policy, Reach, Timing, View};
+use crate::units::{Hertz, Setting};
+
+/// A longer table, such as Thor's 141 steps, is thinned to this many.
+const MOST_CLOCKS: usize = 16;
+const PAUSES_BEFORE_WARNING: u32 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Visit {
+    pub setting: Setting,
+    /// From 1.
+    pub repeat: u32,
+}
+
+/// The clocks within reach and, where it has a say, the stock governor.
+pub fn settings(reach: &Reach) -> Vec<Setting> {
+    let clocks = thinned(&reach.clocks(), MOST_CLOCKS).into_iter().map(Some);
+    clocks.chain((!reach.found_pinned).then_some(None)).map(Setting::gpu).collect()
+}
+
+/// At most `most` of `clocks`, evenly spread and with both ends.
+pub fn thinned(clocks: &[Hertz], most: usize) -> Vec<Hertz> {
+    if clocks.len() <= most {
+        return clocks.to_vec();
+    }
+    (0..most).map(|index| clocks[index * (clocks.len() - 1) / (most - 1)]).collect()
+}
+
+/// As many rounds as fit into 3 minutes.
+pub fn default_rounds(settings: usize) -> u32 {
+    if settings <= 12 { 3 } else { 2 }
+}
+
+/// Each round in an order of its own, so that a warming board favours no clock.
+pub fn shuffled_rounds(settings: &[Setting], rounds: u32, seed: u64) -> Vec<Visit> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let round = |repeat| {
+        let mut visits: Vec<_> =
+            settings.iter().map(|&setting| Visit { setting, repeat }).collect();
+        random.shuffle(&mut visits);
+        visits
+    };
+    (1..=rounds).flat_map(round).collect()
+}
+
+pub(super) struct Sweep {
+    timing: Timing,
+    /// Each visit, and whether it has been spoiled once already.
+    queue: VecDeque<(Visit, bool)>,
+    /// None while another job has the GPU too.
+    window: Option<Window>,
+}
+
+impl Sweep {
+    pub fn new(visits: &[Visit], timing: Timing) -> Self {
+        let queue = visits.iter().map(|visit| (*visit, false)).collect();
+        Self { timing, queue, window: Some(Window::new(timing, None)) }
+    }
+}
+
+impl Policy for Sweep {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        let Some(&(visit, is_retry)) = self.queue.front() else { return };
+        if !view.alone {
+            if self.window.take().is_some() {
+                let message = "another job is using the GPU; the sweep waits until it ends";
+                notices.push(Notice::Warning(message.to_owned()));
+            }
+            return;
+        }
+        let window = self.window.get_or_insert_with(|| Window::new(self.timing, None));
+        if event == Event::Pause {
+            window.pause(view);
+            if window.fruitless_pauses == PAUSES_BEFORE_WARNING {
+                window.fruitless_pauses += 1;
+                notices.push(Notice::Warning(
+                    "the job pauses before the power sensor can settle, so the sweep makes no \
+                     progress; evaluate and save less often, or use --whole-runs"
+                        .to_owned(),
+                ));
+            }
+        } else if event == Event::Step
+            && let Some(span) = window.step(view)
+        {
+            self.queue.pop_front();
+            self.window = Some(Window::new(self.timing, Some(view.now)));
+            if span.marks.is_empty() || is_retry {
+                notices.push(Notice::Measured(visit, span));
+            } else {
+                self.queue.push_back((visit, true));
+                let cause = Mark::explain(&span.marks);
+                notices.push(Notice::Note(format!(
+                    "{}: {cause}; measuring it again later",
+                    visit.setting
+                )));
+            }
+        }
+    }
+
+    fn wants(&self) -> Setting {
+        let visit = self.queue.front().filter(|_| self.window.is_some());
+        visit.map(|(visit, _)| visit.setting).unwrap_or_default()
+    }
+
+    fn is_measuring(&self) -> bool {
+        self.window.is_some() && !self.queue.is_empty()
+    }
+}

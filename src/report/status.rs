@@ -1,0 +1,44 @@
+//! The board at this moment.
+
+use crate::service::Status;
+use crate::text::counted;
+
+pub fn text(status: &Status) -> String {
+    fn known(value: Option<impl ToString>) -> String {
+        value.map_or("unknown".to_owned(), |value| value.to_string())
+    }
+    let cap = status.mode_cap_hz.map(|cap| format!(", up to {cap}")).unwrap_or_default();
+    let load = status.load_pct.map(|load| format!(", load {load:.0}%")).unwrap_or_default();
+    let pin = if status.pinned_hz.is_some() { ", pinned by jetgov" } else { "" };
+    let mut power = known(status.power_w);
+    if status.power_w.is_some() {
+        power += &format!(" ({})", status.platform.rails.join(" + "));
+    }
+    let heat = if status.throttled { ", throttling the GPU" } else { "" };
+    let service = if status.service {
+        format!("running, {}", counted(status.jobs, "job"))
+    } else {
+        "not reached".to_owned()
+    };
+    let mut lines = vec![
+        ("board", format!("{} ({})", known(status.platform.board.as_ref()), status.node)),
+        ("power mode", known(status.platform.power_mode.as_ref()) + &cap),
+        ("GPU clock", known(status.gpu_hz) + &load),
+        ("limits", format!("{}{pin}", status.limits)),
+        ("module power", power),
+    ];
+    lines.extend(
+        status.rail_w.iter().map(|(label, watts)| ("", format!("{:>7}  {label}", known(*watts)))),
+    );
+    lines.push((
+        "temperature",
+        known(status.temp_c.map(|celsius| format!("{celsius:.1} °C"))) + heat,
+    ));
+    lines.extend(
+        status
+            .overcurrent_events
+            .map(|events| ("over-current", counted(events as usize, "event") + " since boot")),
+    );
+    lines.push(("service", service));
+    lines.iter().map(|(name, value)| format!("{name:14}{value}\n")).collect()
+}

@@ -1,0 +1,112 @@
+//! A live comparison, for the terminal and as a page.
+
+use maud::html;
+
+use super::html::page::{self, Bar};
+use super::html::tree;
+use super::table::{Titled, percent, time_change, wrapped};
+use crate::compare::live::{Contender, Difference, Estimate, Trial};
+use crate::policy::Mark;
+use crate::text::{counted, seconds};
+use crate::units::{Joules, Setting};
+
+pub fn text(trial: &Trial) -> String {
+    let notes = notes(trial).join(" ");
+    [
+        wrapped(&introduction(trial)),
+        policies(trial).text(),
+        differences(trial).text(),
+        wrapped(&notes),
+    ]
+    .join("\n\n")
+}
+
+pub fn page(trial: &Trial) -> String {
+    let most = trial.policies.iter().map(|entry| entry.energy_j.mean).fold(0.0, f64::max);
+    let bars = trial.policies.iter().map(|entry| Bar {
+        name: entry.policy.name(&trial.platform).to_owned(),
+        class: match entry.policy {
+            Contender::Tree => "tree",
+            Contender::Fixed => "fixed",
+            Contender::Top | Contender::Stock => "stock",
+        },
+        share: entry.energy_j.mean / most,
+        label: Joules(entry.energy_j.mean).to_string(),
+    });
+    let body = html! {
+        div.figures { @for difference in &trial.differences {
+            @let meaning = format!("saved by the tree; baseline: {}", difference.against.name(&trial.platform));
+            @let detail = format!("{}; time {}", verdict(difference), time_change(difference.slowdown_pct.mean));
+            (page::figure(&percent(difference.saving_pct.mean), &meaning, &detail))
+        } }
+        h2 { "Savings" }
+        div.pair {
+            (page::table(&policies(trial), page::bars(bars)))
+            (page::table(&differences(trial), html! {}))
+        }
+        h2 { "The tree" }
+        div.card { (tree::draw(&trial.model)) }
+    };
+    page::page("One job under each policy", &introduction(trial), body, &notes(trial))
+}
+
+fn introduction(trial: &Trial) -> String {
+    let runs = counted(trial.policies[0].runs.len(), "run");
+    format!("{runs} of each policy, in alternating order ({}).", trial.platform)
+}
+
+fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
+    let margin = estimate.margin.map(|margin| format!(" ± {}", show(margin)));
+    show(estimate.mean) + &margin.unwrap_or_default()
+}
+
+fn policies(trial: &Trial) -> Titled {
+    let rows = trial.policies.iter().map(|entry| {
+        vec![
+            entry.policy.name(&trial.platform).to_owned(),
+            Setting::gpu(entry.gpu_hz).to_string(),
+            with_margin(entry.energy_j, |energy| Joules(energy).to_string()),
+            with_margin(entry.time_s, seconds),
+        ]
+    });
+    let headings = ["policy", "GPU clock", "energy", "time"].map(String::from).into();
+    Titled { headings, rows: rows.collect(), ..Titled::new("One run") }
+}
+
+fn differences(trial: &Trial) -> Titled {
+    let rows = trial.differences.iter().map(|difference| {
+        vec![
+            difference.against.name(&trial.platform).to_owned(),
+            with_margin(difference.saving_pct, percent),
+            with_margin(difference.slowdown_pct, percent),
+            verdict(difference).to_owned(),
+        ]
+    });
+    let headings = ["baseline", "saving", "slowdown", "verdict"].map(String::from).into();
+    Titled { headings, rows: rows.collect(), ..Titled::new("The tree against each baseline") }
+}
+
+fn verdict(difference: &Difference) -> &'static str {
+    match difference.saving_pct {
+        Estimate { margin: None, .. } => "may be noise",
+        _ if difference.is_noise => "noise",
+        Estimate { mean, .. } if mean > 0.0 => "the tree saves",
+        _ => "the tree loses",
+    }
+}
+
+fn notes(trial: &Trial) -> Vec<String> {
+    let mut notes = vec![match trial.policies[0].runs.len() {
+        1 => "One run gives no confidence interval; raise --repeats.".to_owned(),
+        _ => "± is the 95% confidence interval; more --repeats narrow it.".to_owned(),
+    }];
+    notes
+        .push("Only a whole curve shows the best possible clock: see `jetgov collect`.".to_owned());
+    if !trial.marks.is_empty() {
+        notes.push(format!(
+            "Do not rely on these figures: in some runs {}.",
+            Mark::explain(&trial.marks)
+        ));
+    }
+    notes
+}

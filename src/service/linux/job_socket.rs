@@ -1,0 +1,68 @@
+//! The private socket of one `run` or `collect`, with the Python hook beside it.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::hub::{Hub, Traffic};
+use super::{hand_over, hook};
+use crate::policy::JobEvent;
+use crate::service::protocol;
+
+pub const SOCKET_NAME: &str = "jetgov.sock";
+
+pub struct JobSocket {
+    pub hub: Hub,
+    /// Laid out like /run/jetgov. It is open to all, for a container's users, but lies inside a
+    /// folder that only the job's user can enter.
+    pub folder: PathBuf,
+    _outer: TempDir,
+}
+
+impl JobSocket {
+    pub fn open() -> Result<Self> {
+        // TMPDIR can be too long for a socket's path.
+        let opened =
+            Self::open_in(&std::env::temp_dir()).or_else(|_| Self::open_in(Path::new("/tmp")));
+        opened.context("cannot make the job's socket; set TMPDIR to a writable folder with space")
+    }
+
+    fn open_in(parent: &Path) -> Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let outer =
+            tempfile::Builder::new().prefix("jetgov-").permissions(private).tempdir_in(parent)?;
+        let folder = outer.path().join("job");
+        fs::create_dir(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+        let listener = UnixListener::bind(folder.join(SOCKET_NAME))?;
+        fs::set_permissions(folder.join(SOCKET_NAME), Permissions::from_mode(0o666))?;
+        hook::unpack(&folder)?;
+        hand_over(outer.path());
+        Ok(Self { hub: Hub::new(listener, false)?, folder, _outer: outer })
+    }
+
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        let mut python_path = self.folder.join(hook::FOLDER).into_os_string();
+        if let Some(own) = std::env::var_os("PYTHONPATH").filter(|own| !own.is_empty()) {
+            python_path.extend([":".as_ref(), own.as_os_str()]);
+        }
+        vec![("JETGOV_SOCKET", self.folder.join(SOCKET_NAME).into()), ("PYTHONPATH", python_path)]
+    }
+
+    /// The events that have come, or None if no client stirred.
+    pub fn events(&mut self) -> Option<Vec<JobEvent>> {
+        let mut events = Vec::new();
+        let stirred = self.hub.turn(|_, traffic| match traffic {
+            Traffic::Line(line) => {
+                protocol::parse_event(line).map(|event| events.push(event)).is_some()
+            }
+            Traffic::Gone => false,
+        });
+        stirred.then_some(events)
+    }
+}

@@ -1,0 +1,114 @@
+//! One lease, held through the service if it is up and by this process if not.
+
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::remote::{ANSWER_TIME, Remote};
+use super::{RunDir, keeper, wait};
+use crate::board::jetson::Jetson;
+use crate::policy::{LeaseId, Loss, Notice, Options, Order};
+use crate::service::{Engine, Request};
+
+pub struct Link {
+    holder: Holder,
+    opened: Instant,
+}
+
+enum Holder {
+    Service(Box<Remote>),
+    Alone(Box<Engine<Jetson, RunDir>>),
+}
+
+impl Link {
+    /// `defaults` are used only where there is no service, which has its own.
+    pub fn open(
+        root: &Path,
+        defaults: impl FnOnce() -> anyhow::Result<Options>,
+    ) -> anyhow::Result<Self> {
+        let run_dir = RunDir::guarded(root);
+        let holder = match Remote::open(&run_dir.socket()) {
+            Some(remote) => Holder::Service(Box::new(remote)),
+            None => Holder::Alone(Box::new(Engine::new(keeper(root, run_dir), defaults()?))),
+        };
+        Ok(Self { holder, opened: Instant::now() })
+    }
+
+    pub fn submit(&mut self, request: Request) {
+        match &mut self.holder {
+            Holder::Service(remote) => remote.submit(request),
+            Holder::Alone(engine) => engine.submit(self.opened.elapsed(), LeaseId(0), request),
+        }
+    }
+
+    pub fn tick(&mut self) -> Vec<Notice> {
+        let now = self.opened.elapsed();
+        match &mut self.holder {
+            Holder::Service(remote) => remote.tick(now),
+            Holder::Alone(engine) => {
+                let mut notices: Vec<_> =
+                    engine.tick(now).into_iter().map(|(_, notice)| notice).collect();
+                notices.extend(engine.take_restore_failure().map(|error| {
+                    Notice::Warning(format!(
+                        "the clock is not back; run `jetgov restore`: {error:#}"
+                    ))
+                }));
+                notices
+            }
+        }
+    }
+
+    /// Sleeps until the link or one of `others` needs attention, and `at_most` that long.
+    pub fn wait(&self, others: &[BorrowedFd], at_most: Duration) {
+        let (wake, socket) = match &self.holder {
+            Holder::Service(remote) => (remote.next_wake(), remote.fd()),
+            Holder::Alone(engine) => (engine.next_wake(), None),
+        };
+        let timeout =
+            wake.map_or(at_most, |at| at.saturating_sub(self.opened.elapsed()).min(at_most));
+        let readable: Vec<_> = others.iter().copied().chain(socket.map(|(fd, _)| fd)).collect();
+        wait(
+            &readable,
+            socket.and_then(|(fd, has_unsent)| has_unsent.then_some(fd)),
+            Some(timeout),
+        );
+    }
+
+    /// Gives the first order, and the notices up to whether it is in force.
+    pub fn begin(&mut self, order: Order) -> Vec<Notice> {
+        self.submit(Request::Order(order));
+        let is_answer = |notice: &Notice| matches!(notice, Notice::Ready(_) | Notice::Lost(_));
+        let mut notices = self.gather(is_answer);
+        if !notices.iter().any(is_answer) {
+            let why = "the service does not answer; see `systemctl status jetgov`";
+            notices.push(Notice::Lost(Loss::unavailable(why)));
+        }
+        notices
+    }
+
+    /// Ends the lease and gives its last notices. The clock is back when this returns.
+    pub fn close(mut self) -> Vec<Notice> {
+        self.submit(Request::Close);
+        let notices = match &self.holder {
+            Holder::Service(remote) if remote.owes_totals() => {
+                self.gather(|notice| matches!(notice, Notice::Closed(_) | Notice::Lost(_)))
+            }
+            _ => self.tick(),
+        };
+        if let Holder::Alone(engine) = &mut self.holder {
+            std::thread::sleep(engine.giving_way_for(self.opened.elapsed()));
+        }
+        notices
+    }
+
+    fn gather(&mut self, is_last: impl Fn(&Notice) -> bool) -> Vec<Notice> {
+        let (started, mut notices) = (Instant::now(), self.tick());
+        while !notices.iter().any(&is_last)
+            && let Some(left) = ANSWER_TIME.checked_sub(started.elapsed())
+        {
+            self.wait(&[], left);
+            notices.extend(self.tick());
+        }
+        notices
+    }
+}

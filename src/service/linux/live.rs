@@ -1,0 +1,119 @@
+//! Runs a real command under a lease. Nothing that goes wrong here may harm the command.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+
+use super::job::Job;
+use super::job_socket::JobSocket;
+use super::link::Link;
+use super::signals::Signals;
+use super::steering::Steering;
+use super::watch::Watch;
+use super::{JobCommand, RunDir, Say, container, wait};
+use crate::policy::{Notice, Options, Order, Reach};
+use crate::service::{Director, Host, Interrupted, Outcome, Status};
+use crate::units::Setting;
+
+pub struct Live {
+    pub command: JobCommand,
+    pub(super) root: PathBuf,
+    defaults: fn(&Path) -> Result<Options>,
+    pub(super) signals: Signals,
+    pub(super) say: Say,
+}
+
+impl Live {
+    /// `defaults` reads the config, for when there is no service to apply it.
+    pub fn new(
+        root: &Path,
+        command: JobCommand,
+        defaults: fn(&Path) -> Result<Options>,
+        say: Say,
+    ) -> Result<Self> {
+        Ok(Self { command, root: root.to_owned(), defaults, signals: Signals::catch()?, say })
+    }
+
+    /// Runs the job as if jetgov were not there.
+    pub fn run_ungoverned(&mut self) -> Result<Outcome> {
+        let job = self.command.spawn(&[], self.signals.inherited_mask)?;
+        Ok(Watch::new(self, job, None).finish())
+    }
+
+    fn link(&self) -> Result<Link> {
+        Link::open(&self.root, || (self.defaults)(&self.root))
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        match std::iter::from_fn(|| self.signals.next()).find(|caught| caught.asks_to_stop()) {
+            Some(caught) => bail!(Interrupted(caught.signal as i32)),
+            None => Ok(()),
+        }
+    }
+
+    fn spawn(&self, socket: &JobSocket) -> Result<Job> {
+        let mut command = self.command.clone();
+        if let Some(prepared) = container::prepare(&command.words, &socket.folder) {
+            command.words = prepared.words;
+            prepared.advice.inspect(|advice| (self.say)(format_args!("warning: {advice}")));
+        }
+        self.check_interrupt()?;
+        Ok(command.spawn(&socket.environment(), self.signals.inherited_mask)?)
+    }
+}
+
+impl Host for Live {
+    fn status(&mut self) -> Result<Status> {
+        super::status(&self.root)
+    }
+
+    fn reach(&mut self) -> Result<Reach> {
+        let mut link = self.link()?;
+        let notices = link.begin(Order::Hold(Setting::default()));
+        link.close();
+        let answer = notices.into_iter().find_map(|notice| match notice {
+            Notice::Ready(reach) => Some(Ok(*reach)),
+            Notice::Lost(loss) => Some(Err(anyhow!(loss.message))),
+            _ => None,
+        });
+        answer.unwrap_or_else(|| bail!("the governor gave no answer"))
+    }
+
+    fn rest(&mut self, time: Duration) -> Result<()> {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()) {
+            wait(&[self.signals.fd()], None, Some(left));
+            self.check_interrupt()?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, director: &mut dyn Director) -> Result<Outcome> {
+        let socket = JobSocket::open()?;
+        let mut lease = Steering::new(self.link()?, director, RunDir::new(&self.root));
+        let job = match lease.begin().and_then(|()| self.spawn(&socket)) {
+            Ok(job) => job,
+            Err(error) => {
+                lease.link.map(Link::close);
+                return Err(error);
+            }
+        };
+        let mut watch = Watch::new(self, job, Some(socket));
+        let governed = catch_unwind(AssertUnwindSafe(|| watch.govern(&mut lease)));
+        let governed = governed.unwrap_or_else(|_| {
+            // Dropping the link puts the clock back without asking anything of a broken state.
+            lease.link = None;
+            Ok(())
+        });
+        let totals = lease.close();
+        if let Err(error) = &governed {
+            watch.warn_unless_ended(error);
+        } else if lease.ends_job {
+            watch.end_job();
+        }
+        let outcome = Outcome { totals: totals.as_ref().ok().cloned().flatten(), ..watch.finish() };
+        governed.and(totals).map(|_| outcome)
+    }
+}

@@ -1,0 +1,199 @@
+//! A command's connection to the service. It never blocks, and it outlasts a restart.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+
+use super::wait;
+use crate::policy::{JobEvent, Loss, Notice, Order};
+use crate::service::protocol::{self, Call, Lines, Reply};
+use crate::service::{Request, Status};
+
+pub const ANSWER_TIME: Duration = Duration::from_secs(3);
+const REDIAL_PERIOD: Duration = Duration::from_millis(500);
+const MAX_UNSENT_BYTES: usize = 4 << 20;
+
+struct Connection {
+    stream: UnixStream,
+    lines: Lines,
+    unsent: Vec<u8>,
+}
+
+impl Connection {
+    fn dial(path: &Path) -> io::Result<Self> {
+        let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
+        let fd = socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+        connect(fd.as_raw_fd(), &UnixAddr::new(path)?)?;
+        Ok(Self { stream: fd.into(), lines: Lines::default(), unsent: Vec::new() })
+    }
+
+    fn queue(&mut self, call: &Call) {
+        self.unsent.extend(protocol::encode(call));
+    }
+
+    /// Sends and receives what it can. False once the connection is of no more use.
+    fn exchange(&mut self, replies: &mut Vec<Reply>) -> bool {
+        if !self.unsent.is_empty()
+            && let Ok(count) = self.stream.write(&self.unsent)
+        {
+            self.unsent.drain(..count);
+        }
+        let mut bytes = [0; 4096];
+        loop {
+            match self.stream.read(&mut bytes) {
+                Ok(0) => return false,
+                Ok(count) => self.lines.feed(&bytes[..count], |line| {
+                    replies.push(protocol::decode(line).unwrap_or_else(Reply::Refused));
+                }),
+                Err(error) => {
+                    return error.kind() == ErrorKind::WouldBlock
+                        && self.unsent.len() < MAX_UNSENT_BYTES;
+                }
+            }
+        }
+    }
+}
+
+/// None if no service answers.
+pub fn status(path: &Path) -> Option<Result<Status>> {
+    let (mut connection, started) = (Connection::dial(path).ok()?, Instant::now());
+    connection.queue(&Call::Status);
+    loop {
+        let mut replies = Vec::new();
+        let is_open = connection.exchange(&mut replies);
+        match replies.pop() {
+            Some(Reply::Status(status)) => return Some(Ok(*status)),
+            Some(Reply::Refused(why)) => return Some(Err(anyhow!(why))),
+            _ if !is_open => return None,
+            _ => wait(
+                &[connection.stream.as_fd()],
+                None,
+                Some(ANSWER_TIME.checked_sub(started.elapsed())?),
+            ),
+        }
+    }
+}
+
+pub struct Remote {
+    path: PathBuf,
+    connection: Option<Connection>,
+    /// What a new connection is told, so that the lease goes on.
+    order: Option<Order>,
+    start: Option<JobEvent>,
+    redial_at: Duration,
+    /// The service was lost during this lease, so its totals are incomplete.
+    was_cut: bool,
+    has_complained: bool,
+}
+
+impl Remote {
+    /// None if no service is listening.
+    pub fn open(path: &Path) -> Option<Self> {
+        let connection = match Connection::dial(path) {
+            Ok(connection) => Some(connection),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::WouldBlock) =>
+            {
+                None
+            }
+            Err(_) => return None,
+        };
+        Some(Self {
+            path: path.to_owned(),
+            connection,
+            order: None,
+            start: None,
+            redial_at: Duration::ZERO,
+            was_cut: false,
+            has_complained: false,
+        })
+    }
+
+    pub fn submit(&mut self, request: Request) {
+        match &request {
+            Request::Order(order) => self.order = Some(order.clone()),
+            Request::Job(start @ JobEvent::Start(_)) => self.start = Some(start.clone()),
+            Request::Job(_) => {}
+            Request::Close => (self.order, self.start) = (None, None),
+        }
+        if let Some(connection) = &mut self.connection {
+            connection.queue(&Call::Lease(request));
+        }
+    }
+
+    pub fn tick(&mut self, now: Duration) -> Vec<Notice> {
+        if self.next_wake().is_some_and(|at| at <= now)
+            && let Err(error) = self.redial(now)
+        {
+            return self.cut(now, explain(&self.path, &error)).into_iter().collect();
+        }
+        let Some(connection) = &mut self.connection else { return Vec::new() };
+        let (mut replies, mut notices) = (Vec::new(), Vec::new());
+        let is_open = connection.exchange(&mut replies);
+        let mut why = "the service has stopped; jetgov reconnects when it is back".to_owned();
+        for reply in replies {
+            match reply {
+                Reply::Notice(Notice::Closed(_)) if self.was_cut => {}
+                Reply::Notice(notice) => {
+                    self.has_complained = false;
+                    notices.push(notice);
+                }
+                Reply::Refused(refusal) => why = refusal,
+                Reply::Status(_) => {}
+            }
+        }
+        if !is_open {
+            notices.extend(self.cut(now, why));
+        }
+        notices
+    }
+
+    pub fn next_wake(&self) -> Option<Duration> {
+        (self.connection.is_none() && self.order.is_some()).then_some(self.redial_at)
+    }
+
+    pub fn owes_totals(&self) -> bool {
+        self.connection.is_some() && !self.was_cut
+    }
+
+    /// The socket, and whether there is something to send on it.
+    pub fn fd(&self) -> Option<(BorrowedFd<'_>, bool)> {
+        let connection = self.connection.as_ref()?;
+        Some((connection.stream.as_fd(), !connection.unsent.is_empty()))
+    }
+
+    fn redial(&mut self, now: Duration) -> io::Result<()> {
+        self.redial_at = now + REDIAL_PERIOD;
+        let connection = self.connection.insert(Connection::dial(&self.path)?);
+        let order = self.order.clone().map(Request::Order);
+        for request in order.into_iter().chain(self.start.clone().map(Request::Job)) {
+            connection.queue(&Call::Lease(request));
+        }
+        Ok(())
+    }
+
+    fn cut(&mut self, now: Duration, why: String) -> Option<Notice> {
+        (self.connection, self.was_cut, self.redial_at) = (None, true, now + REDIAL_PERIOD);
+        if std::mem::replace(&mut self.has_complained, true) {
+            return None;
+        }
+        // As in the governor, a measurement does not carry on by itself.
+        self.order.take_if(|order| order.is_measurement());
+        Some(Notice::Lost(Loss::unavailable(why)))
+    }
+}
+
+fn explain(path: &Path, error: &io::Error) -> String {
+    let remedy = match error.kind() {
+        ErrorKind::PermissionDenied => {
+            "join its group (sudo adduser $USER jetgov) and log in again"
+        }
+        _ => "see `systemctl status jetgov`",
+    };
+    format!("cannot reach the service at {}: {error}; {remedy}", path.display())
+}

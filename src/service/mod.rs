@@ -1,0 +1,20 @@
+//! The socket, the journal, and the one loop that joins the policies to a board.
+
+mod claim;
+mod engine;
+mod host;
+mod journal;
+mod keeper;
+mod protocol;
+pub mod replay;
+mod status;
+#[cfg(test)]
+mod tests;
+
+#[cfg(target_os = "linux")]
+pub mod linux;
+
+pub use engine::{Engine, Request};
+pub use host::{Director, Exit, Host, Interrupted, Outcome, Steer};
+pub use keeper::{Keeper, Repair};
+pub use status::Status;
