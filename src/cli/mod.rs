@@ -6,6 +6,7 @@ mod demo;
 #[cfg_attr(not(target_os = "linux"), path = "no_device.rs")]
 mod device;
 mod features;
+mod manual;
 mod output;
 mod predict;
 mod train;
@@ -46,6 +47,8 @@ enum Command {
     Compare(compare::Args),
     #[command(flatten)]
     Device(device::Command),
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 /// Runs the command line of this process.
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::execute(&args, global),
+        Command::Manual(args) => manual::execute(&args, global),
         Command::Device(command) => device::dispatch(command, global),
         Command::Train(args) => train::execute(&args, global),
         Command::Predict(args) => predict::execute(&args, global),

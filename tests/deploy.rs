@@ -1,0 +1,54 @@
+//! What a package installs beside the binary: the config, the man pages and the completions.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use support::{Board, stderr};
+
+const CONFIG: &str = include_str!("../deploy/config.toml");
+
+/// The lines that are a commented-out setting, uncommented. Prose has a space after its `#`.
+fn examples() -> Vec<&'static str> {
+    let comments = CONFIG.lines().filter_map(|line| line.strip_prefix('#'));
+    comments.filter(|line| !line.is_empty() && !line.starts_with(' ')).collect()
+}
+
+fn check(config: &str) -> Result<(), String> {
+    let board = Board::orin();
+    board.write("etc/jetgov/mine.json", include_str!("../models/orin-finetune.json"));
+    board.write("etc/jetgov/config.toml", config);
+    let output = board.output("govern --check");
+    if output.status.success() { Ok(()) } else { Err(stderr(&output)) }
+}
+
+#[test]
+fn the_config_passes_as_shipped_and_with_each_example_uncommented() {
+    assert_eq!(check(CONFIG), Ok(()));
+    for example in examples() {
+        assert_eq!(check(&CONFIG.replace(&format!("#{example}"), example)), Ok(()), "{example}");
+    }
+}
+
+#[test]
+fn the_config_shows_every_key_that_the_service_takes() {
+    let error = check("colour = 1").unwrap_err();
+    let (_, expected) = error.split_once("expected one of").expect(&error);
+    for key in expected.split('`').skip(1).step_by(2) {
+        let is_shown = examples().iter().any(|line| line.starts_with(&format!("{key} = ")));
+        assert!(is_shown, "deploy/config.toml lacks a line `#{key} = ...`");
+    }
+}
+
+#[test]
+fn the_manual_covers_the_public_commands_only() {
+    let board = Board::orin();
+    board.json("manual out");
+    assert!(board.read("out/jetgov.1").contains(r"jetgov\-govern(1)"));
+    let page = board.read("out/jetgov-run.1");
+    assert!(page.contains(r"\-\-fixed") && page.contains(r"\-\-root"), "{page}");
+    assert!(!board.path("out/jetgov-guard.1").exists());
+    for name in ["jetgov.bash", "_jetgov", "jetgov.fish"] {
+        let script = board.read(&format!("out/{name}"));
+        assert!(script.contains("min-clock") && !script.contains("guard"), "{name}");
+    }
+}
