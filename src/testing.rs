@@ -31,5 +31,6 @@ pub fn orin_reach() -> Reach {
         table,
         cap_reason: None,
         found_pinned: false,
+        others: Default::default(),
     }
 }

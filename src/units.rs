@@ -69,7 +69,9 @@ pub struct Setting {
 }
 
 /// One clock of a [`Setting`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Knob {
     Gpu,
@@ -77,7 +79,26 @@ pub enum Knob {
     Mem,
 }
 
+impl fmt::Display for Knob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Gpu => "GPU",
+            Self::Cpu => "CPU",
+            Self::Mem => "memory",
+        })
+    }
+}
+
 impl Setting {
+    pub fn with(mut self, knob: Knob, clock: Option<Hertz>) -> Self {
+        *match knob {
+            Knob::Gpu => &mut self.gpu_hz,
+            Knob::Cpu => &mut self.cpu_hz,
+            Knob::Mem => &mut self.mem_hz,
+        } = clock;
+        self
+    }
+
     pub fn get(self, knob: Knob) -> Option<Hertz> {
         match knob {
             Knob::Gpu => self.gpu_hz,
@@ -103,8 +124,8 @@ impl Setting {
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = self.gpu_hz.map_or("auto".to_owned(), |clock| clock.to_string());
-        for (name, clock) in [("CPU", self.cpu_hz), ("memory", self.mem_hz)] {
-            text.extend(clock.map(|clock| format!(", {name} {clock}")));
+        for knob in [Knob::Cpu, Knob::Mem] {
+            text.extend(self.get(knob).map(|clock| format!(", {knob} {clock}")));
         }
         f.pad(&text)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Platform;
-use crate::units::{Hertz, Joules};
+use crate::units::{Hertz, Joules, Setting};
 use crate::workload::{Features, Labels};
 
 /// The amount of work that a curve's figures are for.
@@ -64,6 +64,8 @@ pub struct Curve {
     pub points: BTreeMap<Hertz, Point>,
     /// The stock governor, where it was measured.
     pub stock: Option<Point>,
+    /// The settings that pin the CPU's or the memory's clock as well as the GPU's.
+    pub grid: BTreeMap<Setting, Point>,
 }
 
 impl Curve {

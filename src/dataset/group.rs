@@ -61,6 +61,7 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         model: rows.iter().filter_map(|row| row.labels.model.as_ref()).min().cloned(),
         task: rows.iter().filter_map(|row| row.labels.task.as_ref()).min().cloned(),
     };
+    let all = rows.clone();
     if keep_one_slice(&mut rows) {
         remarks.add(workload, "the CPU or memory clock varies; the curve is the rows at their stock setting, else at their top");
     }
@@ -97,7 +98,21 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         basis,
         points,
         stock,
+        grid: grid(&all, basis),
     })
+}
+
+fn grid(rows: &[&Row], basis: Basis) -> BTreeMap<Setting, Point> {
+    let mut by_setting: BTreeMap<Setting, Vec<Point>> = BTreeMap::new();
+    for row in rows {
+        if row.setting.gpu_hz.is_some()
+            && row.setting != Setting::gpu(row.setting.gpu_hz)
+            && let Some(point) = per_unit(row, basis)
+        {
+            by_setting.entry(row.setting).or_default().push(point);
+        }
+    }
+    by_setting.into_iter().map(|(setting, repeats)| (setting, average(&repeats))).collect()
 }
 
 /// Keeps the rows at one CPU and memory clock, and says whether there were others.

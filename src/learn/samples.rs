@@ -156,6 +156,7 @@ pub mod tests {
             basis: Basis::Run,
             points: points.iter().map(point).collect(),
             stock: None,
+            grid: Default::default(),
         }
     }
 

@@ -143,9 +143,7 @@ impl Lease {
     /// Whatever a policy asks for, only clocks within reach come out.
     pub fn wants(&self) -> Setting {
         match &self.running {
-            Some((policy, reach)) if !self.dormant => {
-                Setting::gpu(policy.wants().gpu_hz.map(|clock| reach.allow(clock)))
-            }
+            Some((policy, reach)) if !self.dormant => reach.allow_setting(policy.wants()),
             _ => Setting::default(),
         }
     }

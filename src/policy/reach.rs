@@ -1,9 +1,11 @@
 //! The clocks that a policy may choose from.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::Platform;
-use crate::units::Hertz;
+use crate::units::{Hertz, Knob, Setting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
@@ -20,6 +22,8 @@ pub struct Reach {
     pub cap_reason: Option<String>,
     /// The GPU was found pinned, so the stock governor has no say and can't be measured.
     pub found_pinned: bool,
+    /// The usable clocks of the CPU and the memory, ascending, where the board can set them.
+    pub others: BTreeMap<Knob, Vec<Hertz>>,
 }
 
 impl Reach {
@@ -30,6 +34,17 @@ impl Reach {
     /// The usable clock closest to `wanted`.
     pub fn allow(&self, wanted: Hertz) -> Hertz {
         wanted.nearest(self.table.iter().copied()).unwrap_or(self.cap).max(self.floor).min(self.cap)
+    }
+
+    /// The usable setting closest to `wanted`.
+    pub fn allow_setting(&self, wanted: Setting) -> Setting {
+        let gpu = Setting::gpu(wanted.gpu_hz.map(|clock| self.allow(clock)));
+        self.others.iter().fold(gpu, |setting, (knob, clocks)| {
+            setting.with(
+                *knob,
+                wanted.get(*knob).and_then(|clock| clock.nearest(clocks.iter().copied())),
+            )
+        })
     }
 
     /// Why [`Self::allow`] moves `wanted`, if it does.

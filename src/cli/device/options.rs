@@ -7,9 +7,11 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::goal::Objective;
 use crate::model::Model;
+use crate::percent::Percent;
 use crate::policy::Options;
-use crate::units::Hertz;
+use crate::units::{Hertz, Knob};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[command(next_help_heading = "Choice of clock (defaults: /etc/jetgov/config.toml)")]
@@ -26,6 +28,19 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "CLOCK")]
     #[serde(deserialize_with = "parsed")]
     min_clock: Option<Hertz>,
+    /// Keep the model's clock, instead of checking it on a job that reports steps
+    #[arg(long = "no-refine", num_args = 0, default_missing_value = "false")]
+    refine: Option<bool>,
+    /// What to make least [default: energy]
+    #[arg(long, value_name = "GOAL", conflicts_with = "fixed")]
+    objective: Option<Objective>,
+    /// The most that the job may be slower than at the top clock, such as 10%
+    #[arg(long, value_name = "PERCENT", conflicts_with = "fixed")]
+    #[serde(deserialize_with = "parsed")]
+    max_slowdown: Option<Percent>,
+    /// The clocks to tune; cpu and mem affect the whole board, and mem is experimental [default: gpu]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
+    knobs: Option<Vec<Knob>>,
 }
 
 impl PolicyFlags {
@@ -38,6 +53,10 @@ impl PolicyFlags {
             model: self.model.as_deref().map(Model::load).transpose()?,
             fixed_hz: self.fixed,
             min_clock_hz: self.min_clock,
+            refine: self.refine,
+            objective: self.objective,
+            max_slowdown: self.max_slowdown,
+            knobs: self.knobs.clone(),
         })
     }
 }

@@ -1,0 +1,56 @@
+//! What a choice of clock is to achieve.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::percent::Percent;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Objective {
+    /// Least energy
+    #[default]
+    Energy,
+    /// Least energy times time
+    Edp,
+    /// Least time
+    Speed,
+}
+
+impl Objective {
+    /// The powers of energy and of time whose product is to be least.
+    pub fn exponents(self) -> (f64, f64) {
+        match self {
+            Self::Energy => (1.0, 0.0),
+            Self::Edp => (1.0, 1.0),
+            Self::Speed => (0.0, 1.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub objective: Objective,
+    /// Against the top clock.
+    pub max_slowdown: Option<Percent>,
+}
+
+impl Goal {
+    /// The most that time may be, as a multiple of the top clock's.
+    pub fn time_limit(self) -> Option<f64> {
+        self.max_slowdown.map(|bound| 1.0 + bound.pct() / 100.0)
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.objective {
+            Objective::Energy => "least energy",
+            Objective::Edp => "least energy × time",
+            Objective::Speed => "least time",
+        })?;
+        self.max_slowdown
+            .map_or(Ok(()), |bound| write!(f, " within {bound} of the top clock's time"))
+    }
+}
