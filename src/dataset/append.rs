@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::column::{ClockUnit, Column, Domain};
+use super::kind::Kind;
 use super::layout::Layout;
-use super::{MAX_FILE_BYTES, Row, read};
+use super::read::Parsed;
+use super::{MAX_FILE_BYTES, Part, Row, read};
 use crate::files;
 
 pub struct Appender {
     path: PathBuf,
+    kind: Kind,
     rail_labels: Vec<String>,
     /// The file's layout and length while it ends in a whole line. Another length means that
     /// someone else wrote to it.
@@ -22,38 +25,55 @@ pub struct Appender {
 impl Appender {
     /// Checks that rows can be added to `path`, and returns those that it has. Changes nothing.
     pub fn open(path: &Path, rail_labels: &[String]) -> Result<(Self, Vec<Row>)> {
+        let (appender, parsed) = Self::open_as(Kind::Dataset, path, rail_labels)?;
+        Ok((appender, parsed.rows))
+    }
+
+    /// As [`Self::open`], for a file of either kind.
+    pub fn open_as(kind: Kind, path: &Path, rail_labels: &[String]) -> Result<(Self, Parsed)> {
         let appender =
-            Self { path: path.to_owned(), rail_labels: rail_labels.to_vec(), tail: None };
+            Self { path: path.to_owned(), kind, rail_labels: rail_labels.to_vec(), tail: None };
         let text = appender.text()?;
         appender.check_writable().with_context(|| appender.cannot_write())?;
-        let rows = match text {
-            Some(text) => Layout::of(&text).with_context(|| appender.cannot_add())?.1.rows,
-            None => Vec::new(),
+        let parsed = match text {
+            Some(text) => Layout::of(&text, kind).with_context(|| appender.cannot_add())?.1,
+            None => Parsed::default(),
         };
-        Ok((appender, rows))
+        Ok((appender, parsed))
     }
 
     /// The row is on the disk when this returns; on an error the file is as it was.
     pub fn append(&mut self, row: &Row) -> Result<()> {
-        let needed = self.needed_by(row)?;
+        self.append_line(None, row)
+    }
+
+    /// As [`Self::append`], with the `part` that a profile's line needs.
+    pub fn append_line(&mut self, part: Option<&Part>, row: &Row) -> Result<()> {
+        let needed = self.needed_by(part, row)?;
         let length = fs::metadata(&self.path).ok().map(|metadata| metadata.len());
         self.tail = Some(match self.tail.take() {
             Some((layout, end)) if length == Some(end) && layout.lacking(&needed).is_empty() => {
-                let line = layout.line(row);
+                let line = layout.line(part, row);
                 self.add(&line, end).with_context(|| self.cannot_write())?;
                 (layout, end + line.len() as u64)
             }
-            _ => self.inspect_and_add(row, &needed)?,
+            _ => self.inspect_and_add(part, row, &needed)?,
         });
         Ok(())
     }
 
-    fn inspect_and_add(&self, row: &Row, needed: &[Column]) -> Result<(Layout, u64)> {
+    fn inspect_and_add(
+        &self,
+        part: Option<&Part>,
+        row: &Row,
+        needed: &[Column],
+    ) -> Result<(Layout, u64)> {
         let old = self.text()?;
-        let new = || Layout::header(&Column::standard(&self.rail_labels));
-        let (layout, mut text) = Layout::prepare(&old.clone().unwrap_or_else(new), needed)
-            .with_context(|| self.cannot_add())?;
-        text += &layout.line(row);
+        let new = || Layout::header(&self.kind.standard(&self.rail_labels));
+        let (layout, mut text) =
+            Layout::prepare(&old.clone().unwrap_or_else(new), self.kind, needed)
+                .with_context(|| self.cannot_add())?;
+        text += &layout.line(part, row);
         match old.and_then(|old| Some((text.strip_prefix(&old)?, old.len() as u64))) {
             Some((added, end)) => self.add(added, end).with_context(|| self.cannot_write())?,
             None => files::write_whole(&self.path, text.as_bytes())?,
@@ -70,12 +90,13 @@ impl Appender {
     }
 
     /// The columns in which `row` has a value. Refuses a row that would make the file unreadable.
-    fn needed_by(&self, row: &Row) -> Result<Vec<Column>> {
-        let mut needed = Column::standard(&Vec::from_iter(row.rail_j.keys().cloned()));
+    fn needed_by(&self, part: Option<&Part>, row: &Row) -> Result<Vec<Column>> {
+        let mut needed = self.kind.standard(&Vec::from_iter(row.rail_j.keys().cloned()));
         needed.extend([Domain::Cpu, Domain::Mem].map(|of| Column::Clock(of, ClockUnit::Hz)));
-        needed.retain(|column| column.cell(row).is_some());
-        let (layout, header) = Layout::prepare(&Layout::header(&needed), &[])?;
-        read::parse(&(header + &layout.line(row))).with_context(|| {
+        needed.push(Column::Count);
+        needed.retain(|column| column.cell(part, row).is_some());
+        let (layout, header) = Layout::prepare(&Layout::header(&needed), self.kind, &[])?;
+        read::parse(&(header + &layout.line(part, row)), self.kind).with_context(|| {
             format!("a faulty measurement was not added to {}", self.path.display())
         })?;
         Ok(needed)

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use super::Row;
 use super::cell::guarded;
+use super::{Part, Row};
 use crate::units::Hertz;
 use crate::workload::Feature;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Column {
+    Phase,
+    Count,
     Workload,
     Model,
     Task,
@@ -42,7 +44,7 @@ pub enum ClockUnit {
     Mhz,
 }
 
-/// Every column but the rails', under its [`squashed`] name.
+/// Every column of a dataset but the rails', under its [`squashed`] name.
 static KNOWN: LazyLock<Vec<(String, Column)>> = LazyLock::new(|| {
     let mut columns = Column::standard(&[]);
     columns.extend([Column::Power, Column::Clock(Domain::Gpu, ClockUnit::Mhz)]);
@@ -86,7 +88,7 @@ impl Column {
 
     pub fn is_numeric(&self) -> bool {
         use Column::*;
-        !matches!(self, Workload | Model | Task | Board | PowerMode | Rails | Marks)
+        !matches!(self, Phase | Workload | Model | Task | Board | PowerMode | Rails | Marks)
             && !matches!(self, Feature(self::Feature::Architecture | self::Feature::Precision))
     }
 
@@ -96,7 +98,7 @@ impl Column {
     }
 
     /// What `row` holds in this column; `None` is an empty cell.
-    pub fn cell(&self, row: &Row) -> Option<String> {
+    pub fn cell(&self, part: Option<&Part>, row: &Row) -> Option<String> {
         let text = |text: &Option<String>| text.as_deref().map(guarded);
         let joined = |parts: &[String]| (!parts.is_empty()).then(|| guarded(&parts.join("+")));
         let real = |value: Option<f64>| value.filter(|v| v.is_finite()).map(|v| v.to_string());
@@ -105,6 +107,8 @@ impl Column {
             ClockUnit::Mhz => real(clock.map(Hertz::mhz)),
         };
         match self {
+            Self::Phase => Some(guarded(&part?.phase)),
+            Self::Count => part?.count.map(|count| count.to_string()),
             Self::Workload => Some(guarded(&row.workload)),
             Self::Model => text(&row.labels.model),
             Self::Task => text(&row.labels.task),
@@ -136,6 +140,8 @@ impl Column {
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Phase => "phase",
+            Self::Count => "count",
             Self::Workload => "workload",
             Self::Model => "model",
             Self::Task => "task",

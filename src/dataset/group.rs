@@ -46,7 +46,7 @@ pub fn curves(mut rows: Vec<Row>) -> Loaded {
     Loaded { curves, warnings }
 }
 
-fn marks_warning(rows: &[Row]) -> Option<String> {
+pub fn marks_warning(rows: &[Row]) -> Option<String> {
     let count = rows.iter().filter(|row| !row.marks.is_empty()).count();
     let marks: BTreeSet<_> = rows.iter().flat_map(|row| &row.marks).collect();
     (count > 0).then(|| {

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::Row;
 use super::column::Column;
+use super::kind::Kind;
 use super::read::{self, Parsed};
 use super::sheet::{Sheet, with_plain_newlines};
 use super::value::RowReader;
+use super::{Part, Row};
 
 pub struct Layout {
     columns: Vec<Option<Column>>,
@@ -20,15 +21,16 @@ impl Layout {
     }
 
     /// The layout and rows of `text`, unless rows of ours would not fit in with them.
-    pub fn of(text: &str) -> Result<(Self, Parsed)> {
+    pub fn of(text: &str, kind: Kind) -> Result<(Self, Parsed)> {
         let plain = with_plain_newlines(text);
-        let sheet = Sheet::find(&plain)?;
+        let sheet = Sheet::find(&plain, kind)?;
         let parsed = read::rows(&sheet)?;
         // Mixed marks would change what a number such as 1.234 means.
         ensure!(
             sheet.separator == ',' && RowReader::new(&sheet).decimal_mark() != Some(','),
             "only files with commas between cells and points in numbers are continued; \
-             save it so, or pass both files to `jetgov train`"
+             save it so{}",
+            if kind == Kind::Dataset { ", or pass both files to `jetgov train`" } else { "" }
         );
         let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok((Self { columns: sheet.columns, newline }, parsed))
@@ -36,8 +38,8 @@ impl Layout {
 
     /// `text` made ready for a row with the `needed` columns: widened if it lacks some, with a torn
     /// last line turned into a comment, and ending in a newline.
-    pub fn prepare(text: &str, needed: &[Column]) -> Result<(Self, String)> {
-        let (mut layout, parsed) = Self::of(text)?;
+    pub fn prepare(text: &str, kind: Kind, needed: &[Column]) -> Result<(Self, String)> {
+        let (mut layout, parsed) = Self::of(text, kind)?;
         let added = layout.lacking(needed);
         if added.is_empty() && parsed.torn_line.is_none() {
             let end = if text.ends_with('\n') { "" } else { layout.newline };
@@ -45,7 +47,7 @@ impl Layout {
         }
 
         let plain = with_plain_newlines(text);
-        let sheet = Sheet::find(&plain)?;
+        let sheet = Sheet::find(&plain, kind)?;
         let lines: Vec<_> = plain.lines().collect();
         let mut ready = String::new();
         for title in &lines[..sheet.header_line - 1] {
@@ -77,8 +79,8 @@ impl Layout {
         needed.iter().filter(|wanted| !has(wanted)).cloned().collect()
     }
 
-    pub fn line(&self, row: &Row) -> String {
-        let cell = |column: &Option<Column>| column.as_ref()?.cell(row);
+    pub fn line(&self, part: Option<&Part>, row: &Row) -> String {
+        let cell = |column: &Option<Column>| column.as_ref()?.cell(part, row);
         self.joined(self.columns.iter().map(|column| cell(column).unwrap_or_default()).collect())
     }
 

@@ -1,13 +1,15 @@
-//! Curves, and their CSV.
+//! Curves and profiles, and their CSV.
 
 mod append;
 mod cell;
 mod column;
 mod curve;
 mod group;
+mod kind;
 mod layout;
 mod number;
 mod platform;
+mod profile;
 mod read;
 mod row;
 mod sheet;
@@ -24,9 +26,11 @@ pub use append::Appender;
 pub use curve::{Basis, Curve, Gain, Point};
 pub use group::{Loaded, curves};
 pub use platform::{rail_labels, single_platform};
-pub use row::{Platform, Row};
+pub use profile::{Cost, Phase, Profile};
+pub use row::{Part, Platform, Row};
 
 use crate::files;
+pub use kind::Kind;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -37,21 +41,17 @@ pub const SHIPPED_CREDIT: &str = "Measured on an AGX Orin by Jurn-Gyu Park, Sanz
 
 /// The AGX Orin fine-tuning curves that are built into the binary.
 pub fn shipped() -> Vec<Curve> {
-    let parsed = read::parse(include_str!("../../datasets/orin-finetune.csv"));
+    let parsed = read::parse(include_str!("../../datasets/orin-finetune.csv"), Kind::Dataset);
     curves(parsed.expect("the shipped dataset is valid").rows).curves
 }
 
-/// The rows of one file, marked ones included. [`load`] also tells which lines were skipped.
+/// The rows of one file, marked ones included. [`load_where`] also tells which lines were skipped.
 pub fn read_rows(path: &Path) -> Result<Vec<Row>> {
-    Ok(read_file(path)?.rows)
+    Ok(read_file(path, Kind::Dataset)?.rows)
 }
 
-/// The curves of all `paths`, with their energy summed over `rails` if given.
-pub fn load(paths: &[PathBuf], rails: Option<&[String]>) -> Result<Loaded> {
-    load_where(paths, rails, |_| true)
-}
-
-/// As [`load`], for the rows whose platform is `wanted`.
+/// The curves of all `paths` whose platform is `wanted`, with their energy summed over `rails` if
+/// given.
 pub fn load_where(
     paths: &[PathBuf],
     rails: Option<&[String]>,
@@ -60,7 +60,7 @@ pub fn load_where(
     let (mut rows, mut warnings) = (Vec::new(), Vec::new());
     for path in paths {
         let name = path.display();
-        let mut parsed = read_file(path)?;
+        let mut parsed = read_file(path, Kind::Dataset)?;
         if parsed.rows.is_empty() {
             parsed.warnings.push("it has a header but no rows".into());
         }
@@ -76,13 +76,13 @@ pub fn load_where(
     Ok(loaded)
 }
 
-fn read_file(path: &Path) -> Result<read::Parsed> {
+fn read_file(path: &Path, kind: Kind) -> Result<read::Parsed> {
     let text = files::read_text(path, MAX_FILE_BYTES)?;
-    read::parse(&text).with_context(|| path.display().to_string())
+    read::parse(&text, kind).with_context(|| path.display().to_string())
 }
 
 /// The first few of `items`, and how many more there are.
-fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 5;
     let mut items = items.into_iter();
     let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();

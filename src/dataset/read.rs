@@ -5,23 +5,26 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::column::{Column, squashed};
+use super::kind::Kind;
 use super::sheet::{Record, Sheet, with_plain_newlines};
 use super::value::RowReader;
-use super::{Row, listed};
+use super::{Part, Row, listed};
 
-/// A workload, a clock and an energy.
+/// A name, a clock and an energy.
 const ESSENTIAL_CELLS: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct Parsed {
     pub rows: Vec<Row>,
+    /// In a profile, one for each row.
+    pub parts: Vec<Part>,
     pub warnings: Vec<String>,
     /// The last line, if the writing of it was cut short.
     pub torn_line: Option<usize>,
 }
 
-pub fn parse(text: &str) -> Result<Parsed> {
-    rows(&Sheet::find(&with_plain_newlines(text))?)
+pub fn parse(text: &str, kind: Kind) -> Result<Parsed> {
+    rows(&Sheet::find(&with_plain_newlines(text), kind)?)
 }
 
 pub fn rows(sheet: &Sheet) -> Result<Parsed> {
@@ -48,7 +51,8 @@ pub fn rows(sheet: &Sheet) -> Result<Parsed> {
             check_width(sheet, &record)?;
             ragged |= short;
             match reader.row(&record)? {
-                Some(row) => {
+                Some((part, row)) => {
+                    parsed.parts.extend((sheet.kind == Kind::Profile).then_some(part));
                     parsed.rows.push(row);
                     continue;
                 }
@@ -70,7 +74,7 @@ pub fn rows(sheet: &Sheet) -> Result<Parsed> {
 fn misspelt_headings(sheet: &Sheet) -> Vec<String> {
     let unknown = sheet.headings.iter().zip(&sheet.columns).filter(|(_, known)| known.is_none());
     let warning = |(heading, _): (&String, _)| {
-        let meant = Column::resembling(heading).filter(|meant| !sheet.has(meant))?;
+        let meant = sheet.kind.resembling(heading).filter(|meant| !sheet.has(meant))?;
         Some(format!("ignored column {heading:?}; if it holds {meant}, name it so"))
     };
     unknown.filter_map(warning).collect()

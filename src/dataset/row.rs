@@ -1,4 +1,4 @@
-//! One measured window: a line of a dataset.
+//! One measured window: a line of a dataset or of a profile.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,14 @@ pub struct Platform {
     pub power_mode: Option<String>,
     /// The labels summed into the energy, sorted; empty where the data does not say.
     pub rails: Vec<String>,
+}
+
+/// What a profile's line has beside its row, which holds one run of the phase.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    pub phase: String,
+    /// How often the phase runs in a row within one step.
+    pub count: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

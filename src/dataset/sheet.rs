@@ -7,6 +7,7 @@ use csv::StringRecord;
 
 use super::cell::trimmed;
 use super::column::{ClockUnit, Column, Domain};
+use super::kind::Kind;
 
 const MAX_LINES: usize = 2_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -16,6 +17,7 @@ const MAX_TITLE_LINES: usize = 100;
 pub struct Sheet<'a> {
     /// From the header on.
     table: &'a str,
+    pub kind: Kind,
     pub separator: char,
     pub header_line: usize,
     pub headings: Vec<String>,
@@ -48,13 +50,13 @@ pub fn with_plain_newlines(text: &str) -> Cow<'_, str> {
 
 impl<'a> Sheet<'a> {
     /// The header is the first line that names the essential columns, whatever separates them.
-    pub fn find(text: &'a str) -> Result<Self> {
+    pub fn find(text: &'a str, kind: Kind) -> Result<Self> {
         check_limits(text)?;
         let mut closest: Option<Self> = None;
         let mut offset = 0;
         for (index, line) in text.split_inclusive('\n').enumerate().take(MAX_TITLE_LINES + 1) {
             for separator in [',', ';', '\t', '|'].into_iter().filter(|&c| line.contains(c)) {
-                let sheet = Self::starting(&text[offset..], separator, index + 1)?;
+                let sheet = Self::starting(&text[offset..], kind, separator, index + 1)?;
                 if sheet.lacking().is_empty() {
                     return sheet.check_distinct().map(|()| sheet);
                 }
@@ -71,13 +73,14 @@ impl<'a> Sheet<'a> {
                 sheet.lacking().join(" and no column ")
             ),
             None => bail!(
-                "no header was found; a dataset needs a line such as workload,gpu_hz,energy_j \
-                 above its rows, with commas, semicolons or tabs between the cells"
+                "no header was found; {} above its rows, with commas, semicolons or tabs between \
+                 the cells",
+                kind.needs()
             ),
         }
     }
 
-    fn starting(table: &'a str, separator: char, header_line: usize) -> Result<Self> {
+    fn starting(table: &'a str, kind: Kind, separator: char, header_line: usize) -> Result<Self> {
         // A title's stray quote must not make each attempt read the whole file.
         let start = &table.as_bytes()[..table.len().min(MAX_LINE_BYTES)];
         let header = reader(start, separator).into_records().flatten().next().unwrap_or_default();
@@ -86,8 +89,8 @@ impl<'a> Sheet<'a> {
             "line {header_line} has more than the limit of {MAX_COLUMNS} columns; delete some"
         );
         let headings: Vec<_> = header.iter().map(|cell| trimmed(cell).to_owned()).collect();
-        let columns = headings.iter().map(|heading| Column::named(heading)).collect();
-        Ok(Self { table, separator, header_line, headings, columns })
+        let columns = headings.iter().map(|heading| kind.column(heading)).collect();
+        Ok(Self { table, kind, separator, header_line, headings, columns })
     }
 
     /// The columns that we know, each with its position.
@@ -102,9 +105,12 @@ impl<'a> Sheet<'a> {
     fn lacking(&self) -> Vec<&'static str> {
         let energy =
             self.has(&Column::Energy) || self.has(&Column::Time) && self.has(&Column::Power);
+        let profile = self.kind == Kind::Profile;
         let essentials = [
-            (self.has(&Column::Workload), "workload"),
+            (profile || self.has(&Column::Workload), "workload"),
+            (!profile || self.has(&Column::Phase), "phase"),
             (self.has(&Column::Clock(Domain::Gpu, ClockUnit::Hz)), "gpu_hz (or gpu_mhz)"),
+            (!profile || self.has(&Column::Time), "time_s"),
             (energy, "energy_j (or time_s with power_w)"),
         ];
         essentials.into_iter().filter(|(found, _)| !found).map(|(_, name)| name).collect()
@@ -152,7 +158,7 @@ fn check_limits(text: &str) -> Result<()> {
         ensure!(index < MAX_LINES, "it has more than the limit of {MAX_LINES} lines; split it");
         ensure!(
             line.len() <= MAX_LINE_BYTES,
-            "line {} is longer than the limit of {} KiB; check that it is a CSV dataset",
+            "line {} is longer than the limit of {} KiB; check that it is a CSV file",
             index + 1,
             MAX_LINE_BYTES >> 10
         );

@@ -38,7 +38,7 @@ pub fn tidy(rows: &mut [Row]) {
 }
 
 /// Names that differ only in case all take their commonest spelling.
-fn unify_case(rows: &mut [Row], name: fn(&mut Row) -> Option<&mut String>) {
+pub fn unify_case<R>(rows: &mut [R], name: fn(&mut R) -> Option<&mut String>) {
     let mut counts: HashMap<String, usize> = HashMap::new();
     for name in rows.iter_mut().filter_map(name) {
         *counts.entry(name.clone()).or_default() += 1;

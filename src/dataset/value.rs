@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::Row;
 use super::cell::{is_missing, unguarded};
 use super::column::{ClockUnit, Column, Domain};
+use super::kind::Kind;
 use super::number::{self, Evidence, Reading};
 use super::platform::rail_labels;
 use super::sheet::{Record, Sheet};
+use super::{Part, Row};
 use crate::units::{Hertz, Joules};
 use crate::workload::Feature;
 
@@ -25,6 +26,7 @@ pub struct RowReader<'a> {
 /// A row, and what is settled only once all of its cells are read.
 #[derive(Default)]
 struct Draft {
+    part: Part,
     row: Row,
     /// By [`Domain`]; `Some(None)` is `auto`.
     clocks: [Option<Option<Hertz>>; 3],
@@ -38,7 +40,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// `None` where the energy was left blank.
-    pub fn row(&self, record: &Record) -> Result<Option<Row>> {
+    pub fn row(&self, record: &Record) -> Result<Option<(Part, Row)>> {
         let line = record.line;
         let mut draft = Draft::default();
         for (at, column) in self.sheet.known() {
@@ -50,23 +52,33 @@ impl<'a> RowReader<'a> {
                 })?;
             }
         }
-        let Draft { mut row, clocks: [gpu, cpu, mem], energy_j, power_w } = draft;
+        let Draft { part, mut row, clocks: [gpu, cpu, mem], energy_j, power_w } = draft;
         let from_power = power_w.zip(row.time_s).map(|(power_w, time_s)| power_w * time_s);
         let Some(energy_j) = energy_j.or(from_power) else { return Ok(None) };
         let Some(gpu) = gpu else {
             bail!("line {line}, column gpu_hz: no clock; give one, or auto for the stock governor");
         };
+        if self.sheet.kind == Kind::Profile && row.time_s.is_none() {
+            bail!("line {line}, column time_s: no time; fill it in or delete the row");
+        }
         row.energy_j = Joules(energy_j);
         (row.setting.gpu_hz, row.setting.cpu_hz, row.setting.mem_hz) =
             (gpu, cpu.flatten(), mem.flatten());
-        Ok(Some(row))
+        Ok(Some((part, row)))
     }
 
     fn fill(&self, draft: &mut Draft, at: usize, column: &Column, cell: &str) -> Result<()> {
         let row = &mut draft.row;
         let text = || unguarded(cell).to_owned();
         match column {
-            Column::Workload if cell.is_empty() => bail!("is empty; name the workload in each row"),
+            name if cell.is_empty() && *name == self.sheet.kind.name_column() => {
+                bail!("is empty; name the {name} in each row")
+            }
+            Column::Phase => draft.part.phase = text(),
+            Column::Count => match self.count(at, cell)? {
+                0 => bail!("is not above zero; delete the rows of a phase that never runs"),
+                count => draft.part.count = Some(count),
+            },
             Column::Workload => row.workload = text(),
             Column::Model => row.labels.model = Some(text()),
             Column::Task => row.labels.task = Some(text()),
@@ -208,7 +220,7 @@ fn is_unknown(column: &Column, cell: &str) -> bool {
     use Column::*;
     let says = |word: &str| cell.eq_ignore_ascii_case(word);
     match column {
-        Workload => false,
+        Workload | Phase => false,
         Clock(Domain::Gpu, _) | Time | Energy | Power => is_missing(cell),
         Feature(_) => is_missing(cell) || says("nan") || says("unknown"),
         _ => is_missing(cell) || says("nan"),

@@ -1,9 +1,10 @@
 mod appending;
 mod grouping;
+mod profiles;
 mod reading;
 
 const FROZEN: &str = include_str!("../../../tests/fixtures/formats/dataset-v1.csv");
 
 fn rows(text: &str) -> Vec<super::Row> {
-    super::read::parse(text).unwrap().rows
+    super::read::parse(text, super::Kind::Dataset).unwrap().rows
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{FROZEN, rows};
-use crate::dataset::{Row, curves, read};
+use crate::dataset::{Kind, Row, curves, read};
 use crate::units::Joules;
 
 fn energy(text: &str) -> f64 {
@@ -28,7 +28,7 @@ fn a_count_or_a_clock_takes_the_only_reading_that_it_can_have() {
 fn whatever_is_skipped_or_ignored_is_named() {
     let text =
         "workload,gpu_mhz,energy_j,hiden_size\n\na,306,1,\n#a,408,2,\na,510,,\nTotal,,3,\na,61";
-    let parsed = read::parse(text).unwrap();
+    let parsed = read::parse(text, Kind::Dataset).unwrap();
     assert_eq!(parsed.rows.len(), 1);
     let warnings = parsed.warnings.join("\n");
     for part in
@@ -61,7 +61,7 @@ proptest! {
         for (at, length, new) in edits {
             text.splice(at.min(text.len())..(at + length).min(text.len()), new.chars());
         }
-        if let Ok(parsed) = read::parse(&String::from_iter(text)) {
+        if let Ok(parsed) = read::parse(&String::from_iter(text), Kind::Dataset) {
             for curve in curves(parsed.rows).curves {
                 prop_assert!(curve.points.values().all(|point| point.energy_j.0.is_normal()));
                 prop_assert!(curve.best().1.energy_j.0 > 0.0);
@@ -77,7 +77,7 @@ proptest! {
     ) {
         use crate::dataset::{column::Column, layout::Layout};
         let row = Row { workload, energy_j: Joules(energy_j), ..Row::default() };
-        let (layout, header) = Layout::prepare(&Layout::header(&Column::standard(&[])), &[]).unwrap();
-        prop_assert_eq!(rows(&(header + &layout.line(&row))), [row]);
+        let (layout, header) = Layout::prepare(&Layout::header(&Column::standard(&[])), Kind::Dataset, &[]).unwrap();
+        prop_assert_eq!(rows(&(header + &layout.line(None, &row))), [row]);
     }
 }

@@ -1,0 +1,55 @@
+//! The two kinds of CSV file, which differ in a few columns and share the rest.
+
+use super::column::{ClockUnit, Column, Domain, squashed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A row for each workload and setting.
+    Dataset,
+    /// A row for each phase of one step, and setting.
+    Profile,
+}
+
+impl Kind {
+    /// The column that says what a row measured.
+    pub fn name_column(self) -> Column {
+        match self {
+            Self::Dataset => Column::Workload,
+            Self::Profile => Column::Phase,
+        }
+    }
+
+    pub fn needs(self) -> &'static str {
+        match self {
+            Self::Dataset => "a dataset needs a line such as workload,gpu_hz,energy_j",
+            Self::Profile => "a profile needs a line such as phase,gpu_hz,time_s,energy_j",
+        }
+    }
+
+    /// As [`Column::named`]. In a dataset, `phase` and `count` stay the user's own.
+    pub fn column(self, heading: &str) -> Option<Column> {
+        match (self, squashed(heading).as_str()) {
+            (Self::Profile, "phase" | "kernel") => Some(Column::Phase),
+            (Self::Profile, "count" | "repeats" | "repeatcount") => Some(Column::Count),
+            _ => Column::named(heading),
+        }
+    }
+
+    /// As [`Column::resembling`].
+    pub fn resembling(self, heading: &str) -> Option<Column> {
+        let name = squashed(heading);
+        let counts = ["count", "calls"].iter().any(|word| strsim::osa_distance(word, &name) <= 1);
+        Column::resembling(heading).or((self == Self::Profile && counts).then_some(Column::Count))
+    }
+
+    /// As [`Column::standard`].
+    pub fn standard(self, rail_labels: &[String]) -> Vec<Column> {
+        let mut columns = Column::standard(rail_labels);
+        if self == Self::Profile {
+            let clock = Column::Clock(Domain::Gpu, ClockUnit::Hz);
+            let at = columns.iter().position(|column| *column == clock).unwrap_or(0);
+            columns.insert(at, Column::Phase);
+        }
+        columns
+    }
+}
