@@ -16,6 +16,7 @@ mod learn;
 mod measure;
 mod model;
 mod percent;
+mod plan;
 mod policy;
 mod report;
 mod service;

@@ -8,6 +8,7 @@ mod device;
 mod features;
 mod manual;
 mod output;
+mod plan;
 mod predict;
 mod train;
 
@@ -45,6 +46,7 @@ enum Command {
     Train(train::Args),
     Predict(predict::Args),
     Compare(compare::Args),
+    Plan(plan::Args),
     #[command(flatten)]
     Device(device::Command),
     #[command(hide = true)]
@@ -68,5 +70,6 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Train(args) => train::execute(&args, global),
         Command::Predict(args) => predict::execute(&args, global),
         Command::Compare(args) => compare::execute(&args, global),
+        Command::Plan(args) => plan::execute(&args, global),
     }
 }

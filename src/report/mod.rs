@@ -4,6 +4,7 @@ pub mod comparison;
 pub mod curve;
 pub mod html;
 pub mod rules;
+pub mod schedule;
 pub mod selection;
 pub mod status;
 pub mod table;

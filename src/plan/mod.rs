@@ -1,0 +1,172 @@
+//! Chooses a setting for each phase of a step: the least energy within a bound on the slowdown.
+
+mod beam;
+mod outlook;
+mod problem;
+mod schedule;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::dataset::{Cost, Phase, Platform, Profile, listed};
+use crate::percent::Percent;
+use crate::units::{Joules, Setting};
+use problem::{Problem, switches};
+pub use schedule::{Clocks, Schedule};
+use search::Solution;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub max_slowdown: Percent,
+    pub switch_time: Duration,
+    /// By default a switch draws the step's mean power at the top clock.
+    pub switch_energy_j: Option<Joules>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    #[serde(flatten)]
+    pub best: Outcome,
+    /// `None` if no setting of all the phases keeps the bound.
+    pub single_clock: Option<Single>,
+    pub free_switching: Outcome,
+    /// The baseline.
+    pub top_clock: Cost,
+    pub max_slowdown_pct: f64,
+    pub switch_cost: Cost,
+    #[serde(flatten)]
+    pub platform: Platform,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+/// One step, against the top clock.
+#[derive(Debug, Serialize)]
+pub struct Totals {
+    pub saving_pct: f64,
+    pub slowdown_pct: f64,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Single {
+    #[serde(flatten)]
+    pub clocks: Clocks,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// How many points of saving a better schedule could add at most.
+    pub gap_pct: f64,
+    pub switches: usize,
+    pub schedule: Vec<Planned>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Planned {
+    pub phase: String,
+    pub count: u64,
+    #[serde(flatten)]
+    pub clocks: Clocks,
+    /// Of all its runs, without switches.
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+impl Plan {
+    pub fn of(profile: &Profile, options: Options) -> Result<Self> {
+        Self::with_effort(profile, options, search::EFFORT)
+    }
+
+    fn with_effort(profile: &Profile, options: Options, effort: usize) -> Result<Self> {
+        let phases = &profile.phases;
+        let free = Problem::new(phases, options.max_slowdown)?;
+        let time_s = options.switch_time.as_secs_f64();
+        let at_top_power = Joules(time_s * free.top.energy_j.0 / free.top.time_s);
+        let switch_cost =
+            Cost { time_s, energy_j: options.switch_energy_j.unwrap_or(at_top_power) };
+        let charged = free.with_switch(switch_cost);
+
+        let untopped = lacking_top(phases, &free);
+        let single = free.best_single();
+        let best = search::solve(&charged, single.clone(), effort).with_context(|| {
+            format!(
+                "no schedule is within {}, because of the switches around the phases that lack \
+                 the top clock ({untopped}); measure them at it, or raise --max-slowdown",
+                options.max_slowdown
+            )
+        })?;
+        let unhindered = (charged.switch != free.switch)
+            .then(|| search::solve(&free, Some(best.schedule.clone()), effort))
+            .flatten();
+        let warning = (!untopped.is_empty()).then(|| {
+            format!(
+                "the baseline takes each phase's highest clock, since some lack the top one \
+                 ({untopped}); check their names, or measure them at it"
+            )
+        });
+        Ok(Self {
+            best: Outcome::of(&best, &charged, phases),
+            single_clock: single.map(|schedule| Single {
+                clocks: Clocks::of(free.settings[schedule[0]]),
+                totals: Totals::of(&schedule, &free),
+            }),
+            free_switching: Outcome::of(unhindered.as_ref().unwrap_or(&best), &free, phases),
+            top_clock: free.top,
+            max_slowdown_pct: options.max_slowdown.pct(),
+            switch_cost,
+            platform: profile.platform.clone(),
+            warnings: Vec::from_iter(warning),
+        })
+    }
+
+    pub fn schedule(&self) -> Result<Schedule> {
+        let phases = self.best.schedule.iter().map(|phase| (phase.phase.clone(), phase.clocks));
+        Schedule::new(phases, self.single_clock.as_ref().map(|single| single.clocks))
+    }
+}
+
+/// The names of the phases that were not measured at the profile's highest setting.
+fn lacking_top(phases: &[Phase], problem: &Problem) -> String {
+    let lacks = |phase: &&Phase| phase.costs.keys().next_back() != problem.settings.last();
+    listed(phases.iter().filter(lacks).map(|phase| &phase.name))
+}
+
+impl Totals {
+    fn of(schedule: &[usize], problem: &Problem) -> Self {
+        let spent = problem.spent(schedule).expect("a schedule uses only measured settings");
+        Self {
+            saving_pct: 100.0 * (1.0 - spent.energy_j / problem.top.energy_j.0),
+            slowdown_pct: problem.slowdown_pct(spent.delay),
+            cost: problem.cost(spent),
+        }
+    }
+}
+
+impl Outcome {
+    fn of(Solution { schedule, gap_j }: &Solution, problem: &Problem, phases: &[Phase]) -> Self {
+        let planned = |(phase, setting): (&Phase, Setting)| Planned {
+            phase: phase.name.clone(),
+            count: phase.count,
+            clocks: Clocks::of(setting),
+            cost: phase.costs[&setting],
+        };
+        let settings = schedule.iter().map(|&setting| problem.settings[setting]);
+        Self {
+            totals: Totals::of(schedule, problem),
+            gap_pct: 100.0 * gap_j / problem.top.energy_j.0,
+            switches: switches(schedule),
+            schedule: phases.iter().zip(settings).map(planned).collect(),
+        }
+    }
+}

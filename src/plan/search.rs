@@ -1,0 +1,163 @@
+//! Finds the schedule with the least energy, or a good one and a proof of how good.
+//!
+//! The step is a cycle, so each setting of the first phase is searched apart, phase by phase, in a
+//! beam. A partial schedule is lost only if it is dominated or with its lower bound noted, so the
+//! least noted bound holds for every schedule. The beams widen until that meets the best schedule
+//! or the effort is spent.
+
+use super::beam::{Beam, Link, Partial};
+use super::outlook::Outlook;
+use super::problem::{Problem, Spent};
+
+/// Counted in bounds evaluated, not in seconds, so that every machine finds the same plan.
+pub const EFFORT: usize = 30_000_000;
+/// The effort of sorting one partial schedule into its beam.
+const ADMISSION: usize = 8;
+const NARROWEST: usize = 2;
+const WIDEST: usize = 1 << 17;
+/// Energies that differ by less than this share are equal.
+const TOLERANCE: f64 = 1e-9;
+
+pub struct Solution {
+    pub schedule: Vec<usize>,
+    /// No schedule within the bound saves more than this over it; 0 if it is the best.
+    pub gap_j: f64,
+}
+
+struct Search<'a> {
+    problem: &'a Problem,
+    outlook: Outlook<'a>,
+    best: Option<Vec<usize>>,
+    /// What a schedule must stay under to beat `best`.
+    to_beat_j: f64,
+    effort_left: usize,
+}
+
+/// A setting for the first phase (`None` is any), and a lower bound on the schedules with it.
+struct Start {
+    setting: Option<usize>,
+    bound_j: f64,
+}
+
+/// Improves on `known`, which must keep the bound. `None` if no schedule does.
+pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Option<Solution> {
+    let outlook = Outlook::new(problem);
+    let mut search =
+        Search { problem, outlook, best: None, to_beat_j: f64::INFINITY, effort_left: effort };
+    known.into_iter().for_each(|schedule| search.keep(schedule));
+    let mut starts = search.starts();
+    let mut width = NARROWEST;
+    while width <= WIDEST && !starts.is_empty() {
+        starts.sort_by(|a, b| a.bound_j.total_cmp(&b.bound_j));
+        for start in &mut starts {
+            let may_go_on = search.effort_left > 0 || search.best.is_none();
+            if may_go_on && start.bound_j < search.to_beat_j {
+                start.bound_j = start.bound_j.max(search.sweep(start.setting, width));
+            }
+        }
+        starts.retain(|start| start.bound_j < search.to_beat_j);
+        width *= 4;
+    }
+    let schedule = search.best?;
+    let energy_j = problem.spent(&schedule)?.energy_j;
+    let gap_j = starts.iter().map(|start| energy_j - start.bound_j).fold(0.0, f64::max);
+    Some(Solution { schedule, gap_j })
+}
+
+impl Search<'_> {
+    fn starts(&self) -> Vec<Start> {
+        let measured = self.problem.options[0].iter().enumerate();
+        let starts = measured.filter_map(|(setting, &spent)| {
+            let bound_j = self.outlook.bound_j(0, setting, spent?);
+            Some(Start { setting: Some(setting), bound_j })
+        });
+        if self.problem.switch == Spent::NOTHING {
+            let bound_j = starts.map(|start| start.bound_j).fold(f64::INFINITY, f64::min);
+            return vec![Start { setting: None, bound_j }];
+        }
+        starts.collect()
+    }
+
+    fn keep(&mut self, schedule: Vec<usize>) {
+        if let Some(spent) = self.problem.spent(&schedule) {
+            self.to_beat_j = spent.energy_j * (1.0 - TOLERANCE);
+            self.best = Some(schedule);
+        }
+    }
+
+    /// One pass through the step. Returns a lower bound on the schedules that it did not reach.
+    fn sweep(&mut self, first: Option<usize>, width: usize) -> f64 {
+        let (phases, settings) = (self.problem.options.len(), self.problem.settings.len());
+        self.outlook.end_at(first);
+        self.effort_left = self.effort_left.saturating_sub(phases * settings);
+        let (mut partials, mut trail) = (Vec::new(), Vec::new());
+        let mut unreached_j = f64::INFINITY;
+        for phase in 0..phases {
+            // Whatever is in a beam can be finished within the bound, so a narrow one still ends.
+            let width = if self.effort_left > 0 { width } else { NARROWEST };
+            let cutoff_j;
+            (partials, cutoff_j) = self.advance(phase, &partials, first, width);
+            unreached_j = unreached_j.min(cutoff_j);
+            if partials.is_empty() {
+                return unreached_j;
+            }
+            trail.push(partials.iter().map(|partial| partial.link).collect());
+        }
+        // After the last phase the bound is the energy itself, with the closing switch.
+        let best = partials.iter().enumerate().min_by(|a, b| a.1.bound_j.total_cmp(&b.1.bound_j));
+        if let Some((place, _)) = best {
+            self.keep(traced(&trail, place));
+        }
+        unreached_j
+    }
+
+    /// Continues `partials`, which come fastest first, through `phase`.
+    fn advance(
+        &mut self,
+        phase: usize,
+        partials: &[Partial],
+        first: Option<usize>,
+        width: usize,
+    ) -> (Vec<Partial>, f64) {
+        let Problem { switch, options, .. } = self.problem;
+        let options = &options[phase];
+        let mut beam = Beam::new(width, self.to_beat_j, *switch, options.len());
+        let mut evaluated = 0;
+        let mut offer = |parent: usize, before: Spent, setting: usize| {
+            evaluated += 1;
+            if let Some(own) = options[setting] {
+                let (spent, link) =
+                    (before + own, Link { setting: setting as u32, parent: parent as u32 });
+                let bound_j = self.outlook.bound_j(phase, setting, spent);
+                beam.offer(Partial { spent, bound_j, link });
+            }
+        };
+        if phase == 0 {
+            let allowed = first.map_or(0..options.len(), |first| first..first + 1);
+            allowed.for_each(|setting| offer(0, Spent::NOTHING, setting));
+        }
+        for (parent, partial) in partials.iter().enumerate() {
+            offer(parent, partial.spent, partial.link.setting as usize);
+        }
+        let mut least_j = f64::INFINITY;
+        for (parent, Partial { spent, link, .. }) in partials.iter().enumerate() {
+            // A switch forgets the setting, so only those that no other beats outright need try.
+            if spent.energy_j < least_j {
+                least_j = spent.energy_j;
+                let others = (0..options.len()).filter(|&other| other != link.setting as usize);
+                others.for_each(|setting| offer(parent, *spent + *switch, setting));
+            }
+        }
+        self.effort_left = self.effort_left.saturating_sub(evaluated + ADMISSION * beam.admitted);
+        beam.finish()
+    }
+}
+
+/// The schedule that ends at `place` in the last beam.
+fn traced(trail: &[Vec<Link>], mut place: usize) -> Vec<usize> {
+    let mut schedule = vec![0; trail.len()];
+    for (setting, links) in schedule.iter_mut().zip(trail).rev() {
+        (*setting, place) = (links[place].setting as usize, links[place].parent as usize);
+    }
+    schedule
+}
