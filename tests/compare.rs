@@ -109,13 +109,19 @@ fn training_data_never_counts_as_held_out() {
     );
     assert!(folder.text(&flags).contains("were in the tree's training data"));
 
+    folder.write("data.csv", &SHIPPED.replace("bert-base/", "renamed/"));
+    assert_eq!(scopes(&folder.json(&flags)), json!([["trained-on", false, 11]]));
+
     let folder = Folder::with(OPPOSITES);
     let flags = ["--model", "own.json"];
     assert!(folder.run(&["train", "data.csv", "--out", "own.json"]).status.success());
     assert_eq!(scopes(&folder.json(&flags)), json!([["trained-on", false, 2]]));
-    folder.write("data.csv", &OPPOSITES.replace("b,8", "c,9").replace("125", "95"));
-    let expected = json!([["unseen", true, 1], ["perhaps-trained-on", false, 1]]);
+    folder.write("data.csv", &OPPOSITES.replace("b,8", "c,8").replace("50,4", "55,4"));
+    let expected = json!([["unseen", true, 1], ["trained-on", false, 1]]);
     assert_eq!(scopes(&folder.json(&flags)), expected);
+
+    folder.write("own.json", include_str!("fixtures/formats/model-v1.json"));
+    assert_eq!(scopes(&folder.json(&flags)), json!([["perhaps-trained-on", false, 2]]));
 }
 
 #[test]

@@ -76,7 +76,7 @@ pub fn curves(curves: &[Curve], options: Options) -> Result<Comparison<'_>> {
         comparison.cross_validate(curves)?;
     }
     if comparison.summaries.is_empty() {
-        comparison.score_model(curves)?;
+        comparison.score_model(curves);
     }
     comparison.warnings.extend(partial_warning(curves));
     Ok(comparison)
@@ -125,7 +125,7 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    fn score_model(&mut self, curves: &'a [Curve]) -> Result<()> {
+    fn score_model(&mut self, curves: &'a [Curve]) {
         if self.model.is_none() {
             self.tree = Source::Shipped;
         }
@@ -138,13 +138,12 @@ impl<'a> Comparison<'a> {
         let clocks = clocks(curves);
         let settable = |clock: Hertz| clock.nearest(clocks.iter().copied()).unwrap_or(clock);
         let fixed = self.fixed_hz.unwrap_or(settable(model.tree.gpu_hz));
-        for (curve, scope) in curves.iter().zip(exposure::of(model, curves)?) {
+        for (curve, scope) in curves.iter().zip(exposure::of(model, curves)) {
             let tree = settable(model.predict(&curve.features).gpu_hz);
             self.workloads.push(Workload::new(curve, scope, tree, fixed));
         }
         let scopes = [Scope::Unseen, Scope::PerhapsTrainedOn, Scope::TrainedOn];
         self.summaries.extend(scopes.iter().filter_map(|&s| Summary::of(s, &self.workloads)));
-        Ok(())
     }
 }
 

@@ -5,7 +5,9 @@ use anyhow::{Result, bail};
 use super::cost::{Estimate, estimate};
 use super::tree::{Tree, divide};
 use crate::dataset::Curve;
-use crate::model::{Format, MAX_NODES, Model, Node, Scores, Seen, Settings, Split, Version};
+use crate::model::{
+    Format, MAX_NODES, Model, Node, Scores, Seen, Settings, Split, Version, Workloads,
+};
 use crate::units::Hertz;
 use crate::workload::Feature;
 
@@ -33,6 +35,7 @@ pub fn model(curves: &[Curve], tree: &Tree, settings: Settings, scores: Scores) 
         rails: platform.rails,
         top_hz,
         features: Feature::ALL.iter().filter_map(seen).collect(),
+        workloads: Workloads::of(curves.iter().map(|curve| curve.workload.as_str())),
         settings,
         scores,
         tree,

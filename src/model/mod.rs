@@ -5,6 +5,7 @@ mod familiar;
 mod file;
 mod prediction;
 mod tree;
+mod workloads;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ pub use familiar::Seen;
 pub use file::{Format, Version};
 pub use prediction::Prediction;
 pub use tree::{MAX_DEPTH, MAX_NODES, Node, Split};
+pub use workloads::Workloads;
 
 use crate::units::Hertz;
 use crate::workload::Feature;
@@ -33,6 +35,8 @@ pub struct Model {
     pub top_hz: Hertz,
     #[serde(default)]
     pub features: BTreeMap<Feature, Seen>,
+    #[serde(default)]
+    pub workloads: Workloads,
     pub settings: Settings,
     #[serde(default)]
     pub scores: Scores,
