@@ -10,6 +10,7 @@ mod board;
 mod cli;
 mod compare;
 mod dataset;
+mod doctor;
 mod files;
 mod goal;
 mod learn;

@@ -17,7 +17,7 @@ pub use self::governed::Governed;
 use self::ledger::Ledger;
 pub use self::preflight::busy_warning;
 use crate::dataset::{Curve, Row};
-use crate::policy::{Job, Timing};
+use crate::policy::{Job, Reach, Timing};
 use crate::service::Host;
 
 /// Where an experiment's rows and words go.
@@ -73,6 +73,17 @@ pub struct Collected {
     pub curve: Curve,
     pub new_rows: usize,
     pub marked_rows: usize,
+}
+
+/// The curve that `recorder` has under the workload's name, if [`collect`] would add nothing to it.
+pub fn complete_curve(
+    reach: &Reach,
+    collection: &Collection,
+    recorder: &mut dyn Recorder,
+) -> Result<Option<Curve>> {
+    let mut ledger = Ledger::open(collection, reach.clone(), false, recorder, Voice::SILENT)?;
+    ledger.identify(None);
+    Ok(ledger.curve().filter(|_| ledger.missing().is_empty()))
 }
 
 /// Measures what `recorder` lacks of the job's curve.

@@ -5,6 +5,7 @@ mod heat;
 mod identity;
 mod nvpmodel;
 mod rails;
+pub mod snapshot;
 mod sysfs;
 #[cfg(test)]
 mod tests;

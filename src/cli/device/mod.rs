@@ -2,6 +2,7 @@
 
 mod collect;
 mod config;
+mod doctor;
 mod govern;
 mod options;
 mod restore;
@@ -28,6 +29,7 @@ pub enum Command {
     Collect(collect::Args),
     Govern(govern::Args),
     Status(status::Args),
+    Doctor(doctor::Args),
     Restore(restore::Args),
     /// Put the clock back once stdin closes; jetgov starts this itself
     #[command(hide = true)]
@@ -40,6 +42,7 @@ pub fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Collect(args) => collect::execute(&args, global),
         Command::Govern(args) => govern::execute(&args, global),
         Command::Status(_) => status::execute(global),
+        Command::Doctor(args) => doctor::execute(&args, global),
         Command::Restore(_) => restore::execute(global),
         Command::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
     }

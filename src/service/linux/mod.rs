@@ -23,6 +23,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use job::{JobCommand, SpawnError};
+pub use link::Link;
 pub use live::Live;
 pub use run_dir::RunDir;
 pub use server::Server;

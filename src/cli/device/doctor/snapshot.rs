@@ -1,0 +1,61 @@
+//! `jetgov doctor --snapshot`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::board::jetson::snapshot::Snapshot;
+use crate::cli::{Global, output};
+use crate::service::linux::{self, hand_over};
+use crate::text::counted;
+
+pub fn save(folder: &Path, global: &Global) -> Result<()> {
+    let name = folder.display();
+    let is_free = folder.symlink_metadata().is_err()
+        || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, "{name} exists and is not an empty folder; name a new one");
+    let Snapshot { files, denied } = Snapshot::of(&global.root);
+    ensure!(
+        !files.is_empty(),
+        "there are no board files under {}; run this on the Jetson, outside any container",
+        global.root.display()
+    );
+    for (path, contents) in &files {
+        write_new(&folder.join(path), contents).with_context(|| {
+            format!("cannot save the snapshot in {name}; name a writable place with space")
+        })?;
+    }
+    if let Some(first) = denied.first() {
+        output::warn(format_args!(
+            "left out {} that only root may read, such as /{}; use sudo for a whole snapshot",
+            counted(denied.len(), "file"),
+            first.display()
+        ));
+    }
+    if let Some(pin) = linux::status(&global.root).ok().and_then(|status| status.pinned_hz) {
+        output::warn(format_args!(
+            "jetgov holds the GPU at {pin}, and the snapshot shows that pin; for the board's own \
+             limits take one while no job runs"
+        ));
+    }
+    let denied = Vec::from_iter(denied.iter().map(|path| path.to_string_lossy()));
+    output::result(global, &json!({ "files": files.len(), "denied": denied }), || {
+        let saved = counted(files.len(), "file");
+        format!("Saved {saved}. Open them with: jetgov status --root {name}")
+    })
+}
+
+fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+    let missing = Vec::from_iter(path.ancestors().skip(1).take_while(is_missing));
+    for folder in missing.into_iter().rev() {
+        fs::create_dir(folder)?;
+        hand_over(folder);
+    }
+    File::create_new(path)?.write_all(contents)?;
+    hand_over(path);
+    Ok(())
+}

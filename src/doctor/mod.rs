@@ -1,0 +1,1 @@
+//! Whether jetgov will work on a board: facts in, findings out.
