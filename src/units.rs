@@ -175,6 +175,29 @@ macro_rules! quantity {
 quantity!(Watts);
 quantity!(Joules);
 
+impl Watts {
+    /// The lowest of those that are given.
+    pub fn least(powers: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        powers.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+}
+
+impl FromStr for Watts {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        let units = [("mw", 1e3), ("w", 1.0)].into_iter();
+        let watts = units.filter_map(|(unit, per_watt)| {
+            Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? / per_watt)
+        });
+        let plausible = watts.map(Self).find(|power| (0.1..=5000.0).contains(&power.0));
+        plausible.ok_or_else(|| {
+            format!("{text:?} is not a power of 0.1 to 5000 W; write it with a unit, as in 30W")
+        })
+    }
+}
+
 impl Mul<Duration> for Watts {
     type Output = Joules;
     fn mul(self, time: Duration) -> Joules {
@@ -216,6 +239,16 @@ mod tests {
     fn a_clock_in_the_wrong_unit_is_refused() {
         for text in ["612", "-612MHz", "NaNMHz", "infHz", "612GHz", "fast", ""] {
             assert!(text.parse::<Hertz>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_power_needs_its_unit() {
+        for text in ["7.5W", " 7.5 w", "7500mW"] {
+            assert_eq!(text.parse(), Ok(Watts(7.5)), "{text}");
+        }
+        for text in ["30", "0W", "-30W", "NaNW", "infW", "30mW", "30kW", "W"] {
+            assert!(text.parse::<Watts>().is_err(), "{text}");
         }
     }
 

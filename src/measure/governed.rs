@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Voice;
-use crate::policy::{Choice, Notice, Order, Reach};
+use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach};
 use crate::service::{Director, Steer};
 
 pub struct Governed {
@@ -16,6 +16,7 @@ pub struct Governed {
     pub choice: Option<Choice>,
     pub reach: Option<Reach>,
     pub was_lost: bool,
+    pub budget: Option<BudgetRecord>,
 }
 
 impl Governed {
@@ -28,6 +29,7 @@ impl Governed {
             choice: None,
             reach: None,
             was_lost: false,
+            budget: None,
         }
     }
 }
@@ -51,6 +53,7 @@ impl Director for Governed {
             }
             Notice::Note(note) => (self.voice.note)(&note),
             Notice::Warning(warning) => self.warnings.push(warning),
+            Notice::Budget(record) => self.budget = Some(record),
             Notice::Measured(..) | Notice::Closed(_) => {}
         }
         self.warnings.drain(..).for_each(|warning| (self.voice.warn)(&warning));

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::budget::Budget;
 use super::lease::{Lease, Surroundings};
 use super::meter::Meter;
 use super::{JobEvent, Loss, Mark, Notice, Options, Order, Reach, Sample};
-use crate::units::Setting;
+use crate::units::{Setting, Watts};
 
 /// Enough for a sensor that lags by 0.43 s, over a long run.
 const SETTLED_PERIOD: Duration = Duration::from_millis(500);
-/// Averages the sensor's coarse steps out of a window of two seconds.
+/// Averages the sensor's coarse steps out of a window of two seconds, and catches a burst of power
+/// within a small part of a second.
 const MEASURING_PERIOD: Duration = Duration::from_millis(50);
 /// The GPU idles at a load up to this.
 const IDLE_LOAD: f64 = 0.02;
@@ -38,6 +40,7 @@ pub struct Governor {
     reach: Option<Reach>,
     has_board: bool,
     meter: Meter,
+    budget: Budget,
     idle_since: Option<Duration>,
     /// A job that another jetgov process runs ungoverned is on the GPU.
     has_guest: bool,
@@ -54,6 +57,7 @@ impl Governor {
             reach: None,
             has_board: false,
             meter: Meter::default(),
+            budget: Budget::default(),
             idle_since: None,
             has_guest: false,
             alone: true,
@@ -71,12 +75,14 @@ impl Governor {
             }
             Input::Close(id) => {
                 if let Some(lease) = self.leases.remove(&id) {
+                    self.farewells.extend(self.budget.close(id).map(|notice| (id, notice)));
                     let notices = lease.close(self.reach.as_ref(), around);
                     self.farewells.extend(notices.into_iter().map(|notice| (id, notice)));
                 }
             }
             Input::Sample(sample) => {
                 self.meter.record(now, &sample);
+                self.budget.record(now, &sample, self.reach.as_ref());
                 self.has_guest = sample.marks.contains(&Mark::Shared);
                 let idle = sample.load.is_some_and(|load| load <= IDLE_LOAD);
                 self.idle_since = idle.then(|| self.idle_since.unwrap_or(now));
@@ -94,13 +100,18 @@ impl Governor {
         }
     }
 
-    /// With several jobs the highest clock wins, so that none is slowed for another's saving.
+    /// The power budget has the last word.
     pub fn setting(&self) -> Setting {
+        self.budget.limit(self.wanted())
+    }
+
+    /// With several jobs the highest clock wins, so that none is slowed for another's saving.
+    fn wanted(&self) -> Setting {
         self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest)
     }
 
     pub fn sample_period(&self) -> Duration {
-        if self.leases.values().any(Lease::is_measuring) {
+        if self.budget.is_in_force() || self.leases.values().any(Lease::is_measuring) {
             MEASURING_PERIOD
         } else {
             SETTLED_PERIOD
@@ -148,6 +159,20 @@ impl Governor {
             }
             lease.tick(gpu_idle_for, around);
             notices.extend(lease.notices.drain(..).map(|notice| (*id, notice)));
+        }
+        notices.extend(self.enforce_budget(now));
+        notices
+    }
+
+    /// The tightest budget of all applies, while there is a job.
+    fn enforce_budget(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
+        let asked = self.leases.values().map(|lease| lease.order.as_ref()?.power_budget());
+        let tightest = Watts::least(asked.chain([self.defaults.power_budget_w]));
+        let reach = self.reach.as_ref().filter(|_| self.has_board && !self.leases.is_empty());
+        let (wanted, leases) = (self.wanted(), self.leases.keys().copied());
+        let notices = self.budget.steer(now, tightest.zip(reach), wanted, leases);
+        if self.budget.disturbs() {
+            self.meter.disturb(Mark::Budget);
         }
         notices
     }

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Visit;
-use super::{Options, Reach, Span, Timing};
-use crate::units::{Hertz, Setting};
+use super::{BudgetRecord, Options, Reach, Span, Timing};
+use crate::units::{Hertz, Setting, Watts};
 use crate::workload::{Features, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,13 @@ impl Order {
         Self::Govern { options: Box::new(options), flags: Job::default() }
     }
 
+    pub fn power_budget(&self) -> Option<Watts> {
+        match self {
+            Self::Govern { options, .. } => options.power_budget_w,
+            _ => None,
+        }
+    }
+
     /// Only one measurement runs at a time, and none carries on by itself after losing the board.
     pub fn is_measurement(&self) -> bool {
         !matches!(self, Self::Govern { .. })
@@ -71,6 +78,8 @@ pub enum Notice {
     Warning(String),
     /// One finished window of a sweep.
     Measured(Visit, Span),
+    /// How the power budget held; it comes just before `Closed`.
+    Budget(BudgetRecord),
     /// The lease has ended; its totals.
     Closed(Span),
 }

@@ -23,6 +23,7 @@ pub enum Mark {
     Sensor,
     Shared,
     Busy,
+    Budget,
 }
 
 impl Mark {
@@ -34,6 +35,7 @@ impl Mark {
             Self::Overcurrent => ("overcurrent", "over-current throttled the board"),
             Self::Sensor => ("sensor", "the power sensor gave no readings"),
             Self::Shared => ("shared", "another job shared the GPU"),
+            Self::Budget => ("budget", "the power budget held the clock lower"),
             Self::Busy => ("busy", "the GPU was busy before the job started"),
         }
     }

@@ -1,5 +1,6 @@
 //! Every decision, pure: events and time in, a setting and notices out.
 
+mod budget;
 mod governor;
 mod hold;
 mod lease;
@@ -13,6 +14,7 @@ mod window;
 
 use std::time::Duration;
 
+pub use budget::BudgetRecord;
 pub use governor::{Governor, Input, LeaseId};
 pub use message::{Choice, Job, JobEvent, Loss, LossKind, Notice, Order};
 pub use meter::{Mark, Sample, Span};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::goal::{Goal, Objective};
 use crate::model::Model;
 use crate::percent::Percent;
-use crate::units::{Hertz, Knob};
+use crate::units::{Hertz, Knob, Watts};
 
 /// What is left out falls to the governor's defaults.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -13,6 +13,7 @@ pub struct Options {
     pub model: Option<Model>,
     pub fixed_hz: Option<Hertz>,
     pub min_clock_hz: Option<Hertz>,
+    pub power_budget_w: Option<Watts>,
     pub refine: Option<bool>,
     pub objective: Option<Objective>,
     pub max_slowdown: Option<Percent>,
@@ -32,6 +33,7 @@ impl Options {
             model: chooser.model.clone(),
             fixed_hz: chooser.fixed_hz,
             min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
+            power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
             refine: self.refine.or(defaults.refine),
             objective: self.objective.or(defaults.objective),
             max_slowdown: self.max_slowdown.or(defaults.max_slowdown),

@@ -11,7 +11,7 @@ use crate::goal::Objective;
 use crate::model::Model;
 use crate::percent::Percent;
 use crate::policy::Options;
-use crate::units::{Hertz, Knob};
+use crate::units::{Hertz, Knob, Watts};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[command(next_help_heading = "Choice of clock (defaults: /etc/jetgov/config.toml)")]
@@ -28,6 +28,10 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "CLOCK")]
     #[serde(deserialize_with = "parsed")]
     min_clock: Option<Hertz>,
+    /// Keep module power under this, such as 30W, whatever else is asked; the tightest applies
+    #[arg(long, value_name = "POWER")]
+    #[serde(deserialize_with = "parsed")]
+    power_budget: Option<Watts>,
     /// Keep the model's clock, instead of checking it on a job that reports steps
     #[arg(long = "no-refine", num_args = 0, default_missing_value = "false")]
     refine: Option<bool>,
@@ -53,6 +57,7 @@ impl PolicyFlags {
             model: self.model.as_deref().map(Model::load).transpose()?,
             fixed_hz: self.fixed,
             min_clock_hz: self.min_clock,
+            power_budget_w: self.power_budget,
             refine: self.refine,
             objective: self.objective,
             max_slowdown: self.max_slowdown,

@@ -11,7 +11,7 @@ use super::options::PolicyFlags;
 use crate::cli::features::FeatureFlags;
 use crate::cli::{Global, output};
 use crate::measure::{self, Governed};
-use crate::policy::{Job, Mark, Order, Span};
+use crate::policy::{BudgetRecord, Job, Mark, Order, Span};
 use crate::service::linux::{self, Live, SpawnError};
 use crate::service::{Exit, Host, Interrupted, Outcome};
 use crate::units::{Hertz, Joules};
@@ -51,6 +51,7 @@ struct Summary {
     steps: Option<u64>,
     tokens: Option<u64>,
     marks: BTreeSet<Mark>,
+    power_budget: Option<BudgetRecord>,
 }
 
 pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
@@ -71,7 +72,9 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let totals = outcome.totals.unwrap_or(Span { time_s, ..Span::default() });
     let rails = totals.energy_j.map(|_| format!(" ({})", summary.rails.join("+")));
     output::note(format_args!("the job took {totals}{}", rails.unwrap_or_default()));
-    summary.marks.extend(totals.marks.iter().filter(|mark| **mark != Mark::Sensor));
+    summary.power_budget.as_ref().inspect(|record| output::note(record));
+    let is_told = |mark: &&Mark| matches!(mark, Mark::Sensor | Mark::Budget);
+    summary.marks.extend(totals.marks.iter().filter(|mark| !is_told(mark)));
     if summary.governed && !summary.marks.is_empty() {
         output::warn(format_args!("in that time {}", Mark::explain(&summary.marks)));
     }
@@ -115,6 +118,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
         gpu_hz: director.choice.as_ref().and_then(|choice| choice.setting.gpu_hz),
         reason: director.choice.map(|choice| choice.reason),
         rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
+        power_budget: director.budget,
         marks: busy.map(|_| Mark::Busy).into_iter().collect(),
         ..Summary::default()
     };

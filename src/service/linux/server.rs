@@ -233,6 +233,7 @@ fn log_line(notice: &Notice) -> Option<String> {
         Notice::Note(note) => Some(note.clone()),
         Notice::Warning(warning) => Some(format!("warning: {warning}")),
         Notice::Lost(loss) => Some(format!("warning: not governed: {}", loss.message)),
+        Notice::Budget(record) => Some(record.to_string()),
         Notice::Closed(totals) => Some(format!("ended after {totals}")),
     }
 }

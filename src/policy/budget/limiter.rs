@@ -1,0 +1,210 @@
+//! The highest clock that keeps every coming second under the budget.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::slope::Slope;
+use super::tracker::{Tracker, WINDOW};
+use crate::policy::{Reach, sweep};
+use crate::units::{Hertz, Watts};
+
+/// Finer steps than these would only make the clock fidget.
+const MOST_CLOCKS: usize = 24;
+/// The room left under the budget: a share of it, and a multiple of the readings' scatter.
+const MARGIN: f64 = 0.005;
+const NOISE_MARGIN: f64 = 0.5;
+/// The further room that a climb needs: a share of the budget, and a multiple of the doubt.
+const CLIMB_MARGIN: f64 = 0.01;
+const CLIMB_DOUBTS: f64 = 1.0;
+/// A window that ends sooner than this can't be saved any more.
+const REACTION_S: f64 = 0.1;
+/// How long a higher clock must have looked safe. It doubles with each climb that is soon undone.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(8));
+const SOON: Duration = Duration::from_secs(1);
+/// Patience halves in this time.
+const PATIENCE_HALF_LIFE: Duration = Duration::from_secs(10);
+/// How long over-current bars a clock. It doubles each time that the alarm comes back.
+const BAR: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(600));
+/// Alarms within this time of the last one may come from before its step down.
+const ALARM_ECHO: Duration = Duration::from_millis(200);
+/// Without readings for this long, nothing is known.
+const BLINDNESS: Duration = Duration::from_millis(1200);
+/// A power is a fair base for a lesson if its doubt is under this share.
+const SURE: f64 = 0.03;
+
+/// A switch whose effect on power is still to be seen.
+struct Lesson {
+    at: Duration,
+    from: Hertz,
+    before_w: f64,
+}
+
+/// What over-current has put out of reach.
+struct Bar {
+    ceiling: Hertz,
+    at: Duration,
+    lasts: Duration,
+}
+
+pub struct Limiter {
+    clocks: Vec<Hertz>,
+    slope: Slope,
+    /// None before the first reading, and while the sensor is blind.
+    tracker: Option<Tracker>,
+    read_at: Duration,
+    /// What the GPU runs at.
+    clock: Hertz,
+    ceiling: Hertz,
+    /// The clock that each recent reading would have climbed to, the newest first.
+    offers: VecDeque<(Duration, Hertz)>,
+    patience: Duration,
+    climbed_at: Option<Duration>,
+    lesson: Option<Lesson>,
+    bar: Option<Bar>,
+}
+
+impl Limiter {
+    /// It starts at the top: a job begins on an idle GPU, and its first load is one more burst.
+    pub fn new(now: Duration, reach: &Reach) -> Self {
+        let clocks = sweep::thinned(&reach.clocks(), MOST_CLOCKS);
+        let is_blind = reach.platform.rails.is_empty();
+        Self {
+            slope: Slope::new(&clocks, reach.table[reach.table.len() - 1]),
+            tracker: None,
+            read_at: now,
+            clock: reach.cap,
+            ceiling: if is_blind { reach.floor } else { reach.cap },
+            offers: VecDeque::new(),
+            patience: PATIENCE.0,
+            climbed_at: None,
+            lesson: None,
+            bar: None,
+            clocks,
+        }
+    }
+
+    pub fn ceiling(&self) -> Hertz {
+        self.ceiling
+    }
+
+    pub fn is_at_floor(&self) -> bool {
+        self.clock == self.clocks[0]
+    }
+
+    pub fn is_blind(&self) -> bool {
+        self.tracker.is_none() && self.ceiling == self.clocks[0]
+    }
+
+    /// The estimated mean of the last second.
+    pub fn window_mean(&self) -> Option<Watts> {
+        self.tracker.as_ref()?.window_mean_w().map(Watts)
+    }
+
+    /// Says what the GPU runs at from now on.
+    pub fn run_at(&mut self, now: Duration, clock: Hertz) {
+        if clock == self.clock {
+            return;
+        }
+        self.conclude_lesson();
+        if let Some(tracker) = &mut self.tracker {
+            let before = tracker.present();
+            self.lesson = (before.doubt_w() < SURE * before.power_w).then_some(Lesson {
+                at: now,
+                from: self.clock,
+                before_w: before.power_w,
+            });
+            tracker.switch(now, self.slope.ratio(self.clock, clock));
+        }
+        self.clock = clock;
+    }
+
+    /// The board's own alarm sees spikes that the sensor can't.
+    pub fn alarm(&mut self, now: Duration) {
+        let lasts = match &self.bar {
+            Some(bar) if now < bar.at + ALARM_ECHO => return,
+            Some(bar) if now < bar.at + bar.lasts => bar.lasts,
+            Some(bar) if now < bar.at + bar.lasts + BAR.1 => (bar.lasts * 2).min(BAR.1),
+            _ => BAR.0,
+        };
+        let ceiling = self.highest(|clock| clock < self.clock);
+        self.ceiling = self.ceiling.min(ceiling);
+        self.bar = Some(Bar { ceiling, at: now, lasts });
+    }
+
+    pub fn read(&mut self, now: Duration, reading: Option<Watts>, budget: Watts) {
+        let passed = now.saturating_sub(self.read_at);
+        let Some(Watts(reading_w)) = reading else {
+            if passed > BLINDNESS {
+                (self.tracker, self.lesson, self.ceiling) = (None, None, self.clocks[0]);
+                self.offers.clear();
+            }
+            return;
+        };
+        self.read_at = now;
+        let scale_w = budget.0.clamp(reading_w, 10.0 * reading_w).max(1.0);
+        let tracker = self.tracker.get_or_insert_with(|| Tracker::new(now, reading_w, scale_w));
+        tracker.read(now, reading_w, scale_w);
+        let (present, noise_w) = (tracker.present(), tracker.noise_w);
+        if self.lesson.as_ref().is_some_and(|lesson| now >= lesson.at + WINDOW) {
+            self.conclude_lesson();
+        }
+        self.slope.forget(passed);
+        let calmed =
+            self.patience.mul_f64(0.5f64.powf(passed.div_duration_f64(PATIENCE_HALF_LIFE)));
+        self.patience = calmed.max(PATIENCE.0);
+
+        let allowed_w = self.allowance_w(budget.0 * (1.0 - MARGIN) - NOISE_MARGIN * noise_w);
+        let fitting = |power_w: f64, allowed_w: f64| {
+            self.highest(|clock| power_w * self.slope.ratio(self.clock, clock) <= allowed_w)
+        };
+        let safe = fitting(present.power_w, allowed_w);
+        let offer = fitting(
+            present.power_w + CLIMB_DOUBTS * present.doubt_w(),
+            allowed_w - CLIMB_MARGIN * budget.0,
+        );
+        self.descend(now, safe);
+        self.climb(now, offer);
+    }
+
+    /// The steady power from now on that keeps every window under `target_w`. After a burst it is
+    /// lower than the target, to make up for what the burst took.
+    fn allowance_w(&self, target_w: f64) -> f64 {
+        let window_s = WINDOW.as_secs_f64();
+        (self.tracker.iter().flat_map(Tracker::trailing))
+            .filter(|(past_s, _)| window_s - past_s >= REACTION_S)
+            .map(|(past_s, energy_j)| (target_w * window_s - energy_j) / (window_s - past_s))
+            .fold(target_w, f64::min)
+    }
+
+    fn descend(&mut self, now: Duration, safe: Hertz) {
+        if safe < self.clock && self.climbed_at.take().is_some_and(|at| now < at + SOON) {
+            self.patience = (self.patience * 2).min(PATIENCE.1);
+        }
+        self.ceiling = self.ceiling.min(safe);
+    }
+
+    fn climb(&mut self, now: Duration, offer: Hertz) {
+        self.offers.push_front((now, offer));
+        let is_old = |(at, _): &(Duration, Hertz)| *at + self.patience <= now;
+        let Some(oldest) = self.offers.iter().position(is_old) else { return };
+        self.offers.truncate(oldest + 1);
+        let barred = self.bar.iter().filter(|bar| now < bar.at + bar.lasts).map(|bar| bar.ceiling);
+        let agreed = self.offers.iter().map(|(_, offer)| *offer).chain(barred).min();
+        if let Some(agreed) = agreed.filter(|agreed| *agreed > self.ceiling) {
+            (self.ceiling, self.climbed_at) = (agreed, Some(now));
+        }
+    }
+
+    fn conclude_lesson(&mut self) {
+        if let Some((lesson, tracker)) = self.lesson.take().zip(self.tracker.as_ref()) {
+            let after = tracker.present();
+            let doubt = after.doubt_w() / lesson.before_w;
+            self.slope.learn(lesson.from, self.clock, after.power_w / lesson.before_w, doubt);
+        }
+    }
+
+    /// The highest clock that `fits`, else the lowest of all.
+    fn highest(&self, fits: impl Fn(Hertz) -> bool) -> Hertz {
+        self.clocks.iter().copied().rfind(|clock| fits(*clock)).unwrap_or(self.clocks[0])
+    }
+}
