@@ -1,5 +1,8 @@
 //! The socket, the journal, and the one loop that joins the policies to a board.
 
+#[cfg(test)]
+#[path = "../../benches/budget.rs"]
+mod budget_bench;
 mod claim;
 mod engine;
 mod host;
