@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
@@ -13,6 +13,9 @@ from ._guard import harmless
 from ._link import Link
 from ._shape import TypicalShape
 from ._watcher import ModelWatcher
+
+if TYPE_CHECKING:
+    from ._phases import PhasedLink
 
 
 class Job:
@@ -25,7 +28,8 @@ class Job:
         end_current()
         Job.current = self
         self.watcher = ModelWatcher(self)
-        self._link = Link()
+        self._phases = _phased_link()
+        self._link = self._phases or Link()
         self._description: dict[str, object] | None = None
         self._shape = TypicalShape()
         self._tokens = 0
@@ -48,9 +52,13 @@ class Job:
             self._tokens += rows * (length or 0)
             if self._shape.add_pass(rows, length):
                 self._announce()
+        if self._phases is not None:
+            self._phases.forward(self.watcher.model)
 
     def other_pass(self) -> None:
         self.pause()
+        if self._phases is not None:
+            self._phases.begin("evaluation")
 
     def step(self) -> None:
         if self._description is None:
@@ -72,6 +80,14 @@ class Job:
 
     def _announce(self) -> None:
         self._link.start({**(self._description or {}), **self._shape.features})
+
+
+def _phased_link() -> PhasedLink | None:
+    if os.environ.get("JETGOV_PHASES") != "1":
+        return None
+    from ._phases import PhasedLink
+
+    return PhasedLink()
 
 
 @harmless

@@ -22,7 +22,7 @@ class TrainerJob(Job):
     def other_pass(self) -> None:
         # Inside a step it is part of the work, as a reference model's pass is in DPO.
         if not self.in_step:
-            self.pause()
+            super().other_pass()
 
 
 class JetgovCallback(TrainerCallback):

@@ -1,0 +1,100 @@
+"""Marks where each phase of a step begins, as the GPU gets there. Loaded only when asked for."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from functools import partial
+from typing import Any, ClassVar, Mapping
+
+import torch
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from . import _relay
+from ._guard import harmless
+from ._link import Link
+from ._tap import Tap, is_compiling
+
+
+class PhasedLink(Link):
+    """Steps and pauses wait for the GPU too, so that everything arrives in order."""
+
+    current: ClassVar[PhasedLink | None] = None
+    _hears_optimizers: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._relay = _relay.Relay()
+        self._phase: str | None = None
+        self._taps: list[Tap] = []
+        self._training_thread: int | None = None
+
+    def forward(self, model: torch.nn.Module | None) -> None:
+        if not self._taps:
+            self._listen()
+        self._training_thread = threading.get_ident()
+        self._relay.gpu = None if model is None else _relay.gpu_of(model)
+        self.begin("forward")
+
+    def begin(self, phase: str) -> None:
+        # Without a forward pass in sight, the other marks would split a step wrongly.
+        if self._taps and phase != self._phase:
+            self._phase = phase
+            self._relay.after_gpu(partial(self._mark, phase))
+
+    def start(self, workload: Mapping[str, object]) -> None:
+        self._relay.in_turn(partial(super().start, workload))
+
+    def step(self, tokens: int | None) -> None:
+        self._relay.after_gpu(partial(super().step, tokens))
+        self.begin("data")
+
+    def pause(self) -> None:
+        self._relay.in_turn(super().pause)
+
+    def close(self) -> None:
+        if PhasedLink.current is self:
+            PhasedLink.current = None
+        while self._taps:
+            self._taps.pop().remove()
+        self._relay.gpu = None
+        try:
+            self._relay.drain()
+        finally:
+            super().close()
+
+    def _mark(self, phase: str) -> None:
+        if not self.send(b'{"event":"phase","name":"%b"}\n' % phase.encode()):
+            # A window with a mark missing must not be measured.
+            self._owes_pause = True
+
+    def _listen(self) -> None:
+        PhasedLink.current = self
+        self._taps.append(Tap(torch.autograd, "backward", lambda *_: self.begin("backward")))
+        self._taps.append(Tap(_BaseDataLoaderIter, "__next__", self._loading))
+        # Waiting for an event in any thread aborts the capture of a CUDA graph.
+        graph = torch.cuda.CUDAGraph
+        self._taps.append(Tap(graph, "capture_begin", lambda *_: self._relay.drain()))
+
+        # This one stays, because a job can end while PyTorch is iterating over these hooks.
+        optimizers = importlib.import_module("torch.optim.optimizer")
+        register = getattr(optimizers, "register_optimizer_step_pre_hook", None)
+        if register is not None and not PhasedLink._hears_optimizers:
+            PhasedLink._hears_optimizers = True
+            register(_before_optimizer)
+
+    def _loading(self, *_: Any) -> None:
+        # An evaluation's batches are part of it, and a prefetching thread holds nothing up.
+        if self._phase != "evaluation" and threading.get_ident() == self._training_thread:
+            self.begin("data")
+
+
+def _before_optimizer(*_: Any) -> None:
+    if not is_compiling():
+        _begin_optimizer()
+
+
+@harmless
+def _begin_optimizer() -> None:
+    if PhasedLink.current is not None:
+        PhasedLink.current.begin("optimizer")

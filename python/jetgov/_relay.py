@@ -1,0 +1,86 @@
+"""Holds each report back until the GPU has done the work that was queued before it.
+
+The training only records an event in its stream. A thread waits for the events, in order.
+"""
+
+from __future__ import annotations
+
+import queue
+import threading
+from typing import Any, Callable
+
+import torch
+
+from ._guard import harmless
+
+# The longest wait for a GPU that has hung.
+PATIENCE_S = 10.0
+
+# Events are reused and never freed: a forked data loader that freed one would be calling CUDA.
+_every_event: list[Any] = []
+_spare_events: dict[torch.device, list[Any]] = {}
+
+
+def gpu_of(model: torch.nn.Module) -> torch.device | None:
+    """A GPU that holds weights has a context already, so using it creates none."""
+    weights = next(model.parameters(), None)
+    return weights.device if weights is not None and weights.is_cuda else None
+
+
+class Relay:
+    def __init__(self) -> None:
+        self.gpu: torch.device | None = None
+        # Unlike Queue it is reentrant, and a finalizer may end the job at any point.
+        self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._thread_gpu: torch.device | None = None
+
+    def after_gpu(self, report: Callable[[], None]) -> None:
+        self.in_turn(report, self._record())
+
+    def in_turn(self, report: Callable[[], None], event: Any = None) -> None:
+        if self._thread is None:
+            if event is None:
+                return report()
+            thread = threading.Thread(target=self._serve, name="jetgov", daemon=True)
+            thread.start()
+            self._thread = thread
+        self._waiting.put((self.gpu, event, report))
+
+    def drain(self) -> None:
+        """Returns when nothing is held back and the thread has ended. A later report starts one."""
+        thread = self._thread
+        if thread is not None:
+            self._waiting.put(None)
+            if thread is not threading.current_thread():
+                thread.join(PATIENCE_S)
+            self._thread = self._thread_gpu = None
+
+    def _record(self) -> Any:
+        # An event recorded into a CUDA graph can't be waited for.
+        if self.gpu is None or torch.cuda.is_current_stream_capturing():
+            return None
+        spare = _spare_events.setdefault(self.gpu, [])
+        if spare:
+            event = spare.pop()
+        else:
+            # Without `blocking`, a wait spins on a CPU core.
+            event = torch.cuda.Event(blocking=True)
+            _every_event.append(event)
+        event.record(torch.cuda.current_stream(self.gpu))
+        return event
+
+    def _serve(self) -> None:
+        for gpu, event, report in iter(self._waiting.get, None):
+            if event is not None:
+                self._wait(gpu, event)
+            harmless(report)()
+
+    @harmless
+    def _wait(self, gpu: torch.device, event: Any) -> None:
+        if gpu != self._thread_gpu:
+            # A new thread is on the first GPU, and would make a context there.
+            torch.cuda.set_device(gpu)
+            self._thread_gpu = gpu
+        event.synchronize()
+        _spare_events[gpu].append(event)

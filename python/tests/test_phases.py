@@ -1,0 +1,205 @@
+"""Phase marks: on the CPU for real, and on a stand-in GPU that works only when it is told to."""
+
+import json
+import os
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import jetgov
+from jetgov import _relay
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+STEP = ["forward", "backward", "optimizer", "step", "data"]
+
+
+def story(lease):
+    told = [event.get("name", event["event"]) for event in lease.events]
+    return [word for word in told if word != "start"]
+
+
+def await_story(governor, expected):
+    deadline = time.monotonic() + 40
+    while not governor.leases() or len(story(governor.lease())) < len(expected):
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    assert story(governor.lease()) == expected
+
+
+class Loop:
+    def __init__(self):
+        torch.manual_seed(0)
+        self.model = torch.nn.Linear(3, 1)
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
+
+    def step(self, batches=None):
+        for batch in batches or [torch.ones(2, 3)]:
+            loss = self.model(batch).square().mean()
+            loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.item()
+
+
+class LaggingGpu:
+    """Its events complete in order, as `advance` lets them."""
+
+    def __init__(self, monkeypatch):
+        self.made, self.unfinished, self.threads_set = 0, [], set()
+        self.free_running = self.capturing = False
+        monkeypatch.setattr(_relay, "gpu_of", lambda model: torch.device("cuda", 1))
+        monkeypatch.setattr(_relay, "_spare_events", {})
+        monkeypatch.setattr(torch.cuda, "Event", self.event)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda device: device.index)
+        monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: self.capturing)
+        monkeypatch.setattr(
+            torch.cuda, "set_device", lambda _: self.threads_set.add(threading.current_thread())
+        )
+        monkeypatch.setattr(torch.cuda, "CUDAGraph", type("Graph", (), {"capture_begin": id}))
+
+    def event(gpu, blocking):
+        class Event(threading.Event):
+            def record(self, stream):
+                assert blocking and stream == 1 and not gpu.capturing
+                self.clear()
+                gpu.unfinished.append(self)
+                if gpu.free_running:
+                    gpu.advance()
+
+            def synchronize(self):
+                assert threading.current_thread() in gpu.threads_set
+                assert self.wait(40) and not gpu.capturing
+
+        gpu.made += 1
+        return Event()
+
+    def advance(self):
+        self.unfinished.pop(0).set()
+
+    def run_freely(self):
+        self.free_running = True
+        while self.unfinished:
+            self.advance()
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    monkeypatch.setenv("JETGOV_PHASES", "1")
+
+
+@pytest.fixture
+def gpu(asked, monkeypatch):
+    return LaggingGpu(monkeypatch)
+
+
+def test_nothing_is_marked_or_loaded_unless_asked(python, governor):
+    script = """
+import sys, torch
+model = torch.nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+model(torch.ones(2, 3)).sum().backward()
+optimizer.step()
+assert "jetgov._phases" not in sys.modules
+"""
+    python("-c", script)
+    assert story(governor.lease()) == ["step"]
+
+
+def test_a_loop_is_marked_with_the_same_loss_and_left_as_it_was(asked, governor, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "Event", None)
+    backward, plain = torch.autograd.backward, Loop()
+    expected = [plain.step(), plain.step()]
+    with jetgov.training():
+        loop = Loop()
+        assert [loop.step(), loop.step()] == expected
+    loop.step()
+    assert story(governor.lease()) == STEP * 2
+    assert torch.autograd.backward is backward
+
+
+def test_accumulation_repeats_phases_and_evaluation_keeps_its_own_batches(asked, governor):
+    loader = DataLoader(torch.ones(4, 3), batch_size=2)
+    with jetgov.training():
+        loop = Loop()
+        loop.step(loader)
+        with torch.no_grad():
+            for batch in loader:
+                loop.model(batch)
+        loop.step()
+    accumulated = ["forward", "backward", "data"] * 2 + ["optimizer", "step", "data"]
+    assert story(governor.lease()) == [*accumulated, "pause", "evaluation", *STEP]
+
+
+def test_marks_follow_the_gpu_while_the_job_runs_ahead(gpu, governor):
+    with jetgov.training():
+        loop = Loop()
+        loop.step()
+        loop.step()
+        expected = STEP * 2
+        for done in range(len(expected)):
+            time.sleep(0.02)
+            await_story(governor, expected[:done])
+            gpu.advance()
+        await_story(governor, expected)
+        gpu.run_freely()
+        made = gpu.made
+        loop.step()
+    assert story(governor.lease()) == STEP * 3 and governor.lease().closed
+    assert gpu.made == made
+    assert "jetgov" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_no_event_is_touched_while_a_cuda_graph_is_captured(gpu, governor):
+    with jetgov.training():
+        loop = Loop()
+        loop.step()
+        threading.Timer(0.05, gpu.run_freely).start()
+        torch.cuda.CUDAGraph.capture_begin(None)
+        assert story(governor.lease()) == STEP
+        gpu.capturing = True
+        loop.step()
+        gpu.capturing = False
+        loop.step()
+    assert story(governor.lease()) == STEP * 3
+
+
+def test_a_hung_gpu_does_not_keep_the_job_from_ending(gpu, governor, monkeypatch):
+    monkeypatch.setattr(_relay, "PATIENCE_S", 0.01)
+    with jetgov.training():
+        loop = Loop()
+        loop.step()
+    assert story(governor.lease()) == [] and governor.lease().closed
+    gpu.run_freely()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_waits_for_nothing_and_sends_nothing(gpu, governor, monkeypatch):
+    monkeypatch.setattr(_relay, "PATIENCE_S", None)
+    with jetgov.training():
+        loop = Loop()
+        loop.step()
+        worker = os.fork()
+        if worker == 0:
+            os._exit(0)
+        os.waitpid(worker, 0)
+        gpu.run_freely()
+    assert story(governor.lease()) == STEP
+
+
+def test_unedited_bert_with_accumulation(python, governor):
+    command = (EXAMPLES / "finetune.py", "--data", EXAMPLES / "reviews.csv", "--max-steps", 3)
+    command += ("--model", "google/bert_uncased_L-2_H-128_A-2", "--batch-size", 2)
+    command += ("--accumulation", 2)
+    runs = python(*command, path=()), python(*command, JETGOV_PHASES="1")
+    plain, marked = (json.loads(done.stdout.splitlines()[-1]) for done in runs)
+    assert marked == plain
+
+    told = story(governor.lease())
+    # Versions differ in whether a step's batches are all loaded before it.
+    work = [word for word in told if word not in ("data", "pause")]
+    assert work == (["forward", "backward"] * 2 + ["optimizer", "step"]) * 3
+    assert all(told[at + 1] == "data" for at, word in enumerate(told) if word == "step")
