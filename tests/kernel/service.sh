@@ -1,0 +1,97 @@
+# Checks of the packaged unit under systemd.
+
+serve() {
+    : >service.log
+    systemctl start jetgov
+}
+
+service_pid() { systemctl show --property MainPID --value jetgov; }
+
+check_a_job_reports_to_the_hardened_unit() {
+    serve
+    must said '^Seccomp:.2' "/proc/$(service_pid)/status"
+    must said '^NoNewPrivs:.1' "/proc/$(service_pid)/status"
+    must said ' /sys ro,' "/proc/$(service_pid)/mountinfo"
+    as ada sh -c 'echo $$ >job; exec trainer' &
+    await limits_are 510 510
+    kill -9 "$(cat job)"
+    is_free
+}
+
+check_only_the_group_goes_through_the_unit() {
+    serve
+    as ada jetgov run --strict --fixed 612MHz -- cat $gpu/min_freq >out.log
+    must said '^612000000$' out.log
+    as bob jetgov run --fixed 612MHz -- cat $gpu/min_freq >out.log 2>jetgov.log
+    must said '^306000000$' out.log
+    must said 'join its group'
+    is_free
+}
+
+check_a_member_collects_from_a_root_only_sensor() {
+    rmmod fake_orin
+    insmod /tests/fake_orin.ko sensor_root_only=1
+    nvpmodel 2 612
+    as ada jetgov status --json >out.log 2>jetgov.log
+    must json power_w null
+    must said 'cannot read the power sensors'
+    serve
+    as ada jetgov collect --out mine.csv $quick -- trainer
+    must test "$(rows) $(stat -c %U mine.csv)" = '5 ada'
+    must limits_are 306 612
+}
+
+# The job does not reconnect, so the limits stay back; the next check has one that does.
+check_sigkill_to_the_unit() {
+    serve
+    trainer &
+    job=$!
+    await limits_are 510 510
+    kill -9 "$(service_pid)"
+    within 1 limits_are 306 1300
+    await said 'restored 17000000.gpu' service.log
+    must job_lives
+}
+
+check_run_outlasts_a_crash_and_a_stop_of_the_unit() {
+    serve
+    start trainer as ada jetgov run --fixed 612MHz
+    kill -ABRT "$(service_pid)"
+    await said 'restored 17000000.gpu' service.log
+    await limits_are 612 612
+    systemctl stop jetgov
+    must limits_are 306 1300
+    systemctl start jetgov
+    await limits_are 612 612
+    finish
+    is_free
+}
+
+check_a_reload_keeps_the_job_and_refuses_a_bad_config() {
+    serve
+    trainer &
+    await limits_are 510 510
+    before=$(service_pid)
+    echo 'fixed = "918MHz"' >/etc/jetgov/config.toml
+    systemctl reload jetgov
+    await limits_are 918 918
+    echo 'fixd = "306MHz"' >/etc/jetgov/config.toml
+    must_not systemctl reload jetgov
+    must test "$(service_pid)" = "$before"
+    must limits_are 918 918
+}
+
+check_the_node_comes_late_vanishes_and_returns() {
+    rmmod fake_orin
+    serve
+    start 'sleep 1000' as ada jetgov run --fixed 612MHz
+    must said 'no GPU devfreq node'
+    insmod /tests/fake_orin.ko
+    await limits_are 612 612
+    rmmod fake_orin
+    await said 'not back yet' service.log
+    insmod /tests/fake_orin.ko
+    await limits_are 612 612
+    finish
+    is_free
+}
