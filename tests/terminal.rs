@@ -1,0 +1,75 @@
+//! `run` and `collect` on a terminal that is typed at, or closed.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus};
+
+use nix::fcntl::OFlag;
+use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use support::{Board, FREE, QUICK, SLEEPER, eventually};
+
+/// Starts `jetgov` behind `prefix` as a new terminal's leader. Dropping the master hangs up.
+fn on_terminal(prefix: &[&str], jetgov: &mut Command) -> (PtyMaster, Child) {
+    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+    let name = ptsname_r(&master).unwrap();
+    let terminal = || File::options().read(true).write(true).open(&name).unwrap();
+    let mut command = Command::new("setsid");
+    command.arg("--ctty").args(prefix).arg(jetgov.get_program()).args(jetgov.get_args());
+    command.current_dir(jetgov.get_current_dir().unwrap()).env_remove("SUDO_UID");
+    let child = command.stdin(terminal()).stdout(terminal()).stderr(terminal()).spawn().unwrap();
+    (master, child)
+}
+
+fn exit(child: &mut Child) -> ExitStatus {
+    eventually("jetgov exits", || child.try_wait().unwrap())
+}
+
+#[test]
+fn closing_the_terminal_ends_the_job_as_it_would_alone_and_frees_the_clock() {
+    for line in ["run", "collect --out mine.csv --warm-up 0s --settle 1h"] {
+        let board = Board::orin();
+        let (terminal, mut jetgov) = on_terminal(&[], board.command(line).args(SLEEPER));
+        let job = board.job();
+        let _training = job.train(json!({}));
+        drop(terminal);
+        assert_eq!(exit(&mut jetgov).signal(), Some(Signal::SIGHUP as i32));
+        assert!(!job.is_alive() && board.limits() == FREE);
+    }
+}
+
+#[test]
+fn a_sweep_outlasts_its_terminal_if_told_to_ignore_that() {
+    // nohup moves the output to a file; a shell's trap leaves it on the dead terminal.
+    for prefix in [&["nohup"][..], &["sh", "-c", "trap '' HUP; exec \"$@\"", "sh"]] {
+        let board = Board::orin();
+        let mut collect = board.command(&format!("collect --out mine.csv {QUICK}"));
+        let (terminal, mut collect) = on_terminal(prefix, collect.args(SLEEPER));
+        let job = board.job();
+        drop(terminal);
+        let _training = job.train(json!({}));
+        assert!(exit(&mut collect).success() || prefix != ["nohup"]);
+        assert_eq!((board.rows("mine.csv").len(), board.limits()), (12, FREE));
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_the_job_once_and_its_keyboard_still_works() {
+    let board = Board::orin();
+    let script = "trap 'echo caught >> seen' INT; touch ready; \
+        until read -r word; do :; done; echo $word >> seen";
+    let (mut terminal, mut run) = on_terminal(&[], board.command("run -- sh -c").arg(script));
+    eventually("the trap is set", || board.path("ready").exists().then_some(()));
+    terminal.write_all(b"\x03").unwrap();
+    eventually("the job has it", || board.read("seen").contains("caught").then_some(()));
+    assert_ne!(board.limits(), FREE);
+    terminal.write_all(b"typed\n").unwrap();
+    assert!(exit(&mut run).success());
+    assert_eq!((&*board.read("seen"), board.limits()), ("caught\ntyped\n", FREE));
+}
