@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::percent::Percent;
+use crate::units::Joules;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -27,6 +28,14 @@ impl Objective {
             Self::Speed => (0.0, 1.0),
         }
     }
+
+    pub fn cost(self, energy_j: Joules, time_s: f64) -> f64 {
+        match self {
+            Self::Energy => energy_j.0,
+            Self::Edp => energy_j.0 * time_s,
+            Self::Speed => time_s,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +46,18 @@ pub struct Goal {
 }
 
 impl Goal {
+    pub fn overridden(self, objective: Option<Objective>, max_slowdown: Option<Percent>) -> Self {
+        Self {
+            objective: objective.unwrap_or(self.objective),
+            max_slowdown: max_slowdown.or(self.max_slowdown),
+        }
+    }
+
+    /// Least energy at any speed: the only goal that needs no times.
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The most that time may be, as a multiple of the top clock's.
     pub fn time_limit(self) -> Option<f64> {
         self.max_slowdown.map(|bound| 1.0 + bound.pct() / 100.0)

@@ -9,11 +9,12 @@ use anyhow::{Result, ensure};
 
 use super::data::DataFlags;
 use super::features::FeatureFlags;
+use super::goal::GoalFlags;
 use super::{Global, device, output};
 use crate::measure::trial::{self, Terms};
 use crate::model::Model;
-use crate::policy::Job;
-use crate::units::Hertz;
+use crate::policy::{Job, Options};
+use crate::units::{Hertz, Knob};
 use crate::{compare, files, report};
 
 /// Set the tree against the stock governor, the top clock, a fixed clock and the best possible
@@ -34,6 +35,18 @@ pub struct Args {
     /// Also write a report: one page with the curves, the picks and the tree
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    goal: GoalFlags,
+    /// Also refine with these clocks, such as gpu,cpu,mem
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
+    knobs: Vec<Knob>,
+    /// Noisy replays of each curve under the policies that probe; 0 leaves those out
+    #[arg(long, value_name = "N", default_value_t = 5, conflicts_with = "command")]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=10_000))]
+    seeds: u64,
+    /// On a command, keep the tree's clock instead of refining it as `run` does
+    #[arg(long, conflicts_with = "datasets")]
+    no_refine: bool,
     /// Runs of the command under each policy
     #[arg(long, value_name = "N", default_value_t = 3, conflicts_with = "datasets")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -54,15 +67,27 @@ pub struct Args {
 pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     check_report_path(args)?;
     let model = args.model.as_deref().map(Model::load).transpose()?;
+    let goal = args.goal.or(model.as_ref().map(|model| model.goal).unwrap_or_default());
+    let knobs = Vec::from_iter(args.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu));
     if !args.command.is_empty() {
-        return live(args, model, global);
+        let options = Options {
+            model,
+            refine: Some(!args.no_refine),
+            objective: Some(goal.objective),
+            max_slowdown: goal.max_slowdown,
+            knobs: Some(knobs),
+            ..Options::default()
+        };
+        return live(args, options, global);
     }
     ensure!(
         args.features.features() == Default::default(),
         "a dataset states its own features; leave the feature flags out, or give a command after --"
     );
     let curves = args.data.load(&args.datasets)?;
-    let comparison = compare::curves(&curves, compare::Options { model, fixed: args.fixed })?;
+    let terms = compare::adaptive::Terms { goal, knobs, seeds: args.seeds };
+    let comparison =
+        compare::curves(&curves, compare::Options { model, fixed: args.fixed, terms })?;
     comparison.warnings.iter().for_each(output::warn);
     if let Some(path) = &args.html {
         files::write_whole(path, report::html::comparison::page(&comparison)?.as_bytes())?;
@@ -72,10 +97,15 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn live(args: &Args, model: Option<Model>, global: &Global) -> Result<ExitCode> {
+fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
     let flags = Job { features: args.features.features(), ..Job::default() };
-    let terms =
-        Terms { model, fixed: args.fixed, flags, repeats: args.repeats, cool_down: args.cool_down };
+    let terms = Terms {
+        options,
+        fixed: args.fixed,
+        flags,
+        repeats: args.repeats,
+        cool_down: args.cool_down,
+    };
     let trial = trial::run(&mut device::host(&args.command, global)?, &terms, output::VOICE)?;
     // The runs took long, so their result is printed whatever becomes of the page.
     output::result(global, &trial, || report::trial::text(&trial))?;

@@ -16,7 +16,7 @@ use crate::measure::{self, Collection, Governed, Method, Voice};
 use crate::policy::{Job, Options, Order, Timing};
 use crate::report::table::{percent, wrapped};
 use crate::service::Host;
-use crate::service::replay::{Profile, Replay};
+use crate::service::replay::Replay;
 use crate::text::{counted, seconds};
 use crate::units::Setting;
 use crate::{compare, report};
@@ -75,22 +75,18 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let model = learn::train(&others, &Overrides::default())?.model;
 
     let mut host = Replay::new(job, JOB_STEPS, random.u64(..));
-    let order = Order::govern(Options { model: Some(model.clone()), ..Options::default() });
-    let mut governed = Governed::new(order, true, Voice::SILENT);
+    let options = Options { model: Some(model.clone()), ..Options::default() };
+    let mut governed = Governed::new(Order::govern(options.clone()), true, Voice::SILENT);
     let totals = host.run(&mut governed)?.totals.context("the virtual job gave no totals")?;
     let choice = governed.choice.context("the virtual job got no clock")?;
     let cool_down = Duration::from_secs(5);
-    let terms = Terms {
-        model: Some(model.clone()),
-        fixed: None,
-        flags: Job::default(),
-        repeats: 3,
-        cool_down,
-    };
+    let terms = Terms { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };
     let trial = trial::run(&mut host, &terms, Voice::SILENT)?;
-    let comparison = compare::curves(&real, compare::Options::default())?;
+    let replays = compare::adaptive::Terms { seeds: 3, ..Default::default() };
+    let comparison =
+        compare::curves(&real, compare::Options { terms: replays, ..Default::default() })?;
 
-    let times_are_modelled = replayed.iter().any(|curve| Profile::of(curve).times_are_modelled);
+    let times_are_modelled = replayed.iter().any(|curve| !curve.is_timed());
     let document = json!({
         "simulated": {
             "times_are_modelled": times_are_modelled,
@@ -125,7 +121,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
             format!("A tree from {}, without {}:", counted(others.len(), "curve"), job.workload),
             report::rules::tree(&model).trim_end().to_owned(),
             heading("3. govern (simulated)"),
-            wrapped(&format!("{}: {choice}. The job took {totals}.", job.workload)),
+            wrapped(&format!("{} starts at the tree's {}, checks that on the job, and settles: {choice}. The job took {totals}.", job.workload, model.predict(&job.features).gpu_hz)),
             heading("4. compare (simulated)"),
             report::trial::text(&trial),
             heading("5. The real curves: measured on hardware, cross-validated"),

@@ -6,6 +6,7 @@ mod demo;
 #[cfg_attr(not(target_os = "linux"), path = "no_device.rs")]
 mod device;
 mod features;
+mod goal;
 mod manual;
 mod output;
 mod plan;

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::data::DataFlags;
+use super::goal::GoalFlags;
 use super::{Global, output};
 use crate::dataset;
 use crate::learn::{self, Candidate, Overrides};
@@ -30,6 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = parse_min_leaf)]
     min_leaf: Option<usize>,
     #[command(flatten)]
+    goal: GoalFlags,
+    #[command(flatten)]
     curves: DataFlags,
 }
 
@@ -47,7 +50,11 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         args.out.display()
     );
     let curves = args.curves.load(&args.data)?;
-    let overrides = Overrides { max_depth: args.max_depth, min_leaf: args.min_leaf };
+    let overrides = Overrides {
+        max_depth: args.max_depth,
+        min_leaf: args.min_leaf,
+        goal: args.goal.or(Default::default()),
+    };
     let learn::Trained { model, candidates, warnings } = learn::train(&curves, &overrides)?;
     warnings.iter().for_each(output::warn);
     if model.tree.depth() == MAX_DEPTH && args.max_depth > Some(MAX_DEPTH) {
@@ -67,7 +74,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
                 counted(curves.len(), "curve"),
                 curves[0].platform,
                 rules::tree(&model),
-                selection::candidates(&candidates),
+                selection::candidates(&candidates, model.goal),
                 args.out.display(),
                 model.settings.max_depth,
                 model.settings.min_leaf,

@@ -109,8 +109,7 @@ impl Trial {
                 slowdown_pct: Estimate::of(
                     pairs().map(|(a, b)| 100.0 * (a.time_s / b.time_s - 1.0)),
                 ),
-                // Two policies that chose the same clock differ by nothing else.
-                is_noise: saving_pct.may_be_zero() || baseline.gpu_hz == policies[0].gpu_hz,
+                is_noise: saving_pct.may_be_zero(),
             }
         };
         let differences = policies[1..].iter().map(difference).collect();

@@ -1,23 +1,29 @@
 //! Scores the tree against the stock governor, the top clock and a fixed clock, on recorded curves.
 
+pub mod adaptive;
 mod exposure;
 pub mod live;
 mod outcome;
+mod probers;
 mod summary;
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 pub use outcome::{Outcome, Policy, Workload};
 pub use summary::{Mean, Scope, Summary};
 
 use crate::dataset::{self, Curve, Platform};
+use crate::goal::{Goal, Objective};
 use crate::learn::{self, Grouping, HeldOut, Overrides};
 use crate::model::Model;
 use crate::text::counted;
 use crate::units::Hertz;
+
+/// Of more curves than this, an even spread is replayed.
+const MOST_REPLAYED: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -25,6 +31,7 @@ pub struct Options {
     pub model: Option<Model>,
     /// Score this clock instead of the best single clock of the tree's training data.
     pub fixed: Option<Hertz>,
+    pub terms: adaptive::Terms,
 }
 
 #[derive(Debug, Serialize)]
@@ -34,11 +41,17 @@ pub struct Comparison<'a> {
     /// Present if some of the curves are the shipped ones.
     pub credit: Option<&'static str>,
     pub tree: Source,
+    #[serde(flatten)]
+    pub goal: Goal,
     /// The clock that was asked for, as the data has it.
     pub fixed_hz: Option<Hertz>,
     /// Never empty; the first is the one to quote.
     pub summaries: Vec<Summary>,
     pub workloads: Vec<Workload<'a>>,
+    pub replayed: Option<adaptive::Replayed>,
+    /// For each curve, the clock of the tree that knew least about it.
+    #[serde(skip)]
+    starts_hz: Vec<Hertz>,
     #[serde(skip)]
     model: Option<Model>,
     #[serde(skip)]
@@ -57,12 +70,16 @@ pub enum Source {
 
 /// Replays each policy on `curves`, which must be of one platform.
 pub fn curves(curves: &[Curve], options: Options) -> Result<Comparison<'_>> {
+    learn::check_times(curves, options.terms.goal)?;
     let shipped = dataset::shipped();
     let is_shipped = |curve: &Curve| shipped.iter().any(|known| known.points == curve.points);
     let mut comparison = Comparison {
         platform: dataset::single_platform(curves)?,
         credit: curves.iter().any(is_shipped).then_some(dataset::SHIPPED_CREDIT),
         tree: if options.model.is_some() { Source::Given } else { Source::CrossValidated },
+        goal: options.terms.goal,
+        replayed: None,
+        starts_hz: Vec::new(),
         fixed_hz: None,
         summaries: Vec::new(),
         workloads: Vec::new(),
@@ -79,6 +96,7 @@ pub fn curves(curves: &[Curve], options: Options) -> Result<Comparison<'_>> {
         comparison.score_model(curves);
     }
     comparison.warnings.extend(partial_warning(curves));
+    comparison.replay(curves, &options.terms)?;
     Ok(comparison)
 }
 
@@ -87,8 +105,37 @@ impl<'a> Comparison<'a> {
     pub fn model(&self) -> Result<Model> {
         self.model.clone().map(Ok).unwrap_or_else(|| {
             let curves: Vec<_> = self.workloads.iter().map(|one| one.curve.clone()).collect();
-            Ok(learn::train(&curves, &Overrides::default())?.model)
+            Ok(learn::train(&curves, &self.overrides())?.model)
         })
+    }
+
+    fn overrides(&self) -> Overrides {
+        Overrides { goal: self.goal, ..Overrides::default() }
+    }
+
+    fn replay(&mut self, curves: &[Curve], terms: &adaptive::Terms) -> Result<()> {
+        for knob in &terms.knobs {
+            let varies =
+                |curve: &Curve| curve.grid.keys().any(|setting| setting.get(*knob).is_some());
+            ensure!(
+                curves.iter().any(varies),
+                "no curve has a {knob} clock; leave it out of --knobs, or collect with it"
+            );
+        }
+        let starts = curves.iter().zip(self.starts_hz.iter().copied());
+        let searchable: Vec<_> = starts.filter(|(curve, _)| curve.points.len() > 1).collect();
+        let spread: Vec<_> = searchable
+            .iter()
+            .copied()
+            .step_by(searchable.len().div_ceil(MOST_REPLAYED).max(1))
+            .collect();
+        if terms.seeds > 0 && !spread.is_empty() && terms.goal.objective != Objective::Speed {
+            match adaptive::replay(&spread, terms) {
+                Ok(replayed) => self.replayed = Some(replayed),
+                Err(error) => self.warnings.push(format!("refinement is left out: {error:#}")),
+            }
+        }
+        Ok(())
     }
 
     fn fix(&mut self, asked: Hertz, curves: &[Curve]) {
@@ -102,7 +149,7 @@ impl<'a> Comparison<'a> {
     fn cross_validate(&mut self, curves: &'a [Curve]) -> Result<()> {
         for grouping in [Grouping::Workload, Grouping::Model] {
             let Some(HeldOut { groups, folds, tree, fixed }) =
-                learn::held_out(curves, grouping, &Overrides::default())?
+                learn::held_out(curves, grouping, &self.overrides())?
             else {
                 break;
             };
@@ -110,10 +157,11 @@ impl<'a> Comparison<'a> {
                 Grouping::Workload => Scope::WorkloadLeftOut,
                 Grouping::Model => Scope::ModelLeftOut,
             };
+            self.starts_hz = tree.clone();
             let picks = curves.iter().zip(tree).zip(fixed);
             let workloads: Vec<_> = picks
                 .map(|((curve, tree), fixed)| {
-                    Workload::new(curve, scope, tree, self.fixed_hz.unwrap_or(fixed))
+                    Workload::new(curve, scope, self.goal, tree, self.fixed_hz.unwrap_or(fixed))
                 })
                 .collect();
             let summary = Summary::of(scope, &workloads);
@@ -140,7 +188,8 @@ impl<'a> Comparison<'a> {
         let fixed = self.fixed_hz.unwrap_or(settable(model.tree.gpu_hz));
         for (curve, scope) in curves.iter().zip(exposure::of(model, curves)) {
             let tree = settable(model.predict(&curve.features).gpu_hz);
-            self.workloads.push(Workload::new(curve, scope, tree, fixed));
+            self.starts_hz.push(tree);
+            self.workloads.push(Workload::new(curve, scope, self.goal, tree, fixed));
         }
         let scopes = [Scope::Unseen, Scope::PerhapsTrainedOn, Scope::TrainedOn];
         self.summaries.extend(scopes.iter().filter_map(|&s| Summary::of(s, &self.workloads)));

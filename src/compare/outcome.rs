@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Scope;
 use crate::dataset::{Basis, Curve, Gain, Point};
-use crate::learn;
+use crate::goal::Goal;
+use crate::learn::{self, Judge};
 use crate::units::{Hertz, Joules};
 use crate::workload::Features;
 
@@ -45,14 +46,16 @@ pub struct Outcome {
     pub energy_j: Joules,
     pub time_s: Option<f64>,
     pub regret_pct: f64,
+    pub breaks_bound: bool,
     pub against_top: Gain,
     pub against_stock: Option<Gain>,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(curve: &'a Curve, scope: Scope, tree: Hertz, fixed: Hertz) -> Self {
-        let clocks = [tree, fixed, curve.best().0, curve.top().0];
-        let outcomes = clocks.map(|clock| Outcome::at(curve, clock));
+    pub fn new(curve: &'a Curve, scope: Scope, goal: Goal, tree: Hertz, fixed: Hertz) -> Self {
+        let judge = Judge::new(curve, goal);
+        let clocks = [tree, fixed, judge.best_hz, curve.top().0];
+        let outcomes = clocks.map(|clock| Outcome::at(curve, &judge, clock));
         Self {
             curve,
             workload: &curve.workload,
@@ -70,7 +73,7 @@ impl<'a> Workload<'a> {
 }
 
 impl Outcome {
-    fn at(curve: &Curve, gpu_hz: Hertz) -> Self {
+    fn at(curve: &Curve, judge: &Judge, gpu_hz: Hertz) -> Self {
         let learn::Estimate { energy_j, time_s, .. } = learn::estimate(curve, gpu_hz);
         let point = Point { energy_j, time_s, repeats: 0 };
         Self {
@@ -78,7 +81,8 @@ impl Outcome {
             measured: curve.points.contains_key(&gpu_hz),
             energy_j,
             time_s,
-            regret_pct: 100.0 * learn::regret(curve, gpu_hz),
+            regret_pct: 100.0 * judge.regret(gpu_hz),
+            breaks_bound: judge.overshoot(gpu_hz) > 0.0,
             against_top: point.against(&curve.top().1),
             against_stock: curve.stock.map(|stock| point.against(&stock)),
         }

@@ -35,6 +35,8 @@ pub struct Summary {
 pub struct Score {
     pub mean_regret_pct: f64,
     pub worst_regret_pct: f64,
+    /// The curves that it makes slower than --max-slowdown allows.
+    pub broken_bounds: usize,
     pub against_top: Mean,
     /// Over only the curves that measured the stock governor.
     pub against_stock: Option<Mean>,
@@ -82,6 +84,7 @@ impl Score {
         Some(Self {
             mean_regret_pct: mean(&regrets)?,
             worst_regret_pct: regrets.into_iter().fold(0.0, f64::max),
+            broken_bounds: outcomes.iter().filter(|outcome| outcome.breaks_bound).count(),
             against_top: Mean::of(outcomes.iter().map(|outcome| outcome.against_top))?,
             against_stock: Mean::of(outcomes.iter().filter_map(|outcome| outcome.against_stock)),
         })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Platform;
 use crate::units::{Hertz, Joules, Setting};
@@ -36,11 +36,22 @@ pub struct Point {
 }
 
 /// How one point stands to a baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gain {
     /// Negative where the point takes more energy.
     pub saving_pct: f64,
     pub slowdown_pct: Option<f64>,
+}
+
+impl std::fmt::Display for Gain {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let sized = |pct: f64, above, below| {
+            format!("{:.1}% {}", pct.abs(), if pct < 0.0 { below } else { above })
+        };
+        let time = self.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
+        let energy = sized(self.saving_pct, "less energy", "more energy");
+        write!(f, "{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
+    }
 }
 
 impl Point {
@@ -74,6 +85,10 @@ impl Curve {
         let least =
             self.points.iter().rev().min_by(|a, b| a.1.energy_j.0.total_cmp(&b.1.energy_j.0));
         least.map(|(clock, point)| (*clock, *point)).expect("a curve has a point")
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.points.values().chain(self.grid.values()).all(|point| point.time_s.is_some())
     }
 
     /// The highest clock that was measured.

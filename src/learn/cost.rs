@@ -1,6 +1,9 @@
 //! What a clock costs on a curve, whether or not the curve measured it.
 
+use anyhow::{Result, bail};
+
 use crate::dataset::{Curve, Point};
+use crate::goal::Goal;
 use crate::units::{Hertz, Joules};
 
 /// Past a curve's end, energy rises by at least and at most this share of the step in clock. The
@@ -31,15 +34,67 @@ pub fn estimate(curve: &Curve, clock: Hertz) -> Estimate {
     Estimate { energy_j, time_s: None, in_range: false }
 }
 
-/// How far the cost of `clock` lies above the curve's least: 0.05 is 5%.
-pub fn regret(curve: &Curve, clock: Hertz) -> f64 {
-    regret_of(curve)(clock)
+/// A curve's clocks, judged by a goal. All that learning knows of its goal comes from here.
+pub struct Judge<'a> {
+    curve: &'a Curve,
+    goal: Goal,
+    /// The measured clock that serves the goal best, and of equals the faster.
+    pub best_hz: Hertz,
 }
 
-/// [`regret`] for many clocks of one curve. All that learning knows of its goal comes from here.
-pub(super) fn regret_of(curve: &Curve) -> impl Fn(Hertz) -> f64 {
-    let least = curve.best().1.energy_j;
-    move |clock| (estimate(curve, clock).energy_j / least - 1.0).max(0.0)
+impl<'a> Judge<'a> {
+    pub fn new(curve: &'a Curve, goal: Goal) -> Self {
+        let mut judge = Self { curve, goal, best_hz: curve.top().0 };
+        let allowed = curve.points.keys().rev().filter(|clock| judge.overshoot(**clock) == 0.0);
+        let best = allowed.min_by(|a, b| judge.cost(**a).total_cmp(&judge.cost(**b)));
+        judge.best_hz = best.copied().unwrap_or(judge.best_hz);
+        judge
+    }
+
+    /// How far the cost of `clock` lies above the least that keeps the bound: 0.05 is 5%.
+    pub fn regret(&self, clock: Hertz) -> f64 {
+        (self.cost(clock) / self.cost(self.best_hz) - 1.0).max(0.0)
+    }
+
+    /// How far `clock` is past the slowdown bound, as a share of the top clock's time.
+    pub fn overshoot(&self, clock: Hertz) -> f64 {
+        let past = |limit| self.time_s(clock) / self.time_s(self.curve.top().0) - limit;
+        self.goal.time_limit().map_or(0.0, past).max(0.0)
+    }
+
+    /// The regret, with a broken bound counted as worse than any energy that it could save.
+    pub(super) fn loss(&self, clock: Hertz) -> f64 {
+        let overshoot = self.overshoot(clock);
+        if overshoot > 0.0 { 1.0 + overshoot } else { self.regret(clock) }
+    }
+
+    fn cost(&self, clock: Hertz) -> f64 {
+        let energy_j = estimate(self.curve, clock).energy_j;
+        if self.goal.is_default() {
+            energy_j.0
+        } else {
+            self.goal.objective.cost(energy_j, self.time_s(clock))
+        }
+    }
+
+    /// Outside the measured range, the worst that a job can do.
+    fn time_s(&self, clock: Hertz) -> f64 {
+        let end = clock.nearest(self.curve.points.keys().copied()).unwrap_or(clock);
+        let beyond = || Some(self.curve.points[&end].time_s? * (end.mhz() / clock.mhz()).max(1.0));
+        estimate(self.curve, clock).time_s.or_else(beyond).unwrap_or(f64::NAN)
+    }
+}
+
+/// Refuses a goal that needs times on curves that lack them.
+pub fn check_times(curves: &[Curve], goal: Goal) -> Result<()> {
+    match curves.iter().find(|curve| !goal.is_default() && !curve.is_timed()) {
+        Some(curve) => bail!(
+            "the goal, {goal}, needs times, and {:?} has none; add a time_s column, as `jetgov \
+             collect` writes, or leave out --max-slowdown and --objective",
+            curve.workload
+        ),
+        None => Ok(()),
+    }
 }
 
 type Measured<'a> = (&'a Hertz, &'a Point);
@@ -79,7 +134,7 @@ mod tests {
         let falling = curve("a", &[(600.0, 14.0), (800.0, 10.0)]);
         let rising = curve("a", &[(600.0, 10.0), (800.0, 14.0)]);
         for curve in [falling, rising, curve("a", &[(700.0, 10.0)])] {
-            let at = |mhz| regret(&curve, Hertz::from_mhz(mhz));
+            let at = |mhz| Judge::new(&curve, Goal::default()).regret(Hertz::from_mhz(mhz));
             assert!(at(300.0) > at(500.0) && at(500.0) > at(600.0));
             assert!(at(1300.0) > at(900.0) && at(900.0) > at(800.0));
             assert!(!estimate(&curve, Hertz::from_mhz(900.0)).in_range);

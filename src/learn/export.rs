@@ -36,6 +36,7 @@ pub fn model(curves: &[Curve], tree: &Tree, settings: Settings, scores: Scores) 
         top_hz,
         features: Feature::ALL.iter().filter_map(seen).collect(),
         workloads: Workloads::of(curves.iter().map(|curve| curve.workload.as_str())),
+        goal: Default::default(),
         settings,
         scores,
         tree,

@@ -1,7 +1,7 @@
 //! Fitting, cross-validation and model selection.
 //!
 //! A set of curves is a slice of their indexes, called `rows`. Results follow the order of the
-//! curves, which `dataset::load` makes the same for any order of lines.
+//! curves, which `dataset::load_where` makes the same for any order of lines.
 
 mod baselines;
 mod cost;
@@ -15,7 +15,7 @@ mod validation;
 
 use anyhow::Result;
 
-pub use cost::{Estimate, estimate, regret};
+pub use cost::{Estimate, Judge, check_times, estimate};
 pub use folds::Grouping;
 pub use selection::Overrides;
 pub use validation::{Candidate, HeldOut, Method};
@@ -36,14 +36,14 @@ pub struct Trained {
 
 /// Fits the tree to `curves`, which must be of one platform, and scores it against other methods.
 pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
-    let samples = Samples::new(curves)?;
+    let samples = Samples::new(curves, overrides.goal)?;
     let rows = samples.rows();
     let settings = selection::select(&samples, &rows, overrides);
     let tree = Tree::by_regret(&samples, &rows, settings);
     let candidates = validation::candidates(&samples, overrides);
     let selected = candidates.iter().find(|candidate| candidate.method == Method::SelectedTree);
     let scores = selected.map_or_else(Scores::default, |candidate| candidate.scores);
-    let model = export::model(curves, &tree, settings, scores)?;
+    let model = Model { goal: overrides.goal, ..export::model(curves, &tree, settings, scores)? };
     Ok(Trained { model, candidates, warnings: Vec::from_iter(samples.partial_warning()) })
 }
 
@@ -53,5 +53,5 @@ pub fn held_out(
     grouping: Grouping,
     overrides: &Overrides,
 ) -> Result<Option<HeldOut>> {
-    Ok(validation::held_out(&Samples::new(curves)?, grouping, overrides))
+    Ok(validation::held_out(&Samples::new(curves, overrides.goal)?, grouping, overrides))
 }

@@ -7,6 +7,7 @@ use ndarray::Array2;
 
 use super::cost;
 use crate::dataset::Curve;
+use crate::goal::Goal;
 use crate::text::counted;
 use crate::units::Hertz;
 use crate::workload::{Feature, Value};
@@ -43,7 +44,8 @@ pub struct Choice {
 }
 
 impl<'a> Samples<'a> {
-    pub fn new(curves: &'a [Curve]) -> Result<Self> {
+    pub fn new(curves: &'a [Curve], goal: Goal) -> Result<Self> {
+        cost::check_times(curves, goal)?;
         let clocks = curves.iter().flat_map(|curve| curve.points.keys().copied());
         let clocks = Vec::from_iter(BTreeSet::from_iter(clocks));
         if clocks.is_empty() {
@@ -56,7 +58,8 @@ impl<'a> Samples<'a> {
                 clocks.len()
             );
         }
-        let regrets = curves.iter().flat_map(|c| clocks.iter().copied().map(cost::regret_of(c)));
+        let judges = curves.iter().map(|curve| cost::Judge::new(curve, goal));
+        let regrets = judges.flat_map(|judge| clocks.iter().map(move |clock| judge.loss(*clock)));
         let regrets = Array2::from_shape_vec((curves.len(), clocks.len()), regrets.collect())?;
         if let Some(((row, _), _)) = regrets.indexed_iter().find(|(_, regret)| **regret > 1e9) {
             let workload = &curves[row].workload;
@@ -164,13 +167,16 @@ pub mod tests {
     fn the_choice_is_by_regret_and_not_by_vote() {
         let flat = curve("flat", &[(400.0, 100.0), (800.0, 101.0)]);
         let curves = [flat.clone(), flat, curve("steep", &[(400.0, 1.5), (800.0, 1.0)])];
-        let samples = Samples::new(&curves).unwrap();
+        let samples = Samples::new(&curves, Default::default()).unwrap();
         assert_eq!(samples.choose(&samples.rows()).gpu_hz, Hertz::from_mhz(800.0));
     }
 
     #[test]
     fn of_tied_clocks_the_faster_is_chosen() {
         let curves = [curve("a", &[(400.0, 1.0), (600.0, 1.0), (800.0, 2.0)])];
-        assert_eq!(Samples::new(&curves).unwrap().choose(&[0]).gpu_hz, Hertz::from_mhz(600.0));
+        assert_eq!(
+            Samples::new(&curves, Default::default()).unwrap().choose(&[0]).gpu_hz,
+            Hertz::from_mhz(600.0)
+        );
     }
 }

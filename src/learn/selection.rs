@@ -3,6 +3,7 @@
 use super::folds::{Folds, Grouping};
 use super::samples::{Samples, comparable};
 use super::tree::Tree;
+use crate::goal::Goal;
 use crate::model::{MAX_DEPTH, Settings};
 
 /// The deepest tree that is chosen unasked.
@@ -13,6 +14,7 @@ pub const DEEPEST: usize = 8;
 pub struct Overrides {
     pub max_depth: Option<usize>,
     pub min_leaf: Option<usize>,
+    pub goal: Goal,
 }
 
 impl Overrides {

@@ -147,7 +147,7 @@ mod tests {
                 curve
             },
         );
-        let samples = Samples::new(&curves).unwrap();
+        let samples = Samples::new(&curves, Default::default()).unwrap();
         let sorted = Sorted::new(&samples.columns[0], &samples.rows());
         assert_eq!(stump(&samples, &sorted, 1).map(|(cut, _)| cut), Some(4));
         assert_eq!(stump(&samples, &sorted, 4), None);

@@ -109,7 +109,7 @@ mod tests {
     }
 
     fn unlimited(curves: &[Curve]) -> Tree {
-        let samples = Samples::new(curves).unwrap();
+        let samples = Samples::new(curves, Default::default()).unwrap();
         Tree::by_regret(&samples, &samples.rows(), Settings { max_depth: MAX_DEPTH, min_leaf: 1 })
     }
 
@@ -119,7 +119,7 @@ mod tests {
         let mut grids = vec![grid(|a, b, c| (a + b + c) % 2), grid(|a, _, c| (a / 3) ^ (c / 2))];
         grids.extend((0..20).map(|_| grid(|_, _, _| random.u64(..4))));
         for curves in grids {
-            let samples = Samples::new(&curves).unwrap();
+            let samples = Samples::new(&curves, Default::default()).unwrap();
             let (tree, gini) = (unlimited(&curves), gini_tree(&samples, &samples.rows()));
             for curve in &curves {
                 assert_eq!(gini.pick(&curve.features, MAX_DEPTH), curve.best().0);

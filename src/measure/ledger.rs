@@ -54,8 +54,11 @@ impl<'a> Ledger<'a> {
             flags.features.or(row.features) == row.features
                 && (reported.is_none() || row.features.resembles(job.features))
         });
-        let job =
-            stored.map_or(job, |row| Job { features: row.features, labels: row.labels.clone() });
+        let job = stored.map_or(job, |row| Job {
+            features: row.features,
+            labels: row.labels.clone(),
+            command: None,
+        });
         if job != self.job {
             self.visited.clear();
         }
@@ -102,7 +105,9 @@ impl<'a> Ledger<'a> {
         span.marks.extend(self.busy.then_some(Mark::Busy));
         self.marks.extend(&span.marks);
         self.visited.insert(visit);
-        let row = span.energy_j.map(|energy_j| self.row(visit, &span, energy_j));
+        let row =
+            span.row(&self.collection.workload, &self.job, &self.reach.platform, visit.setting);
+        let row = row.map(|row| Row { repeat: Some(visit.repeat), ..row });
         if let Some(row) = &row {
             self.recorder.keep(row)?;
             self.rows.push(row.clone());
@@ -166,28 +171,6 @@ impl<'a> Ledger<'a> {
             a.setting == b.setting && unit_energy(a).0 / unit_energy(b).0 > REPEAT_SPREAD
         };
         clean().find(|a| clean().any(|b| far_above(a, b))).map(|row| row.setting)
-    }
-
-    fn row(&self, visit: Visit, span: &Span, energy_j: Joules) -> Row {
-        // Digits beyond these are noise, and would only clutter the file.
-        let round = |value: f64| (value * 1e4).round() / 1e4;
-        let rails =
-            span.rail_j.iter().map(|(label, energy)| (label.clone(), Joules(round(energy.0))));
-        Row {
-            workload: self.collection.workload.clone(),
-            labels: self.job.labels.clone(),
-            features: self.job.features,
-            platform: self.reach.platform.clone(),
-            setting: visit.setting,
-            repeat: Some(visit.repeat),
-            time_s: Some(round(span.time_s)),
-            energy_j: Joules(round(energy_j.0)),
-            steps: Some(span.steps).filter(|steps| *steps > 0),
-            tokens: span.tokens,
-            temp_c: span.temp_c,
-            rail_j: rails.collect(),
-            marks: span.marks.iter().map(|mark| mark.describe().0.to_owned()).collect(),
-        }
     }
 }
 

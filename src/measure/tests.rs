@@ -171,7 +171,7 @@ fn a_trial_alternates_and_tells_a_saving_from_noise() {
     host.meddle =
         Box::new(move |_, board| seen.borrow_mut().push(board.requests[0].user.min.0 / 1_000_000));
     let terms = trial::Terms {
-        model: None,
+        options: crate::policy::Options { refine: Some(false), ..Default::default() },
         fixed: Some(mhz(714)),
         flags: Job::default(),
         repeats: 3,

@@ -14,7 +14,8 @@ use crate::text::seconds;
 use crate::units::{Hertz, Setting};
 
 pub struct Terms {
-    pub model: Option<Model>,
+    /// How the tree's runs are governed.
+    pub options: Options,
     /// Else the model's best single clock.
     pub fixed: Option<Hertz>,
     pub flags: Job,
@@ -24,11 +25,12 @@ pub struct Terms {
 
 pub fn run(host: &mut dyn Host, terms: &Terms, voice: Voice) -> Result<Trial> {
     let (reach, busy) = preflight::examine(host, voice)?;
-    let model = terms.model.clone().unwrap_or_else(Model::shipped);
+    let model = terms.options.model.clone().unwrap_or_else(Model::shipped);
     let fixed = terms.fixed.unwrap_or(model.tree.gpu_hz);
     reach.objection(fixed).inspect(|objection| (voice.warn)(objection));
 
-    let tree = Options { model: Some(model.clone()), ..Options::default() };
+    let refine = terms.options.refine.map(|refine| refine && !busy);
+    let tree = Options { model: Some(model.clone()), refine, ..terms.options.clone() };
     let hold = |clock| Order::Hold(Setting::gpu(clock));
     let mut orders = vec![
         (Contender::Tree, Order::Govern { options: Box::new(tree), flags: terms.flags.clone() }),

@@ -18,6 +18,7 @@ pub use prediction::Prediction;
 pub use tree::{MAX_DEPTH, MAX_NODES, Node, Split};
 pub use workloads::Workloads;
 
+use crate::goal::Goal;
 use crate::units::Hertz;
 use crate::workload::Feature;
 
@@ -37,11 +38,22 @@ pub struct Model {
     pub features: BTreeMap<Feature, Seen>,
     #[serde(default)]
     pub workloads: Workloads,
+    /// What the tree's clocks achieve, and so what a job under it aims for unless told otherwise.
+    #[serde(default, skip_serializing_if = "Goal::is_default")]
+    pub goal: Goal,
     pub settings: Settings,
     #[serde(default)]
     pub scores: Scores,
     #[serde(deserialize_with = "tree::bounded")]
     pub tree: Node,
+}
+
+impl Model {
+    /// Gives every job `gpu_hz`, on any board.
+    pub fn constant(gpu_hz: Hertz) -> Self {
+        let tree = Node { gpu_hz, curves: 0, saving_pct: None, slowdown_pct: None, split: None };
+        Self { board: None, power_mode: None, features: BTreeMap::new(), tree, ..Self::shipped() }
+    }
 }
 
 /// The limits that a tree was grown under.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::budget::Budget;
 use super::lease::{Lease, Surroundings};
 use super::meter::Meter;
-use super::{JobEvent, Loss, Mark, Notice, Options, Order, Reach, Sample};
+use super::{JobEvent, Lesson, Loss, Mark, Memory, Notice, Options, Order, Reach, Sample};
 use crate::units::{Setting, Watts};
 
 /// Enough for a sensor that lags by 0.43 s, over a long run.
@@ -31,6 +31,7 @@ pub enum Input {
     Gained(Reach),
     Lost(Loss),
     Defaults(Options),
+    Memory(Memory),
 }
 
 pub struct Governor {
@@ -40,6 +41,9 @@ pub struct Governor {
     reach: Option<Reach>,
     has_board: bool,
     meter: Meter,
+    memory: Memory,
+    /// Those that the memory holds but no disk does yet.
+    pub lessons: Vec<Lesson>,
     budget: Budget,
     idle_since: Option<Duration>,
     /// A job that another jetgov process runs ungoverned is on the GPU.
@@ -57,6 +61,8 @@ impl Governor {
             reach: None,
             has_board: false,
             meter: Meter::default(),
+            memory: Memory::default(),
+            lessons: Vec::new(),
             budget: Budget::default(),
             idle_since: None,
             has_guest: false,
@@ -67,7 +73,8 @@ impl Governor {
 
     /// Takes an input in. Its consequences for other leases wait for [`Self::advance`].
     pub fn handle(&mut self, now: Duration, input: Input) {
-        let around = Surroundings { now, meter: &self.meter, alone: self.alone };
+        let around =
+            Surroundings { now, meter: &self.meter, memory: &self.memory, alone: self.alone };
         match input {
             Input::Order(id, order) => self.order(now, id, order),
             Input::Job(id, event) => {
@@ -93,6 +100,7 @@ impl Governor {
                 self.meter.disturb(Mark::Pin);
                 self.leases.values_mut().for_each(|lease| lease.lose(&loss));
             }
+            Input::Memory(memory) => self.memory = memory,
             Input::Defaults(defaults) => {
                 self.defaults = defaults;
                 self.leases.values_mut().for_each(Lease::reconsider);
@@ -129,7 +137,7 @@ impl Governor {
     fn order(&mut self, now: Duration, id: LeaseId, order: Order) {
         let mut others = self.leases.iter().filter(|(other, _)| **other != id);
         let refused = order.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
-        let around = Surroundings { now, meter: &self.meter, alone: true };
+        let around = Surroundings { now, meter: &self.meter, memory: &self.memory, alone: true };
         let lease = self.leases.entry(id).or_insert_with(|| Lease::new(around));
         lease.give(order);
         if refused {
@@ -150,7 +158,8 @@ impl Governor {
             self.idle_since = None;
         }
         self.alone = awake <= 1 && !self.has_guest;
-        let around = Surroundings { now, meter: &self.meter, alone: self.alone };
+        let around =
+            Surroundings { now, meter: &self.meter, memory: &self.memory, alone: self.alone };
         let gpu_idle_for = self.idle_since.map(|since| now - since).unwrap_or_default();
         let reach = self.reach.as_ref().filter(|_| self.has_board);
         for (id, lease) in &mut self.leases {
@@ -159,6 +168,10 @@ impl Governor {
             }
             lease.tick(gpu_idle_for, around);
             notices.extend(lease.notices.drain(..).map(|notice| (*id, notice)));
+        }
+        for lesson in self.leases.values_mut().filter_map(Lease::take_lesson) {
+            self.memory.keep(lesson.settled.clone());
+            self.lessons.push(lesson);
         }
         notices.extend(self.enforce_budget(now));
         notices

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use super::hold::Hold;
 use super::meter::{Meter, Stamp, Work};
+use super::refine::Refine;
 use super::steady::Steady;
 use super::sweep::Sweep;
-use super::{Event, Job, JobEvent, Loss, Notice, Options, Order, Policy, Reach, View};
+use super::{
+    Event, Job, JobEvent, Lesson, Loss, Memory, Notice, Options, Order, Policy, Reach, View,
+};
 use crate::units::Setting;
 
 /// A job is dormant after this long without a step, or after three of its steps if that is longer.
@@ -36,6 +39,7 @@ pub(super) struct Lease {
 pub(super) struct Surroundings<'a> {
     pub now: Duration,
     pub meter: &'a Meter,
+    pub memory: &'a Memory,
     pub alone: bool,
 }
 
@@ -68,7 +72,12 @@ impl Lease {
             Order::Govern { options, .. } => {
                 let options = options.or(defaults);
                 min_clock = options.min_clock_hz;
-                Box::new(Steady::new(options))
+                // Without a power sensor there is nothing to refine by.
+                if options.refines() && !reach.platform.rails.is_empty() {
+                    Box::new(Refine::new(options))
+                } else {
+                    Box::new(Steady::new(options))
+                }
             }
             Order::Hold(setting) => Box::new(Hold(*setting)),
             Order::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
@@ -128,6 +137,10 @@ impl Lease {
         self.tell(Event::Tick, around);
     }
 
+    pub fn take_lesson(&mut self) -> Option<Lesson> {
+        self.running.as_mut()?.0.take_lesson()
+    }
+
     pub fn is_measurement(&self) -> bool {
         self.order.as_ref().is_some_and(Order::is_measurement)
     }
@@ -162,9 +175,9 @@ impl Lease {
         self.tell(Event::Described, around);
     }
 
-    fn tell(&mut self, event: Event, Surroundings { now, meter, alone }: Surroundings) {
+    fn tell(&mut self, event: Event, Surroundings { now, meter, memory, alone }: Surroundings) {
         if let Some((policy, reach)) = &mut self.running {
-            let view = View { now, reach, meter, job: &self.job, work: self.work, alone };
+            let view = View { now, reach, meter, memory, job: &self.job, work: self.work, alone };
             policy.on(event, &view, &mut self.notices);
         }
     }

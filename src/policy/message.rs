@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sweep::Visit;
 use super::{BudgetRecord, Options, Reach, Span, Timing};
+use crate::dataset::Gain;
 use crate::units::{Hertz, Setting, Watts};
 use crate::workload::{Features, Labels};
 
@@ -13,6 +14,8 @@ use crate::workload::{Features, Labels};
 pub struct Job {
     pub features: Features,
     pub labels: Labels,
+    /// A name made from the command line, where jetgov started the job.
+    pub command: Option<String>,
 }
 
 impl Job {
@@ -22,6 +25,7 @@ impl Job {
         Self {
             features: self.features.or(fallback.features),
             labels: Labels { model: own.model.or(other.model), task: own.task.or(other.task) },
+            command: self.command.clone().or_else(|| fallback.command.clone()),
         }
     }
 }
@@ -90,13 +94,27 @@ pub struct Choice {
     pub reason: String,
     /// The highest clock that the job could have had.
     pub top_hz: Hertz,
+    /// How many were tried on the job, if this is what refinement settled on.
+    pub settings_measured: Option<usize>,
+    /// Only where the top clock was measured on this very run.
+    pub against_top: Option<Gain>,
+}
+
+impl Choice {
+    pub fn new(setting: Setting, reason: String, reach: &Reach) -> Self {
+        Self { setting, reason, top_hz: reach.cap, settings_measured: None, against_top: None }
+    }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clock = self.setting.gpu_hz.unwrap_or(self.top_hz);
-        write!(f, "GPU at {clock} ({}); ", self.reason)?;
-        if clock < self.top_hz {
+        write!(f, "GPU at {} ({}); ", self.setting, self.reason)?;
+        if let Some(gain) = self.against_top {
+            write!(f, "against {}: {gain}", self.top_hz)
+        } else if self.setting != Setting::gpu(self.setting.gpu_hz) {
+            write!(f, "its slowdown was not measured")
+        } else if clock < self.top_hz {
             // A job that only computes slows in proportion to the clock.
             let worst = self.top_hz.mhz() / clock.mhz();
             write!(f, "at worst {:.0}% slower than at {}", (worst - 1.0) * 100.0, self.top_hz)

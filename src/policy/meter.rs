@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Reach;
-use crate::units::{Joules, Watts};
+use super::{Job, Reach};
+use crate::dataset::{Platform, Row};
+use crate::units::{Joules, Setting, Watts};
 
 /// Power is interpolated between readings that are at most this far apart.
 const LONGEST_GAP: Duration = Duration::from_millis(1200);
@@ -194,6 +195,35 @@ impl std::fmt::Display for Span {
 }
 
 impl Span {
+    /// None if the energy is unknown.
+    pub fn row(
+        &self,
+        workload: &str,
+        job: &Job,
+        platform: &Platform,
+        setting: Setting,
+    ) -> Option<Row> {
+        // Digits beyond these are noise, and would only clutter the file.
+        let round = |value: f64| (value * 1e4).round() / 1e4;
+        let rails =
+            self.rail_j.iter().map(|(label, energy)| (label.clone(), Joules(round(energy.0))));
+        Some(Row {
+            workload: workload.to_owned(),
+            labels: job.labels.clone(),
+            features: job.features,
+            platform: platform.clone(),
+            setting,
+            time_s: Some(round(self.time_s)),
+            energy_j: Joules(round(self.energy_j?.0)),
+            steps: Some(self.steps).filter(|steps| *steps > 0),
+            tokens: self.tokens,
+            temp_c: self.temp_c,
+            rail_j: rails.collect(),
+            marks: self.marks.iter().map(|mark| mark.describe().0.to_owned()).collect(),
+            ..Row::default()
+        })
+    }
+
     pub fn joined(self, later: Self) -> Self {
         let rails = self.rail_j.into_iter().filter_map(|(label, energy)| {
             let total = energy + *later.rail_j.get(&label)?;

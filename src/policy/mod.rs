@@ -8,6 +8,7 @@ mod message;
 mod meter;
 mod options;
 mod reach;
+mod refine;
 mod steady;
 pub mod sweep;
 mod window;
@@ -20,6 +21,7 @@ pub use message::{Choice, Job, JobEvent, Loss, LossKind, Notice, Order};
 pub use meter::{Mark, Sample, Span};
 pub use options::Options;
 pub use reach::Reach;
+pub use refine::{Lesson, Memory};
 pub use window::Timing;
 
 use self::meter::{Meter, Stamp, Work};
@@ -34,6 +36,11 @@ trait Policy {
     /// Whether it is timing a short window, which needs the sensors read often.
     fn is_measuring(&self) -> bool {
         false
+    }
+
+    /// What it has found out that later jobs can use.
+    fn take_lesson(&mut self) -> Option<Lesson> {
+        None
     }
 }
 
@@ -53,6 +60,7 @@ struct View<'a> {
     now: Duration,
     reach: &'a Reach,
     meter: &'a Meter,
+    memory: &'a Memory,
     job: &'a Job,
     work: Work,
     /// No other job is using the GPU, as far as jetgov knows.

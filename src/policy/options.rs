@@ -23,20 +23,34 @@ pub struct Options {
 
 impl Options {
     pub fn goal(&self) -> Goal {
-        Goal { objective: self.objective.unwrap_or_default(), max_slowdown: self.max_slowdown }
+        let models = self.model.as_ref().map(|model| model.goal).unwrap_or_default();
+        models.overridden(self.objective, self.max_slowdown)
+    }
+
+    pub fn refines(&self) -> bool {
+        self.refine != Some(false)
+            && self.fixed_hz.is_none()
+            && self.goal().objective != Objective::Speed
+    }
+
+    /// Those besides the GPU's.
+    pub fn other_knobs(&self) -> Vec<Knob> {
+        self.knobs.iter().flatten().copied().filter(|knob| *knob != Knob::Gpu).collect()
     }
 
     pub fn or(&self, defaults: &Self) -> Self {
         // A model and a fixed clock answer the same question, so they are taken as a pair.
         let chooser = if self.model.is_some() || self.fixed_hz.is_some() { self } else { defaults };
+        // A fixed clock that is asked for is not second-guessed by a default goal.
+        let usual = if self.fixed_hz.is_some() { self } else { defaults };
         Self {
             model: chooser.model.clone(),
             fixed_hz: chooser.fixed_hz,
             min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
             power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
             refine: self.refine.or(defaults.refine),
-            objective: self.objective.or(defaults.objective),
-            max_slowdown: self.max_slowdown.or(defaults.max_slowdown),
+            objective: self.objective.or(usual.objective),
+            max_slowdown: self.max_slowdown.or(usual.max_slowdown),
             knobs: self.knobs.clone().or_else(|| defaults.knobs.clone()),
         }
     }

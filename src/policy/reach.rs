@@ -47,6 +47,15 @@ impl Reach {
         })
     }
 
+    /// A warning for each of `knobs` that this board can't set.
+    pub fn lacking(&self, knobs: &[Knob]) -> impl Iterator<Item = String> {
+        let lacks = |knob: &&Knob| self.others.get(knob).is_none_or(Vec::is_empty);
+        knobs
+            .iter()
+            .filter(lacks)
+            .map(|knob| format!("this board's {knob} clock can't be set; going on without it"))
+    }
+
     /// Why [`Self::allow`] moves `wanted`, if it does.
     pub fn objection(&self, wanted: Hertz) -> Option<String> {
         let allowed = self.allow(wanted);

@@ -1,8 +1,9 @@
 //! Runs a job at the clock that the model predicts, or at a fixed one.
 
 use super::{Choice, Event, Notice, Options, Policy, View};
+use crate::goal::Objective;
 use crate::model::Model;
-use crate::units::Setting;
+use crate::units::{Hertz, Setting};
 
 pub(super) struct Steady {
     options: Options,
@@ -15,36 +16,68 @@ impl Steady {
         Self { options, choice: None, warnings: Vec::new() }
     }
 
-    fn choose(&self, view: &View) -> (Choice, Vec<String>) {
-        let (reach, features) = (view.reach, &view.job.features);
-        let (wanted, reason, mut warnings) = match self.options.fixed_hz {
-            Some(clock) => (clock, "fixed".to_owned(), Vec::new()),
-            None => {
-                let model = self.options.model.clone().unwrap_or_else(Model::shipped);
-                let prediction = model.predict(features);
-                let (board, mode) = (&reach.platform.board, &reach.platform.power_mode);
-                let doubts = model.unfamiliar(features, board.as_deref(), mode.as_deref());
-                (prediction.gpu_hz, prediction.reason(), doubts)
-            }
-        };
-        warnings.extend(reach.objection(wanted));
-        let setting = Setting::gpu(Some(reach.allow(wanted)));
-        (Choice { setting, reason, top_hz: reach.cap }, warnings)
+    /// The usable clock that is expected to be best, whatever it costs in time.
+    pub fn predicted(&self, view: &View) -> Hertz {
+        view.reach.allow(self.wish(view).0)
     }
-}
 
-impl Policy for Steady {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        if event != Event::Described {
-            return;
-        }
-        let (choice, warnings) = self.choose(view);
+    /// Takes `choice`, or else its own, and says whatever is new.
+    pub fn decide(&mut self, choice: Option<Choice>, view: &View, notices: &mut Vec<Notice>) {
+        let (choice, warnings) =
+            choice.map_or_else(|| self.choose(view), |choice| (choice, Vec::new()));
         if self.choice.as_ref() != Some(&choice) {
             notices.push(Notice::Chose(choice.clone()));
         }
         let unsaid = warnings.iter().filter(|warning| !self.warnings.contains(warning));
         notices.extend(unsaid.cloned().map(Notice::Warning));
         (self.choice, self.warnings) = (Some(choice), warnings);
+    }
+
+    /// A clock, the reason for it, and any doubts.
+    fn wish(&self, view: &View) -> (Hertz, String, Vec<String>) {
+        let (reach, features) = (view.reach, &view.job.features);
+        if self.options.goal().objective == Objective::Speed {
+            return (reach.cap, "least time".to_owned(), Vec::new());
+        }
+        if let Some(clock) = self.options.fixed_hz {
+            return (clock, "fixed".to_owned(), Vec::new());
+        }
+        let model = self.options.model.clone().unwrap_or_else(Model::shipped);
+        let prediction = model.predict(features);
+        let (board, mode) = (&reach.platform.board, &reach.platform.power_mode);
+        let mut doubts = model.unfamiliar(features, board.as_deref(), mode.as_deref());
+        if !self.options.refines() && model.goal.objective != self.options.goal().objective {
+            doubts.push(format!(
+                "the model aims for {}; train one with the same --objective",
+                model.goal
+            ));
+        }
+        (prediction.gpu_hz, prediction.reason(), doubts)
+    }
+
+    fn choose(&self, view: &View) -> (Choice, Vec<String>) {
+        let reach = view.reach;
+        let (wanted, mut reason, mut warnings) = self.wish(view);
+        warnings.extend(reach.objection(wanted));
+        let mut clock = reach.allow(wanted);
+        // Until the job has been timed, only a clock that no job could break the bound at will do.
+        if let Some(bound) = self.options.max_slowdown {
+            let is_safe =
+                |clock: &Hertz| reach.cap.mhz() / clock.mhz() - 1.0 <= bound.pct() / 100.0;
+            if !is_safe(&clock) {
+                clock = reach.clocks().into_iter().find(is_safe).unwrap_or(reach.cap);
+                reason = format!("the lowest clock that keeps any job within {bound}");
+            }
+        }
+        (Choice::new(Setting::gpu(Some(clock)), reason, reach), warnings)
+    }
+}
+
+impl Policy for Steady {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        if event == Event::Described {
+            self.decide(None, view, notices);
+        }
     }
 
     fn wants(&self) -> Setting {

@@ -16,6 +16,7 @@ pub fn text(comparison: &Comparison) -> String {
     let mut parts = vec![wrapped(&introduction(comparison))];
     parts.extend(workload_tables(comparison).iter().map(Titled::text));
     parts.extend(comparison.summaries.iter().map(|one| summary_table(comparison, one).text()));
+    parts.extend(comparison.replayed.as_ref().map(|one| super::adaptive::summary(one).text()));
     parts.push(notes(comparison).iter().map(|note| wrapped(note)).collect::<Vec<_>>().join("\n"));
     parts.join("\n\n")
 }
@@ -29,7 +30,9 @@ pub(super) fn introduction(comparison: &Comparison) -> String {
             "One workload cannot be cross-validated, so the tree is the shipped one."
         }
     };
-    format!("Replayed from {curves} ({}). {tree}", comparison.platform)
+    let goal = Some(comparison.goal).filter(|goal| !goal.is_default());
+    let goal = goal.map(|goal| format!(" The goal is {goal}.")).unwrap_or_default();
+    format!("Replayed from {curves} ({}). {tree}{goal}", comparison.platform)
 }
 
 pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
@@ -37,7 +40,14 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
     let timed = is_timed(comparison);
     let stock = comparison.workloads.iter().any(|one| one.stock.is_some());
     let notes = [
-        (true, "Regret is the energy above that of the curve's best clock."),
+        (
+            comparison.goal.is_default(),
+            "Regret is the energy above that of the curve's best clock.",
+        ),
+        (
+            !comparison.goal.is_default(),
+            "Regret is how far the objective lies above that of the best clock for the goal.",
+        ),
         (timed, "In brackets: the change in time against the same baseline."),
         (
             !timed,
@@ -142,10 +152,13 @@ pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Title
     table.headings = vec!["policy".into(), against("the top clock")];
     table.headings.extend(tree.against_stock.map(|_| against(stock)));
     table.headings.extend(["mean\nregret", "worst\nregret"].map(String::from));
+    let is_bounded = comparison.goal.max_slowdown.is_some();
+    table.headings.extend(is_bounded.then(|| "bounds\nbroken".into()));
     for (&policy, score) in &summary.policies {
         let mut row = vec![policy_name(comparison, policy), gain(score.against_top.gain)];
         row.extend(score.against_stock.map(|mean| gain(mean.gain)));
         row.extend([score.mean_regret_pct, score.worst_regret_pct].map(percent));
+        row.extend(is_bounded.then(|| score.broken_bounds.to_string()));
         table.rows.push(row);
     }
 

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use textplots::{Chart, Plot, Shape};
 
-use super::table::percent;
 use crate::dataset::{Basis, Curve, Gain, Platform, Point};
 use crate::text::printable;
 use crate::units::{Hertz, Joules};
@@ -52,15 +51,6 @@ impl Summary {
     }
 }
 
-fn in_words(gain: Gain) -> String {
-    let sized = |pct: f64, above: &str, below: &str| {
-        format!("{} {}", percent(pct.abs()), if pct < 0.0 { below } else { above })
-    };
-    let time = gain.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
-    let energy = sized(gain.saving_pct, "less energy", "more energy");
-    format!("{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
-}
-
 /// The plot, then the best clock and what it saves against each baseline.
 pub fn draw(curve: &Curve) -> String {
     let summary = Summary::of(curve);
@@ -69,11 +59,11 @@ pub fn draw(curve: &Curve) -> String {
     if curve.points.len() > 1 {
         lines.extend(plot(curve));
     }
-    let stock = summary.against_stock.map_or("not measured".into(), in_words);
+    let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.to_string());
     lines.extend([
         String::new(),
         format!("Best clock: {}, {} per {per}", summary.best_hz, curve.best().1.energy_j),
-        format!("  against the top clock, {}: {}", summary.top_hz, in_words(summary.against_top)),
+        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top),
         format!("  against {}: {stock}", curve.platform.stock_phrase()),
         format!("  on {}", curve.platform),
     ]);

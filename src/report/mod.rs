@@ -1,5 +1,6 @@
 //! Tables, terminal plots and HTML.
 
+pub mod adaptive;
 pub mod comparison;
 pub mod curve;
 pub mod html;

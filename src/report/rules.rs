@@ -21,6 +21,9 @@ pub fn tree(model: &Model) -> String {
         text +=
             &format!("The model file holds {}.\n", counted(root.depth() - levels, "more level"));
     }
+    if !model.goal.is_default() {
+        text += &format!("The clocks aim for {}.\n", model.goal);
+    }
     if root.split.is_some() {
         text += "A job takes the clock of the deepest rule that it is known to meet.\n";
     }

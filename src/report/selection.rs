@@ -1,11 +1,22 @@
 //! The table of cross-validated candidates.
 
 use super::table::{percent, table};
+use crate::goal::Goal;
 use crate::learn::{Candidate, Method};
 use crate::model::{Score, Scores};
 
+fn meaning(goal: Goal) -> String {
+    match goal.max_slowdown {
+        _ if goal.is_default() => "energy above each held-out curve's own minimum".to_owned(),
+        None => format!("how far each held-out curve is from its {goal}"),
+        Some(_) => format!(
+            "how far each held-out curve is from its\n{goal}; a broken bound counts as over 100%"
+        ),
+    }
+}
+
 /// Each method's regret under each grouping, or why there is none.
-pub fn candidates(candidates: &[Candidate]) -> String {
+pub fn candidates(candidates: &[Candidate], goal: Goal) -> String {
     let scores_of = |method| candidates.iter().find(|c| c.method == method).map(|c| c.scores);
     let Some((tree, fixed)) = scores_of(Method::SelectedTree).zip(scores_of(Method::FixedClock))
     else {
@@ -38,7 +49,8 @@ pub fn candidates(candidates: &[Candidate]) -> String {
         std::iter::once(candidate.method.to_string()).chain(figures).collect()
     });
     format!(
-        "Cross-validated regret: energy above each held-out curve's own minimum\n\n{}\n\n{}\n",
+        "Cross-validated regret: {}\n\n{}\n\n{}\n",
+        meaning(goal),
         table(&Vec::from_iter(headings.iter().map(String::as_str)), rows),
         notes.join("\n")
     )

@@ -10,7 +10,8 @@ use super::journal::Custody;
 use super::{Keeper, Status};
 use crate::board::{Board, Reading};
 use crate::policy::{
-    Governor, Input, JobEvent, LeaseId, Loss, LossKind, Mark, Notice, Options, Order, Sample,
+    Governor, Input, JobEvent, LeaseId, Lesson, Loss, LossKind, Mark, Memory, Notice, Options,
+    Order, Sample,
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
@@ -95,6 +96,14 @@ impl<B: Board, C: Custody> Engine<B, C> {
 
     pub fn set_defaults(&mut self, now: Duration, defaults: Options) {
         self.governor.handle(now, Input::Defaults(defaults));
+    }
+
+    pub fn set_memory(&mut self, memory: Memory) {
+        self.governor.handle(Duration::ZERO, Input::Memory(memory));
+    }
+
+    pub fn take_lessons(&mut self) -> Vec<Lesson> {
+        std::mem::take(&mut self.governor.lessons)
     }
 
     /// Does all that is due. Call it after submitting, and at [`Self::next_wake`].
@@ -243,7 +252,6 @@ impl<B: Board, C: Custody> Engine<B, C> {
     fn slipped(&self, now: Duration, reading: &Reading) -> bool {
         let pin = self.keeper.gpu_claim().and_then(|claim| claim.pin());
         now - self.switched_at >= SWITCH_TIME
-            && !reading.throttled
             && reading.load != Some(0.0)
             && pin.zip(reading.gpu_hz).is_some_and(|(pin, actual)| !actual.means(pin))
     }

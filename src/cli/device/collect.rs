@@ -82,7 +82,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let labels = Labels { model: args.model_name.clone(), task: args.task.clone() };
     let collection = Collection {
         workload: args.workload.clone().unwrap_or_else(|| name_of(&args.command, args.whole_runs)),
-        flags: Job { features: args.features.features(), labels },
+        flags: Job { features: args.features.features(), labels, command: None },
         repeats: args.timing.repeats,
         method: args.method(),
         seed: fastrand::u64(..),
@@ -144,7 +144,7 @@ fn label(text: &str) -> Result<String, &'static str> {
 }
 
 /// The script's name and a digest of the whole command, so that only the same command resumes.
-fn name_of(command: &[OsString], whole_runs: bool) -> String {
+pub fn name_of(command: &[OsString], whole_runs: bool) -> String {
     let paths = || command.iter().map(Path::new);
     let script = paths()
         .find(|path| path.extension().is_some_and(|ending| ending == "py" || ending == "sh"));

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::options::PolicyFlags;
 use crate::cli::features::FeatureFlags;
 use crate::cli::{Global, output};
+use crate::dataset::Gain;
 use crate::measure::{self, Governed};
 use crate::policy::{BudgetRecord, Job, Mark, Order, Span};
 use crate::service::linux::{self, Live, SpawnError};
@@ -44,7 +45,12 @@ struct Summary {
     governed: bool,
     /// The last clock chosen.
     gpu_hz: Option<Hertz>,
+    cpu_hz: Option<Hertz>,
+    mem_hz: Option<Hertz>,
     reason: Option<String>,
+    /// Of the settled setting against the top clock, where refinement measured both.
+    saving_pct: Option<f64>,
+    slowdown_pct: Option<f64>,
     time_s: f64,
     energy_j: Option<Joules>,
     rails: Vec<String>,
@@ -72,6 +78,10 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let totals = outcome.totals.unwrap_or(Span { time_s, ..Span::default() });
     let rails = totals.energy_j.map(|_| format!(" ({})", summary.rails.join("+")));
     output::note(format_args!("the job took {totals}{}", rails.unwrap_or_default()));
+    if let Some(saving_pct) = summary.saving_pct {
+        let gain = Gain { saving_pct, slowdown_pct: summary.slowdown_pct };
+        output::note(format_args!("measured once settled, against the top clock: {gain}"));
+    }
     summary.power_budget.as_ref().inspect(|record| output::note(record));
     let is_told = |mark: &&Mark| matches!(mark, Mark::Sensor | Mark::Budget);
     summary.marks.extend(totals.marks.iter().filter(|mark| !is_told(mark)));
@@ -99,10 +109,15 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
 
 /// Fails only before the job has started.
 fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
-    let options = Box::new(args.policy.options()?);
+    let mut options = Box::new(args.policy.options()?);
     let is_fixed = options.fixed_hz.is_some();
     let busy = measure::busy_warning(live)?;
-    let flags = Job { features: args.features.features(), ..Job::default() };
+    if busy.is_some() {
+        // The other work's energy would be taken for the job's.
+        options.refine = Some(false);
+    }
+    let command = Some(super::collect::name_of(&args.command, false));
+    let flags = Job { features: args.features.features(), command, ..Job::default() };
     let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
     director.warnings.extend(busy.clone());
     let outcome = live.run(&mut director)?;
@@ -113,9 +128,15 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
              a container or with PYTHONPATH dropped"
         ));
     }
+    let setting = director.choice.as_ref().map(|choice| choice.setting).unwrap_or_default();
+    let gain = director.choice.as_ref().and_then(|choice| choice.against_top);
     let summary = Summary {
         governed: director.reach.is_some() && !director.was_lost,
-        gpu_hz: director.choice.as_ref().and_then(|choice| choice.setting.gpu_hz),
+        gpu_hz: setting.gpu_hz,
+        cpu_hz: setting.cpu_hz,
+        mem_hz: setting.mem_hz,
+        saving_pct: gain.map(|gain| gain.saving_pct),
+        slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
         reason: director.choice.map(|choice| choice.reason),
         rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
         power_budget: director.budget,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use maud::{Markup, PreEscaped, html};
 
 use super::page::{self, Bar};
-use super::{plot, tree};
+use super::{pareto, plot, tree};
 use crate::compare::{Comparison, Mean, Policy, Source, Summary, Workload};
 use crate::report::comparison as words;
 use crate::report::table::{percent, time_change};
@@ -16,12 +16,22 @@ const PICKERS: [(Policy, &str); 3] =
 pub fn page(comparison: &Comparison) -> Result<String> {
     let shown = words::shown(comparison);
     let curves: Vec<_> = shown.iter().map(|(name, one)| curve(name, one)).collect::<Result<_>>()?;
+    let front = |(name, one): &(String, &Workload)| {
+        let svg = pareto::draw(one, comparison.goal)?;
+        Ok(svg.map(|svg| html! { figure.card { h3 { (printable(name)) } (PreEscaped(svg)) } }))
+    };
+    let fronts: Vec<_> =
+        shown.iter().map(front).filter_map(Result::transpose).collect::<Result<_>>()?;
     let body = html! {
         (headlines(comparison))
         h2 { "Savings" }
         div.pair { @for summary in &comparison.summaries {
             (page::table(&words::summary_table(comparison, summary), savings(comparison, summary)))
         } }
+        @if let Some(replayed) = &comparison.replayed {
+            h2 { "Refinement" }
+            (page::table(&crate::report::adaptive::summary(replayed), html! {}))
+        }
         h2 { "Each curve, and each policy's pick" }
         p.legend {
             "Energy in percent of the top clock's, by GPU clock in MHz."
@@ -32,6 +42,15 @@ pub fn page(comparison: &Comparison) -> Result<String> {
         }
         div.curves { @for curve in curves { (curve) } }
         @if let Some(note) = words::selection_note(comparison) { p.note { (note) } }
+        @if !fronts.is_empty() {
+            h2 { "Energy against time" }
+            p.legend {
+                "Energy (up) and time (across) in percent of the top clock's. The line is the "
+                "Pareto front: the settings that no other beats in both."
+                @if comparison.goal.max_slowdown.is_some() { " The dashed line is the bound." }
+            }
+            div.curves { @for front in fronts { (front) } }
+        }
         h2 { "The tree" }
         div.card {
             @if comparison.tree == Source::CrossValidated {

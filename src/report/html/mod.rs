@@ -2,5 +2,6 @@
 
 pub mod comparison;
 pub mod page;
+mod pareto;
 mod plot;
 pub mod tree;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use crate::compare::{Policy, Workload};
@@ -12,7 +13,7 @@ use crate::dataset::Point;
 const TREE: RGBColor = RGBColor(0x0b, 0x8a, 0x5f);
 const FIXED: RGBColor = RGBColor(0xd9, 0x77, 0x06);
 const BEST: RGBColor = RGBColor(0x25, 0x63, 0xeb);
-const STOCK: RGBColor = RGBColor(0xa2, 0x1c, 0xaf);
+pub const STOCK: RGBColor = RGBColor(0xa2, 0x1c, 0xaf);
 const CURVE: RGBColor = RGBColor(0x64, 0x70, 0x80);
 const GRID: RGBColor = RGBColor(0xe8, 0xeb, 0xef);
 
@@ -31,6 +32,25 @@ pub fn curve(workload: &Workload) -> Result<String> {
     let clocks = padded(places().map(|place| place.0), 0.05);
     let heights = padded(places().map(|place| place.1).chain(stock), 0.12);
 
+    chart(clocks.clone(), heights, "", |chart| {
+        if let Some(stock) = stock {
+            let ends = [(clocks.start, stock), (clocks.end, stock)];
+            chart.draw_series(DashedLineSeries::new(ends, 5, 4, STOCK.stroke_width(2)))?;
+        }
+        self::line(chart, &line)?;
+        picks(chart, [tree, fixed, best].map(Some))
+    })
+}
+
+type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+/// Percent upwards, and `unit` across.
+pub fn chart(
+    across: Range<f64>,
+    up: Range<f64>,
+    unit: &str,
+    draw: impl FnOnce(&mut Chart) -> Result<()>,
+) -> Result<String> {
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, (330, 210)).into_drawing_area();
@@ -39,7 +59,7 @@ pub fn curve(workload: &Workload) -> Result<String> {
             .margin_right(14)
             .x_label_area_size(20)
             .y_label_area_size(40)
-            .build_cartesian_2d(clocks.clone(), heights)?;
+            .build_cartesian_2d(across, up)?;
         chart
             .configure_mesh()
             .disable_x_mesh()
@@ -49,30 +69,33 @@ pub fn curve(workload: &Workload) -> Result<String> {
             .label_style(("sans-serif", 14).into_font().color(&CURVE))
             .x_labels(7)
             .y_labels(6)
-            .x_label_formatter(&|mhz| format!("{mhz:.0}"))
+            .x_label_formatter(&|x| format!("{x:.0}{unit}"))
             .y_label_formatter(&|pct| format!("{pct:.0}%"))
             .draw()?;
-        if let Some(stock) = stock {
-            let ends = [(clocks.start, stock), (clocks.end, stock)];
-            chart.draw_series(DashedLineSeries::new(ends, 5, 4, STOCK.stroke_width(2)))?;
-        }
-        chart.draw_series(LineSeries::new(line.clone(), CURVE.stroke_width(2)))?;
-        chart.draw_series(line.iter().map(|&place| Circle::new(place, 2, CURVE.filled())))?;
-        // Each mark fits inside the one before, so that picks which agree all show.
-        chart.draw_series([Circle::new(best, 11, BEST.stroke_width(2))])?;
-        let square = PathElement::new(
-            [(0, -6), (6, -6), (6, 6), (-6, 6), (-6, -6), (0, -6)],
-            FIXED.stroke_width(2),
-        );
-        chart.draw_series([EmptyElement::at(fixed) + square])?;
-        chart.draw_series([Circle::new(tree, 5, TREE.filled())])?;
+        draw(&mut chart)?;
         area.present()?;
     }
     Ok(svg)
 }
 
+pub fn line(chart: &mut Chart, places: &[(f64, f64)]) -> Result<()> {
+    chart.draw_series(LineSeries::new(places.to_vec(), CURVE.stroke_width(2)))?;
+    chart.draw_series(places.iter().map(|&place| Circle::new(place, 2, CURVE.filled())))?;
+    Ok(())
+}
+
+/// Each mark fits inside the one before, so that picks which agree all show.
+pub fn picks(chart: &mut Chart, [tree, fixed, best]: [Option<(f64, f64)>; 3]) -> Result<()> {
+    chart.draw_series(best.map(|place| Circle::new(place, 11, BEST.stroke_width(2))))?;
+    let corners = [(0, -6), (6, -6), (6, 6), (-6, 6), (-6, -6), (0, -6)];
+    let square = || PathElement::new(corners, FIXED.stroke_width(2));
+    chart.draw_series(fixed.map(|place| EmptyElement::at(place) + square()))?;
+    chart.draw_series(tree.map(|place| Circle::new(place, 5, TREE.filled())))?;
+    Ok(())
+}
+
 /// A range around `values` that is wide enough for whole-number labels.
-fn padded(values: impl Iterator<Item = f64>, share: f64) -> Range<f64> {
+pub fn padded(values: impl Iterator<Item = f64>, share: f64) -> Range<f64> {
     let (low, high) =
         values.fold((f64::MAX, f64::MIN), |(a, b), value| (a.min(value), b.max(value)));
     let margin = (share * (high - low)).max(3.0);

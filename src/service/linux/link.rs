@@ -4,6 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::notebook::Notebook;
 use super::remote::{ANSWER_TIME, Remote};
 use super::{RunDir, keeper, wait};
 use crate::board::jetson::Jetson;
@@ -12,6 +13,7 @@ use crate::service::{Engine, Request};
 
 pub struct Link {
     holder: Holder,
+    notebook: Notebook,
     opened: Instant,
 }
 
@@ -27,11 +29,16 @@ impl Link {
         defaults: impl FnOnce() -> anyhow::Result<Options>,
     ) -> anyhow::Result<Self> {
         let run_dir = RunDir::guarded(root);
+        let notebook = Notebook::new(root);
         let holder = match Remote::open(&run_dir.socket()) {
             Some(remote) => Holder::Service(Box::new(remote)),
-            None => Holder::Alone(Box::new(Engine::new(keeper(root, run_dir), defaults()?))),
+            None => {
+                let mut engine = Engine::new(keeper(root, run_dir), defaults()?);
+                engine.set_memory(notebook.recall());
+                Holder::Alone(Box::new(engine))
+            }
         };
-        Ok(Self { holder, opened: Instant::now() })
+        Ok(Self { holder, notebook, opened: Instant::now() })
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -48,6 +55,7 @@ impl Link {
             Holder::Alone(engine) => {
                 let mut notices: Vec<_> =
                     engine.tick(now).into_iter().map(|(_, notice)| notice).collect();
+                notices.extend(self.notebook.keep_all(engine.take_lessons()).map(Notice::Warning));
                 notices.extend(engine.take_restore_failure().map(|error| {
                     Notice::Warning(format!(
                         "the clock is not back; run `jetgov restore`: {error:#}"

@@ -8,6 +8,7 @@ mod job;
 mod job_socket;
 mod link;
 mod live;
+mod notebook;
 mod remote;
 mod run_dir;
 mod server;

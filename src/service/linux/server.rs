@@ -13,6 +13,7 @@ use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 
 use super::hub::{Hub, PeerId, Traffic};
+use super::notebook::Notebook;
 use super::signals::Signals;
 use super::{RunDir, Say, hook, keeper, user, wait};
 use crate::board::jetson::Jetson;
@@ -28,6 +29,7 @@ const REAP_PERIOD: Duration = Duration::from_millis(400);
 
 pub struct Server {
     engine: Engine<Jetson, RunDir>,
+    notebook: Notebook,
     hub: Hub,
     signals: Signals,
     started: Instant,
@@ -81,6 +83,8 @@ impl Server {
 
         let socket = run_dir.socket();
         let mut engine = Engine::new(keeper(root, run_dir), defaults);
+        let notebook = Notebook::new(root);
+        engine.set_memory(notebook.recall());
         match engine.keeper.repair() {
             Ok(repairs) => repairs.iter().for_each(|repair| say(format_args!("{repair}"))),
             Err(error) => say(format_args!("warning: {error:#}")),
@@ -94,7 +98,7 @@ impl Server {
         say(format_args!("listening on {}", socket.display()));
         let (commands, log) = (BTreeSet::new(), Log { say, minute: 0, lines: 0 });
         let (started, reaped_at) = (Instant::now(), Duration::ZERO);
-        Ok(Self { engine, hub, signals, started, commands, log, reaped_at, _lock: lock })
+        Ok(Self { engine, notebook, hub, signals, started, commands, log, reaped_at, _lock: lock })
     }
 
     /// Serves until a signal says to stop. `reload` gives the defaults anew, on SIGHUP.
@@ -131,6 +135,7 @@ impl Server {
     fn reload(&mut self, now: Duration, defaults: Result<Options>) {
         match defaults {
             Ok(defaults) => {
+                self.engine.set_memory(self.notebook.recall());
                 self.engine.set_defaults(now, defaults);
                 (self.log.say)(format_args!("reloaded the config and the model"));
             }
@@ -215,6 +220,9 @@ impl Server {
                 self.dismiss(now, id);
                 dismissed = true;
             }
+        }
+        for warning in self.notebook.keep_all(self.engine.take_lessons()) {
+            self.log.write(now, format_args!("warning: {warning}"));
         }
         if let Some(error) = self.engine.take_restore_failure() {
             self.log.write(

@@ -6,19 +6,18 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-pub use self::profile::Profile;
+pub use self::profile::{Cost, Profile};
 use super::journal::Private;
 use super::{Director, Engine, Exit, Host, Keeper, Outcome, Request, Status, Steer};
 use crate::board::simulated::{Simulated, gaussian};
-use crate::board::{Control, PowerMode, Survey};
+use crate::board::{Control, Limits, PowerMode, Survey};
 use crate::dataset::Curve;
-use crate::policy::{JobEvent, LeaseId, Notice, Options, Order, Reach};
-use crate::units::{Knob, Setting, Watts};
+use crate::policy::{JobEvent, LeaseId, Notice, Options, Order, Reach, Timing};
+use crate::units::{Joules, Knob, Setting, Watts};
 
 const LEASE: LeaseId = LeaseId(0);
-/// Assumed: the power between runs, and how much one step's work differs from the next.
+/// Assumed: the power between runs.
 const IDLE_POWER: Watts = Watts(4.0);
-const STEP_JITTER: f64 = 0.01;
 
 type Meddler = Box<dyn FnMut(Duration, &mut Simulated)>;
 
@@ -28,6 +27,11 @@ pub struct Replay {
     /// How long the job is.
     pub steps: u64,
     pub now: Duration,
+    /// The true energy and the steps so far.
+    pub spent: (Joules, u64),
+    /// The standard deviation of the job's own time and energy over one default window, as a share.
+    /// The sensor's noise comes on top.
+    pub window_noise: f64,
     /// Called before each step, to make things happen to the board.
     pub meddle: Meddler,
     random: fastrand::Rng,
@@ -36,13 +40,12 @@ pub struct Replay {
 impl Replay {
     pub fn new(curve: &Curve, steps: u64, seed: u64) -> Self {
         let profile = Profile::of(curve);
-        let mut gpu = Control {
-            knob: Knob::Gpu,
-            id: "gpu".to_owned(),
-            clocks: profile.clocks(),
-            mode_limits: None,
+        let control = |knob: Knob| {
+            let clocks = profile.clocks(knob);
+            let mode_limits = Some(Limits { min: *clocks.first()?, max: *clocks.last()? });
+            Some(Control { knob, id: knob.to_string(), clocks, mode_limits })
         };
-        gpu.mode_limits = Some(gpu.full_range());
+        let controls = [Knob::Gpu, Knob::Cpu, Knob::Mem].into_iter().filter_map(control).collect();
         let platform = curve.platform.clone();
         let rails =
             if platform.rails.is_empty() { vec!["VDD_IN".to_owned()] } else { platform.rails };
@@ -50,7 +53,7 @@ impl Replay {
             // The prefix keeps simulated rows from ever pooling with measured ones.
             name: Some(format!("virtual-{}", platform.board.as_deref().unwrap_or("board"))),
             power_mode: platform.power_mode.map(|name| PowerMode { id: 0, name, maxn_id: None }),
-            controls: vec![gpu],
+            controls,
             module_rails: Ok(rails.clone()),
             rails,
         };
@@ -62,6 +65,8 @@ impl Replay {
             profile,
             steps,
             now: Duration::ZERO,
+            spent: Default::default(),
+            window_noise: 0.003,
             meddle: Box::new(|_, _| {}),
             random,
         }
@@ -69,7 +74,14 @@ impl Replay {
 
     fn pass(&mut self, time: Duration, power: Watts) {
         self.engine.keeper.board.draw(power, time);
+        self.spent.0 += power * time;
         self.now += time;
+    }
+
+    /// The clocks that the board is held at.
+    pub fn setting(&self) -> Setting {
+        let pinned = |knob| self.engine.keeper.board.pinned(knob);
+        Setting { gpu_hz: pinned(Knob::Gpu), cpu_hz: pinned(Knob::Cpu), mem_hz: pinned(Knob::Mem) }
     }
 
     fn ask(&mut self, request: Request) -> Vec<Notice> {
@@ -86,13 +98,19 @@ impl Replay {
     fn step(&mut self) -> Vec<Notice> {
         (self.meddle)(self.now, &mut self.engine.keeper.board);
         let mut notices = Vec::new();
-        let mut work_left = 1.0 + STEP_JITTER * gaussian(&mut self.random);
+        self.spent.1 += 1;
+        let steps_a_window =
+            Timing::default().window.as_secs_f64() / self.profile.cost(self.setting()).time_s;
+        let jitter = self.window_noise * steps_a_window.sqrt();
+        let [time_factor, energy_factor] =
+            [(); 2].map(|()| (1.0 + jitter * gaussian(&mut self.random)).max(0.1));
+        let mut work_left = time_factor;
         loop {
-            let cost = self.profile.cost(Setting::gpu(self.engine.keeper.board.pinned(Knob::Gpu)));
+            let cost = self.profile.cost(self.setting());
             let to_finish = Duration::from_secs_f64(cost.time_s * work_left.max(0.0));
             let to_wake =
                 self.engine.next_wake().map_or(to_finish, |at| at.saturating_sub(self.now));
-            self.pass(to_finish.min(to_wake), cost.power());
+            self.pass(to_finish.min(to_wake), Watts(cost.power().0 * energy_factor / time_factor));
             if to_finish <= to_wake {
                 return notices;
             }

@@ -1,10 +1,10 @@
 //! What a replayed job costs at each setting.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::dataset::{Curve, Point};
 use crate::policy::Job;
-use crate::units::{Hertz, Joules, Setting, Watts};
+use crate::units::{Hertz, Joules, Knob, Setting, Watts};
 
 /// A dataset's runs are cut into steps of this length at the top clock.
 const TOP_STEP_S: f64 = 0.15;
@@ -30,20 +30,25 @@ impl Cost {
 pub struct Profile {
     pub job: Job,
     pub tokens_per_step: u64,
-    /// The dataset had no times, so they come from the assumptions above.
-    pub times_are_modelled: bool,
-    clocks: BTreeMap<Hertz, Cost>,
-    stock: Cost,
+    /// Every measured setting, and the stock governor's.
+    costs: BTreeMap<Setting, Cost>,
+    /// The highest of each clock.
+    pub top: Setting,
 }
 
 impl Profile {
     /// Keeps the ratios between the curve's energies, and between its times where it has them.
     pub fn of(curve: &Curve) -> Self {
         let (top_hz, top) = curve.top();
-        let top_time_s =
-            top.time_s.filter(|_| curve.points.values().all(|point| point.time_s.is_some()));
+        let pinned = curve.points.iter().map(|(clock, point)| (Setting::gpu(Some(*clock)), *point));
+        let mut points: BTreeMap<_, _> = pinned.chain(curve.grid.clone()).collect();
+        let top_time_s = top.time_s.filter(|_| curve.is_timed());
+        // Under full load the stock governor goes to the top clock.
+        points.insert(Setting::default(), curve.stock.unwrap_or(top));
+
         let top_power_w = top_time_s.map_or(TOP_POWER_W, |time_s| top.energy_j.0 / time_s);
-        let cost = |clock: Hertz, point: &Point| {
+        let cost = |setting: Setting, point: Point| {
+            let clock = setting.gpu_hz.unwrap_or(top_hz);
             let modelled = 1.0 + CLOCK_BOUND_SHARE * (top_hz.mhz() / clock.mhz() - 1.0);
             let measured = point.time_s.zip(top_time_s).map(|(time_s, top_s)| time_s / top_s);
             Cost {
@@ -52,42 +57,53 @@ impl Profile {
             }
         };
         let features = curve.features;
+        let (rows, length) = (features.batch_size.unwrap_or(32), features.seq_len.unwrap_or(128));
         Self {
-            job: Job { features, labels: curve.labels.clone() },
-            tokens_per_step: features
-                .batch_size
-                .unwrap_or(32)
-                .saturating_mul(features.seq_len.unwrap_or(128)),
-            times_are_modelled: top_time_s.is_none(),
-            clocks: curve
-                .points
-                .iter()
-                .map(|(clock, point)| (*clock, cost(*clock, point)))
-                .collect(),
-            // Under full load the stock governor goes to the top clock.
-            stock: cost(top_hz, &curve.stock.unwrap_or(top)),
+            job: Job { features, labels: curve.labels.clone(), ..Job::default() },
+            tokens_per_step: rows.saturating_mul(length),
+            top: points.keys().copied().fold(Setting::default(), Setting::highest),
+            costs: points.into_iter().map(|(at, point)| (at, cost(at, point))).collect(),
         }
     }
 
     /// Makes the steps longer or shorter, at the same power, so that the slowest lasts `time_s`.
     #[cfg(test)]
     pub fn stretch_steps_to(&mut self, time_s: f64) {
-        let factor = time_s / self.clocks.values().map(|cost| cost.time_s).fold(0.0, f64::max);
-        for cost in self.clocks.values_mut().chain([&mut self.stock]) {
+        let factor = time_s / self.costs.values().map(|cost| cost.time_s).fold(0.0, f64::max);
+        for cost in self.costs.values_mut() {
             *cost =
                 Cost { time_s: cost.time_s * factor, energy_j: Joules(cost.energy_j.0 * factor) };
         }
     }
 
-    pub fn clocks(&self) -> Vec<Hertz> {
-        self.clocks.keys().copied().collect()
+    pub fn clocks(&self, knob: Knob) -> Vec<Hertz> {
+        let clocks = self.costs.keys().filter_map(|setting| setting.get(knob));
+        Vec::from_iter(BTreeSet::from_iter(clocks))
     }
 
     pub fn energy_per_token(&self, setting: Setting) -> Joules {
         Joules(self.cost(setting).energy_j.0 / self.tokens_per_step as f64)
     }
 
+    /// A setting that was not measured costs what the nearest does, with a free clock at its top.
     pub fn cost(&self, setting: Setting) -> Cost {
-        setting.gpu_hz.and_then(|clock| self.clocks.get(&clock)).copied().unwrap_or(self.stock)
+        let knobs = [Knob::Gpu, Knob::Cpu, Knob::Mem];
+        let filled = |setting: Setting| {
+            knobs.iter().fold(setting, |all, &knob| {
+                all.with(knob, setting.get(knob).or(self.top.get(knob)))
+            })
+        };
+        let distance = |other: Setting| {
+            let pairs = knobs
+                .iter()
+                .filter_map(|&knob| filled(setting).get(knob).zip(filled(other).get(knob)));
+            pairs.map(|(a, b)| (a.mhz() / b.mhz()).ln().abs()).sum::<f64>()
+        };
+        let nearest = || {
+            let distances = self.costs.iter().map(|(other, cost)| (distance(*other), cost));
+            distances.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cost)| cost)
+        };
+        let found = self.costs.get(&setting).or_else(|| self.costs.get(&filled(setting)));
+        *found.or_else(nearest).expect("a curve has a point")
     }
 }

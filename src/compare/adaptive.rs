@@ -1,0 +1,197 @@
+//! Scores the policies that measure the job as it runs, by replaying curves on the virtual board.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::probers::{Exhaustive, UntilSettled};
+use crate::dataset::{Curve, Gain, Point};
+use crate::goal::Goal;
+use crate::model::Model;
+use crate::policy::Options;
+use crate::service::Host;
+use crate::service::replay::{Cost, Replay};
+use crate::units::{Hertz, Joules, Knob, Setting};
+
+pub const WINDOW_NOISE: f64 = 0.01;
+/// The job that the cost of probing is a share of.
+pub const JOB: Duration = Duration::from_secs(30 * 60);
+/// A bound counts as held up to this many points past it.
+const BOUND_TOLERANCE_PCT: f64 = 1.0;
+/// Far more than any search takes.
+const MOST_STEPS: u64 = 50_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// From the clock of a tree that has not seen the job.
+    Refine,
+    RefineWithoutTree,
+    /// Also the CPU's and the memory's clock.
+    RefineKnobs,
+    ProbeEveryClock,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub goal: Goal,
+    /// Those besides the GPU's.
+    pub knobs: Vec<Knob>,
+    pub seeds: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Replayed {
+    pub seeds: u64,
+    pub times_are_modelled: bool,
+    pub methods: Vec<Scored>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Scored {
+    pub method: Method,
+    #[serde(flatten)]
+    pub overall: Figures,
+    pub workloads: Vec<OnWorkload>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OnWorkload {
+    pub workload: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// Means over seeds, except where a name says otherwise. All are by the curves' own figures, not
+/// by what the policy measured.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Figures {
+    /// Against the best setting that the method could have chosen.
+    pub regret_pct: f64,
+    /// At the settled setting, against the top clock.
+    #[serde(flatten)]
+    pub gain: Gain,
+    pub best_saving_pct: f64,
+    /// Energy spent beyond the settled setting's, as a share of a 30-minute job.
+    pub probing_pct: f64,
+    pub most_settings: usize,
+    pub longest_search_s: f64,
+    pub bound_held_pct: Option<f64>,
+}
+
+/// Each curve comes with the clock that a tree which had not seen it would start it at.
+pub fn replay(curves: &[(&Curve, Hertz)], terms: &Terms) -> Result<Replayed> {
+    let has_knobs = !terms.knobs.is_empty();
+    let methods =
+        [Method::Refine, Method::RefineWithoutTree, Method::RefineKnobs, Method::ProbeEveryClock];
+    let score = |method| {
+        let on_workload = |(index, (curve, start_hz)): (usize, &(&Curve, Hertz))| {
+            let seeds = (0..terms.seeds).map(|seed| seed * curves.len() as u64 + index as u64);
+            let runs = seeds.map(|seed| run(curve, *start_hz, method, terms, seed));
+            let figures = Figures::over(&runs.collect::<Result<Vec<_>>>()?);
+            Ok(OnWorkload { workload: curve.workload.clone(), figures })
+        };
+        let workloads = curves.iter().enumerate().map(on_workload).collect::<Result<Vec<_>>>()?;
+        let overall = Figures::over(&Vec::from_iter(workloads.iter().map(|one| one.figures)));
+        Ok(Scored { method, overall, workloads })
+    };
+    let methods = methods.into_iter().filter(|method| has_knobs || *method != Method::RefineKnobs);
+    Ok(Replayed {
+        seeds: terms.seeds,
+        times_are_modelled: curves.iter().any(|(curve, _)| !curve.is_timed()),
+        methods: methods.map(score).collect::<Result<_>>()?,
+    })
+}
+
+fn run(
+    curve: &Curve,
+    start_hz: Hertz,
+    method: Method,
+    terms: &Terms,
+    seed: u64,
+) -> Result<Figures> {
+    let mut host = Replay::new(curve, MOST_STEPS, seed);
+    host.window_noise = WINDOW_NOISE;
+    let knobs = if method == Method::RefineKnobs { terms.knobs.clone() } else { Vec::new() };
+    let (setting, settings) = if method == Method::ProbeEveryClock {
+        let mut prober = Exhaustive::new(&host.reach()?, host.profile.clone(), terms.goal);
+        host.run(&mut prober)?;
+        prober.choice()
+    } else {
+        // With no tree to trust, the worst place to begin is where the stock governor does.
+        let start_hz = if method == Method::RefineWithoutTree { curve.top().0 } else { start_hz };
+        let mut prober = UntilSettled::new(Options {
+            model: Some(Model::constant(start_hz)),
+            objective: Some(terms.goal.objective),
+            max_slowdown: terms.goal.max_slowdown,
+            knobs: Some(knobs.clone()),
+            ..Options::default()
+        });
+        host.run(&mut prober)?;
+        prober.settled
+    }
+    .with_context(|| {
+        format!("the replay of {:?} never settled; check its energies and times", curve.workload)
+    })?;
+
+    let cost = |setting| host.profile.cost(setting);
+    let top = cost(Setting::gpu(Some(curve.top().0)));
+    let gpu_only = curve.points.keys().map(|clock| Setting::gpu(Some(*clock)));
+    let is_reachable = |setting: &Setting| {
+        [Knob::Cpu, Knob::Mem].iter().all(|knob| {
+            knobs.contains(knob)
+                || [None, host.profile.top.get(*knob)].contains(&setting.get(*knob))
+        })
+    };
+    let reachable = gpu_only.chain(curve.grid.keys().copied().filter(is_reachable)).map(cost);
+    let within =
+        |cost: &Cost| terms.goal.time_limit().is_none_or(|limit| cost.time_s <= top.time_s * limit);
+    let price = |cost: &Cost| terms.goal.objective.cost(cost.energy_j, cost.time_s);
+    let best = reachable.filter(within).min_by(|a, b| price(a).total_cmp(&price(b))).unwrap_or(top);
+
+    let point = |cost: Cost| Point {
+        energy_j: cost.energy_j,
+        time_s: Some(cost.time_s).filter(|_| curve.is_timed()),
+        repeats: 0,
+    };
+    let (chosen, (spent_j, steps)) = (cost(setting), host.spent);
+    let gain = point(chosen).against(&point(top));
+    let held = terms
+        .goal
+        .max_slowdown
+        .zip(gain.slowdown_pct)
+        .map(|(bound, pct)| pct <= bound.pct() + BOUND_TOLERANCE_PCT);
+    Ok(Figures {
+        regret_pct: 100.0 * (price(&chosen) / price(&best) - 1.0).max(0.0),
+        gain,
+        best_saving_pct: point(best).against(&point(top)).saving_pct,
+        probing_pct: 100.0
+            * ((spent_j - Joules(chosen.energy_j.0 * steps as f64)) / (chosen.power() * JOB)),
+        most_settings: settings,
+        longest_search_s: host.now.as_secs_f64(),
+        bound_held_pct: held.map(|held| if held { 100.0 } else { 0.0 }),
+    })
+}
+
+impl Figures {
+    fn over(all: &[Self]) -> Self {
+        let count = all.len() as f64;
+        let mean = |figure: fn(&Self) -> f64| all.iter().map(figure).sum::<f64>() / count;
+        let mean_if_all = |figure: fn(&Self) -> Option<f64>| {
+            Some(all.iter().map(figure).sum::<Option<f64>>()? / count)
+        };
+        Self {
+            regret_pct: mean(|one| one.regret_pct),
+            gain: Gain {
+                saving_pct: mean(|one| one.gain.saving_pct),
+                slowdown_pct: mean_if_all(|one| one.gain.slowdown_pct),
+            },
+            best_saving_pct: mean(|one| one.best_saving_pct),
+            probing_pct: mean(|one| one.probing_pct),
+            most_settings: all.iter().map(|one| one.most_settings).max().unwrap_or(0),
+            longest_search_s: all.iter().map(|one| one.longest_search_s).fold(0.0, f64::max),
+            bound_held_pct: mean_if_all(|one| one.bound_held_pct),
+        }
+    }
+}

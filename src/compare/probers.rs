@@ -1,0 +1,88 @@
+//! Directs a replayed job until a search has chosen its setting.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::goal::Goal;
+use crate::policy::sweep::{self, Visit};
+use crate::policy::{Notice, Options, Order, Reach, Timing};
+use crate::service::replay::Profile;
+use crate::service::{Director, Steer};
+use crate::units::{Joules, Setting};
+
+/// The setting, and how many were measured.
+type Found = Option<(Setting, usize)>;
+
+/// jetgov's refinement, as `run` orders it.
+pub struct UntilSettled {
+    options: Options,
+    pub settled: Found,
+}
+
+impl UntilSettled {
+    pub fn new(options: Options) -> Self {
+        Self { options, settled: None }
+    }
+}
+
+impl Director for UntilSettled {
+    fn order(&self) -> Order {
+        Order::govern(self.options.clone())
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
+        if let Notice::Chose(choice) = notice {
+            self.settled = choice.settings_measured.map(|count| (choice.setting, count));
+        }
+        Ok(if self.settled.is_some() { Steer::EndJob } else { Steer::CarryOn })
+    }
+}
+
+/// The baseline, after Zeus's optimizer: each clock from the top down, with 10 steps of warm-up
+/// and 40 measured.
+pub struct Exhaustive {
+    profile: Profile,
+    goal: Goal,
+    /// The last is being measured.
+    left: Vec<Setting>,
+    /// Energy and time of one step.
+    measured: Vec<(Setting, Joules, f64)>,
+}
+
+impl Exhaustive {
+    pub fn new(reach: &Reach, profile: Profile, goal: Goal) -> Self {
+        let left = sweep::settings(reach).into_iter().filter(|setting| setting.gpu_hz.is_some());
+        Self { profile, goal, left: left.collect(), measured: Vec::new() }
+    }
+
+    pub fn choice(&self) -> Found {
+        let (.., top_s) = self.measured.first()?;
+        let limit_s = self.goal.time_limit().map_or(f64::MAX, |limit| top_s * limit);
+        let within = self.measured.iter().filter(|(.., time_s)| *time_s <= limit_s);
+        let costs = within.map(|(setting, energy_j, time_s)| {
+            (self.goal.objective.cost(*energy_j, *time_s), *setting)
+        });
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, setting)| (setting, self.measured.len()))
+    }
+}
+
+impl Director for Exhaustive {
+    fn order(&self) -> Order {
+        let setting = self.left.last().copied().unwrap_or_default();
+        let step = Duration::from_secs_f64(self.profile.cost(setting).time_s);
+        // The first step only starts the clock.
+        let timing = Timing { settle: step.mul_f64(8.5), window: step * 40 };
+        Order::Sweep { visits: vec![Visit { setting, repeat: 1 }], timing }
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
+        let Notice::Measured(visit, span) = notice else { return Ok(Steer::CarryOn) };
+        let steps = span.steps as f64;
+        let per_step =
+            |energy: Joules| (visit.setting, Joules(energy.0 / steps), span.time_s / steps);
+        self.measured.extend(span.energy_j.map(per_step));
+        self.left.pop();
+        Ok(if self.left.is_empty() { Steer::EndJob } else { Steer::Reorder })
+    }
+}

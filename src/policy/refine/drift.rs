@@ -1,0 +1,54 @@
+//! Notices when a settled job has become another job.
+
+use std::time::Duration;
+
+use super::search::Unit;
+use crate::policy::window::Window;
+use crate::policy::{Mark, Timing, View};
+
+/// Long enough to need only two sensor readings a second.
+const BLOCK: Timing = Timing { settle: Duration::from_secs(2), window: Duration::from_secs(10) };
+/// Far above the noise of a block, and of the window that it is compared with.
+const REAL_CHANGE: f64 = 1.15;
+/// Dynamic padding moves the tokens of a step more than it moves their cost.
+const REAL_SHAPE_CHANGE: f64 = 1.4;
+
+pub struct Drift {
+    /// None until the first block, where the search ended without a figure.
+    usual: Option<Unit>,
+    was_hot: bool,
+    block: Window,
+    strikes: u32,
+}
+
+impl Drift {
+    pub fn new(usual: Option<Unit>, was_hot: bool) -> Self {
+        Self { usual, was_hot, block: Window::new(BLOCK, None), strikes: 0 }
+    }
+
+    pub fn pause(&mut self, view: &View) {
+        self.block.pause(view);
+    }
+
+    /// Says what changed, once `patience` blocks in a row have shown it.
+    pub fn step(&mut self, view: &View, patience: u32) -> Option<&'static str> {
+        let span = self.block.step(view)?;
+        self.block = Window::new(BLOCK, Some(view.now));
+        let is_hot = span.marks.contains(&Mark::Heat);
+        let change = if is_hot != self.was_hot {
+            Some(if is_hot { "heat has begun to throttle the GPU" } else { "the board has cooled" })
+        } else if span.marks.iter().any(|mark| *mark != Mark::Heat) {
+            return None;
+        } else {
+            let unit = Unit::of(&span)?;
+            let usual = *self.usual.get_or_insert(unit);
+            let differ = |a: f64, b: f64, factor: f64| a > b * factor || b > a * factor;
+            let has_changed = differ(unit.energy_j.0, usual.energy_j.0, REAL_CHANGE)
+                || differ(unit.time_s, usual.time_s, REAL_CHANGE)
+                || differ(unit.per_step, usual.per_step, REAL_SHAPE_CHANGE);
+            has_changed.then_some("the job's steps have changed")
+        };
+        self.strikes = if change.is_some() { self.strikes + 1 } else { 0 };
+        change.filter(|_| self.strikes >= patience)
+    }
+}

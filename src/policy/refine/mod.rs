@@ -1,0 +1,218 @@
+//! Starts at the model's clock, checks it on the running job, and settles on a better one.
+
+mod drift;
+mod memory;
+mod probing;
+mod search;
+mod surface;
+#[cfg(test)]
+mod tests;
+
+use self::drift::Drift;
+use self::memory::{Case, Settled};
+pub use self::memory::{Lesson, Memory};
+use self::probing::{Finding, Probing};
+use self::search::Search;
+use super::steady::Steady;
+use super::{Choice, Event, Mark, Notice, Options, Policy, View};
+use crate::goal::Goal;
+use crate::text::counted;
+use crate::units::{Hertz, Knob, Setting};
+
+/// Caches fill, and a job's hook learns its typical length, within these.
+const WARM_UP_STEPS: u32 = 5;
+
+pub(super) struct Refine {
+    steady: Steady,
+    goal: Goal,
+    knobs: Vec<Knob>,
+    stage: Stage,
+    /// What the stage is about.
+    case: Option<Case>,
+    /// The setting between searches.
+    resting: Setting,
+    alone: bool,
+    /// Blocks of drift that start a search. It doubles each time, so a restless job is left be.
+    patience: u32,
+    lesson: Option<Lesson>,
+}
+
+enum Stage {
+    WarmingUp { steps: u32 },
+    Probing(Box<Probing>),
+    Settled(Box<Drift>),
+}
+
+impl Refine {
+    pub fn new(options: Options) -> Self {
+        Self {
+            goal: options.goal(),
+            knobs: options.other_knobs(),
+            steady: Steady::new(options),
+            stage: Stage::WarmingUp { steps: 0 },
+            case: None,
+            resting: Setting::default(),
+            alone: true,
+            patience: 2,
+            lesson: None,
+        }
+    }
+
+    fn axes(&self, view: &View) -> Vec<(Knob, Vec<Hertz>)> {
+        let others = view
+            .reach
+            .others
+            .iter()
+            .filter(|(knob, clocks)| self.knobs.contains(knob) && !clocks.is_empty());
+        let others = others.map(|(knob, clocks)| (*knob, clocks.clone()));
+        [(Knob::Gpu, view.reach.clocks())].into_iter().chain(others).collect()
+    }
+
+    fn case(&self, view: &View) -> Case {
+        let features = view.job.features;
+        Case {
+            platform: view.reach.platform.clone(),
+            floor_hz: view.reach.floor,
+            cap_hz: view.reach.cap,
+            goal: self.goal,
+            knobs: self.axes(view).into_iter().map(|(knob, _)| knob).collect(),
+            features,
+            model: view.job.labels.model.clone(),
+            command: view.job.command.clone().filter(|_| !has_size(view)),
+        }
+    }
+
+    fn described(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let case = self.case(view);
+        let is_warming_up = matches!(self.stage, Stage::WarmingUp { .. });
+        if !is_warming_up && self.case.as_ref().is_some_and(|old| old.is_same(&case)) {
+            return;
+        }
+        let recalled = view.memory.recall(&case);
+        let choice = recalled.map(|settled| {
+            let setting = view.reach.allow_setting(settled.setting);
+            Choice::new(setting, "where this job settled before".to_owned(), view.reach)
+        });
+        self.steady.decide(choice, view, notices);
+        self.resting = self.steady.wants();
+        self.stage = match recalled {
+            Some(settled) => Stage::Settled(Box::new(Drift::new(Some(settled.unit), false))),
+            None if is_warming_up => {
+                std::mem::replace(&mut self.stage, Stage::WarmingUp { steps: 0 })
+            }
+            None => Stage::WarmingUp { steps: 0 },
+        };
+        if self.case.replace(case).is_none() {
+            notices.extend(view.reach.lacking(&self.knobs).map(Notice::Warning));
+        }
+    }
+
+    fn step(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        match &mut self.stage {
+            Stage::WarmingUp { steps } => {
+                *steps += 1;
+                if *steps >= WARM_UP_STEPS {
+                    self.search(self.steady.predicted(view), view);
+                }
+            }
+            Stage::Probing(probing) => {
+                if let Some(finding) = probing.step(view) {
+                    self.settle(finding, view, notices);
+                }
+            }
+            Stage::Settled(drift) => {
+                if let Some(change) = drift.step(view, self.patience) {
+                    notices.push(Notice::Note(format!("{change}; searching again")));
+                    self.patience = self.patience.saturating_mul(2);
+                    self.search(self.resting.gpu_hz.unwrap_or(view.reach.cap), view);
+                }
+            }
+        }
+    }
+
+    fn search(&mut self, centre_hz: Hertz, view: &View) {
+        let search = Search::new(self.axes(view), centre_hz, self.goal);
+        self.stage = Stage::Probing(Box::new(Probing::begin(search, view)));
+    }
+
+    fn settle(&mut self, finding: Finding, view: &View, notices: &mut Vec<Notice>) {
+        let was_hot = finding.marks.contains(&Mark::Heat);
+        self.stage =
+            Stage::Settled(Box::new(Drift::new(finding.best.map(|(_, unit)| unit), was_hot)));
+        let Some((setting, unit)) = finding.best else {
+            let cause = Some(Mark::explain(&finding.marks)).filter(|cause| !cause.is_empty());
+            let cause = cause.unwrap_or("the job pauses too often".to_owned());
+            return notices
+                .push(Notice::Warning(format!("the clock stays unchecked, because {cause}")));
+        };
+        self.resting = setting;
+        let noun = if self.axes(view).len() == 1 { "clock" } else { "setting" };
+        let reason = format!(
+            "{}, from {} measured on the job",
+            self.goal,
+            counted(finding.settings_measured, noun)
+        );
+        let choice = Choice {
+            against_top: finding.against_top,
+            settings_measured: Some(finding.settings_measured),
+            ..Choice::new(setting, reason, view.reach)
+        };
+        self.steady.decide(Some(choice), view, notices);
+
+        // A job that can't be told from others would pass its clock on to them.
+        let is_known = has_size(view) || view.job.command.is_some();
+        if let Some(case) = self.case.clone().filter(|_| is_known && finding.marks.is_empty()) {
+            let name =
+                view.job.command.as_ref().or(case.model.as_ref()).map_or("job", String::as_str);
+            let job = super::Job { features: case.features, ..view.job.clone() };
+            let rows = finding
+                .windows
+                .iter()
+                .filter_map(|(at, span)| span.row(name, &job, &case.platform, *at));
+            self.lesson =
+                Some(Lesson { rows: rows.collect(), settled: Settled { case, setting, unit } });
+        }
+    }
+}
+
+fn has_size(view: &View) -> bool {
+    let features = view.job.features;
+    features.params.or(features.hidden_size).is_some()
+}
+
+impl Policy for Refine {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        self.alone = view.alone;
+        match (event, &mut self.stage) {
+            (Event::Described, _) => self.described(view, notices),
+            (_, Stage::Probing(probing)) if !view.alone => probing.suspend(),
+            (Event::Step, _) if view.alone => self.step(view, notices),
+            (Event::Pause, Stage::Probing(probing)) => {
+                probing.pause(view);
+                if probing.is_hopeless() {
+                    let finding = probing.conclude(view);
+                    self.settle(finding, view, notices);
+                }
+            }
+            (Event::Pause | Event::Step, Stage::Settled(drift)) => drift.pause(view),
+            _ => {}
+        }
+    }
+
+    fn wants(&self) -> Setting {
+        match &self.stage {
+            Stage::Probing(probing) if probing.is_running() => probing.setting,
+            // The other job has not agreed to a slow CPU or memory.
+            _ if !self.alone => Setting::gpu(self.resting.gpu_hz),
+            _ => self.resting,
+        }
+    }
+
+    fn is_measuring(&self) -> bool {
+        matches!(&self.stage, Stage::Probing(probing) if probing.is_running())
+    }
+
+    fn take_lesson(&mut self) -> Option<Lesson> {
+        self.lesson.take()
+    }
+}

@@ -1,0 +1,114 @@
+//! Carries a search out on a running job, one window at a time.
+
+use super::search::{Next, Search, Unit};
+use crate::dataset::{Gain, Point};
+use crate::policy::window::Window;
+use crate::policy::{Mark, Span, Timing, View};
+use crate::units::Setting;
+
+/// After this many spoiled windows the search ends with what it has.
+const MOST_SPOILED: usize = 5;
+
+pub struct Probing {
+    search: Search,
+    pub setting: Setting,
+    /// None while another job shares the GPU.
+    window: Option<Window>,
+    windows: Vec<(Setting, Span)>,
+    spoiled: Vec<Span>,
+}
+
+pub struct Finding {
+    /// None if nothing could be measured.
+    pub best: Option<(Setting, Unit)>,
+    pub against_top: Option<Gain>,
+    pub settings_measured: usize,
+    pub windows: Vec<(Setting, Span)>,
+    /// What disturbed the search so that its result may not hold for other runs.
+    pub marks: std::collections::BTreeSet<Mark>,
+}
+
+impl Probing {
+    pub fn begin(search: Search, view: &View) -> Self {
+        let (Next::Probe(setting) | Next::Settle(setting)) = search.next();
+        let window = Some(Window::new(Timing::default(), Some(view.now)));
+        Self { search, setting, window, windows: Vec::new(), spoiled: Vec::new() }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.window.is_some()
+    }
+
+    pub fn suspend(&mut self) {
+        self.window = None;
+    }
+
+    pub fn pause(&mut self, view: &View) {
+        if let Some(window) = &mut self.window {
+            window.pause(view);
+        }
+    }
+
+    /// A job that pauses before any window can begin would be probed for ever.
+    pub fn is_hopeless(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| window.fruitless_pauses > 20)
+    }
+
+    pub fn step(&mut self, view: &View) -> Option<Finding> {
+        let window = self.window.get_or_insert_with(|| Window::new(Timing::default(), None));
+        let span = window.step(view)?;
+        *window = Window::new(Timing::default(), Some(view.now));
+        // A thermal cap above the pin leaves the window as true as any.
+        match Unit::of(&span).filter(|_| span.marks.iter().all(|mark| *mark == Mark::Heat)) {
+            Some(unit) => {
+                self.search.add(self.setting, unit);
+                self.windows.push((self.setting, span));
+            }
+            None => {
+                if let Some(clock) = self.setting.gpu_hz.filter(|_| was_too_fast(&span)) {
+                    self.search.exclude_from(clock);
+                }
+                self.spoiled.push(span);
+            }
+        }
+        match self.search.next() {
+            _ if self.spoiled.len() >= MOST_SPOILED => Some(self.conclude(view)),
+            Next::Settle(_) => Some(self.conclude(view)),
+            Next::Probe(setting) => {
+                self.setting = setting;
+                None
+            }
+        }
+    }
+
+    pub fn conclude(&mut self, view: &View) -> Finding {
+        let best =
+            self.search.best_so_far().and_then(|setting| Some((setting, self.unit_at(setting)?)));
+        let top = Some(self.search.top()).filter(|top| top.gpu_hz == Some(view.reach.cap));
+        let point =
+            |unit: Unit| Point { energy_j: unit.energy_j, time_s: Some(unit.time_s), repeats: 1 };
+        let pair = best.zip(top.and_then(|top| self.unit_at(top)));
+        let is_cut_short = self.spoiled.len() >= MOST_SPOILED;
+        let lasting = self.spoiled.iter().filter(|span| is_cut_short || was_too_fast(span));
+        let spans = self.windows.iter().map(|(_, span)| span).chain(lasting);
+        Finding {
+            best,
+            against_top: pair.map(|((_, best), top)| point(best).against(&point(top))),
+            settings_measured: self.search.settings_measured(),
+            marks: spans.flat_map(|span| span.marks.iter().copied()).collect(),
+            windows: std::mem::take(&mut self.windows),
+        }
+    }
+
+    fn unit_at(&self, setting: Setting) -> Option<Unit> {
+        let spans =
+            self.windows.iter().filter(|(at, _)| *at == setting).map(|(_, span)| span.clone());
+        Unit::of(&spans.reduce(Span::joined)?)
+    }
+}
+
+/// Whether the board refused the window's clock, and so would refuse any higher one.
+fn was_too_fast(span: &Span) -> bool {
+    let has = |mark| span.marks.contains(&mark);
+    has(Mark::Budget) || has(Mark::Overcurrent) || (has(Mark::Heat) && has(Mark::Pin))
+}

@@ -1,0 +1,257 @@
+//! Chooses which setting to measure next, and when to stop.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::surface::{Belief, Logs, NOISE, Place, Surface};
+use crate::goal::Goal;
+use crate::policy::Span;
+use crate::policy::sweep::thinned;
+use crate::units::{Hertz, Joules, Knob, Setting};
+
+/// A probe goes at most this factor beyond the clocks measured so far, as a far one can be dear.
+const STRIDE: f64 = 1.45;
+/// Where the best CPU or memory clock is first looked for, as a share of its top.
+const OTHER_CENTRE: f64 = 0.6;
+const MOST_CLOCKS_AN_AXIS: [usize; 3] = [24, 16, 16];
+/// Only the most promising settings are weighed in full.
+const SHORTLIST: usize = 48;
+/// A window as a share of a half-hour job: what a probe's own excess cost weighs.
+const PROBE_SHARE: f64 = 0.002;
+/// The least expected gain that is worth another probe.
+const WORTH_A_PROBE: f64 = 3e-5;
+/// Settings closer in cost than this many standard deviations can't be told apart.
+const TIE: f64 = 0.6;
+/// A setting keeps the bound if it is this many standard deviations short of `BOUND_SLACK` past it.
+const SURE: f64 = 2.0;
+const BOUND_SLACK: f64 = 0.008;
+/// The middles of ten equally likely slices of the standard normal distribution.
+const OUTCOMES: [f64; 10] =
+    [-1.755, -1.045, -0.677, -0.386, -0.126, 0.126, 0.386, 0.677, 1.045, 1.755];
+
+/// What one token costs, or one step where the job counts no tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    pub energy_j: Joules,
+    pub time_s: f64,
+    /// 1 where there are no tokens.
+    pub per_step: f64,
+}
+
+impl Unit {
+    pub fn of(span: &Span) -> Option<Self> {
+        let work = span.tokens.unwrap_or(span.steps) as f64;
+        let energy_j = Joules(span.energy_j?.0 / work);
+        (work > 0.0).then_some(Self {
+            energy_j,
+            time_s: span.time_s / work,
+            per_step: work / span.steps as f64,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Probe(Setting),
+    Settle(Setting),
+}
+
+pub struct Search {
+    /// The GPU's comes first. None is empty.
+    axes: Vec<(Knob, Vec<Hertz>)>,
+    centre_hz: Hertz,
+    goal: Goal,
+    surface: Surface,
+    /// The windows measured at each setting.
+    visits: BTreeMap<Setting, usize>,
+}
+
+struct Candidate {
+    setting: Setting,
+    belief: Belief,
+    cost: f64,
+    visits: usize,
+    /// The chance-minded and the cautious view of whether it keeps the slowdown bound.
+    may_fit: bool,
+    fits: bool,
+}
+
+impl Search {
+    /// `centre_hz` is the GPU clock that is expected to be best.
+    pub fn new(mut axes: Vec<(Knob, Vec<Hertz>)>, centre_hz: Hertz, goal: Goal) -> Self {
+        for ((_, clocks), most) in axes.iter_mut().zip(MOST_CLOCKS_AN_AXIS) {
+            *clocks = thinned(clocks, most);
+        }
+        Self { surface: Surface::new(axes.len()), axes, centre_hz, goal, visits: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, setting: Setting, unit: Unit) {
+        let logs = Logs { energy: unit.energy_j.0.ln(), time: unit.time_s.ln() };
+        self.surface.add(self.place(setting), logs);
+        *self.visits.entry(setting).or_default() += 1;
+    }
+
+    /// Rules out a GPU clock that the board will not hold, and all above it.
+    pub fn exclude_from(&mut self, clock: Hertz) {
+        let clocks = &mut self.axes[0].1;
+        clocks.truncate(clocks.partition_point(|known| *known < clock).max(1));
+    }
+
+    pub fn top(&self) -> Setting {
+        let top = |setting: Setting, (knob, clocks): &(Knob, Vec<Hertz>)| {
+            setting.with(*knob, clocks.last().copied())
+        };
+        self.axes.iter().fold(Setting::default(), top)
+    }
+
+    pub fn settings_measured(&self) -> usize {
+        self.visits.len()
+    }
+
+    pub fn next(&self) -> Next {
+        let top = self.top();
+        let start = top.with(Knob::Gpu, self.centre_hz.nearest(self.axes[0].1.iter().copied()));
+        // A bound is relative to the top clock's time, so that has to be measured.
+        let mut openers = self.goal.max_slowdown.map(|_| top).into_iter().chain([start]);
+        if let Some(setting) = openers.find(|setting| !self.visits.contains_key(setting)) {
+            return Next::Probe(setting);
+        }
+        let (most_settings, most_windows) = self.allowance();
+        let windows_left = most_windows.saturating_sub(self.visits.values().sum());
+        let settings_left = most_settings.saturating_sub(self.visits.len());
+        let mut candidates = self.candidates();
+        let conclusion = self.conclusion(&candidates);
+        candidates.retain(|one| one.may_fit && (one.visits > 0 || settings_left > 0));
+        let Some(best) = cheapest(candidates.iter()).filter(|_| windows_left > 0) else {
+            return Next::Settle(conclusion.unwrap_or(start));
+        };
+        if !best.fits {
+            // The doubt about a time ratio shrinks fastest at its less measured end.
+            let top_is_due = self.visits.get(&top).is_some_and(|visits| *visits < best.visits);
+            return Next::Probe(if top_is_due { top } else { best.setting });
+        }
+        let probe = self.most_telling(&candidates, best);
+        // Only a measured setting is settled on, so the last chance to measure the best is taken.
+        let is_last_chance = probe
+            .is_none_or(|probe| windows_left == 1 || (settings_left == 1 && probe.visits == 0));
+        match probe {
+            _ if best.visits == 0 && is_last_chance => Next::Probe(best.setting),
+            Some(probe) => Next::Probe(probe.setting),
+            None => Next::Settle(conclusion.unwrap_or(start)),
+        }
+    }
+
+    /// The setting to settle on if nothing more were measured.
+    pub fn best_so_far(&self) -> Option<Setting> {
+        self.conclusion(&self.candidates())
+    }
+
+    /// Settings and windows. Twelve windows take under a minute.
+    fn allowance(&self) -> (usize, usize) {
+        let (settings, windows) = if self.axes.len() == 1 { (6, 12) } else { (30, 40) };
+        (settings, if self.goal.max_slowdown.is_some() { windows * 3 / 2 } else { windows })
+    }
+
+    fn conclusion(&self, candidates: &[Candidate]) -> Option<Setting> {
+        let known = || candidates.iter().filter(|one| one.visits > 0 && one.fits);
+        let best = cheapest(known())?;
+        let ties = known().filter(|one| {
+            one.cost - best.cost <= TIE * self.surface.doubt(&one.belief, &best.belief)
+        });
+        ties.map(|one| one.setting).max()
+    }
+
+    /// The probe after which the best setting is expected to be cheapest, if that pays for it:
+    /// the knowledge gradient.
+    fn most_telling<'a>(
+        &self,
+        candidates: &'a [Candidate],
+        best: &Candidate,
+    ) -> Option<&'a Candidate> {
+        let hope = |one: &Candidate| one.cost - 2.0 * self.surface.doubt(&one.belief, &best.belief);
+        let mut shortlist: Vec<_> = candidates.iter().map(|one| (hope(one), one)).collect();
+        shortlist.sort_by(|a, b| a.0.total_cmp(&b.0));
+        shortlist.truncate(SHORTLIST);
+        let rivals: Vec<_> = shortlist.iter().map(|(_, one)| *one).chain([best]).collect();
+        let worth = |probe: &Candidate| {
+            let spread =
+                (self.surface.covariance(&probe.belief, &probe.belief) + NOISE * NOISE).sqrt();
+            let pull = |one: &&Candidate| {
+                (one.cost, self.surface.covariance(&one.belief, &probe.belief) / spread)
+            };
+            let pulls: Vec<_> = rivals.iter().map(pull).collect();
+            let least_after =
+                |z: f64| pulls.iter().map(|(cost, pull)| cost + pull * z).fold(f64::MAX, f64::min);
+            let expected = OUTCOMES.map(least_after).iter().sum::<f64>() / OUTCOMES.len() as f64;
+            best.cost - expected - PROBE_SHARE * (probe.cost - best.cost)
+        };
+        let worths = shortlist.iter().map(|(_, one)| (worth(one), *one));
+        let (worth, probe) = worths.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (worth >= WORTH_A_PROBE).then_some(probe)
+    }
+
+    fn candidates(&self) -> Vec<Candidate> {
+        let mut settings = vec![Setting::default()];
+        for (knob, clocks) in &self.axes {
+            let near = self.within_stride(*knob, clocks);
+            let with_each =
+                |setting: Setting| near.iter().map(move |clock| setting.with(*knob, Some(*clock)));
+            settings = settings.into_iter().flat_map(with_each).collect();
+        }
+        let top = self.top();
+        let top_belief = self.surface.at(self.place(top));
+        let (energy_power, time_power) = self.goal.objective.exponents();
+        let candidate = |setting: Setting| {
+            let belief = self.surface.at(self.place(setting));
+            let (mut may_fit, mut fits) = (true, true);
+            if let Some(limit) =
+                self.goal.time_limit().filter(|limit| !self.cannot_exceed(setting, *limit))
+            {
+                let excess = belief.mean.time - top_belief.mean.time - limit.ln();
+                let doubt = self.surface.doubt(&belief, &top_belief);
+                (may_fit, fits) =
+                    (excess <= 0.25 * doubt, excess <= 0.0 && excess + SURE * doubt <= BOUND_SLACK);
+            }
+            let cost = energy_power * belief.mean.energy + time_power * belief.mean.time;
+            let visits = self.visits.get(&setting).copied().unwrap_or(0);
+            Candidate { setting, belief, cost, visits, may_fit, fits }
+        };
+        settings.into_iter().map(candidate).collect()
+    }
+
+    /// No job slows by more than its slowest clock does.
+    fn cannot_exceed(&self, setting: Setting, limit: f64) -> bool {
+        self.axes.iter().all(|(knob, clocks)| {
+            setting
+                .get(*knob)
+                .is_some_and(|clock| clocks[clocks.len() - 1].mhz() <= clock.mhz() * limit)
+        })
+    }
+
+    /// The clocks within a stride, or else one step, of those measured.
+    fn within_stride<'a>(&self, knob: Knob, clocks: &'a [Hertz]) -> &'a [Hertz] {
+        let measured = || self.visits.keys().filter_map(|setting| setting.get(knob));
+        let Some((low, high)) = measured().min().zip(measured().max()) else { return &[] };
+        let below = |mhz: f64| clocks.partition_point(|clock| clock.mhz() < mhz);
+        let first = below(low.mhz() / STRIDE).min(below(low.mhz()).saturating_sub(1));
+        let end = below(high.mhz() * STRIDE).max(below(high.mhz()) + 2);
+        &clocks[first..end.min(clocks.len())]
+    }
+
+    fn place(&self, setting: Setting) -> Place {
+        let mut place = Place::default();
+        for (x, (knob, clocks)) in place.iter_mut().zip(&self.axes) {
+            let centre_mhz = match knob {
+                Knob::Gpu => self.centre_hz.mhz(),
+                _ => clocks[clocks.len() - 1].mhz() * OTHER_CENTRE,
+            };
+            *x = setting.get(*knob).map_or(0.0, |clock| (clock.mhz() / centre_mhz).ln());
+        }
+        place
+    }
+}
+
+fn cheapest<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> Option<&'a Candidate> {
+    candidates.min_by(|a, b| a.cost.total_cmp(&b.cost))
+}

@@ -1,0 +1,164 @@
+//! Fits cost and time over the clocks, and knows how sure the fit is: Gaussian process regression.
+//!
+//! Everything is in logarithms. There a U-curve is close to a parabola, so the prior is a parabola
+//! of unknown place and width, plus gentle waves, plus a step of its own at each setting, because
+//! one clock can drag another along.
+
+/// The logarithm of each clock, from where its best value is expected. Unused axes are 0.
+pub type Place = [f64; 3];
+
+/// Of one window.
+pub const NOISE: f64 = 0.01;
+const OWN_STEP: f64 = 0.02;
+/// How much the clocks' effects may depend on each other, and over what distance.
+const INTERACTION: Wave = Wave { height: 0.08, length: 0.6 };
+
+struct Wave {
+    height: f64,
+    length: f64,
+}
+
+impl Wave {
+    fn covariance(&self, squared_distance: f64) -> f64 {
+        self.height.powi(2) * (-squared_distance / (2.0 * self.length.powi(2))).exp()
+    }
+}
+
+/// What is expected along one axis, before any measurement.
+struct Axis {
+    curvature: f64,
+    time_slope: f64,
+    slope_doubt: f64,
+    curvature_doubt: f64,
+    wave: Wave,
+}
+
+const GPU: Axis = Axis {
+    curvature: 0.45,
+    time_slope: -0.6,
+    slope_doubt: 0.3,
+    curvature_doubt: 0.2,
+    wave: Wave { height: 0.03, length: 0.35 },
+};
+const OTHER: Axis = Axis {
+    curvature: 0.1,
+    time_slope: -0.1,
+    slope_doubt: 0.15,
+    curvature_doubt: 0.1,
+    wave: Wave { height: 0.08, length: 0.6 },
+};
+const AXES: [Axis; 3] = [GPU, OTHER, OTHER];
+
+/// The logarithms of energy and time for one unit of work.
+#[derive(Clone, Copy, Debug)]
+pub struct Logs {
+    pub energy: f64,
+    pub time: f64,
+}
+
+fn prior(place: Place) -> Logs {
+    let axes = || AXES.iter().zip(place);
+    Logs {
+        energy: axes().map(|(axis, x)| axis.curvature * x * x).sum(),
+        time: axes().map(|(axis, x)| axis.time_slope * x).sum(),
+    }
+}
+
+pub struct Surface {
+    axes: usize,
+    places: Vec<Place>,
+    /// The rows of the Cholesky factor of the measurements' covariance.
+    factor: Vec<Vec<f64>>,
+    /// What the measurements add to the prior, whitened by that factor.
+    surprises: Vec<Logs>,
+    /// The level is unknown, so all figures are relative to the first measurement.
+    level: Option<Logs>,
+}
+
+/// The fit at one place.
+pub struct Belief {
+    pub mean: Logs,
+    place: Place,
+    whitened: Vec<f64>,
+}
+
+impl Surface {
+    pub fn new(axes: usize) -> Self {
+        Self { axes, places: Vec::new(), factor: Vec::new(), surprises: Vec::new(), level: None }
+    }
+
+    pub fn add(&mut self, place: Place, measured: Logs) {
+        let level = *self.level.get_or_insert(measured);
+        let belief = self.at(place);
+        let spread = (self.covariance(&belief, &belief) + NOISE * NOISE).sqrt();
+        self.surprises.push(Logs {
+            energy: (measured.energy - level.energy - belief.mean.energy) / spread,
+            time: (measured.time - level.time - belief.mean.time) / spread,
+        });
+        self.factor.push([belief.whitened, vec![spread]].concat());
+        self.places.push(place);
+    }
+
+    pub fn at(&self, place: Place) -> Belief {
+        let (mut mean, mut whitened) = (prior(place), Vec::with_capacity(self.places.len()));
+        for ((known, row), surprise) in self.places.iter().zip(&self.factor).zip(&self.surprises) {
+            let weight = (self.kernel(*known, place) - dot(row, &whitened)) / row[whitened.len()];
+            mean.energy += weight * surprise.energy;
+            mean.time += weight * surprise.time;
+            whitened.push(weight);
+        }
+        Belief { mean, place, whitened }
+    }
+
+    pub fn covariance(&self, a: &Belief, b: &Belief) -> f64 {
+        self.kernel(a.place, b.place) - dot(&a.whitened, &b.whitened)
+    }
+
+    /// The standard deviation of the difference between two places.
+    pub fn doubt(&self, a: &Belief, b: &Belief) -> f64 {
+        (self.covariance(a, a) + self.covariance(b, b) - 2.0 * self.covariance(a, b))
+            .max(0.0)
+            .sqrt()
+    }
+
+    fn kernel(&self, a: Place, b: Place) -> f64 {
+        let (mut sum, mut squared_distance) = (1.0, 0.0);
+        for ((axis, a), b) in AXES.iter().zip(a).zip(b).take(self.axes) {
+            sum += axis.slope_doubt.powi(2) * a * b + (axis.curvature_doubt * a * b).powi(2);
+            sum += axis.wave.covariance((a - b).powi(2));
+            squared_distance += (a - b).powi(2);
+        }
+        let interaction =
+            if self.axes > 1 { INTERACTION.covariance(squared_distance) } else { 0.0 };
+        sum + interaction + if a == b { OWN_STEP * OWN_STEP } else { 0.0 }
+    }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_points_place_a_parabola_and_repeats_shrink_the_doubt() {
+        let truth = |x: f64| Logs { energy: 3.0 + 0.5 * (x - 0.2).powi(2), time: -x };
+        let mut surface = Surface::new(1);
+        let add =
+            |surface: &mut Surface| [-0.4, 0.0, 0.6].map(|x| surface.add([x, 0.0, 0.0], truth(x)));
+        add(&mut surface);
+        let at = |surface: &Surface, x| surface.at([x, 0.0, 0.0]);
+        let (bottom, first) = (at(&surface, 0.2).mean, at(&surface, -0.4).mean);
+        assert!(
+            (bottom.energy - first.energy + 0.18).abs() < 0.01
+                && (bottom.time - first.time + 0.6).abs() < 0.02
+        );
+
+        let doubt = |surface: &Surface| surface.doubt(&at(surface, 0.0), &at(surface, 0.6));
+        assert!((doubt(&surface) / NOISE - 2f64.sqrt()).abs() < 0.05);
+        add(&mut surface);
+        assert!((doubt(&surface) / NOISE - 1.0).abs() < 0.05);
+    }
+}

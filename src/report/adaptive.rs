@@ -1,0 +1,80 @@
+//! The policies that measure the job as it runs, as tables.
+
+use super::table::{Titled, percent, time_change};
+use crate::compare::adaptive::{Figures, JOB, Method, Replayed, Scored, WINDOW_NOISE};
+use crate::text::counted;
+
+fn name(method: Method) -> &'static str {
+    match method {
+        Method::Refine => "tree, then refined",
+        Method::RefineWithoutTree => "refined, no tree",
+        Method::RefineKnobs => "refined, with --knobs",
+        Method::ProbeEveryClock => "probe every clock",
+    }
+}
+
+fn fine_percent(pct: f64) -> String {
+    format!("{:.2}%", (pct * 100.0).round() / 100.0 + 0.0)
+}
+
+fn saving(figures: &Figures) -> String {
+    let time = figures.gain.slowdown_pct.map(|pct| format!(" ({})", time_change(pct)));
+    percent(figures.gain.saving_pct) + &time.unwrap_or_default()
+}
+
+pub fn summary(replayed: &Replayed) -> Titled {
+    let row = |scored: &Scored| {
+        let overall = &scored.overall;
+        let workloads = || scored.workloads.iter().map(|one| one.figures);
+        let mut row = vec![
+            name(scored.method).to_owned(),
+            saving(overall),
+            fine_percent(overall.regret_pct),
+            fine_percent(workloads().map(|figures| figures.regret_pct).fold(0.0, f64::max)),
+            overall.most_settings.to_string(),
+            format!("{:.0} s", overall.longest_search_s),
+            fine_percent(overall.probing_pct),
+        ];
+        row.extend(
+            workloads()
+                .filter_map(|figures| figures.bound_held_pct)
+                .reduce(f64::min)
+                .map(|pct| format!("{pct:.0}%")),
+        );
+        row
+    };
+    let first = &replayed.methods[0];
+    let is_bounded = first.overall.bound_held_pct.is_some();
+    let headings = [
+        "policy",
+        "saving",
+        "mean\nregret",
+        "worst\nregret",
+        "most\nprobed",
+        "longest\nsearch",
+        "probing\ncost",
+    ];
+    let headings = headings.into_iter().chain(is_bounded.then_some("bound\nheld"));
+    let mut note = format!(
+        "Replayed through a simulated sensor with {:.0}% noise a window, {} for each of {}. The \
+         saving is against the top clock, at the settled setting; probing costs its share of a \
+         {}-minute job on top. The worst regret is a workload's mean. Probing every clock takes 10 \
+         warm-up and 40 measured steps at each, as Zeus does.",
+        WINDOW_NOISE * 100.0,
+        counted(replayed.seeds as usize, "seed"),
+        counted(first.workloads.len(), "curve"),
+        JOB.as_secs() / 60,
+    );
+    if is_bounded {
+        note += " The bound held, within 1 point, in that share of seeds on the worst workload.";
+    }
+    if replayed.times_are_modelled {
+        note += " The data has no times, so the length and cost of a search are modelled.";
+    }
+    Titled {
+        title: "Policies that check the clock on the running job".to_owned(),
+        headings: headings.map(String::from).collect(),
+        rows: replayed.methods.iter().map(row).collect(),
+        note: Some(note),
+    }
+}

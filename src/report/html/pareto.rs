@@ -1,0 +1,63 @@
+//! Energy against time for one workload, with the settings that no other beats in both.
+
+use anyhow::Result;
+use plotters::prelude::*;
+
+use super::plot::{self, STOCK};
+use crate::compare::{Policy, Workload};
+use crate::dataset::Point;
+use crate::goal::Goal;
+
+/// Settings that are slower than this multiple of the front's slowest would only squeeze it.
+const SHOWN_PAST_FRONT: f64 = 1.25;
+const CLOUD: RGBColor = RGBColor(0xb8, 0xc0, 0xcb);
+
+/// Both axes are in percent of the top clock's. None if the curve has no times.
+pub fn draw(workload: &Workload, goal: Goal) -> Result<Option<String>> {
+    let curve = workload.curve;
+    let top = curve.top().1;
+    let place = |point: &Point| {
+        Some((100.0 * point.time_s? / top.time_s?, 100.0 * (point.energy_j / top.energy_j)))
+    };
+    let mut cloud: Vec<_> =
+        curve.points.values().chain(curve.grid.values()).filter_map(place).collect();
+    let front = front(&mut cloud);
+    let Some(&(slowest, _)) = front.last() else { return Ok(None) };
+    let picks = [Policy::Tree, Policy::Fixed, Policy::Best].map(|policy| {
+        let gain = workload.under(policy).against_top;
+        Some((100.0 + gain.slowdown_pct?, 100.0 - gain.saving_pct))
+    });
+    cloud.retain(|(time, energy)| *time <= slowest * SHOWN_PAST_FRONT && *energy <= 110.0);
+    let bound = goal.time_limit().map(|limit| 100.0 * limit);
+    let places = || cloud.iter().chain(picks.iter().flatten());
+    let times = plot::padded(places().map(|place| place.0), 0.05);
+    let energies = plot::padded(places().map(|place| place.1), 0.12);
+
+    let svg = plot::chart(times.clone(), energies.clone(), "%", |chart| {
+        chart.draw_series(cloud.iter().map(|&place| Circle::new(place, 2, CLOUD.filled())))?;
+        if let Some(bound) = bound.filter(|bound| times.contains(bound)) {
+            let ends = [(bound, energies.start), (bound, energies.end)];
+            chart.draw_series(DashedLineSeries::new(ends, 5, 4, STOCK.stroke_width(1)))?;
+        }
+        plot::line(chart, &front)?;
+        plot::picks(chart, picks)
+    })?;
+    Ok(Some(svg))
+}
+
+/// Sorts `places` by time, and gives those with less energy than every faster one.
+fn front(places: &mut [(f64, f64)]) -> Vec<(f64, f64)> {
+    places.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let mut front = places.to_vec();
+    front.dedup_by(|slower, kept| slower.1 >= kept.1);
+    front
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_front_keeps_only_what_nothing_beats() {
+        let mut places = [(3.0, 5.0), (1.0, 9.0), (2.0, 9.5), (1.0, 10.0), (4.0, 6.0), (5.0, 4.0)];
+        assert_eq!(super::front(&mut places), [(1.0, 9.0), (3.0, 5.0), (5.0, 4.0)]);
+    }
+}
