@@ -9,6 +9,26 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Reads `path` as text, and refuses it past `limit_bytes`.
 pub fn read_text(path: &Path, limit_bytes: u64) -> Result<String> {
+    decode(&read_bytes(path, limit_bytes)?).with_context(|| not_text(path))
+}
+
+/// As [`read_text`], for a log, in which a power cut can leave a stretch of zero bytes.
+pub fn read_log(path: &Path, limit_bytes: u64) -> Result<String> {
+    let bytes = read_bytes(path, limit_bytes)?;
+    let mended = || {
+        let pieces =
+            std::str::from_utf8(&bytes).ok()?.split('\0').filter(|piece| !piece.is_empty());
+        Some(Vec::from_iter(pieces).join("\n"))
+    };
+    decode(&bytes).or_else(mended).with_context(|| not_text(path))
+}
+
+fn not_text(path: &Path) -> String {
+    let name = path.display();
+    format!("{name} is not a text file; save it as plain text (from a spreadsheet, as CSV)")
+}
+
+fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>> {
     let name = path.display();
     let cannot_read = || format!("cannot read {name}; check the path and its permissions");
     let file = File::open(path).with_context(cannot_read)?;
@@ -23,9 +43,7 @@ pub fn read_text(path: &Path, limit_bytes: u64) -> Result<String> {
             limit_bytes >> 10
         );
     }
-    decode(&bytes).with_context(|| {
-        format!("{name} is not a text file; save it as plain text (from a spreadsheet, as CSV)")
-    })
+    Ok(bytes)
 }
 
 /// A config or plan. An error shows the line, the column and what was expected there.

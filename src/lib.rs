@@ -16,6 +16,7 @@ mod goal;
 mod learn;
 mod measure;
 mod model;
+mod monitor;
 mod percent;
 mod plan;
 mod policy;

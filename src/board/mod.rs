@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod jetson;
+pub mod modules;
 pub mod simulated;
 
 use std::fmt;

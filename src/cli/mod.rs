@@ -8,6 +8,7 @@ mod device;
 mod features;
 mod goal;
 mod manual;
+mod monitor;
 mod output;
 mod plan;
 mod predict;
@@ -48,6 +49,7 @@ enum Command {
     Predict(predict::Args),
     Compare(compare::Args),
     Plan(plan::Args),
+    Monitor(monitor::Args),
     #[command(flatten)]
     Device(device::Command),
     #[command(hide = true)]
@@ -71,6 +73,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Train(args) => train::execute(&args, global),
         Command::Predict(args) => predict::execute(&args, global),
         Command::Compare(args) => compare::execute(&args, global),
+        Command::Monitor(args) => monitor::execute(&args, global),
         Command::Plan(args) => plan::execute(&args, global),
     }
 }

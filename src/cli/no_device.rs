@@ -3,14 +3,16 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::Global;
+use crate::service::Status;
 use crate::service::replay::Replay;
 
 const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, train, predict, \
-    plan, or compare on a dataset";
+    plan, compare on a dataset, or monitor on a file";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -33,6 +35,25 @@ pub fn host(_: &[OsString], _: &Global) -> Result<Replay> {
     bail!(NOT_HERE)
 }
 
+pub fn observe(
+    _: &Path,
+    _: Duration,
+    _: Option<Duration>,
+    _: &mut dyn FnMut(Duration, &Status) -> Result<()>,
+) -> Result<()> {
+    bail!(NOT_HERE)
+}
+
 pub fn identity(_: &Path) -> (Option<String>, Option<String>) {
     (None, None)
+}
+
+pub struct NewFile;
+
+impl NewFile {
+    pub fn at(_: &Path) -> Self {
+        Self
+    }
+
+    pub fn hand_over(&mut self) {}
 }

@@ -1,4 +1,4 @@
-//! The two kinds of CSV file, which differ in a few columns and share the rest.
+//! The kinds of CSV file, which differ in a few columns and share the rest.
 
 use super::column::{ClockUnit, Column, Domain, squashed};
 
@@ -8,6 +8,8 @@ pub enum Kind {
     Dataset,
     /// A row for each phase of one step, and setting.
     Profile,
+    /// A row for each reading of the sensors.
+    Trace,
 }
 
 impl Kind {
@@ -16,6 +18,7 @@ impl Kind {
         match self {
             Self::Dataset => Column::Workload,
             Self::Profile => Column::Phase,
+            Self::Trace => Column::Time,
         }
     }
 
@@ -23,6 +26,7 @@ impl Kind {
         match self {
             Self::Dataset => "a dataset needs a line such as workload,gpu_hz,energy_j",
             Self::Profile => "a profile needs a line such as phase,gpu_hz,time_s,energy_j",
+            Self::Trace => "unless it is a tegrastats log, it needs a line such as time_s,power_w",
         }
     }
 
@@ -31,6 +35,10 @@ impl Kind {
         match (self, squashed(heading).as_str()) {
             (Self::Profile, "phase" | "kernel") => Some(Column::Phase),
             (Self::Profile, "count" | "repeats" | "repeatcount") => Some(Column::Count),
+            (Self::Trace, _) => Column::named(heading).filter(|column| {
+                use Column::{Clock, Power, Temperature, Time};
+                matches!(column, Time | Power | Temperature | Clock(Domain::Gpu, _))
+            }),
             _ => Column::named(heading),
         }
     }

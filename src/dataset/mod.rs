@@ -1,4 +1,4 @@
-//! Curves and profiles, and their CSV.
+//! Curves, profiles and traces, and their CSV.
 
 mod append;
 mod cell;
@@ -16,6 +16,7 @@ mod sheet;
 #[cfg(test)]
 mod tests;
 mod tidy;
+mod trace;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub use group::{Loaded, curves};
 pub use platform::{rail_labels, single_platform};
 pub use profile::{Cost, Phase, Profile};
 pub use row::{Part, Platform, Row};
+pub use trace::{Moment, Trace};
 
 use crate::files;
 pub use kind::Kind;

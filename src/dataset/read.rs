@@ -81,7 +81,7 @@ fn misspelt_headings(sheet: &Sheet) -> Vec<String> {
 }
 
 /// As when files are joined with `cat`.
-fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
+pub fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
     let same = |at: usize| record.cell(at).eq_ignore_ascii_case(&sheet.headings[at]);
     // Columns that were added to the file later are empty here.
     sheet.known().all(|(at, _)| same(at) || record.cell(at).is_empty())
@@ -103,7 +103,7 @@ fn is_remark(sheet: &Sheet, record: &Record, filled: usize) -> bool {
     }
 }
 
-fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
+pub fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
     let width = sheet.columns.len();
     ensure!(
         (width..record.cells.len()).all(|at| record.cell(at).is_empty()),
@@ -116,7 +116,7 @@ fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
 }
 
 /// A quote that is never closed swallows the rows below it.
-fn check_quotes(sheet: &Sheet, record: &Record) -> Result<()> {
+pub fn check_quotes(sheet: &Sheet, record: &Record) -> Result<()> {
     let like_a_row = |line: &str| line.split(sheet.separator).count() >= sheet.columns.len();
     let swallowing = record.cells.iter().position(|cell| cell.lines().skip(1).any(like_a_row));
     ensure!(

@@ -103,6 +103,10 @@ impl<'a> Sheet<'a> {
     }
 
     fn lacking(&self) -> Vec<&'static str> {
+        if self.kind == Kind::Trace {
+            let essentials = [(Column::Time, "time_s"), (Column::Power, "power_w")].into_iter();
+            return essentials.filter(|(it, _)| !self.has(it)).map(|(_, name)| name).collect();
+        }
         let energy =
             self.has(&Column::Energy) || self.has(&Column::Time) && self.has(&Column::Power);
         let profile = self.kind == Kind::Profile;

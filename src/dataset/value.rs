@@ -117,7 +117,13 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    fn clock(&self, at: usize, cell: &str, of: Domain, unit: ClockUnit) -> Result<Option<Hertz>> {
+    pub fn clock(
+        &self,
+        at: usize,
+        cell: &str,
+        of: Domain,
+        unit: ClockUnit,
+    ) -> Result<Option<Hertz>> {
         if cell.eq_ignore_ascii_case("auto") {
             return Ok(None);
         }
@@ -143,7 +149,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    fn count(&self, at: usize, cell: &str) -> Result<u64> {
+    pub fn count(&self, at: usize, cell: &str) -> Result<u64> {
         let (digits, suffix) = number::split_unit(cell);
         let scale = match suffix.to_ascii_lowercase().as_str() {
             "" => 1.0,
@@ -168,7 +174,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    fn real(&self, at: usize, cell: &str, unit: &str) -> Result<f64> {
+    pub fn real(&self, at: usize, cell: &str, unit: &str) -> Result<f64> {
         let (digits, suffix) = number::split_unit(cell);
         if !digits.is_empty() && !suffix.is_empty() && !suffix.eq_ignore_ascii_case(unit) {
             bail!("is not a number of {unit}; convert it");

@@ -7,9 +7,9 @@ use crate::dataset::{Basis, Curve, Gain, Platform, Point};
 use crate::text::printable;
 use crate::units::{Hertz, Joules};
 
-const COLUMNS: usize = 64;
-const ROWS: usize = 12;
-const LABEL_WIDTH: usize = 9;
+pub(super) const COLUMNS: usize = 64;
+pub(super) const ROWS: usize = 12;
+pub(super) const LABEL_WIDTH: usize = 9;
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -111,7 +111,7 @@ fn plot(curve: &Curve) -> Vec<String> {
 }
 
 /// Braille cells, top row first, for a line through `places`, which count cells from bottom left.
-fn line_through(places: &[(f64, f64)]) -> Vec<Vec<char>> {
+pub(super) fn line_through(places: &[(f64, f64)]) -> Vec<Vec<char>> {
     // A cell is 2 dots wide and 4 high; the offsets aim at its middle.
     let dots: Vec<_> =
         places.iter().map(|&(x, y)| (2.0 * x as f32 + 0.5, 4.0 * y as f32 + 1.5)).collect();

@@ -6,20 +6,8 @@ use anyhow::{Result, ensure};
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Ina3221x};
+use crate::board::modules::{is_known, module_rails};
 use crate::units::Watts;
-
-/// The rails that add up to module power, for each family of modules.
-const MODULES: [&[&str]; 5] = [
-    &["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"],
-    &["VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"],
-    &["GPU", "CPU", "SOC", "CV", "VDDRQ", "SYS5V"],
-    &["VDD_IN"],
-    &["POM_5V_IN"],
-];
-
-/// Rails that lie inside one of those, or for Thor's VIN around them: recorded, never added.
-const OTHERS: [&str; 6] =
-    ["VDDQ_VDD2_1V8AO", "VDD_CPU_GPU_CV", "VDD_SOC", "POM_5V_GPU", "POM_5V_CPU", "VIN"];
 
 #[derive(Clone)]
 pub struct Rail {
@@ -78,9 +66,9 @@ pub fn find(root: &Path) -> (Vec<Rail>, Result<Vec<String>, String>) {
             _ => {}
         }
     }
-    let has = |label: &&str| rails.iter().any(|rail| rail.label == *label);
-    let module = match (MODULES.iter().find(|labels| labels.iter().all(has)), denied) {
-        (Some(labels), _) => Ok(labels.iter().map(|label| label.to_string()).collect()),
+    let has = |label: &str| rails.iter().any(|rail| rail.label == label);
+    let module = match (module_rails(has), denied) {
+        (Some(labels), _) => Ok(labels),
         (None, Some(error)) => Err(format!(
             "cannot read the power sensors in {}: {error}; start the service (sudo systemctl \
              enable --now jetgov) or use sudo",
@@ -97,12 +85,6 @@ pub fn find(root: &Path) -> (Vec<Rail>, Result<Vec<String>, String>) {
         )),
     };
     (rails, module)
-}
-
-fn is_known(label: &str) -> bool {
-    MODULES.iter().any(|labels| labels.contains(&label))
-        || OTHERS.contains(&label)
-        || label.starts_with("VDD_SYS_")
 }
 
 fn channels(root: &Path) -> Vec<(std::io::Result<String>, Sensor)> {

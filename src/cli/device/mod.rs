@@ -18,6 +18,7 @@ use anyhow::Result;
 use super::{Global, output};
 use crate::board::Board;
 use crate::board::jetson::Jetson;
+pub use crate::service::linux::observe;
 use crate::service::linux::{self, JobCommand, Live, SpawnError, guardian};
 use crate::service::{Host, Interrupted};
 

@@ -1,0 +1,138 @@
+//! `jetgov monitor`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Global, device, output};
+use crate::monitor::{self, Recorder, Report, Tally};
+use crate::report::excursions;
+use crate::report::ticker::Ticker;
+use crate::service::Status;
+use crate::units::Watts;
+
+/// About the sensor's lag.
+const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
+/// Each reading costs the board a few milliseconds of I2C.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Watch power, clock and heat, live or from a file, and report excursions over a limit
+///
+/// A live watch changes nothing, and goes through the service if that is up. Ctrl-C ends it with
+/// the report.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A trace from --out or a log of tegrastats, instead of this board
+    #[arg(conflicts_with_all = ["duration", "out"])]
+    file: Option<PathBuf>,
+    /// Report each time that module power is over this, such as 30W
+    #[arg(long, value_name = "POWER")]
+    limit: Option<Watts>,
+    /// Stop after this long, such as 10min
+    #[arg(long, value_name = "TIME", value_parser = positive)]
+    duration: Option<Duration>,
+    /// The time between readings [default: 500ms], or between the lines of a tegrastats log
+    #[arg(long, value_name = "TIME", value_parser = positive)]
+    interval: Option<Duration>,
+    /// Add every reading to this CSV file
+    #[arg(long, value_name = "CSV")]
+    out: Option<PathBuf>,
+}
+
+fn positive(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(366 * 86_400);
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= YEAR);
+    time.ok_or_else(|| "give a time above zero and up to a year, as in 500ms or 10min".to_owned())
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+    match &args.file {
+        Some(path) => print(&read(path, args)?, global)?,
+        None => watch(args, global)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(report: &Report, global: &Global) -> Result<()> {
+    output::result(global, report, || excursions::text(report))
+}
+
+fn read(path: &Path, args: &Args) -> Result<Report> {
+    let (name, trace) = (path.display(), monitor::load(path, args.interval)?);
+    trace.warnings.iter().for_each(|warning| output::warn(format_args!("{name}: {warning}")));
+    let report = monitor::summarise(&trace, args.limit);
+    ensure!(
+        report.power_w.is_some() || args.limit.is_none(),
+        "{name} has no reading of module power to hold against the limit; record it again, with \
+         sudo or with the service up"
+    );
+    Ok(report)
+}
+
+fn watch(args: &Args, global: &Global) -> Result<()> {
+    let interval = args.interval.unwrap_or(DEFAULT_INTERVAL);
+    ensure!(
+        interval >= SHORTEST_INTERVAL,
+        "the sensors can't be read that often; give an --interval of at least {SHORTEST_INTERVAL:?}"
+    );
+    let mut watch = None;
+    let ended = device::observe(&global.root, interval, args.duration, &mut |time, status| {
+        match &mut watch {
+            Some(watch) => watch,
+            None => watch.insert(Watch::begin(args, interval, status)?),
+        }
+        .take(time, status, global)
+    });
+    // What was seen before a failure is still reported.
+    if let Some(Watch { tally, .. }) = watch {
+        if !global.json {
+            output::print("")?;
+        }
+        print(&tally.finish(), global)?;
+    }
+    ended
+}
+
+struct Watch {
+    rails: Vec<String>,
+    tally: Tally,
+    ticker: Ticker,
+    recorder: Option<Recorder>,
+}
+
+impl Watch {
+    fn begin(args: &Args, interval: Duration, first: &Status) -> Result<Self> {
+        match &first.power_error {
+            Some(error) if args.limit.is_some() => bail!("{error}"),
+            Some(error) => output::warn(error),
+            None => {}
+        }
+        let rails = Vec::from_iter(first.rail_w.keys().cloned());
+        let open = |path: &Path| {
+            let mut new_file = device::NewFile::at(path);
+            Recorder::open(path, &rails).inspect(|_| new_file.hand_over())
+        };
+        Ok(Self {
+            recorder: args.out.as_deref().map(open).transpose()?,
+            tally: Tally::new(
+                &rails,
+                first.platform.rails.clone(),
+                interval.as_secs_f64(),
+                args.limit,
+            ),
+            ticker: Ticker::new(&rails, args.limit),
+            rails,
+        })
+    }
+
+    fn take(&mut self, time: Duration, status: &Status, global: &Global) -> Result<()> {
+        let moment = monitor::moment(time, status, &self.rails);
+        self.tally.add(&moment);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.add(&moment, SystemTime::now())?;
+        }
+        if global.json { Ok(()) } else { output::print(&self.ticker.line(&moment)) }
+    }
+}

@@ -1,0 +1,187 @@
+//! Sums readings up as they come, in bounded memory, so that a watch can last for weeks.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::outline::Outline;
+use crate::dataset::Moment;
+use crate::units::{Hertz, Joules, Watts};
+
+const MOST_LISTED: usize = 10;
+/// A silence this many intervals long, and a second more, is a gap that counts for nothing.
+const GAP_INTERVALS: f64 = 5.0;
+
+/// The JSON of `jetgov monitor`.
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub readings: u64,
+    pub time_s: f64,
+    /// The usual time between readings.
+    pub interval_s: f64,
+    /// Those that make up module power, if known.
+    pub rails: Vec<String>,
+    pub power_w: Option<Spread>,
+    pub energy_j: Option<Joules>,
+    pub rail_w: BTreeMap<String, Spread>,
+    pub gpu_hz: Option<Spread>,
+    pub temp_c: Option<Spread>,
+    /// For how long heat held the clock down.
+    pub throttled_s: Option<f64>,
+    pub overcurrent_events: Option<u64>,
+    /// None without a limit, or without a reading of power.
+    pub excursions: Option<Excursions>,
+    #[serde(skip)]
+    pub outline: Outline,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Spread {
+    pub min: f64,
+    /// Over time, not over readings.
+    pub mean: f64,
+    pub max: f64,
+    #[serde(skip)]
+    time_s: f64,
+}
+
+impl Spread {
+    fn add(spread: &mut Option<Self>, value: Option<f64>, time_s: f64) {
+        let Some(value) = value else { return };
+        let own = spread.get_or_insert(Self { min: value, mean: value, max: value, time_s: 0.0 });
+        (own.min, own.max, own.time_s) =
+            (own.min.min(value), own.max.max(value), own.time_s + time_s);
+        if time_s > 0.0 {
+            own.mean += (value - own.mean) * time_s / own.time_s;
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Excursions {
+    pub limit_w: Watts,
+    pub count: u64,
+    pub peak_w: Option<Watts>,
+    pub longest_s: f64,
+    pub total_s: f64,
+    /// Of the time in which power was read.
+    pub share_pct: f64,
+    /// The highest few, in order of time.
+    pub highest: Vec<Excursion>,
+}
+
+/// Readings in a row that are all over the limit.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Excursion {
+    pub start_s: f64,
+    pub time_s: f64,
+    pub peak_w: Watts,
+}
+
+impl Excursions {
+    fn add(&mut self, excursion: Excursion) {
+        self.count += 1;
+        self.total_s += excursion.time_s;
+        self.longest_s = self.longest_s.max(excursion.time_s);
+        self.highest.push(excursion);
+        self.highest.sort_by(|a, b| b.peak_w.0.total_cmp(&a.peak_w.0));
+        self.highest.truncate(MOST_LISTED);
+        self.peak_w = Some(self.highest[0].peak_w);
+    }
+}
+
+pub struct Tally {
+    report: Report,
+    rails: Vec<(String, Option<Spread>)>,
+    open: Option<Excursion>,
+    /// The last reading's time by its recording's clock, and where it lies among all recordings.
+    last_s: Option<f64>,
+    place_s: Option<f64>,
+    events_since_boot: Option<u64>,
+}
+
+impl Tally {
+    pub fn new(
+        rails: &[String],
+        module: Vec<String>,
+        interval_s: f64,
+        limit: Option<Watts>,
+    ) -> Self {
+        let excursions = limit.map(|limit_w| Excursions { limit_w, ..Excursions::default() });
+        Self {
+            report: Report { interval_s, rails: module, excursions, ..Report::default() },
+            rails: rails.iter().map(|label| (label.clone(), None)).collect(),
+            open: None,
+            last_s: None,
+            place_s: None,
+            events_since_boot: None,
+        }
+    }
+
+    /// A reading stands for the time since the one before it, as the sensor averages backwards.
+    pub fn add(&mut self, moment: &Moment) {
+        let interval_s = self.report.interval_s;
+        let step_s = self.last_s.replace(moment.time_s).map_or(interval_s, |s| moment.time_s - s);
+        let is_gap = step_s > GAP_INTERVALS * interval_s + 1.0;
+        let time_s = if is_gap { interval_s } else { step_s };
+        let place_s = *self.place_s.insert(self.place_s.map_or(0.0, |place_s| place_s + step_s));
+        if is_gap {
+            self.end_excursion();
+        }
+
+        let report = &mut self.report;
+        report.readings += 1;
+        report.time_s += time_s;
+        Spread::add(&mut report.power_w, moment.power_w.map(|power| power.0), time_s);
+        Spread::add(&mut report.gpu_hz, moment.gpu_hz.map(|Hertz(hz)| hz as f64), time_s);
+        Spread::add(&mut report.temp_c, moment.temp_c, time_s);
+        for ((_, spread), power) in self.rails.iter_mut().zip(&moment.rail_w) {
+            Spread::add(spread, power.map(|power| power.0), time_s);
+        }
+        if let Some(throttled) = moment.throttled {
+            *report.throttled_s.get_or_insert(0.0) += if throttled { time_s } else { 0.0 };
+        }
+        if let Some(events) = moment.overcurrent_events {
+            let before = self.events_since_boot.replace(events).unwrap_or(events);
+            let total = report.overcurrent_events.get_or_insert(0);
+            *total = total.saturating_add(events.saturating_sub(before));
+        }
+
+        // A failed reading neither ends an excursion nor lengthens it.
+        let Some(power) = moment.power_w else { return };
+        report.outline.add(place_s, power.0);
+        if report.excursions.as_ref().is_some_and(|over| power > over.limit_w) {
+            let open =
+                self.open.get_or_insert(Excursion { start_s: place_s, time_s: 0.0, peak_w: power });
+            open.time_s += time_s;
+            open.peak_w = Watts(open.peak_w.0.max(power.0));
+        } else {
+            self.end_excursion();
+        }
+    }
+
+    /// What comes next has a clock of its own, and maybe another boot's counters.
+    pub fn end_recording(&mut self) {
+        self.end_excursion();
+        (self.last_s, self.events_since_boot) = (None, None);
+    }
+
+    pub fn finish(mut self) -> Report {
+        self.end_excursion();
+        let mut report = self.report;
+        let rails = self.rails.into_iter().filter_map(|(label, spread)| Some((label, spread?)));
+        report.rail_w = rails.collect();
+        report.energy_j = report.power_w.map(|power| Joules(power.mean * power.time_s));
+        report.excursions = report.excursions.zip(report.power_w).map(|(mut over, power)| {
+            over.highest.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
+            Excursions { share_pct: 100.0 * over.total_s / power.time_s.max(f64::EPSILON), ..over }
+        });
+        report
+    }
+
+    fn end_excursion(&mut self) {
+        if let Some((ended, all)) = self.open.take().zip(self.report.excursions.as_mut()) {
+            all.add(ended);
+        }
+    }
+}

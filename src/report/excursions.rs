@@ -1,0 +1,98 @@
+//! What `monitor` saw: power over time, its figures, and its excursions.
+
+use super::curve::{COLUMNS, LABEL_WIDTH, ROWS, line_through};
+use super::table::{percent, table, wrapped};
+use crate::monitor::{Excursions, Report, Spread};
+use crate::text::{counted, seconds};
+use crate::units::Watts;
+
+const CAVEAT: &str = "A Jetson's power sensor lags by about 0.43 s. Shorter spikes are flattened \
+    here, and show only in the over-current counters";
+
+pub fn text(report: &Report) -> String {
+    let mut parts = Vec::from_iter(plot(report));
+    let energy = report.energy_j.map(|energy| format!(": {energy}")).unwrap_or_default();
+    parts.push(format!(
+        "{} in {}, one every {:.2} s{energy}\n{}",
+        counted(report.readings as usize, "reading"),
+        seconds(report.time_s),
+        report.interval_s,
+        figures(report)
+    ));
+    parts.extend(report.excursions.as_ref().map(excursions));
+    let heat = match report.throttled_s {
+        None => "not recorded".to_owned(),
+        Some(0.0) => "none".to_owned(),
+        Some(time_s) => seconds(time_s),
+    };
+    let (events, ending) = match report.overcurrent_events {
+        None => ("not recorded".to_owned(), ", which these readings lack."),
+        Some(events) => (events.to_string(), "."),
+    };
+    let caveat = wrapped(&format!("{CAVEAT}{ending}"));
+    parts.push(format!("Throttled by heat: {heat}\nOver-current events: {events}\n{caveat}"));
+    parts.join("\n\n")
+}
+
+fn figures(report: &Report) -> String {
+    let row = |name: String, spread: &Spread, show: fn(f64) -> String| {
+        vec![name, show(spread.min), show(spread.mean), show(spread.max)]
+    };
+    let watts = |watts| Watts(watts).to_string();
+    let mut rows = Vec::from_iter(report.power_w.map(|all| row("module".into(), &all, watts)));
+    for (label, spread) in &report.rail_w {
+        let sign = if report.rails.contains(label) { '+' } else { ' ' };
+        rows.push(row(format!("{sign} {label}"), spread, watts));
+    }
+    let mhz = |hz| format!("{:.0} MHz", hz / 1e6);
+    rows.extend(report.gpu_hz.map(|all| row("GPU clock".into(), &all, mhz)));
+    rows.extend(report.temp_c.map(|all| row("temperature".into(), &all, |c| format!("{c:.1} °C"))));
+    table(&["", "least", "mean", "most"], rows)
+}
+
+fn excursions(over: &Excursions) -> String {
+    let Some(peak) = over.peak_w else { return format!("No excursion over {}.", over.limit_w) };
+    let cut = if over.highest.len() as u64 == over.count { "" } else { " The highest:" };
+    let summary = format!(
+        "{} over {}, for {} in all: {} of the time. The peak was {peak}, and the longest lasted \
+         {}.{cut}",
+        counted(over.count as usize, "excursion"),
+        over.limit_w,
+        seconds(over.total_s),
+        percent(over.share_pct),
+        seconds(over.longest_s)
+    );
+    let rows = (over.highest.iter())
+        .map(|one| vec![seconds(one.start_s), seconds(one.time_s), one.peak_w.to_string()]);
+    format!("{}\n{}", wrapped(&summary), table(&["at", "for", "peak"], rows))
+}
+
+/// The limit is a dashed row, and the axis is marked under each reading above it.
+fn plot(report: &Report) -> Option<String> {
+    let (points, power) = (&report.outline.0, report.power_w?);
+    let end_s = points.last().map(|point| point.0).filter(|end_s| *end_s > 0.0)?;
+    let limit_w = report.excursions.as_ref().map(|over| over.limit_w.0);
+    let low_w = power.min.min(limit_w.unwrap_or(power.min));
+    let high_w = power.max.max(limit_w.unwrap_or(power.max)).max(low_w + 1.0);
+    let across = |time_s: f64| time_s / end_s * (COLUMNS - 1) as f64;
+    let up = |watts: f64| (watts - low_w) / (high_w - low_w) * (ROWS - 1) as f64;
+    let places = Vec::from_iter(points.iter().map(|&(time_s, watts)| (across(time_s), up(watts))));
+
+    let mut lines = vec!["Module power".to_owned()];
+    for (cells, level) in line_through(&places).into_iter().zip((0..ROWS).rev()) {
+        let limit_here = limit_w.filter(|limit_w| up(*limit_w).round() as usize == level);
+        let own_w = low_w + (high_w - low_w) * level as f64 / (ROWS - 1) as f64;
+        let label = limit_here.or((level % 4 == 0 || level == ROWS - 1).then_some(own_w));
+        let edge = label.map_or("│".to_owned(), |watts| format!("{} ┤", Watts(watts)));
+        let blank = if limit_here.is_some() { '╌' } else { ' ' };
+        let cells = String::from_iter(cells.iter().map(|&c| if c == ' ' { blank } else { c }));
+        lines.push(format!("{edge:>0$}{cells}", LABEL_WIDTH + 2).trim_end().to_owned());
+    }
+    let mut axis = ['─'; COLUMNS];
+    for (time_s, _) in points.iter().filter(|point| limit_w.is_some_and(|limit| point.1 > limit)) {
+        axis[across(*time_s).round() as usize] = '▲';
+    }
+    lines.push(format!("{:LABEL_WIDTH$} └{}", "", String::from_iter(axis)));
+    lines.push(format!("{:LABEL_WIDTH$}  0{:>2$}", "", seconds(end_s), COLUMNS - 1));
+    Some(lines.join("\n"))
+}

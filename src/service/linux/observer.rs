@@ -1,0 +1,61 @@
+//! Reads the board at a steady pace, without holding it.
+
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::signals::Signals;
+use super::{RunDir, keeper, remote, wait};
+use crate::board::Board;
+use crate::service::Status;
+
+/// Hands `each` the time since the first reading and the board's status, until `duration` has
+/// passed, a signal asks to stop, or nobody reads stdout any more.
+pub fn observe(
+    root: &Path,
+    interval: Duration,
+    duration: Option<Duration>,
+    each: &mut dyn FnMut(Duration, &Status) -> Result<()>,
+) -> Result<()> {
+    let signals = Signals::catch()?;
+    let (socket, mut keeper) = (RunDir::new(root).socket(), keeper(root, RunDir::new(root)));
+    // One board throughout: it is surveyed once, and it spaces its own reads of the load.
+    let mut found = None;
+    let (started, mut now) = (Instant::now(), Duration::ZERO);
+    loop {
+        let status = match remote::status(&socket) {
+            Some(answer) => answer?,
+            None => {
+                let board = &mut keeper.board;
+                let survey = found.take().map_or_else(|| board.survey(), Ok)?;
+                let limits = survey.gpu().full_range();
+                Status::new(found.insert(survey), &board.read(now), limits)
+            }
+        };
+        each(now, &status)?;
+        // Readings that were missed are not made up for.
+        let due = interval.mul_f64(started.elapsed().div_duration_f64(interval).floor() + 1.0);
+        let until = duration.map_or(due, |duration| due.min(duration));
+        loop {
+            if std::iter::from_fn(|| signals.next()).any(|caught| caught.asks_to_stop()) {
+                return Ok(());
+            }
+            let Some(left) = until.checked_sub(started.elapsed()) else { break };
+            wait(&[signals.fd()], None, Some(left));
+        }
+        if duration == Some(until) || is_stdout_broken() {
+            return Ok(());
+        }
+        now = started.elapsed();
+    }
+}
+
+fn is_stdout_broken() -> bool {
+    let stdout = std::io::stdout();
+    let mut fds = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
+    let _ = poll(&mut fds, PollTimeout::ZERO);
+    fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLERR))
+}
