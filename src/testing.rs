@@ -32,5 +32,6 @@ pub fn orin_reach() -> Reach {
         cap_reason: None,
         found_pinned: false,
         others: Default::default(),
+        barred: Default::default(),
     }
 }

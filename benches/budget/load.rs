@@ -40,7 +40,7 @@ pub struct Job {
 /// The AGX Orin's clocks, and every shipped curve as a job.
 pub fn jobs() -> (Vec<Hertz>, Vec<Job>) {
     let profiles: Vec<_> = dataset::shipped().iter().map(Profile::of).collect();
-    let clocks = profiles[0].clocks();
+    let clocks = profiles[0].clocks(crate::units::Knob::Gpu);
     let job = |profile: &Profile| {
         let costs = Vec::from_iter(clocks.iter().map(|&at| profile.cost(Setting::gpu(Some(at)))));
         Job {

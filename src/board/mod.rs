@@ -5,10 +5,11 @@ pub mod jetson;
 pub mod modules;
 pub mod simulated;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::units::{Hertz, Knob, Watts};
@@ -17,13 +18,29 @@ use crate::units::{Hertz, Knob, Watts};
 pub trait Board {
     /// Looks for the board's parts anew. Fails only if there is no GPU clock to control.
     fn survey(&mut self) -> Result<Survey>;
+    /// Looks for the controls of `knob` anew. The survey leaves out those that are slow to find.
+    fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
+        Ok(self.survey()?.controls.into_iter().filter(|control| control.knob == knob).collect())
+    }
     fn state(&self, control: &str) -> Result<State>;
     /// Changes a control's limits, in the order given.
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()>;
+    /// Some clocks have a lock in place of limits. Their state is a pin or their whole range, a
+    /// write can only pin them, and these values are what [`Self::unlatch`] needs to undo that.
+    fn latches(&self, _control: &str) -> Result<Option<Latches>> {
+        Ok(None)
+    }
+    /// Undoes a pin, or any part of one. It can be repeated.
+    fn unlatch(&mut self, control: &str, _found: &Latches) -> Result<()> {
+        bail!("{control} has no lock to undo")
+    }
     fn regime(&self) -> Regime;
     /// Reads the sensors of the last survey.
     fn read(&mut self, now: Duration) -> Reading;
 }
+
+/// Their names are stored in the journal.
+pub type Latches = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Survey {

@@ -1,13 +1,13 @@
 //! Keeps the leases, and makes one setting of what they all want.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::budget::Budget;
 use super::lease::{Lease, Surroundings};
 use super::meter::Meter;
 use super::{JobEvent, Lesson, Loss, Mark, Memory, Notice, Options, Order, Reach, Sample};
-use crate::units::{Setting, Watts};
+use crate::units::{Knob, Setting, Watts};
 
 /// Enough for a sensor that lags by 0.43 s, over a long run.
 const SETTLED_PERIOD: Duration = Duration::from_millis(500);
@@ -29,6 +29,8 @@ pub enum Input {
     Close(LeaseId),
     Sample(Sample),
     Gained(Reach),
+    /// The CPU or the memory clock can no longer be set.
+    Narrowed(Reach),
     Lost(Loss),
     Defaults(Options),
     Memory(Memory),
@@ -95,6 +97,11 @@ impl Governor {
                 self.idle_since = idle.then(|| self.idle_since.unwrap_or(now));
             }
             Input::Gained(reach) => (self.reach, self.has_board) = (Some(reach), true),
+            Input::Narrowed(reach) => {
+                self.meter.disturb(Mark::Pin);
+                self.leases.values_mut().for_each(|lease| lease.narrow(&reach));
+                self.reach = Some(reach);
+            }
             Input::Lost(loss) => {
                 self.has_board = false;
                 self.meter.disturb(Mark::Pin);
@@ -116,6 +123,11 @@ impl Governor {
     /// With several jobs the highest clock wins, so that none is slowed for another's saving.
     fn wanted(&self) -> Setting {
         self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest)
+    }
+
+    /// The knobs that some lease may ask for.
+    pub fn knobs(&self) -> BTreeSet<Knob> {
+        self.leases.values().flat_map(|lease| lease.knobs(&self.defaults)).copied().collect()
     }
 
     pub fn sample_period(&self) -> Duration {

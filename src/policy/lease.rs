@@ -10,7 +10,7 @@ use super::sweep::Sweep;
 use super::{
     Event, Job, JobEvent, Lesson, Loss, Memory, Notice, Options, Order, Policy, Reach, View,
 };
-use crate::units::Setting;
+use crate::units::{Knob, Setting};
 
 /// A job is dormant after this long without a step, or after three of its steps if that is longer.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -95,6 +95,27 @@ impl Lease {
             self.last_loss = Some(loss.clone());
         }
         self.order.take_if(|order| order.is_measurement());
+    }
+
+    pub fn knobs<'a>(&'a self, defaults: &'a Options) -> &'a [Knob] {
+        match &self.order {
+            Some(Order::Govern { options, .. }) => {
+                options.knobs.as_deref().or(defaults.knobs.as_deref()).unwrap_or_default()
+            }
+            Some(_) => &[Knob::Cpu, Knob::Mem],
+            None => &[],
+        }
+    }
+
+    /// A measurement goes on asking for a knob that has failed, so that its rows are marked.
+    pub fn narrow(&mut self, narrowed: &Reach) {
+        let wanted = self.wants();
+        let used = [Knob::Cpu, Knob::Mem].into_iter().filter(|knob| wanted.get(*knob).is_some());
+        self.notices.extend(narrowed.lacking(&Vec::from_iter(used)).map(Notice::Warning));
+        let is_stale = |(_, reach): &(_, Reach)| !reach.others.keys().eq(narrowed.others.keys());
+        if self.running.as_ref().is_some_and(is_stale) {
+            self.reconsider();
+        }
     }
 
     /// Makes a governed job choose again, under new defaults.

@@ -24,6 +24,8 @@ pub struct Reach {
     pub found_pinned: bool,
     /// The usable clocks of the CPU and the memory, ascending, where the board can set them.
     pub others: BTreeMap<Knob, Vec<Hertz>>,
+    /// Why a knob that was asked for is not among them.
+    pub barred: BTreeMap<Knob, String>,
 }
 
 impl Reach {
@@ -50,10 +52,10 @@ impl Reach {
     /// A warning for each of `knobs` that this board can't set.
     pub fn lacking(&self, knobs: &[Knob]) -> impl Iterator<Item = String> {
         let lacks = |knob: &&Knob| self.others.get(knob).is_none_or(Vec::is_empty);
-        knobs
-            .iter()
-            .filter(lacks)
-            .map(|knob| format!("this board's {knob} clock can't be set; going on without it"))
+        knobs.iter().filter(lacks).map(|knob| {
+            let why = self.barred.get(knob).map(|why| format!(": {why}")).unwrap_or_default();
+            format!("this board's {knob} clock can't be set; going on without it{why}")
+        })
     }
 
     /// Why [`Self::allow`] moves `wanted`, if it does.

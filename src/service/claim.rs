@@ -3,20 +3,49 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::board::{Board, Bound, Control, Limits, State};
-use crate::units::Hertz;
+use crate::board::{Board, Bound, Control, Latches, Limits, State};
+use crate::units::{Hertz, Knob};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub control: String,
+    #[serde(default = "gpu")]
+    pub knob: Knob,
     pub found: Limits,
     /// The clocks that a limit may hold on jetgov's account: the pin, and during a switch the
     /// previous one too. Any other value is someone else's, and is left alone.
     pub written_hz: Vec<Hertz>,
+    /// For a clock with a lock in place of limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+    /// It could not be undone, and has outlived the power mode that it was made under.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
+}
+
+fn gpu() -> Knob {
+    Knob::Gpu
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lock {
+    pub found: Latches,
+    /// No write is under way. During one, the clock can be locked at a rate that nobody chose.
+    pub settled: bool,
+}
+
+/// What the board's other managers have done since a claim was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Since {
+    /// The limits of a new power mode, which take the place of those found.
+    pub new_mode: Option<Limits>,
+    pub jetson_clocks: bool,
 }
 
 impl Claim {
-    pub fn new(control: &Control, state: State) -> Result<Self> {
+    /// Reads the control as it is now.
+    pub fn new(board: &impl Board, control: &Control) -> Result<Self> {
+        let state = board.state(&control.id)?;
         // The thermal cap shows in the limits. Written back, it would outlast the heat.
         let found = match (state.throttled, control.mode_limits) {
             (false, _) => state.limits,
@@ -28,7 +57,14 @@ impl Claim {
                 control.id
             ),
         };
-        Ok(Self { control: control.id.clone(), found, written_hz: Vec::new() })
+        Ok(Self {
+            control: control.id.clone(),
+            knob: control.knob,
+            found,
+            written_hz: Vec::new(),
+            lock: board.latches(&control.id)?.map(|found| Lock { found, settled: false }),
+            outdated: false,
+        })
     }
 
     /// The highest clock that may be written. jetgov's write replaces the power mode's cap in the
@@ -49,17 +85,41 @@ impl Claim {
             || (throttled && seen.max < pin && [seen.max, pin].contains(&seen.min))
     }
 
-    /// Puts back each limit that still holds jetgov's value. If the power mode has changed since,
-    /// `new_mode` has the limits that take the place of those found. Gives the limits it leaves.
+    /// Puts back what still holds jetgov's value, and gives the limits that it leaves.
     /// `amend` is to journal what should be put back if this process dies halfway.
     pub fn undo(
         &self,
         board: &mut impl Board,
-        new_mode: Option<Limits>,
-        amend: impl FnOnce(Limits),
+        since: Since,
+        amend: impl FnOnce(Self),
     ) -> Result<Limits> {
-        let State { limits: seen, throttled } = board.state(&self.control)?;
-        let Some(&highest) = self.written_hz.iter().max() else { return Ok(seen) };
+        let state = board.state(&self.control)?;
+        let Some(&highest) = self.written_hz.iter().max() else { return Ok(state.limits) };
+        let Some(lock) = &self.lock else { return self.unpin(board, state, highest, since, amend) };
+        let seen = state.limits;
+        let is_moved = seen.min == seen.max && !self.written_hz.contains(&seen.max);
+        // A new mode's cap can move jetgov's own lock.
+        if lock.settled && is_moved && (since.new_mode.is_none() || since.jetson_clocks) {
+            return Ok(seen);
+        }
+        amend(Self { lock: Some(Lock { settled: false, ..lock.clone() }), ..self.clone() });
+        board.unlatch(&self.control, &lock.found)?;
+        Ok(board.state(&self.control)?.limits)
+    }
+
+    fn unpin(
+        &self,
+        board: &mut impl Board,
+        State { limits: seen, throttled }: State,
+        highest: Hertz,
+        Since { new_mode, jetson_clocks }: Since,
+        amend: impl FnOnce(Self),
+    ) -> Result<Limits> {
+        if self.knob == Knob::Cpu && seen == self.found && new_mode.is_none() && !throttled {
+            // cpufreq may have yet to show the pin. If it refuses this write, it refused that too.
+            let _ = board.write(&self.control, &seen.writes_to(seen));
+            return Ok(seen);
+        }
         let is_ours = |clock| self.written_hz.contains(&clock);
         let mut max_is_ours = is_ours(seen.max) || (throttled && seen.max < highest);
         let mut min_is_ours = is_ours(seen.min);
@@ -69,12 +129,12 @@ impl Claim {
             if max_is_ours {
                 min_is_ours = true;
             } else if new_mode.is_some() {
-                // The max may not be lifted past the new cap, so the CPU has to tell whether
-                // jetson_clocks followed nvpmodel.
-                min_is_ours = board.regime().cpu_pinned != Some(true);
+                // The max may not be lifted past the new cap to look beneath it.
+                min_is_ours = !jetson_clocks;
             } else {
                 // Only lifting the max for an instant shows whose min lies beneath it.
-                amend(Limits { min: self.found.min.min(seen.max), max: seen.max });
+                let found = Limits { min: self.found.min.min(seen.max), max: seen.max };
+                amend(Self { found, ..self.clone() });
                 board.write(&self.control, &[(Bound::Max, highest)])?;
                 let lifted = board.state(&self.control)?.limits;
                 max_is_ours = lifted.max < highest;

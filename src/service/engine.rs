@@ -148,7 +148,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
             Some(claim) => claim.pin(),
             None => {
                 let journal = self.keeper.custody.load().ok().flatten();
-                journal.and_then(|journal| journal.claims.first()?.pin())
+                journal.and_then(|journal| journal.claim(&survey.gpu().id)?.pin())
             }
         };
         Ok(Status { pinned_hz, jobs: self.governor.jobs(), ..status })
@@ -183,6 +183,9 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 }
                 Err(error) => self.lose(now, Loss::unavailable(error)),
             }
+        }
+        if let Some(reach) = self.keeper.widen(&self.governor.knobs()) {
+            self.governor.handle(now, Input::Gained(reach));
         }
     }
 
@@ -220,6 +223,10 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 notices.extend(self.governor.advance(now));
             }
         }
+        if let Some(reach) = self.keeper.take_narrowed() {
+            self.governor.handle(now, Input::Narrowed(reach));
+            notices.extend(self.act(now));
+        }
         notices
     }
 
@@ -234,6 +241,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
         self.overcurrent_events = reading.overcurrent_events.or(before);
         let marks = [
             (Mark::Pin, self.slipped(now, &reading)),
+            (Mark::Pin, self.keeper.falls_short_of(self.governor.setting())),
             (Mark::Heat, reading.throttled),
             (Mark::Overcurrent, before.is_some() && self.overcurrent_events > before),
             (Mark::Shared, self.keeper.custody.has_guests()),

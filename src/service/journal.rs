@@ -3,13 +3,97 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::claim::Claim;
+use super::claim::{Claim, Since};
+use crate::board::{Board, Limits, Regime};
+use crate::units::Knob;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Journal {
     /// The power mode that the claims were made under.
     pub mode_id: Option<u32>,
     pub claims: Vec<Claim>,
+}
+
+/// A clock that was put back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Repair {
+    pub control: String,
+    #[serde(flatten)]
+    pub limits: Limits,
+}
+
+impl std::fmt::Display for Repair {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "restored {} to {}", self.control, self.limits)
+    }
+}
+
+impl Journal {
+    pub fn claim(&self, control: &str) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.control == control)
+    }
+
+    pub fn pins(&self, knob: Knob) -> bool {
+        self.claims.iter().any(|claim| claim.knob == knob && claim.pin().is_some())
+    }
+
+    /// A status file that can't be read, as while nvpmodel rewrites it, is no change.
+    pub fn mode_changed(&self, now: Regime) -> bool {
+        now.mode_id.is_some() && now.mode_id != self.mode_id
+    }
+
+    /// Undoes every claim that can be undone. The others stay, here and in custody.
+    pub fn undo(
+        &mut self,
+        board: &mut impl Board,
+        custody: &mut impl Custody,
+    ) -> Result<Vec<Repair>> {
+        self.claims.retain(|claim| claim.pin().is_some());
+        let regime = board.regime();
+        // A CPU that jetgov pinned is no witness.
+        let jetson_clocks = regime.cpu_pinned == Some(true) && !self.pins(Knob::Cpu);
+        let mut repairs = Vec::new();
+        for claim in self.claims.clone() {
+            let is_outdated = claim.outdated || self.mode_changed(regime);
+            let limits = board.controls(claim.knob).and_then(|controls| {
+                let control = controls.iter().find(|control| control.id == claim.control);
+                let new_mode = control.and_then(|control| control.mode_limits);
+                let since = Since { new_mode: new_mode.filter(|_| is_outdated), jetson_clocks };
+                self.free(&claim.control, since, board, custody)
+            });
+            repairs.extend(limits.transpose().map(|limits| {
+                limits.map(|limits| Repair { control: claim.control.clone(), limits })
+            }));
+        }
+        self.claims.retain(|claim| claim.pin().is_some());
+        if self.claims.is_empty() {
+            custody.clear()?;
+        } else if repairs.iter().any(Result::is_ok) {
+            // The older journal still holds what is left, so this may fail.
+            let _ = custody.save(self);
+        }
+        repairs.into_iter().collect()
+    }
+
+    /// Undoes the claim on `control`, if there is one, and gives the limits that this leaves.
+    pub fn free(
+        &mut self,
+        control: &str,
+        since: Since,
+        board: &mut impl Board,
+        custody: &mut impl Custody,
+    ) -> Result<Option<Limits>> {
+        let Some(index) = self.claims.iter().position(|claim| claim.control == control) else {
+            return Ok(None);
+        };
+        let limits = self.claims[index].clone().undo(board, since, |amended| {
+            self.claims[index] = amended;
+            // A full disk must not keep the clock from being put back.
+            let _ = custody.save(self);
+        })?;
+        self.claims[index].written_hz.clear();
+        Ok(Some(limits))
+    }
 }
 
 /// Who owns the board's clocks, and where the journal is kept.

@@ -1,12 +1,13 @@
 //! The only writer of clocks: journal first, never above the cap, and never against another program.
 
-use anyhow::{Context, Result, ensure};
-use serde::Serialize;
+use std::collections::BTreeSet;
 
-use super::claim::Claim;
-use super::journal::{Custody, Journal};
+use anyhow::{Context, Result, ensure};
+
+use super::claim::{Claim, Since};
+use super::journal::{Custody, Journal, Repair};
 use super::status::reach;
-use crate::board::{Board, Control, Limits, Regime, Survey};
+use crate::board::{Board, Control, Limits, Survey};
 use crate::policy::{Loss, LossKind, Reach};
 use crate::units::{Hertz, Knob, Setting};
 
@@ -21,24 +22,15 @@ pub struct Keeper<B: Board, C: Custody> {
 
 /// From taking the board to releasing it.
 struct Tenure {
-    survey: Survey,
-    regime: Regime,
+    /// Those that may be set: the GPU's, then those of the knobs that were asked for.
+    controls: Vec<Control>,
+    reach: Reach,
+    /// The reach has lost a knob, and nobody has been told.
+    is_narrowed: bool,
+    /// The GPU's claim comes first. The others are there only while they hold a pin.
     journal: Journal,
+    cpu_was_pinned: Option<bool>,
     failed_reads: u32,
-}
-
-/// A clock that an earlier process had left pinned.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Repair {
-    pub control: String,
-    #[serde(flatten)]
-    pub limits: Limits,
-}
-
-impl std::fmt::Display for Repair {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "restored {} to {}", self.control, self.limits)
-    }
 }
 
 impl<B: Board, C: Custody> Keeper<B, C> {
@@ -50,25 +42,66 @@ impl<B: Board, C: Custody> Keeper<B, C> {
     pub fn take(&mut self) -> Result<Reach> {
         let survey = self.board.survey()?;
         self.custody.acquire()?;
-        self.begin(survey).inspect_err(|_| self.custody.surrender())
+        self.begin(&survey).inspect_err(|_| self.custody.surrender())
     }
 
-    fn begin(&mut self, survey: Survey) -> Result<Reach> {
-        if let Some(stale) = self.custody.load()? {
-            self.undo(&stale)?;
+    fn begin(&mut self, survey: &Survey) -> Result<Reach> {
+        let stale = self.custody.load()?;
+        let mut journal = stale.clone().unwrap_or_default();
+        // A cluster that went offline under a pin must not keep the GPU from being governed.
+        if stale.is_some()
+            && let Err(error) = journal.undo(&mut self.board, &mut self.custody)
+            && journal.pins(Knob::Gpu)
+        {
+            return Err(error);
         }
         let regime = self.board.regime();
-        let claim = Claim::new(survey.gpu(), self.board.state(&survey.gpu().id)?)?;
-        let reach = reach(&survey, &claim);
-        let journal = Journal { mode_id: regime.mode_id, claims: vec![claim] };
-        self.tenure = Some(Tenure { survey, regime, journal, failed_reads: 0 });
+        let mode_changed = journal.mode_changed(regime);
+        journal.claims.iter_mut().for_each(|claim| claim.outdated |= mode_changed);
+        journal.mode_id = regime.mode_id;
+        journal.claims.insert(0, Claim::new(&self.board, survey.gpu())?);
+        let reach = reach(survey, &journal.claims[0]);
+        self.tenure = Some(Tenure {
+            controls: vec![survey.gpu().clone()],
+            reach: reach.clone(),
+            is_narrowed: false,
+            journal,
+            cpu_was_pinned: regime.cpu_pinned,
+            failed_reads: 0,
+        });
         Ok(reach)
+    }
+
+    /// Looks for those of `knobs` that it has not looked for yet, and gives the new reach.
+    pub fn widen(&mut self, knobs: &BTreeSet<Knob>) -> Option<Reach> {
+        let tenure = self.tenure.as_mut()?;
+        let Reach { others, barred, .. } = &tenure.reach;
+        let is_new = |knob: &&Knob| !others.contains_key(knob) && !barred.contains_key(knob);
+        let new: Vec<_> = knobs.iter().filter(is_new).filter(|knob| **knob != Knob::Gpu).collect();
+        for knob in &new {
+            if let Err(error) = tenure.offer(**knob, &mut self.board) {
+                tenure.reach.barred.insert(**knob, format!("{error:#}"));
+            }
+        }
+        (!new.is_empty()).then(|| tenure.reach.clone())
+    }
+
+    /// The new reach, once after each time that a knob has failed.
+    pub fn take_narrowed(&mut self) -> Option<Reach> {
+        let tenure = self.tenure.as_mut()?;
+        std::mem::take(&mut tenure.is_narrowed).then(|| tenure.reach.clone())
+    }
+
+    /// Whether `setting` asks for a knob that can't be set.
+    pub fn falls_short_of(&self, setting: Setting) -> bool {
+        let mut barred = self.tenure.iter().flat_map(|tenure| tenure.reach.barred.keys());
+        barred.any(|knob| setting.get(*knob).is_some())
     }
 
     /// Puts the limits back. If that fails the journal stays, for [`Self::repair`].
     pub fn release(&mut self) -> Result<()> {
-        let Some(tenure) = self.tenure.take() else { return Ok(()) };
-        let undone = self.undo(&tenure.journal);
+        let Some(mut tenure) = self.tenure.take() else { return Ok(()) };
+        let undone = tenure.journal.undo(&mut self.board, &mut self.custody);
         self.custody.surrender();
         undone.map(drop)
     }
@@ -79,36 +112,10 @@ impl<B: Board, C: Custody> Keeper<B, C> {
             return Ok(Vec::new());
         }
         self.custody.acquire()?;
-        let stale = self.custody.load();
-        let repairs = stale.and_then(|stale| self.undo(&stale.unwrap_or_default()));
+        let stale = self.custody.load().map(Option::unwrap_or_default);
+        let repairs = stale.and_then(|mut stale| stale.undo(&mut self.board, &mut self.custody));
         self.custody.surrender();
         repairs
-    }
-
-    fn undo(&mut self, journal: &Journal) -> Result<Vec<Repair>> {
-        let mut repairs = Vec::new();
-        let pinned: Vec<_> =
-            journal.claims.iter().enumerate().filter(|(_, claim)| claim.pin().is_some()).collect();
-        if !pinned.is_empty() {
-            let survey = self.board.survey()?;
-            let mode_changed = mode_changed(journal.mode_id, self.board.regime());
-            for (index, claim) in pinned {
-                let control = survey.controls.iter().find(|control| control.id == claim.control);
-                let new_mode =
-                    control.and_then(|control| control.mode_limits).filter(|_| mode_changed);
-                let limits = claim.undo(&mut self.board, new_mode, |found| {
-                    let mut amended = journal.clone();
-                    amended.claims[index].found = found;
-                    // A full disk must not keep the clock from being put back.
-                    let _ = self.custody.save(&amended);
-                });
-                repairs
-                    .push(limits.map(|limits| Repair { control: claim.control.clone(), limits }));
-            }
-        }
-        let repairs = repairs.into_iter().collect::<Result<_>>()?;
-        self.custody.clear()?;
-        Ok(repairs)
     }
 
     /// The claim on the GPU, while the board is held.
@@ -119,88 +126,105 @@ impl<B: Board, C: Custody> Keeper<B, C> {
     /// Whether the board is still as this keeper left it.
     pub fn check(&mut self) -> Result<(), Loss> {
         let Some(tenure) = &mut self.tenure else { return Ok(()) };
-        let claims = &tenure.journal.claims;
-        let states: Result<Vec<_>> =
-            claims.iter().map(|claim| self.board.state(&claim.control)).collect();
+        let claims = tenure.controls.iter().filter_map(|control| tenure.journal.claim(&control.id));
+        let states: Vec<_> =
+            claims.map(|claim| (claim, self.board.state(&claim.control))).collect();
         let regime = self.board.regime();
         let loss = |kind, message: &str| Err(Loss { kind, message: message.to_owned() });
-        if mode_changed(tenure.regime.mode_id, regime) {
+        if tenure.journal.mode_changed(regime) {
             return loss(LossKind::ModeChanged, "the power mode changed, and its limits now apply");
         }
-        let states = match states {
-            Ok(states) => states,
-            Err(error) => {
-                tenure.failed_reads += 1;
-                let gone = tenure.failed_reads >= FAILED_READS;
-                return if gone { Err(Loss::unavailable(error)) } else { Ok(()) };
+        let mut unread = None;
+        for (claim, state) in states {
+            match state {
+                Ok(state) if claim.is_intact(state) => {}
+                Ok(state) => {
+                    let message = format!(
+                        "another program (nvpmodel, jetson_clocks or jtop?) set {} to {}, and \
+                         jetgov leaves it so",
+                        claim.control, state.limits
+                    );
+                    return loss(LossKind::Overruled, &message);
+                }
+                Err(error) => unread = unread.or(Some((claim.knob, error))),
             }
-        };
-        tenure.failed_reads = 0;
-        if let Some((claim, state)) =
-            claims.iter().zip(states).find(|(claim, state)| !claim.is_intact(*state))
-        {
-            let message = format!(
-                "another program (nvpmodel, jetson_clocks or jtop?) set {} to {}, and jetgov \
-                 leaves it so",
-                claim.control, state.limits
-            );
-            return loss(LossKind::Overruled, &message);
         }
-        let is_claimed = |control: &Control| claims.iter().any(|claim| claim.control == control.id);
-        let has_cpu = tenure
-            .survey
-            .controls
-            .iter()
-            .any(|control| control.knob == Knob::Cpu && is_claimed(control));
-        if !has_cpu && (tenure.regime.cpu_pinned, regime.cpu_pinned) == (Some(false), Some(true)) {
+        if (tenure.cpu_was_pinned, regime.cpu_pinned) == (Some(false), Some(true))
+            && !tenure.journal.pins(Knob::Cpu)
+        {
             let message = "the CPU was pinned, as jetson_clocks does, so jetgov lets go of the GPU; \
                 run jetson_clocks again if the GPU is to stay at its top clock";
             return loss(LossKind::Overruled, message);
         }
-        Ok(())
+        tenure.failed_reads = if unread.is_some() { tenure.failed_reads + 1 } else { 0 };
+        match unread {
+            Some((knob, error)) if tenure.failed_reads >= FAILED_READS => self.fail(knob, &error),
+            _ => Ok(()),
+        }
     }
 
     /// Pins the clocks of `setting` and frees the others. Says whether anything changed.
     pub fn set(&mut self, setting: Setting) -> Result<bool, Loss> {
-        let Some(tenure) = &self.tenure else { return Ok(false) };
-        let changes: Vec<_> = (tenure.survey.controls.iter())
-            .filter_map(|control| {
-                let claim = tenure.journal.claims.iter().find(|claim| claim.control == control.id);
-                let allow = |clock| allowed(control, claim, clock);
-                let wanted = setting.get(control.knob).map(allow);
-                (wanted != claim.and_then(Claim::pin)).then(|| (control.clone(), wanted))
-            })
-            .collect();
-        if changes.is_empty() {
+        if self.next_change(setting).is_none() {
             return Ok(false);
         }
         self.check()?;
-        for (control, clock) in changes {
-            self.switch(&control, clock).map_err(Loss::unavailable)?;
+        while let Some((control, clock)) = self.next_change(setting) {
+            if let Err(error) = self.switch(&control, clock) {
+                self.fail(control.knob, &error)?;
+            }
         }
         Ok(true)
     }
 
+    fn next_change(&self, setting: Setting) -> Option<(Control, Option<Hertz>)> {
+        let tenure = self.tenure.as_ref()?;
+        tenure.controls.iter().find_map(|control| {
+            let claim = tenure.journal.claim(&control.id);
+            let wanted = setting.get(control.knob).map(|clock| allowed(control, claim, clock));
+            (wanted != claim.and_then(Claim::pin)).then(|| (control.clone(), wanted))
+        })
+    }
+
+    /// Gives `knob` up until the board is next taken. Only the GPU's loses the board.
+    fn fail(&mut self, knob: Knob, error: &anyhow::Error) -> Result<(), Loss> {
+        let Some(tenure) = self.tenure.as_mut().filter(|_| knob != Knob::Gpu) else {
+            return Err(Loss::unavailable(error));
+        };
+        for control in tenure.controls.extract_if(.., |control| control.knob == knob) {
+            // What can't be undone now stays in the journal, and is tried again on release.
+            let (board, custody) = (&mut self.board, &mut self.custody);
+            let _ = tenure.journal.free(&control.id, Since::default(), board, custody);
+        }
+        let _ = tenure.save_freed(&mut self.custody);
+        tenure.reach.others.remove(&knob);
+        tenure.reach.barred.insert(knob, format!("{error:#}"));
+        (tenure.is_narrowed, tenure.failed_reads) = (true, 0);
+        Ok(())
+    }
+
     fn switch(&mut self, control: &Control, clock: Option<Hertz>) -> Result<()> {
-        let journal = &mut self.tenure.as_mut().context("the board is not held")?.journal;
-        let state = self.board.state(&control.id)?;
+        let tenure = self.tenure.as_mut().context("the board is not held")?;
+        let journal = &mut tenure.journal;
+        let Some(clock) = clock else {
+            journal.free(&control.id, Since::default(), &mut self.board, &mut self.custody)?;
+            return tenure.save_freed(&mut self.custody);
+        };
         let index = journal.claims.iter().position(|claim| claim.control == control.id);
         let index = index.unwrap_or(journal.claims.len());
         if index == journal.claims.len() {
-            journal.claims.push(Claim::new(control, state)?);
+            journal.claims.push(Claim::new(&self.board, control)?);
         }
-        let Some(clock) = clock else {
-            journal.claims[index].undo(&mut self.board, None, drop)?;
-            journal.claims[index].written_hz.clear();
-            return self.custody.save(journal);
-        };
-        let clock = allowed(control, Some(&journal.claims[index]), clock);
-        journal.claims[index].written_hz.push(clock);
+        let before = self.board.state(&control.id)?.limits;
+        let claim = &mut journal.claims[index];
+        let clock = allowed(control, Some(claim), clock);
+        claim.written_hz.push(clock);
+        claim.lock.iter_mut().for_each(|lock| lock.settled = false);
         if let Err(error) = self.custody.save(journal) {
             journal.claims[index].written_hz.pop();
             return Err(error.context("no clock is set without a journal to undo it"));
         }
-        self.board.write(&control.id, &state.limits.writes_to(Limits::pin(clock)))?;
+        self.board.write(&control.id, &before.writes_to(Limits::pin(clock)))?;
         let (claim, state) = (&mut journal.claims[index], self.board.state(&control.id)?);
         ensure!(
             claim.is_intact(state),
@@ -210,7 +234,40 @@ impl<B: Board, C: Custody> Keeper<B, C> {
             state.limits
         );
         claim.written_hz = vec![clock];
+        if let Some(lock) = &mut claim.lock {
+            lock.settled = true;
+            // Without this, a repair would only be readier to unlock.
+            let _ = self.custody.save(journal);
+        }
         Ok(())
+    }
+}
+
+impl Tenure {
+    /// A knob with several controls, as the CPU has one for each cluster, offers the clocks of all.
+    fn offer(&mut self, knob: Knob, board: &mut impl Board) -> Result<()> {
+        let controls = board.controls(knob)?;
+        ensure!(!controls.is_empty(), "this board has no control for it");
+        let mut clocks = BTreeSet::new();
+        for control in &controls {
+            ensure!(
+                self.journal.claim(&control.id).is_none(),
+                "an earlier pin on {} could not be undone; `jetgov restore` says why",
+                control.id
+            );
+            let ceiling = Claim::new(board, control)?.ceiling(control);
+            let floor = control.mode_limits.unwrap_or(control.full_range()).min.min(ceiling);
+            clocks.extend(control.clocks.iter().filter(|clock| (floor..=ceiling).contains(clock)));
+        }
+        self.controls.extend(controls);
+        self.reach.others.insert(knob, clocks.into_iter().collect());
+        Ok(())
+    }
+
+    /// A freed CPU or memory clock is anyone's again, and is read anew before its next pin.
+    fn save_freed(&mut self, custody: &mut impl Custody) -> Result<()> {
+        self.journal.claims.retain(|claim| claim.knob == Knob::Gpu || claim.pin().is_some());
+        custody.save(&self.journal)
     }
 }
 
@@ -223,9 +280,4 @@ impl<B: Board, C: Custody> Drop for Keeper<B, C> {
 
 fn allowed(control: &Control, claim: Option<&Claim>, clock: Hertz) -> Hertz {
     control.at_most(claim.map_or(clock, |claim| clock.min(claim.ceiling(control))))
-}
-
-/// A status file that can't be read, as while nvpmodel rewrites it, is no change.
-fn mode_changed(before: Option<u32>, now: Regime) -> bool {
-    now.mode_id.is_some() && now.mode_id != before
 }

@@ -19,5 +19,6 @@ pub mod linux;
 
 pub use engine::{Engine, Request};
 pub use host::{Director, Exit, Host, Interrupted, Outcome, Steer};
-pub use keeper::{Keeper, Repair};
+pub use journal::Repair;
+pub use keeper::Keeper;
 pub use status::Status;

@@ -8,7 +8,7 @@ use super::claim::Claim;
 use crate::board::{Limits, Reading, Survey};
 use crate::dataset::Platform;
 use crate::policy::Reach;
-use crate::units::{Hertz, Knob, Watts};
+use crate::units::{Hertz, Watts};
 
 /// The JSON of `jetgov status`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,19 +95,7 @@ pub fn reach(survey: &Survey, claim: &Claim) -> Reach {
         cap,
         cap_reason,
         found_pinned: claim.found.min >= claim.found.max,
-        others: others(survey),
+        others: BTreeMap::new(),
+        barred: BTreeMap::new(),
     }
-}
-
-/// A knob with several controls, as the CPU has one for each cluster, offers the clocks of all.
-fn others(survey: &Survey) -> BTreeMap<Knob, Vec<Hertz>> {
-    let mut others: BTreeMap<Knob, Vec<Hertz>> = BTreeMap::new();
-    for control in &survey.controls[1..] {
-        let cap = control.mode_limits.unwrap_or(control.full_range()).max;
-        let clocks = others.entry(control.knob).or_default();
-        clocks.extend(control.clocks.iter().filter(|clock| **clock <= cap));
-        clocks.sort();
-        clocks.dedup();
-    }
-    others
 }

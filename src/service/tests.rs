@@ -1,75 +1,19 @@
-//! The engine's promises, under random sequences of everything that can happen to a board.
+//! The engine's promises.
 
-use std::collections::BTreeSet;
+mod lives;
+mod watched;
+
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-
+use self::watched::{Watched, watched};
 use super::journal::Private;
 use super::{Engine, Keeper, Request};
-use crate::board::simulated::Simulated;
-use crate::board::{Board, Bound, Control, Limits, PowerMode, Reading, Regime, State, Survey};
-use crate::policy::{Job, JobEvent, LeaseId, Notice, Options, Order, Timing, sweep};
-use crate::testing::{mhz, orin_reach};
+use crate::board::Limits;
+use crate::policy::{JobEvent, LeaseId, Mark, Notice, Options, Order, Timing, sweep};
+use crate::testing::mhz;
 use crate::units::{Hertz, Knob, Setting};
-use crate::workload::Architecture;
-
-/// Checks each write as it happens, and can fail or die between any two.
-struct Watched {
-    board: Simulated,
-    /// Writes left until each one fails.
-    writes_left: Option<u32>,
-}
-
-impl Board for Watched {
-    fn survey(&mut self) -> Result<Survey> {
-        self.board.survey()
-    }
-
-    fn state(&self, control: &str) -> Result<State> {
-        self.board.state(control)
-    }
-
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
-        for write in writes {
-            ensure!(self.writes_left != Some(0), "refused");
-            self.writes_left = self.writes_left.map(|left| left - 1);
-            let gpu = self.board.survey.gpu();
-            assert!(gpu.clocks.contains(&write.1), "{write:?} is not in the table");
-            assert!(write.1 <= gpu.mode_limits.unwrap().max, "{write:?} is above the mode's cap");
-            self.board.write(control, &[*write]).expect("the kernel accepts the order of writes");
-        }
-        Ok(())
-    }
-
-    fn regime(&self) -> Regime {
-        self.board.regime()
-    }
-
-    fn read(&mut self, now: Duration) -> Reading {
-        self.board.read(now)
-    }
-}
 
 type TestEngine = Engine<Watched, Private>;
-
-fn watched(old_kernel: bool) -> Watched {
-    let mut gpu = Control {
-        knob: Knob::Gpu,
-        id: "gpu".into(),
-        clocks: orin_reach().table,
-        mode_limits: None,
-    };
-    gpu.mode_limits = Some(gpu.full_range());
-    let rails = orin_reach().rails;
-    let power_mode = Some(PowerMode { id: 0, name: "MAXN".into(), maxn_id: Some(0) });
-    let name = Some("agx-orin".into());
-    let survey =
-        Survey { name, power_mode, controls: vec![gpu], module_rails: Ok(rails.clone()), rails };
-    let mut board = Simulated::new(survey, 0);
-    board.old_kernel = old_kernel;
-    Watched { board, writes_left: None }
-}
 
 fn engine(watched: Watched, custody: Private) -> TestEngine {
     Engine::new(Keeper::new(watched, custody), Options::default())
@@ -77,115 +21,6 @@ fn engine(watched: Watched, custody: Private) -> TestEngine {
 
 fn fixed(clock: Hertz) -> Request {
     Request::Order(Order::govern(Options { fixed_hz: Some(clock), ..Options::default() }))
-}
-
-fn random_request(random: &mut fastrand::Rng) -> Request {
-    let clock = Hertz(random.u64(1..2_000_000_000));
-    match random.u8(..8) {
-        0 | 1 => fixed(clock),
-        2 => Request::Order(Order::Hold(Setting::gpu(random.bool().then_some(clock)))),
-        3 => {
-            let visits = sweep::shuffled_rounds(&sweep::settings(&orin_reach()), 1, random.u64(..));
-            let timing = Timing { settle: Duration::ZERO, window: Duration::ZERO };
-            Request::Order(Order::Sweep { visits, timing })
-        }
-        4 => {
-            let mut job = Job::default();
-            job.features.architecture = random.choice(Architecture::ALL).copied();
-            Request::Job(JobEvent::Start(job))
-        }
-        5 => Request::Job(JobEvent::Pause),
-        _ => Request::Job(JobEvent::Step { tokens: Some(100) }),
-    }
-}
-
-/// One life of a board. `owners` are the limits that its owner's own tools last set.
-fn live_through(seed: u64) {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let watched = watched(seed.is_multiple_of(2));
-    let table = orin_reach().table;
-    let mut owners = watched.board.requests[0].user;
-    let mut engine = engine(watched, Private::default());
-    let (mut now, mut open) = (Duration::ZERO, BTreeSet::new());
-    let mut was_sabotaged = false;
-
-    for _ in 0..40 {
-        let (lease, clock) = (LeaseId(random.u64(..3)), *random.choice(&table).unwrap());
-        let watched = &mut engine.keeper.board;
-        let (board, mode) = (&mut watched.board, owners);
-        match random.u8(..20) {
-            0..9 => {
-                open.insert(lease);
-                engine.submit(now, lease, random_request(&mut random));
-            }
-            9..13 => {
-                open.remove(&lease);
-                engine.submit(now, lease, Request::Close);
-            }
-            // Heat hides the owner's own limits, so it comes only while they are the mode's.
-            13 | 14 if Some(mode) == board.survey.gpu().mode_limits => {
-                board.requests[0].thermal_cap = random.bool().then_some(clock);
-            }
-            15 => {
-                owners = Limits { min: table[0], max: clock };
-                board.survey.controls[0].mode_limits = Some(owners);
-                board.survey.power_mode.as_mut().unwrap().id += 1;
-                board.requests[0].user = owners;
-            }
-            // Another tool, with a value that can be told from jetgov's own.
-            16 if board.requests[0].thermal_cap.is_none() && clock <= mode.max => {
-                let limits =
-                    Limits { min: if random.bool() { clock } else { table[0] }, max: clock };
-                let is_ambiguous = engine.keeper.custody.0.as_ref().is_some_and(|journal| {
-                    let ours = &journal.claims[0].written_hz;
-                    ours.contains(&limits.min)
-                        || ours.contains(&limits.max)
-                        || journal.mode_id != board.regime().mode_id
-                });
-                if !is_ambiguous && !was_sabotaged {
-                    (owners, board.requests[0].user) = (limits, limits);
-                }
-            }
-            17 => {
-                watched.writes_left = random.bool().then(|| random.u32(..4));
-                was_sabotaged = true;
-            }
-            18 => {
-                // SIGKILL: no destructor gets to write, and only the journal survives.
-                let custody = engine.keeper.custody.clone();
-                let board = engine.keeper.board.board.clone();
-                engine.keeper.board.writes_left = Some(0);
-                engine = self::engine(Watched { board, writes_left: None }, custody);
-                open.clear();
-                was_sabotaged = true;
-            }
-            _ => {}
-        }
-        engine.tick(now);
-        now += Duration::from_millis(random.u64(..700));
-        engine.tick(now);
-        let requests = engine.keeper.board.board.requests[0];
-        assert!(
-            requests.user.max <= engine.keeper.board.board.survey.gpu().mode_limits.unwrap().max,
-            "seed {seed}"
-        );
-        if open.is_empty() && !was_sabotaged && engine.next_wake().is_none() {
-            assert_eq!(requests.user, owners, "seed {seed}: the last lease has ended");
-        }
-    }
-
-    engine.keeper.board.writes_left = None;
-    open.into_iter().for_each(|lease| engine.submit(now, lease, Request::Close));
-    engine.tick(now);
-    engine.tick(now + Duration::from_secs(5));
-    engine.keeper.repair().unwrap();
-    assert_eq!(engine.keeper.board.board.requests[0].user, owners, "seed {seed}");
-    assert_eq!(engine.keeper.custody.0, None, "seed {seed}");
-}
-
-#[test]
-fn ten_thousand_random_lives_leave_the_board_as_its_owner_set_it() {
-    (0..10_000).for_each(live_through);
 }
 
 fn user_limits(engine: &TestEngine) -> Limits {
@@ -289,4 +124,52 @@ fn a_window_leaves_out_pauses_whether_reported_or_not() {
         );
         assert_eq!(span.tokens, Some(span.steps * 5));
     }
+}
+
+fn all_three() -> Request {
+    let (cpu_hz, mem_hz) = (Some(mhz(408)), Some(mhz(510)));
+    Request::Order(Order::Hold(Setting { gpu_hz: Some(mhz(612)), cpu_hz, mem_hz }))
+}
+
+#[test]
+fn the_other_knobs_are_not_even_read_unless_a_job_asks_for_them() {
+    let mut engine = engine(watched(false), Private::default());
+    let mut offered = |lease, knobs| {
+        let order = Order::govern(Options { knobs, ..Options::default() });
+        engine.submit(at(0.0), LeaseId(lease), Request::Order(order));
+        let ready = engine.tick(at(0.0)).into_iter().find_map(|(_, notice)| match notice {
+            Notice::Ready(reach) => Some(Vec::from_iter(reach.others.into_keys())),
+            _ => None,
+        });
+        (ready.unwrap(), engine.keeper.board.other_reads.get() > 0)
+    };
+    assert_eq!(offered(0, None), (vec![], false));
+    assert_eq!(offered(1, Some(vec![Knob::Gpu, Knob::Mem])), (vec![Knob::Mem], true));
+}
+
+#[test]
+fn a_cluster_that_goes_offline_costs_only_the_cpu_and_is_put_back_when_it_returns() {
+    let mut engine = engine(watched(false), Private::default());
+    let limits = |engine: &TestEngine, index: usize| engine.keeper.board.board.requests[index].user;
+    let free = limits(&engine, 1);
+    engine.submit(at(0.0), LeaseId(0), all_three());
+    engine.tick(at(0.0));
+    engine.keeper.board.offline = true;
+    let notices: Vec<_> = (1..5).flat_map(|second| engine.tick(at(second.into()))).collect();
+    assert!(matches!(&notices[..], [(_, Notice::Warning(text))] if text.contains("CPU")));
+    let pins = [612, 408, 510].map(|clock| Limits::pin(mhz(clock)));
+    assert_eq!([0, 1, 2, 3].map(|index| limits(&engine, index)), [pins[0], free, pins[1], pins[2]]);
+
+    engine.submit(at(5.0), LeaseId(0), Request::Close);
+    let closed = engine.tick(at(5.0));
+    assert!(matches!(&closed[..], [(_, Notice::Closed(span))] if span.marks.contains(&Mark::Pin)));
+    assert!(engine.take_restore_failure().is_some());
+    engine.submit(at(6.0), LeaseId(1), fixed(mhz(816)));
+    engine.tick(at(6.0));
+    assert_eq!(limits(&engine, 0), Limits::pin(mhz(816)));
+
+    engine.keeper.board.offline = false;
+    engine.submit(at(7.0), LeaseId(1), Request::Close);
+    engine.tick(at(7.0));
+    assert!((0..4).all(|index| limits(&engine, index) == free));
 }

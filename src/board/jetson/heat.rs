@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Thermal};
+use crate::board::{Limits, State};
 
 /// A powered-down GPU zone gives no value, so the junction's stands in.
 const ZONES: [&str; 4] = ["gpu-thermal", "gpu-therm", "tj-thermal", "tj-therm"];
@@ -39,10 +41,10 @@ impl Heat {
         })
     }
 
-    /// Whether a cooling device whose type passes `is_cooler` is capping its clock.
-    pub fn throttles(&self, is_cooler: impl Fn(&str) -> bool) -> bool {
-        let mut coolers = self.coolers.iter().filter(|(kind, _)| is_cooler(kind));
-        coolers.any(|(_, cooler)| cooler.number::<u32>("cur_state").is_ok_and(|state| state > 0))
+    /// The cooling devices whose type passes `is_cooler`.
+    pub fn coolers(&self, is_cooler: impl Fn(&str) -> bool) -> Coolers {
+        let coolers = self.coolers.iter().filter(|(kind, _)| is_cooler(kind));
+        Coolers(coolers.map(|(_, cooler)| cooler.clone()).collect())
     }
 
     pub fn overcurrent_events(&self) -> Option<u64> {
@@ -52,8 +54,19 @@ impl Heat {
     }
 }
 
-/// Whether a cooling device of type `kind` caps the devfreq device `node`.
-pub fn cools_devfreq(kind: &str, node: &str) -> bool {
-    // Older kernels put a number in the type instead of the node's name.
-    kind.strip_prefix("devfreq-") == Some(node) || kind.starts_with("thermal-devfreq-")
+/// The cooling devices that can cap one clock.
+pub struct Coolers(Vec<Thermal>);
+
+impl Coolers {
+    pub fn are_active(&self) -> bool {
+        self.0.iter().any(|cooler| cooler.number::<u32>("cur_state").is_ok_and(|state| state > 0))
+    }
+
+    /// The limits that `read` gives, and whether heat may have had a part in them.
+    pub fn state(&self, read: impl FnOnce() -> Result<Limits>) -> Result<State> {
+        // The cap can come or go between two reads.
+        let was_active = self.are_active();
+        let limits = read()?;
+        Ok(State { limits, throttled: was_active || self.are_active() })
+    }
 }

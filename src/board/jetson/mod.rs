@@ -1,8 +1,10 @@
 //! A Jetson, through sysfs.
 
-mod gpu;
+mod cpu;
+mod devfreq;
 mod heat;
 mod identity;
+mod memory;
 mod nvpmodel;
 mod rails;
 pub mod snapshot;
@@ -10,66 +12,88 @@ mod sysfs;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use sysfs_class::SysClass;
+use anyhow::{Context, Result, bail};
 
+use self::devfreq::Node;
 use self::heat::Heat;
 use self::rails::Rail;
-use self::sysfs::{CpuPolicy, Devfreq, Device};
-use super::{Board, Bound, Control, Reading, Regime, State, Survey};
+use self::sysfs::Devfreq;
+use super::{Board, Bound, Control, Latches, Reading, Regime, State, Survey};
 use crate::units::{Hertz, Knob};
 
 /// Reading the load more often keeps an AGX Orin's GPU from powering down.
 const LOAD_PERIOD: Duration = Duration::from_millis(500);
+/// How long a write that takes effect after it has returned is waited for.
+const WRITE_TIME: Duration = Duration::from_millis(50);
 
 pub struct Jetson {
     root: PathBuf,
     parts: Option<Parts>,
+    /// The CPU's and the memory's clocks by their controls' ids, once they have been asked for.
+    others: BTreeMap<String, Box<dyn Clock>>,
     load: Option<(Duration, Option<f64>)>,
 }
 
 struct Parts {
-    gpu: Devfreq,
-    top: Hertz,
+    gpu: Node,
     rails: Vec<Rail>,
     heat: Heat,
 }
 
-impl Parts {
-    fn throttled(&self) -> bool {
-        self.heat.throttles(|kind| heat::cools_devfreq(kind, self.gpu.id()))
+/// [`Board`]'s methods, for one control.
+trait Clock {
+    fn state(&self) -> Result<State>;
+    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()>;
+
+    fn latches(&self) -> Result<Option<Latches>> {
+        Ok(None)
+    }
+
+    fn unlatch(&self, _found: &Latches) -> Result<()> {
+        bail!("this clock has no lock to undo")
+    }
+}
+
+type Found = (Control, Box<dyn Clock>);
+
+/// Waits a moment for `is_done`. The caller's read-back tells whether it came true.
+fn await_effect(is_done: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_done() && started.elapsed() < WRITE_TIME {
+        std::thread::sleep(Duration::from_micros(250));
     }
 }
 
 impl Jetson {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), parts: None, load: None }
+        Self { root: root.to_owned(), parts: None, others: BTreeMap::new(), load: None }
     }
 
-    fn parts(&self, control: &str) -> Result<&Parts> {
-        let parts = self.parts.as_ref().filter(|parts| parts.gpu.id() == control);
-        parts.with_context(|| format!("this board has no clock named {control}"))
+    fn clock(&self, control: &str) -> Result<&dyn Clock> {
+        match &self.parts {
+            Some(parts) if parts.gpu.id() == control => Ok(&parts.gpu),
+            _ => self.others.get(control).map(Box::as_ref).with_context(|| {
+                format!(
+                    "this board has no clock named {control} now; if it is a CPU cluster's, bring \
+                     its cores online"
+                )
+            }),
+        }
     }
 }
 
 impl Board for Jetson {
     fn survey(&mut self) -> Result<Survey> {
         let gpu = Devfreq::find_gpu(&self.root)?;
-        let mode = nvpmodel::current(&self.root);
-        let mut control = Control {
-            knob: Knob::Gpu,
-            id: gpu.id().to_owned(),
-            clocks: gpu.clocks()?,
-            mode_limits: None,
-        };
-        control.mode_limits = mode.as_ref().and_then(|mode| mode.limits("GPU", 1, &control));
+        let (mode, heat) = (nvpmodel::current(&self.root), Heat::find(&self.root));
+        let (control, gpu) = Node::open(gpu, Knob::Gpu, mode.as_ref(), &heat)?;
         let (rails, module_rails) = rails::find(&self.root);
         let labels = rails.iter().map(|rail| rail.label.clone()).collect();
-        let top = control.full_range().max;
-        self.parts = Some(Parts { gpu, top, rails, heat: Heat::find(&self.root) });
+        self.parts = Some(Parts { gpu, rails, heat });
         Ok(Survey {
             name: identity::name(&self.root),
             power_mode: mode.map(|mode| mode.name),
@@ -79,30 +103,39 @@ impl Board for Jetson {
         })
     }
 
+    fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
+        let find = match knob {
+            Knob::Gpu => return Ok(self.survey()?.controls),
+            Knob::Cpu => cpu::find,
+            Knob::Mem => memory::find,
+        };
+        let mode = nvpmodel::current(&self.root);
+        let found = find(&self.root, mode.as_ref(), &Heat::find(&self.root))?;
+        let keep = |(control, clock): Found| {
+            self.others.insert(control.id.clone(), clock);
+            control
+        };
+        Ok(found.into_iter().map(keep).collect())
+    }
+
     fn state(&self, control: &str) -> Result<State> {
-        let parts = self.parts(control)?;
-        // The cap can come or go between two reads.
-        let was_throttled = parts.throttled();
-        let mut limits = parts.gpu.limits()?;
-        if limits.max.0 == 0 {
-            limits.max = parts.top;
-        }
-        Ok(State { limits, throttled: was_throttled || parts.throttled() })
+        self.clock(control)?.state()
     }
 
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
-        let gpu = &self.parts(control)?.gpu;
-        writes.iter().try_for_each(|(bound, clock)| gpu.set(*bound, *clock))
+        self.clock(control)?.write(writes)
+    }
+
+    fn latches(&self, control: &str) -> Result<Option<Latches>> {
+        self.clock(control)?.latches()
+    }
+
+    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
+        self.clock(control)?.unlatch(found)
     }
 
     fn regime(&self) -> Regime {
-        let cpu = CpuPolicy::at(CpuPolicy::folder(&self.root).join("policy0"));
-        let khz = |file| cpu.parse_file::<u64, _>(file).ok();
-        let limits = khz("scaling_min_freq").zip(khz("scaling_max_freq"));
-        Regime {
-            mode_id: nvpmodel::current_id(&self.root),
-            cpu_pinned: limits.map(|(min, max)| min == max),
-        }
+        Regime { mode_id: nvpmodel::current_id(&self.root), cpu_pinned: cpu::is_pinned(&self.root) }
     }
 
     fn read(&mut self, now: Duration) -> Reading {
@@ -119,7 +152,7 @@ impl Board for Jetson {
             load: load.or(asleep.then_some(0.0)),
             rail_w: parts.rails.iter().map(|rail| rail.read().map_err(|e| e.to_string())).collect(),
             temp_c: parts.heat.temp_c(),
-            throttled: parts.throttled(),
+            throttled: parts.gpu.coolers.are_active(),
             overcurrent_events: parts.heat.overcurrent_events(),
         }
     }

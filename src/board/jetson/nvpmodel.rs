@@ -14,6 +14,8 @@ pub struct Mode {
     pub name: PowerMode,
     /// Lines such as `GPU MAX_FREQ 612000000`.
     settings: Vec<(String, String, i64)>,
+    /// For each clock parameter, the files that its `MAX_FREQ` is written to.
+    max_files: Vec<(String, String)>,
 }
 
 pub fn current_id(root: &Path) -> Option<u32> {
@@ -27,11 +29,12 @@ pub fn current(root: &Path) -> Option<Mode> {
 
 pub fn parse(conf: &str, id: u32) -> Option<Mode> {
     let (mut name, mut maxn_id, mut settings) = (None, None, Vec::new());
-    let mut inside = false;
+    let (mut inside, mut param, mut max_files) = (false, None, Vec::new());
     for line in conf.lines() {
         let line = line.split('#').next().unwrap_or_default().trim();
         if let Some(header) = line.strip_prefix('<') {
             let mode = mode_header(header);
+            param = field(header, "PARAM", "NAME=");
             if let Some((other_id, other_name)) = mode
                 && other_name.starts_with("MAXN")
             {
@@ -45,19 +48,34 @@ pub fn parse(conf: &str, id: u32) -> Option<Mode> {
             && let Ok(value) = value.parse()
         {
             settings.push((param.to_owned(), argument.to_owned(), value));
+        } else if let Some(param) = param
+            && let ["MAX_FREQ" | "MAX_FREQ_KNEXT", file] =
+                line.split_whitespace().collect::<Vec<_>>()[..]
+        {
+            max_files.push((param.to_owned(), file.to_owned()));
         }
     }
-    Some(Mode { name: PowerMode { id, name: name?, maxn_id }, settings })
+    Some(Mode { name: PowerMode { id, name: name?, maxn_id }, settings, max_files })
 }
 
 fn mode_header(header: &str) -> Option<(u32, &str)> {
-    let words = || header.trim_end_matches('>').split_whitespace();
-    let field = |key| words().find_map(|word| word.strip_prefix(key));
-    (words().next()? == "POWER_MODEL").then_some(())?;
+    let field = |key| field(header, "POWER_MODEL", key);
     Some((field("ID=")?.parse().ok()?, field("NAME=")?))
 }
 
+/// What follows `key` in the header of a section of this `kind`.
+fn field<'a>(header: &'a str, kind: &str, key: &str) -> Option<&'a str> {
+    let mut words = header.trim_end_matches('>').split_whitespace();
+    (words.next()? == kind).then(|| words.find_map(|word| word.strip_prefix(key)))?
+}
+
 impl Mode {
+    /// The parameters that write to a file that passes `is_wanted`. Their names differ by chip.
+    pub fn params(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+        let wanted = self.max_files.iter().filter(move |(_, file)| is_wanted(file));
+        wanted.map(|(param, _)| param.as_str())
+    }
+
     /// The limits that this mode sets for `param`, whose values are in units of `unit_hz`.
     pub fn limits(&self, param: &str, unit_hz: u64, control: &Control) -> Option<Limits> {
         let clock = |argument: &str| {

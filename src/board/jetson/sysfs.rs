@@ -8,6 +8,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use sysfs_class::SysClass;
 
+use crate::units::Hertz;
+
 /// Declares a device class that sysfs-class lacks.
 macro_rules! device_class {
     ($name:ident, $base:literal, $class:literal) => {
@@ -39,6 +41,7 @@ device_class!(Devfreq, "class", "devfreq");
 device_class!(Thermal, "class", "thermal");
 device_class!(Ina3221x, "bus/i2c/drivers", "ina3221x");
 device_class!(CpuPolicy, "devices/system/cpu", "cpufreq");
+device_class!(Bpmp, "kernel/debug", "bpmp/debug");
 
 pub trait Device: SysClass {
     fn folder(root: &Path) -> PathBuf {
@@ -76,6 +79,13 @@ pub trait Device: SysClass {
         text.parse().ok().with_context(|| self.unexpected(file, &text, "a number"))
     }
 
+    /// A list of clocks in units of `unit_hz`, as an ascending table.
+    fn table(&self, file: &str, unit_hz: u64) -> Result<Vec<Hertz>> {
+        let text = self.text(file)?;
+        parse_table(text.trim_end_matches("(kHz)"), unit_hz)
+            .with_context(|| self.unexpected(file, &text, "a table of clocks"))
+    }
+
     fn unexpected(&self, file: &str, text: &str, expected: &str) -> String {
         let path = self.path().join(file);
         format!(
@@ -96,12 +106,24 @@ pub trait Device: SysClass {
 
 impl<T: SysClass> Device for T {}
 
+fn parse_table(text: &str, unit_hz: u64) -> Option<Vec<Hertz>> {
+    let clock = |word: &str| {
+        let clock = Hertz(word.parse::<u64>().ok()?.checked_mul(unit_hz)?);
+        Hertz::PLAUSIBLE.contains(&clock).then_some(clock)
+    };
+    let mut clocks = text.split_whitespace().map(clock).collect::<Option<Vec<_>>>()?;
+    clocks.sort();
+    clocks.dedup();
+    (!clocks.is_empty()).then_some(clocks)
+}
+
 fn explain(error: io::Error, verb: &str, path: &Path) -> anyhow::Error {
     let remedy = match error.kind() {
         io::ErrorKind::PermissionDenied => {
             "start the service (sudo systemctl enable --now jetgov) or use sudo"
         }
         io::ErrorKind::ReadOnlyFilesystem => "run jetgov on the host, outside the container",
+        io::ErrorKind::ResourceBusy => "if these are CPU cores, bring them online and try again",
         _ => "check the driver's messages with dmesg",
     };
     anyhow::anyhow!("cannot {verb} {}: {error}; {remedy}", path.display())

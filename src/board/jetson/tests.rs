@@ -41,6 +41,47 @@ fn every_fixture_board_is_understood() {
 }
 
 #[test]
+fn each_jetpacks_cpu_and_memory_clocks_are_found_with_their_caps() {
+    let describe = |name: &str, knob| {
+        let root = tree::copy_of(name);
+        let controls = Jetson::new(root.path()).controls(knob).unwrap();
+        let line = |control: &Control| format!("{} {}", control.id, control.mode_limits.unwrap());
+        controls.iter().map(line).collect::<Vec<_>>().join(", ")
+    };
+    let (capped, free) = ("729.6 to 1113.6 MHz", "729.6 to 1497.6 MHz");
+    assert_eq!(describe("agx-xavier-jp4", Knob::Cpu), format!("policy0 {capped}"));
+    assert_eq!(describe("agx-orin-jp5", Knob::Cpu), format!("policy0 {capped}, policy4 {capped}"));
+    assert!(describe("agx-orin-jp6", Knob::Cpu).ends_with(&format!("policy8 {free}")));
+    assert_eq!(describe("agx-xavier-jp4", Knob::Mem), "emc 204 to 1331.2 MHz");
+    assert_eq!(describe("agx-orin-jp5", Knob::Mem), "emc 204 to 2133 MHz");
+    assert_eq!(describe("agx-orin-jp6", Knob::Mem), "emc 204 to 3199 MHz");
+    assert_eq!(describe("agx-orin-jp7", Knob::Mem), "bwmgr 204 to 3199 MHz");
+}
+
+#[test]
+fn an_orin_that_lists_no_memory_rates_gets_the_known_ones_up_to_its_top() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let bpmp = root.path().join("sys/kernel/debug/bpmp/debug");
+    fs::remove_file(bpmp.join("emc/possible_rates")).unwrap();
+    fs::write(bpmp.join("clk/emc/max_rate"), "2133000000").unwrap();
+    let mut board = Jetson::new(root.path());
+    assert_eq!(board.controls(Knob::Mem).unwrap()[0].full_range().to_string(), "204 to 2133 MHz");
+    fs::remove_dir_all(bpmp).unwrap();
+    assert!(board.controls(Knob::Mem).unwrap_err().to_string().contains("mount debugfs"));
+}
+
+#[test]
+fn a_cpu_cooling_device_throttles_its_own_cluster_only() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.controls(Knob::Cpu).unwrap();
+    fs::write(root.path().join("sys/class/thermal/cooling_device2/cur_state"), "1").unwrap();
+    assert!(
+        board.state("policy4").unwrap().throttled && !board.state("policy0").unwrap().throttled
+    );
+}
+
+#[test]
 fn a_bad_sensor_gives_an_error_and_never_a_figure() {
     let root = tree::copy_of("agx-orin-jp6");
     let mut board = Jetson::new(root.path());
