@@ -19,6 +19,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 pub const GPU: &str = "sys/class/devfreq/17000000.gpu";
+pub const OVERCURRENT: &str = "sys/class/hwmon/hwmon3/oc1_event_cnt";
 /// The limits of the `agx-orin-jp6` fixture, in MHz.
 pub const FREE: (f64, f64) = (306.0, 1300.5);
 /// A job that says where it is, for [`Board::job`], and then waits.
@@ -70,6 +71,11 @@ impl Board {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&new, text.to_string()).unwrap();
         fs::rename(new, path).unwrap();
+    }
+
+    /// Makes the `agx-orin-jp6` fixture read this module power, of which its other rails have 6 W.
+    pub fn draw(&self, watts: f64) {
+        self.write("sys/class/hwmon/hwmon1/curr1_input", ((watts - 6.0) * 50.0).round());
     }
 
     /// In MHz; NaN while a file is being written.
