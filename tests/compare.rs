@@ -35,7 +35,7 @@ impl Folder {
     }
 
     fn text(&self, flags: &[&str]) -> String {
-        let output = self.run(&[&["compare", "data.csv"], flags].concat());
+        let output = self.run(&[&["compare", "data.csv", "--seeds", "0"], flags].concat());
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::surface::{Belief, Logs, NOISE, Place, Surface};
 use crate::goal::Goal;
@@ -21,11 +22,14 @@ const SHORTLIST: usize = 48;
 const PROBE_SHARE: f64 = 0.002;
 /// The least expected gain that is worth another probe.
 const WORTH_A_PROBE: f64 = 3e-5;
+/// The least expected gain that is worth finding out whether a setting keeps the bound.
+const WORTH_A_PROOF: f64 = 0.003;
 /// Settings closer in cost than this many standard deviations can't be told apart.
 const TIE: f64 = 0.6;
 /// A setting keeps the bound if it is this many standard deviations short of `BOUND_SLACK` past it.
-const SURE: f64 = 2.0;
-const BOUND_SLACK: f64 = 0.008;
+/// With more clocks, more settings lie near the bound and get their chance of a lucky window.
+const SURE: [f64; 3] = [1.9, 2.4, 2.6];
+const BOUND_SLACK: f64 = 0.009;
 /// The middles of ten equally likely slices of the standard normal distribution.
 const OUTCOMES: [f64; 10] =
     [-1.755, -1.045, -0.677, -0.386, -0.126, 0.126, 0.386, 0.677, 1.045, 1.755];
@@ -72,8 +76,8 @@ struct Candidate {
     belief: Belief,
     cost: f64,
     visits: usize,
-    /// The chance-minded and the cautious view of whether it keeps the slowdown bound.
-    may_fit: bool,
+    /// How likely it is to keep the slowdown bound, and whether that is as good as sure.
+    chance: f64,
     fits: bool,
 }
 
@@ -122,14 +126,20 @@ impl Search {
         let settings_left = most_settings.saturating_sub(self.visits.len());
         let mut candidates = self.candidates();
         let conclusion = self.conclusion(&candidates);
-        candidates.retain(|one| one.may_fit && (one.visits > 0 || settings_left > 0));
-        let Some(best) = cheapest(candidates.iter()).filter(|_| windows_left > 0) else {
+        candidates.retain(|one| windows_left > 0 && (one.visits > 0 || settings_left > 0));
+        let Some(best) = cheapest(candidates.iter().filter(|one| one.fits)) else {
             return Next::Settle(conclusion.unwrap_or(start));
         };
-        if !best.fits {
+        // A cheaper setting that may keep the bound is measured until that is known.
+        let promises = candidates.iter().map(|one| (one.chance * (best.cost - one.cost), one));
+        let promising = promises.max_by(|a, b| a.0.total_cmp(&b.0));
+        let can_wait = best.visits > 0 || (settings_left > 1 && windows_left > 1);
+        if let Some((_, doubtful)) =
+            promising.filter(|(promise, _)| can_wait && *promise >= WORTH_A_PROOF)
+        {
             // The doubt about a time ratio shrinks fastest at its less measured end.
-            let top_is_due = self.visits.get(&top).is_some_and(|visits| *visits < best.visits);
-            return Next::Probe(if top_is_due { top } else { best.setting });
+            let top_is_due = self.visits.get(&top).is_some_and(|visits| *visits < doubtful.visits);
+            return Next::Probe(if top_is_due { top } else { doubtful.setting });
         }
         let probe = self.most_telling(&candidates, best);
         // Only a measured setting is settled on, so the last chance to measure the best is taken.
@@ -147,10 +157,10 @@ impl Search {
         self.conclusion(&self.candidates())
     }
 
-    /// Settings and windows. Twelve windows take under a minute.
+    /// Settings and windows. Twelve windows take under a minute; a bound takes more to prove.
     fn allowance(&self) -> (usize, usize) {
         let (settings, windows) = if self.axes.len() == 1 { (6, 12) } else { (30, 40) };
-        (settings, if self.goal.max_slowdown.is_some() { windows * 3 / 2 } else { windows })
+        (settings, if self.goal.max_slowdown.is_some() { windows + 16 } else { windows })
     }
 
     fn conclusion(&self, candidates: &[Candidate]) -> Option<Setting> {
@@ -170,7 +180,11 @@ impl Search {
         best: &Candidate,
     ) -> Option<&'a Candidate> {
         let hope = |one: &Candidate| one.cost - 2.0 * self.surface.doubt(&one.belief, &best.belief);
-        let mut shortlist: Vec<_> = candidates.iter().map(|one| (hope(one), one)).collect();
+        let mut shortlist: Vec<_> = candidates
+            .iter()
+            .filter(|one| one.fits || (one.visits == 0 && one.chance > 0.2))
+            .map(|one| (hope(one), one))
+            .collect();
         shortlist.sort_by(|a, b| a.0.total_cmp(&b.0));
         shortlist.truncate(SHORTLIST);
         let rivals: Vec<_> = shortlist.iter().map(|(_, one)| *one).chain([best]).collect();
@@ -204,18 +218,18 @@ impl Search {
         let (energy_power, time_power) = self.goal.objective.exponents();
         let candidate = |setting: Setting| {
             let belief = self.surface.at(self.place(setting));
-            let (mut may_fit, mut fits) = (true, true);
+            let (mut chance, mut fits) = (1.0, true);
             if let Some(limit) =
                 self.goal.time_limit().filter(|limit| !self.cannot_exceed(setting, *limit))
             {
                 let excess = belief.mean.time - top_belief.mean.time - limit.ln();
                 let doubt = self.surface.doubt(&belief, &top_belief);
-                (may_fit, fits) =
-                    (excess <= 0.25 * doubt, excess <= 0.0 && excess + SURE * doubt <= BOUND_SLACK);
+                chance = Normal::standard().cdf(-excess / doubt);
+                fits = excess <= 0.0 && excess + SURE[self.axes.len() - 1] * doubt <= BOUND_SLACK;
             }
             let cost = energy_power * belief.mean.energy + time_power * belief.mean.time;
             let visits = self.visits.get(&setting).copied().unwrap_or(0);
-            Candidate { setting, belief, cost, visits, may_fit, fits }
+            Candidate { setting, belief, cost, visits, chance, fits }
         };
         settings.into_iter().map(candidate).collect()
     }

@@ -84,7 +84,7 @@ impl Replay {
         Setting { gpu_hz: pinned(Knob::Gpu), cpu_hz: pinned(Knob::Cpu), mem_hz: pinned(Knob::Mem) }
     }
 
-    fn ask(&mut self, request: Request) -> Vec<Notice> {
+    pub fn ask(&mut self, request: Request) -> Vec<Notice> {
         self.engine.submit(self.now, LEASE, request);
         self.tick()
     }
@@ -95,7 +95,7 @@ impl Replay {
     }
 
     /// Works through one step at whatever the clocks are, waking the engine when it asks.
-    fn step(&mut self) -> Vec<Notice> {
+    pub fn step(&mut self) -> Vec<Notice> {
         (self.meddle)(self.now, &mut self.engine.keeper.board);
         let mut notices = Vec::new();
         self.spent.1 += 1;

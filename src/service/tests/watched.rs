@@ -96,7 +96,8 @@ impl Board for Watched {
 
     fn latches(&self, control: &str) -> Result<Option<Latches>> {
         let Limits { min, max } = self.board.requests[MEM].user;
-        let locked = (min == max && Limits { min, max } != self.mode_limits("mem")).then_some(max.0);
+        let locked =
+            (min == max && Limits { min, max } != self.mode_limits("mem")).then_some(max.0);
         let latches = || Latches::from_iter(locked.map(|rate| ("rate".to_owned(), rate)));
         Ok((self.has_lock && control == "mem").then(latches))
     }
