@@ -24,6 +24,7 @@ const ENOUGH: f64 = 0.97;
 
 type Contender = fn(&Load, &[Hertz]) -> Steps;
 const JETGOV: Contender = |load, clocks| jetgov(load, clocks, 1.0);
+const WITHOUT_LAG: Contender = |load, clocks| jetgov(load, clocks, 1000.0);
 
 /// Each seed's score, with its work as a share of the oracle's.
 fn scores(scenario: Scenario, contender: Contender, seeds: Range<u64>, run_s: f64) -> Vec<Score> {
@@ -81,18 +82,32 @@ fn bench_budget() {
 #[ignore = "a benchmark"]
 fn bench_budget_with_other_sensors() {
     let contenders: [(_, Contender); 3] = [
-        ("no lag", |load, clocks| jetgov(load, clocks, 1000.0)),
+        ("no lag", WITHOUT_LAG),
         ("0.3 s lag", |load, clocks| jetgov(load, clocks, 0.43 / 0.3)),
         ("0.6 s lag", |load, clocks| jetgov(load, clocks, 0.43 / 0.6)),
     ];
-    report(&contenders, REPORTED_SEEDS);
+    report(&contenders, REPORTED_SEEDS.start..REPORTED_SEEDS.start + 20);
 }
 
 #[test]
 #[ignore = "for work on the limiter"]
 fn tune_budget() {
-    report(
-        &[("jetgov", JETGOV), ("no lag", |load, clocks| jetgov(load, clocks, 1000.0))],
-        TUNING_SEEDS,
-    );
+    report(&[("jetgov", JETGOV), ("no lag", WITHOUT_LAG)], TUNING_SEEDS);
+}
+
+#[test]
+fn a_few_seeds_of_bursts_meet_the_target_that_the_plain_ways_miss() {
+    let means = |contender| {
+        let scores = scores(Scenario::Bursty, contender, 0..6, 90.0);
+        (mean(&scores, |score| score.over), mean(&scores, |score| score.work))
+    };
+    let (over, work) = means(JETGOV);
+    assert!(over <= TOLERATED && work >= ENOUGH, "{over} {work}");
+    assert!(means(reactive).0 > TOLERATED && means(best_fixed).1 < ENOUGH);
+}
+
+#[test]
+fn the_clock_does_not_swing_on_a_sensor_without_lag() {
+    let scores = scores(Scenario::Steady, WITHOUT_LAG, 0..4, 60.0);
+    assert!(scores.iter().all(|score| score.over == 0.0 && score.switches_a_minute < 10.0));
 }

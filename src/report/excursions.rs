@@ -52,19 +52,18 @@ fn figures(report: &Report) -> String {
 
 fn excursions(over: &Excursions) -> String {
     let Some(peak) = over.peak_w else { return format!("No excursion over {}.", over.limit_w) };
-    let cut = if over.highest.len() as u64 == over.count { "" } else { " The highest:" };
     let summary = format!(
-        "{} over {}, for {} in all: {} of the time. The peak was {peak}, and the longest lasted \
-         {}.{cut}",
+        "{} over {}: {} in all, {} of the time\nThe peak was {peak}, and the longest lasted {}.{}",
         counted(over.count as usize, "excursion"),
         over.limit_w,
         seconds(over.total_s),
         percent(over.share_pct),
-        seconds(over.longest_s)
+        seconds(over.longest_s),
+        if over.highest.len() as u64 == over.count { "" } else { " The highest:" }
     );
     let rows = (over.highest.iter())
         .map(|one| vec![seconds(one.start_s), seconds(one.time_s), one.peak_w.to_string()]);
-    format!("{}\n{}", wrapped(&summary), table(&["at", "for", "peak"], rows))
+    format!("{summary}\n{}", table(&["at", "for", "peak"], rows))
 }
 
 /// The limit is a dashed row, and the axis is marked under each reading above it.
@@ -78,7 +77,8 @@ fn plot(report: &Report) -> Option<String> {
     let up = |watts: f64| (watts - low_w) / (high_w - low_w) * (ROWS - 1) as f64;
     let places = Vec::from_iter(points.iter().map(|&(time_s, watts)| (across(time_s), up(watts))));
 
-    let mut lines = vec!["Module power".to_owned()];
+    let key = if limit_w.is_some() { " (╌ the limit, ▲ over it)" } else { "" };
+    let mut lines = vec![format!("Module power{key}")];
     for (cells, level) in line_through(&places).into_iter().zip((0..ROWS).rev()) {
         let limit_here = limit_w.filter(|limit_w| up(*limit_w).round() as usize == level);
         let own_w = low_w + (high_w - low_w) * level as f64 / (ROWS - 1) as f64;

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 /// What a load does, in shares of the budget: its drift in a second, and the size of a jump.
 const DRIFT: f64 = 0.01;
-const JUMP: f64 = 0.3;
+const JUMP: f64 = 0.35;
 /// That a jump comes between two readings.
-const JUMP_CHANCE: f64 = 0.005;
+const JUMP_CHANCE: f64 = 0.002;
 /// The share of a switch's foretold effect that may be wrong.
-const SWITCH_DOUBT: f64 = 0.25;
+const SWITCH_DOUBT: f64 = 0.15;
 const MOST_GUESSES: usize = 10;
 /// The share of the evidence that is kept from one reading to the next.
 const EVIDENCE_KEPT: f64 = 0.999;

@@ -11,16 +11,17 @@ use crate::units::{Hertz, Watts};
 /// Finer steps than these would only make the clock fidget.
 const MOST_CLOCKS: usize = 24;
 /// The room left under the budget: a share of it, and a multiple of the readings' scatter.
-const MARGIN: f64 = 0.005;
-const NOISE_MARGIN: f64 = 0.5;
+const MARGIN: f64 = 0.002;
+const NOISE_MARGIN: f64 = 0.25;
 /// The further room that a climb needs: a share of the budget, and a multiple of the doubt.
-const CLIMB_MARGIN: f64 = 0.01;
-const CLIMB_DOUBTS: f64 = 1.0;
+const CLIMB_MARGIN: f64 = 0.005;
+const CLIMB_DOUBTS: f64 = 0.5;
 /// A window that ends sooner than this can't be saved any more.
-const REACTION_S: f64 = 0.1;
-/// How long a higher clock must have looked safe. It doubles with each climb that is soon undone.
+const REACTION_S: f64 = 0.2;
+/// How long a higher clock must have looked safe. It grows with each climb that is soon undone.
 const PATIENCE: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(8));
-const SOON: Duration = Duration::from_secs(1);
+const SOON: Duration = Duration::from_millis(600);
+const PATIENCE_GROWTH: f64 = 1.5;
 /// Patience halves in this time.
 const PATIENCE_HALF_LIFE: Duration = Duration::from_secs(10);
 /// How long over-current bars a clock. It doubles each time that the alarm comes back.
@@ -178,7 +179,7 @@ impl Limiter {
 
     fn descend(&mut self, now: Duration, safe: Hertz) {
         if safe < self.clock && self.climbed_at.take().is_some_and(|at| now < at + SOON) {
-            self.patience = (self.patience * 2).min(PATIENCE.1);
+            self.patience = self.patience.mul_f64(PATIENCE_GROWTH).min(PATIENCE.1);
         }
         self.ceiling = self.ceiling.min(safe);
     }

@@ -4,6 +4,8 @@ mod filter;
 mod limiter;
 mod record;
 mod slope;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::collections::BTreeMap;

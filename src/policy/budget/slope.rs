@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::units::Hertz;
 
 /// Before anything is learnt, power grows by e to this from no clock to the table's top: about
-/// 12% a step on an AGX Orin, as its fine-tuning curves imply.
-const PRIOR: f64 = 1.5;
+/// 11% a step on an AGX Orin, as its fine-tuning curves imply.
+const PRIOR: f64 = 1.35;
 /// Power never falls as the clock rises, and never rises much faster than its cube.
 const PLAUSIBLE: (f64, f64) = (0.1, 4.0);
 /// The shares of a surprise that are put down to the whole curve, and to the stretch crossed.
-const COMMON_GAIN: f64 = 0.3;
-const LOCAL_GAIN: f64 = 0.6;
+const COMMON_GAIN: f64 = 0.2;
+const LOCAL_GAIN: f64 = 0.5;
 /// A wrong lesson would bar a clock for good, as that clock is never tried again.
 const MEMORY: Duration = Duration::from_secs(300);
 

@@ -1,0 +1,85 @@
+//! `--power-budget` on a fixture board. Its sensor files change only when a test changes them.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use support::{Board, FREE, GPU, stderr};
+
+#[test]
+fn a_budget_with_room_to_spare_changes_nothing() {
+    let summary = Board::orin().json("run --fixed 1300MHz --power-budget 50W -- sleep 0.3");
+    let record = &summary["power_budget"];
+    assert_eq!((&record["budget_w"], &record["limited_s"]), (&json!(50.0), &json!(0.0)));
+    assert_eq!((&summary["gpu_hz"], &summary["marks"]), (&json!(1_300_500_000), &json!([])));
+}
+
+#[test]
+fn an_unmeetable_budget_outranks_min_clock_warns_once_and_lets_go_when_power_falls() {
+    let board = Board::orin();
+    board.draw(35.0);
+    let (mut run, job) =
+        board.start("run --json --fixed 816MHz --min-clock 816MHz --power-budget 30W");
+    run.await_log("the budget of 30.0 W can't be met");
+    assert_eq!(board.limits(), (306.0, 306.0));
+    board.draw(10.0);
+    board.await_pin(816.0);
+    job.signal(Signal::SIGTERM);
+    run.wait();
+    assert_eq!((run.log().matches("can't be met").count(), board.limits()), (1, FREE));
+    assert!(run.log().contains("was exceeded for"), "{}", run.log());
+    let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
+    assert_eq!(summary["power_budget"]["lowest_hz"], 306_000_000);
+    assert!(summary["power_budget"]["over_s"].as_f64() > Some(1.0));
+}
+
+#[test]
+fn an_over_current_event_lowers_the_clock_by_a_step() {
+    let board = Board::orin();
+    let (_run, _job) = board.start("run --fixed 816MHz --power-budget 50W");
+    assert_eq!(board.limits(), (816.0, 816.0));
+    board.write(support::OVERCURRENT, 999);
+    board.await_pin(714.0);
+}
+
+#[test]
+fn a_client_can_tighten_the_services_budget_but_not_loosen_it() {
+    let board = Board::orin();
+    board.write("etc/jetgov/config.toml", "power_budget = '40W'");
+    let _service = board.service("");
+    for (flag, watts) in [("", 40.0), ("--power-budget 60W", 40.0), ("--power-budget 35W", 35.0)] {
+        let summary = board.json(&format!("run {flag} -- true"));
+        assert_eq!(summary["power_budget"]["budget_w"], watts, "{flag}");
+    }
+}
+
+#[test]
+fn one_jobs_budget_binds_the_others_until_it_ends() {
+    let board = Board::orin();
+    let _service = board.service("--fixed 1224MHz");
+    let _other = board.lease(json!({}));
+    board.await_pin(1224.0);
+    let (_run, job) = board.start("run --power-budget 5W");
+    board.await_pin(306.0);
+    job.signal(Signal::SIGTERM);
+    board.await_pin(1224.0);
+}
+
+#[test]
+fn without_a_power_sensor_the_clock_is_the_lowest() {
+    let board = Board::orin();
+    fs::remove_dir_all(board.path("sys/class/hwmon")).unwrap();
+    let output = board.output(&format!("run --power-budget 30W -- cat {GPU}/max_freq"));
+    assert_eq!(output.stdout, b"306000000\n");
+    let log = stderr(&output);
+    assert!(log.contains("module power can't be read") && log.contains("not be checked"), "{log}");
+}
+
+#[test]
+fn a_budget_needs_its_unit() {
+    let output = Board::orin().output("govern --check --power-budget 30");
+    assert!(!output.status.success() && stderr(&output).contains("as in 30W"), "{output:?}");
+}
