@@ -1,22 +1,53 @@
 //! `jetgov doctor`.
 
+mod facts;
+mod self_test;
 mod snapshot;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde::Serialize;
 
-use crate::cli::Global;
+use crate::cli::{Global, output};
+use crate::doctor::self_test::Probe;
+use crate::doctor::{self, Finding};
 
-/// Save the board's system files as a tree that --root opens
+/// Check whether jetgov will work here, with a remedy for each finding
+///
+/// Needs no root, and without --self-test changes nothing. Exits with 1 only if jetgov could not
+/// govern a job of this user.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A new or empty folder
-    #[arg(long, value_name = "DIR")]
-    snapshot: PathBuf,
+    /// Also pin each clock in turn, check it, and put the limits back
+    #[arg(long)]
+    self_test: bool,
+    /// Instead, save the board's system files in a new folder, as a tree that --root opens
+    #[arg(long, value_name = "DIR", conflicts_with = "self_test")]
+    snapshot: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    works: bool,
+    findings: &'a [Finding],
+    self_test: Option<Vec<Probe>>,
 }
 
 pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
-    snapshot::save(&args.snapshot, global).map(|()| ExitCode::SUCCESS)
+    if let Some(folder) = &args.snapshot {
+        return snapshot::save(folder, global).map(|()| ExitCode::SUCCESS);
+    }
+    let mut findings = doctor::examine(&facts::gather(&global.root));
+    let mut self_test = None;
+    if args.self_test && doctor::works(&findings) {
+        self_test = Some(self_test::run(&global.root, &mut findings)?);
+    } else if args.self_test {
+        output::warn("the self-test was not run; first mend what failed");
+    }
+    let works = doctor::works(&findings);
+    let document = Document { works, findings: &findings, self_test };
+    output::result(global, &document, || doctor::text(&findings))?;
+    Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

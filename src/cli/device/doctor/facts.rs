@@ -1,0 +1,55 @@
+//! Looks at the machine for `doctor`, without changing it.
+
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+use nix::unistd::{AccessFlags, access};
+
+use crate::board::Board;
+use crate::board::jetson::Jetson;
+use crate::cli::device::config;
+use crate::doctor::{Barrier, Facts, Service};
+use crate::service::linux::{self, RunDir};
+
+pub fn gather(root: &Path) -> Facts {
+    let (mut board, run_dir) = (Jetson::new(root), RunDir::new(root));
+    let status = linux::status(root).map_err(|error| format!("{error:#}"));
+    let service = match (&status, knock(&run_dir.socket())) {
+        (Ok(status), _) if status.service => Service::Answers,
+        (Err(_), Ok(())) => Service::Answers,
+        (_, Ok(()) | Err(Errno::EAGAIN)) => Service::Silent,
+        (_, Err(Errno::EACCES)) => Service::Denied,
+        (_, Err(_)) => Service::Absent,
+    };
+    let barrier = status.as_ref().ok().and_then(|status| {
+        let node = root.join("sys/class/devfreq").join(&status.node);
+        let limits = ["min_freq", "max_freq"].map(|file| node.join(file));
+        let journal_folder = run_dir.path().ancestors().find(|folder| folder.exists());
+        limits.iter().map(AsRef::as_ref).chain(journal_folder).find_map(barrier)
+    });
+    Facts {
+        status,
+        power_mode: board.survey().ok().and_then(|survey| survey.power_mode),
+        cpu_pinned: board.regime().cpu_pinned == Some(true),
+        jtop_runs: root.join("run/jtop.sock").exists(),
+        service,
+        barrier,
+        config: config::load(root).map_err(|error| format!("{error:#}")),
+    }
+}
+
+/// Does not wait, as a hung service's queue can be full. Saying nothing opens no lease.
+fn knock(path: &Path) -> nix::Result<()> {
+    let fd = socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_NONBLOCK, None)?;
+    connect(fd.as_raw_fd(), &UnixAddr::new(path)?)
+}
+
+fn barrier(path: &Path) -> Option<Barrier> {
+    let name = path.display().to_string();
+    match access(path, AccessFlags::W_OK).err()? {
+        Errno::EROFS => Some(Barrier::ReadOnly(name)),
+        _ => Some(Barrier::Denied(name)),
+    }
+}

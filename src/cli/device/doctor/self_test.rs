@@ -1,0 +1,76 @@
+//! `jetgov doctor --self-test`. It holds a lease as `collect` does, so the clock is put back
+//! whatever becomes of this process.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::cli::device::config;
+use crate::cli::output;
+use crate::doctor::Finding;
+use crate::doctor::self_test::{Probe, Verdict, pinning, restoring};
+use crate::policy::{Notice, Order, Reach};
+use crate::service::linux::{self, Link};
+use crate::units::{Hertz, Setting};
+
+/// A switch takes about 7 ms to read back.
+const READ_PERIOD: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// An error means that the test could not be made, and says nothing of the board.
+pub fn run(root: &Path, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
+    let before = linux::status(root)?;
+    ensure!(
+        before.jobs == 0 && before.pinned_hz.is_none(),
+        "the self-test would disturb the job that jetgov governs; wait for it to end, or if there \
+         is none run `sudo jetgov restore`"
+    );
+    let mut link = Link::open(root, || config::load(root))?;
+    let clocks = hold(&mut link, None).context("the self-test can't begin")?.clocks();
+    let (mut probes, mut stopped) = (Vec::new(), None);
+    for clock in clocks {
+        ensure!(
+            linux::status(root)?.jobs <= 1,
+            "a job has started, so the self-test gave way; run it again when the job has ended"
+        );
+        match probe(root, &mut link, clock) {
+            Ok(probe) => probes.push(probe),
+            Err(error) => {
+                stopped = Some(format!("stopped at {clock}: {error:#}"));
+                break;
+            }
+        }
+    }
+    for notice in link.close() {
+        if let Notice::Warning(warning) = notice {
+            output::warn(warning);
+        }
+    }
+    findings.extend(pinning(&probes, stopped.as_deref()));
+    findings.push(restoring(&before, &linux::status(root)?));
+    Ok(probes)
+}
+
+fn hold(link: &mut Link, clock: Option<Hertz>) -> Result<Reach> {
+    for notice in link.begin(Order::Hold(Setting::gpu(clock))) {
+        match notice {
+            Notice::Ready(reach) => return Ok(*reach),
+            Notice::Lost(loss) => bail!(loss.message),
+            _ => {}
+        }
+    }
+    bail!("the governor gave no answer")
+}
+
+fn probe(root: &Path, link: &mut Link, clock: Hertz) -> Result<Probe> {
+    hold(link, Some(clock))?;
+    let pinned_at = Instant::now();
+    loop {
+        std::thread::sleep(READ_PERIOD);
+        let probe = Probe::new(clock, &linux::status(root)?);
+        if probe.verdict != Verdict::NotFollowed || pinned_at.elapsed() >= PATIENCE {
+            return Ok(probe);
+        }
+    }
+}

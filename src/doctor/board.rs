@@ -1,0 +1,167 @@
+//! The findings about the board, and about how the model suits it.
+
+use super::Level::{Failure, Note, Warning};
+use super::{Facts, Finding};
+use crate::board::Limits;
+use crate::model::Model;
+use crate::policy::Options;
+use crate::service::Status;
+use crate::text::counted;
+
+pub fn findings(status: &Status, facts: &Facts) -> Vec<Finding> {
+    let mut findings = vec![
+        identity(status),
+        Finding::ok("node", &status.node),
+        table(status),
+        power_mode(status, facts),
+        limits(status, facts),
+        rails(status),
+        heat(status),
+    ];
+    findings.extend(status.overcurrent_events.filter(|events| *events > 0).map(|events| {
+        let text = format!(
+            "{} since boot, each of which slowed the board unseen; if the count rises during \
+             training, check the power supply or use a lower power mode",
+            counted(events as usize, "event")
+        );
+        Finding::new("over-current", Note, text)
+    }));
+    findings.extend(facts.jtop_runs.then(|| {
+        let text = "jtop's service is running, and can run jetson_clocks a minute after boot, which \
+            makes jetgov give way; keep jetson_clocks and its `boot` switch off on jtop's CTRL page";
+        Finding::new("jtop", Note, text)
+    }));
+    findings.extend(facts.config.as_ref().ok().map(|options| model(status, options)));
+    findings
+}
+
+fn identity(status: &Status) -> Finding {
+    let unknown = "the device tree names no known module, so datasets will not name the board; in a \
+        container run jetgov on the host, and on a new module report `jetgov doctor --snapshot DIR`";
+    match &status.platform.board {
+        Some(board) => Finding::ok("board", board),
+        None => Finding::new("board", Note, unknown),
+    }
+}
+
+fn table(status: &Status) -> Finding {
+    match status.clocks_hz[..] {
+        [min, .., max] => Finding::ok(
+            "table",
+            format!("{} clocks, {}", status.clocks_hz.len(), Limits { min, max }),
+        ),
+        _ => Finding::new(
+            "table",
+            Failure,
+            "the GPU offers one clock, so there is nothing to choose; check the driver's messages \
+             with dmesg",
+        ),
+    }
+}
+
+fn power_mode(status: &Status, facts: &Facts) -> Finding {
+    const CHECK: &str = "power-mode";
+    let Some((name, cap)) = status.platform.power_mode.as_ref().zip(status.mode_cap_hz) else {
+        let text = "nvpmodel's files give no GPU cap, so jetgov stays under the limit that it \
+            finds; see whether `sudo nvpmodel -q` works";
+        return Finding::new(CHECK, Note, text);
+    };
+    let beyond = status.clocks_hz.iter().filter(|clock| **clock > cap).count();
+    let maxn = facts.power_mode.as_ref().and_then(|mode| mode.maxn_id.filter(|id| *id != mode.id));
+    match maxn.filter(|_| beyond > 0) {
+        None => Finding::ok(CHECK, format!("{name}, up to {cap}")),
+        Some(id) => Finding::new(
+            CHECK,
+            Note,
+            format!(
+                "{name} caps the GPU at {cap}, so jetgov leaves out the {} above; `sudo nvpmodel \
+                 -m {id}` switches to MAXN, and may ask for a reboot",
+                counted(beyond, "clock")
+            ),
+        ),
+    }
+}
+
+fn limits(status: &Status, facts: &Facts) -> Finding {
+    const CHECK: &str = "limits";
+    const UNPIN: &str = "undo it with `sudo jetson_clocks --restore` or a reboot";
+    let Limits { min, max } = status.limits;
+    let cap = status.mode_cap_hz.or(status.clocks_hz.last().copied()).unwrap_or(max);
+    let has_room = status.clocks_hz.first().is_some_and(|lowest| *lowest < max);
+    let (level, text) = match status.pinned_hz {
+        Some(pin) if status.jobs > 0 => {
+            return Finding::ok(CHECK, format!("jetgov holds the GPU at {pin}"));
+        }
+        Some(pin) => (
+            Note,
+            format!(
+                "a jetgov outside the service pinned the GPU at {pin}; if none is running, `sudo \
+                 jetgov restore` puts the limits back"
+            ),
+        ),
+        None if min >= max && has_room && !status.throttled => (
+            Warning,
+            format!(
+                "the GPU is pinned at {max}, as by jetson_clocks, so the stock governor can't be \
+                 measured and every job ends back at that pin; {UNPIN}"
+            ),
+        ),
+        None if max < cap && !status.throttled => (
+            Warning,
+            format!(
+                "max_freq is {max} where {cap} is allowed, and jetgov stays under a limit that it \
+                 finds; setting the power mode again (sudo nvpmodel -m ID) resets it"
+            ),
+        ),
+        None if facts.cpu_pinned => (
+            Warning,
+            format!("the CPU is pinned, as by jetson_clocks, which costs energy; {UNPIN}"),
+        ),
+        None => return Finding::ok(CHECK, format!("{}, no sign of jetson_clocks", status.limits)),
+    };
+    Finding::new(CHECK, level, text)
+}
+
+fn rails(status: &Status) -> Finding {
+    match status.power_w {
+        Some(watts) => {
+            Finding::ok("rails", format!("{watts} on {}", status.platform.rails.join(" + ")))
+        }
+        None => {
+            let error = status.power_error.as_deref().unwrap_or("no reading");
+            Finding::new("rails", Warning, format!("`run` works, but nothing is measured: {error}"))
+        }
+    }
+}
+
+fn heat(status: &Status) -> Finding {
+    let hot = "heat is capping the GPU, and what is measured now is not learnt from; check the fan, \
+        and let the board cool";
+    let blind = "no thermal zone gives a reading, so a cool-down can't tell when the board is cool; \
+        leave it time to rest between measurements";
+    match status.temp_c {
+        _ if status.throttled => Finding::new("heat", Warning, hot),
+        Some(celsius) => Finding::ok("heat", format!("{celsius:.1} °C, not throttling")),
+        None => Finding::new("heat", Note, blind),
+    }
+}
+
+fn model(status: &Status, options: &Options) -> Finding {
+    if let Some(clock) = options.fixed_hz {
+        return Finding::ok("model", format!("none is used, as the config fixes {clock}"));
+    }
+    let name = if options.model.is_some() { "the config's tree" } else { "the built-in tree" };
+    let model = options.model.clone().unwrap_or_else(Model::shipped);
+    let (board, mode) = (status.platform.board.as_deref(), status.platform.power_mode.as_deref());
+    if let Some(doubt) = model.unfamiliar(&Default::default(), board, mode).pop() {
+        return Finding::new("model", Warning, doubt);
+    }
+    if board.and(mode).and(model.board.as_ref()).and(model.power_mode.as_ref()).is_none() {
+        let text = format!(
+            "{name} may not suit this board, as one of them does not name its module and power \
+             mode; `jetgov compare -- CMD` tests it on a job"
+        );
+        return Finding::new("model", Note, text);
+    }
+    Finding::ok("model", format!("{name} was trained on this module and power mode"))
+}

@@ -1,0 +1,108 @@
+//! What the readings of a pinned GPU prove.
+
+use serde::Serialize;
+
+use super::Finding;
+use super::Level::{Failure, Note, Warning};
+use crate::board::Limits;
+use crate::service::Status;
+use crate::text::counted;
+use crate::units::Hertz;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// The limits read back, and the driver of a working GPU asked for that clock.
+    Followed,
+    /// The limits read back, which is all that an idle GPU can show.
+    LimitsOnly,
+    CappedByHeat,
+    NotFollowed,
+    NotPinned,
+}
+
+/// One clock, and what the board showed while it was pinned there.
+#[derive(Clone, Debug, Serialize)]
+pub struct Probe {
+    pub pinned_hz: Hertz,
+    #[serde(flatten)]
+    pub limits: Limits,
+    pub gpu_hz: Option<Hertz>,
+    pub verdict: Verdict,
+}
+
+impl Probe {
+    pub fn new(pinned_hz: Hertz, status: &Status) -> Self {
+        let verdict = match status.gpu_hz.filter(|_| status.load_pct != Some(0.0)) {
+            _ if status.throttled && status.limits.max < pinned_hz => Verdict::CappedByHeat,
+            _ if status.limits != Limits::pin(pinned_hz) => Verdict::NotPinned,
+            None => Verdict::LimitsOnly,
+            Some(clock) if clock.means(pinned_hz) => Verdict::Followed,
+            Some(_) if status.throttled => Verdict::CappedByHeat,
+            Some(_) => Verdict::NotFollowed,
+        };
+        Self { pinned_hz, limits: status.limits, gpu_hz: status.gpu_hz, verdict }
+    }
+}
+
+/// `stopped` is why the test ended before its last clock.
+pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
+    const CHECK: &str = "self-test";
+    let troubles = [
+        (
+            Verdict::NotPinned,
+            Failure,
+            "the limits did not read back",
+            "look for another program that manages the clock, and at dmesg",
+        ),
+        (
+            Verdict::NotFollowed,
+            Failure,
+            "the GPU was at work, yet cur_freq did not follow the limits",
+            "check the driver's messages with dmesg",
+        ),
+        (Verdict::CappedByHeat, Warning, "heat kept the GPU lower", "let it cool, and test again"),
+        (
+            Verdict::LimitsOnly,
+            Note,
+            "the GPU idled, so its cur_freq can't prove that the clock follows them",
+            "test again while a CUDA program runs outside jetgov",
+        ),
+    ];
+    let mut findings = Vec::from_iter(stopped.map(|why| Finding::new(CHECK, Failure, why)));
+    let held = |probe: &&Probe| probe.limits == Limits::pin(probe.pinned_hz);
+    let count = probes.iter().filter(held).count();
+    if count > 0 {
+        let followed = probes.iter().all(|probe| probe.verdict == Verdict::Followed);
+        let proof = if followed { ", and cur_freq (the driver's request) followed" } else { "" };
+        let text = format!("the limits read back at {}{proof}", counted(count, "clock"));
+        findings.push(Finding::ok(CHECK, text));
+    }
+    for (verdict, level, cause, remedy) in troubles {
+        let clocks = probes.iter().filter(|probe| probe.verdict == verdict);
+        let clocks = match Vec::from_iter(clocks.map(|probe| probe.pinned_hz))[..] {
+            [] => continue,
+            [only] => only.to_string(),
+            ref all @ [min, .., max] => format!("{} clocks, {}", all.len(), Limits { min, max }),
+        };
+        findings.push(Finding::new(CHECK, level, format!("{cause} ({clocks}); {remedy}")));
+    }
+    findings
+}
+
+pub fn restoring(before: &Status, after: &Status) -> Finding {
+    const CHECK: &str = "restore";
+    let (was, is) = (before.limits, after.limits);
+    if was == is {
+        Finding::ok(CHECK, format!("the limits are back at {is}"))
+    } else if after.jobs > 0 || before.throttled || after.throttled {
+        let text = "heat or a new job hides whether the limits are back; test again later";
+        Finding::new(CHECK, Note, text)
+    } else {
+        let text = format!(
+            "the limits were {was} and are now {is}; unless another program set them, run `sudo \
+             jetgov restore`"
+        );
+        Finding::new(CHECK, Failure, text)
+    }
+}
