@@ -1,5 +1,10 @@
 //! `jetgov collect`.
 
+mod plan;
+mod plan_file;
+mod tally;
+mod unattended;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -26,6 +31,9 @@ pub struct Args {
     /// The dataset to append to
     #[arg(long, value_name = "CSV")]
     out: PathBuf,
+    /// Instead of CMD, measure each workload of this TOML file, unattended
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "workload", "keep_running"])]
+    plan: Option<PathBuf>,
     /// The curve's name [default: made from the command]
     #[arg(long, value_name = "NAME", value_parser = label)]
     workload: Option<String>,
@@ -42,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     whole_runs: bool,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    #[arg(required_unless_present = "plan", trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
     #[command(flatten)]
     timing: TimingFlags,
@@ -65,7 +73,7 @@ struct TimingFlags {
     /// Time to measure at each visit [default: 2.25s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     window: Option<Duration>,
-    /// The longest wait between whole runs for the board to get as cool as it began
+    /// The longest wait between whole runs or workloads for the board to get as cool as it began
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "2min")]
     cool_down: Duration,
 }
@@ -79,16 +87,13 @@ struct Document {
 }
 
 pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
-    let labels = Labels { model: args.model_name.clone(), task: args.task.clone() };
-    let collection = Collection {
-        workload: args.workload.clone().unwrap_or_else(|| name_of(&args.command, args.whole_runs)),
-        flags: Job { features: args.features.features(), labels, command: None },
-        repeats: args.timing.repeats,
-        method: args.method(),
-        seed: fastrand::u64(..),
-    };
+    if let Some(file) = &args.plan {
+        return plan::execute(file, args, global);
+    }
+    let name = args.workload.clone().unwrap_or_else(|| name_of(&args.command, args.whole_runs));
+    let collection = args.collection(name, &Job::default());
     let mut host = super::live(&args.command, global)?;
-    let mut dataset = Dataset { path: &args.out, appender: None, new: NewFile::at(&args.out) };
+    let mut dataset = Dataset::at(&args.out);
     let Collected { curve, new_rows, marked_rows } =
         measure::collect(&mut host, &collection, &mut dataset, output::VOICE)?;
     output::note(format_args!(
@@ -102,6 +107,18 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
 }
 
 impl Args {
+    /// The flags outrank what a plan has `stated` of the job.
+    fn collection(&self, workload: String, stated: &Job) -> Collection {
+        let labels = Labels { model: self.model_name.clone(), task: self.task.clone() };
+        Collection {
+            workload,
+            flags: Job { features: self.features.features(), labels, command: None }.or(stated),
+            repeats: self.timing.repeats,
+            method: self.method(),
+            seed: fastrand::u64(..),
+        }
+    }
+
     fn method(&self) -> Method {
         if self.whole_runs {
             return Method::WholeRuns { cool_down: self.timing.cool_down };
@@ -122,6 +139,12 @@ struct Dataset<'a> {
     path: &'a Path,
     appender: Option<Appender>,
     new: NewFile,
+}
+
+impl<'a> Dataset<'a> {
+    fn at(path: &'a Path) -> Self {
+        Self { path, appender: None, new: NewFile::at(path) }
+    }
 }
 
 impl Recorder for Dataset<'_> {
