@@ -81,7 +81,9 @@ fn diagnose(text: &str, error: &serde_json::Error) -> anyhow::Error {
         return anyhow!("it is empty; {REMEDY}");
     }
     if !text.starts_with(['{', '[']) {
-        return if text.to_lowercase().contains("workload") {
+        return if text.contains("\"jetgov-model\"") {
+            anyhow!("it has text before its opening brace; remove that, {RETRAIN}")
+        } else if text.to_lowercase().contains("workload") {
             anyhow!("it looks like a dataset; make a model of it with `jetgov train`")
         } else {
             anyhow!("it is not JSON; {REMEDY}")
@@ -139,6 +141,12 @@ mod tests {
             model.save(&path).unwrap();
             assert_eq!(Model::load(&path).unwrap(), model);
         }
+    }
+
+    #[test]
+    fn a_pasted_model_is_not_taken_for_a_dataset() {
+        let error = Model::parse(&format!("```json\n{SHIPPED}```")).unwrap_err().to_string();
+        assert!(error.contains("text before its opening brace"), "{error}");
     }
 
     #[test]
