@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from board import REPOSITORY, Board
 from governor import Governor
 
 PYTHON = Path(__file__).resolve().parents[1]
@@ -40,6 +41,16 @@ def swallowed(caplog):
     caplog.set_level(logging.DEBUG, "jetgov")
     yield
     assert not [each.exc_info for each in caplog.get_records("call") if each.name == "jetgov"]
+
+
+@pytest.fixture
+def board(folder):
+    binary = os.environ.get("JETGOV_BINARY") or shutil.which(REPOSITORY / "target/debug/jetgov")
+    if not binary:
+        pytest.skip("needs the binary: run `cargo build`, or set JETGOV_BINARY")
+    board = Board(folder / "board", binary)
+    yield board
+    board.close()
 
 
 @pytest.fixture

@@ -9,12 +9,8 @@ import torch
 import transformers
 
 import jetgov
+from board import BERT, EXAMPLES, FINETUNE, PYTHIA
 from jetgov import _link
-
-BERT = "google/bert_uncased_L-2_H-128_A-2"
-PYTHIA = "EleutherAI/pythia-14m"
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-FINETUNE = (EXAMPLES / "finetune.py", "--data", EXAMPLES / "reviews.csv")
 
 # Runs a script with its collator's batches counted: the truth, by another route than the hook's.
 COUNTING = """
