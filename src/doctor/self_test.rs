@@ -65,7 +65,7 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
         (
             Verdict::LimitsOnly,
             Note,
-            "the GPU idled, so its cur_freq can't prove that the clock follows them",
+            "the GPU idled, so its cur_freq can't prove that the clock follows its limits",
             "test again while a CUDA program runs outside jetgov",
         ),
     ];

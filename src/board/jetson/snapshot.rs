@@ -23,7 +23,10 @@ const ALLOWED: &[(&str, &str)] = &[
         "scaling_available_frequencies scaling_*_freq scaling_governor cpuinfo_m*_freq *_cpus",
     ),
     ("sys/kernel", "nvpmodel_emc_cap/emc_iso_cap nvpmodel_clk_cap/emc"),
-    ("sys/kernel/debug/bpmp/debug", "clk/emc/*rate clk/emc/mrq_rate_locked bwmgr/bwmgr_halt"),
+    (
+        "sys/kernel/debug/bpmp/debug",
+        "clk/emc/*rate clk/emc/mrq_rate_locked bwmgr/bwmgr_halt emc/possible_rates",
+    ),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
