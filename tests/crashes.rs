@@ -125,3 +125,21 @@ fn a_command_that_never_reads_is_dropped_and_the_others_are_served() {
     assert_ne!(refusal.unwrap().kind(), std::io::ErrorKind::WouldBlock, "the service has stalled");
     board.await_pin(612.0);
 }
+
+/// As when a slow card holds up the writing of a row: the steps of that time are heard all at once.
+#[test]
+fn a_stall_of_collect_does_not_make_a_clock_look_fast() {
+    let board = Board::orin();
+    let (collect, job) =
+        board.start("collect --out mine.csv --warm-up 0s --settle 500ms --window 300ms");
+    let _training = job.train(json!({}));
+    collect.await_log(" 1/");
+    collect.signal(Signal::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(3));
+    collect.signal(Signal::SIGCONT);
+    collect.await_log(" 2/");
+    // No step takes under 10 ms; the margin is for a busy machine.
+    let row = &board.rows("mine.csv")[1];
+    let number = |column: &str| row[column].parse::<f64>().unwrap();
+    assert!(number("time_s") / number("steps") > 0.003, "{row:?}");
+}

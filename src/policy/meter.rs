@@ -98,6 +98,9 @@ pub struct Meter {
     rails: Vec<Integral>,
     disturbances: BTreeMap<Mark, u64>,
     temp_c: Option<f64>,
+    sampled_at: Duration,
+    /// When sampling last began again after a gap.
+    resumed_at: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +112,10 @@ pub struct Stamp {
 
 impl Meter {
     pub fn record(&mut self, now: Duration, sample: &Sample) {
+        if self.is_overdue(now) {
+            self.resumed_at = now;
+        }
+        self.sampled_at = now;
         self.rails.resize(sample.rail_w.len(), Integral::default());
         for (rail, watts) in self.rails.iter_mut().zip(&sample.rail_w) {
             if watts.is_some() {
@@ -117,6 +124,15 @@ impl Meter {
         }
         self.temp_c = sample.temp_c;
         sample.marks.iter().for_each(|mark| self.disturb(*mark));
+    }
+
+    /// Whether jetgov itself was held up after `since`, and so hears old steps as if they were new.
+    pub fn stalled_after(&self, since: Duration, now: Duration) -> bool {
+        self.resumed_at > since || self.is_overdue(now)
+    }
+
+    fn is_overdue(&self, now: Duration) -> bool {
+        now.saturating_sub(self.sampled_at) > LONGEST_GAP
     }
 
     pub fn disturb(&mut self, mark: Mark) {

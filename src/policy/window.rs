@@ -69,7 +69,7 @@ impl Window {
 
     /// Takes the end of a step, and gives the window's totals once it is long enough.
     pub fn step(&mut self, view: &View) -> Option<Span> {
-        if self.was_stall(view.now) {
+        if self.was_stall(view.now) || view.meter.stalled_after(self.last_step, view.now) {
             self.pause(view);
         }
         self.last_step = view.now;
