@@ -84,6 +84,19 @@ pub fn write_volatile(path: &Path, contents: &[u8]) -> Result<()> {
     replace(path, contents, false).with_context(|| cannot_write(path))
 }
 
+/// As [`write_volatile`], for a file that other users' programs read, whatever the umask.
+pub fn publish(path: &Path, contents: &[u8]) -> Result<()> {
+    write_volatile(path, contents)?;
+    // Each later version inherits the mode before it gets the name.
+    #[cfg(unix)]
+    if let Some(file) = fs::metadata(path).ok().filter(fs::Metadata::is_file) {
+        use std::os::unix::fs::PermissionsExt;
+        let readable = fs::Permissions::from_mode(file.permissions().mode() | 0o044);
+        fs::set_permissions(path, readable).with_context(|| cannot_write(path))?;
+    }
+    Ok(())
+}
+
 fn cannot_write(path: &Path) -> String {
     let name = path.display();
     format!("cannot write {name}; check that its folder exists, is writable and has space")

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Voice;
-use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach};
+use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach, Served};
 use crate::service::{Director, Steer};
 
 pub struct Governed {
@@ -16,6 +16,7 @@ pub struct Governed {
     pub choice: Option<Choice>,
     pub reach: Option<Reach>,
     pub was_lost: bool,
+    pub served: Option<Served>,
     pub budget: Option<BudgetRecord>,
 }
 
@@ -29,6 +30,7 @@ impl Governed {
             choice: None,
             reach: None,
             was_lost: false,
+            served: None,
             budget: None,
         }
     }
@@ -53,6 +55,7 @@ impl Director for Governed {
             }
             Notice::Note(note) => (self.voice.note)(&note),
             Notice::Warning(warning) => self.warnings.push(warning),
+            Notice::Served(served) => self.served = Some(served),
             Notice::Budget(record) => self.budget = Some(record),
             Notice::Measured(..) | Notice::Closed(_) => {}
         }

@@ -176,7 +176,7 @@ impl Director for Sweeper<'_, '_> {
             }
             Notice::Note(note) => (voice.note)(&note),
             Notice::Warning(warning) => (voice.warn)(&warning),
-            Notice::Measured(..) | Notice::Budget(_) | Notice::Closed(_) => {}
+            Notice::Measured(..) | Notice::Budget(_) | Notice::Served(_) | Notice::Closed(_) => {}
         }
         Ok(Steer::CarryOn)
     }

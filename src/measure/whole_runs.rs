@@ -147,7 +147,11 @@ impl Director for Single<'_> {
             Notice::Lost(loss) => bail!(loss.message),
             Notice::Chose(choice) => self.choice = Some(choice),
             Notice::Warning(warning) => (self.voice.warn)(&warning),
-            Notice::Note(_) | Notice::Measured(..) | Notice::Budget(_) | Notice::Closed(_) => {}
+            Notice::Note(_)
+            | Notice::Measured(..)
+            | Notice::Budget(_)
+            | Notice::Served(_)
+            | Notice::Closed(_) => {}
         }
         Ok(Steer::CarryOn)
     }

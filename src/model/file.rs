@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::Model;
 use crate::files;
@@ -54,7 +55,17 @@ impl Model {
         Self::parse(&text).with_context(|| format!("cannot use {} as a model", path.display()))
     }
 
+    /// The SHA-256 of the file that [`Self::save`] writes, as `sha256sum` prints it.
+    pub fn digest(&self) -> String {
+        let text = self.text().unwrap_or_default();
+        Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
     pub fn save(&self, path: &Path) -> Result<()> {
+        files::write_whole(path, self.text()?.as_bytes())
+    }
+
+    fn text(&self) -> Result<String> {
         let mut text = serde_json::to_string_pretty(self)?;
         // Most of a very large tree's text is indentation.
         if text.len() as u64 >= LIMIT_BYTES {
@@ -63,7 +74,7 @@ impl Model {
         if text.len() as u64 >= LIMIT_BYTES {
             bail!("the model is too large to load again; lower --max-depth or raise --min-leaf");
         }
-        files::write_whole(path, (text + "\n").as_bytes())
+        Ok(text + "\n")
     }
 
     fn parse(text: &str) -> Result<Self> {

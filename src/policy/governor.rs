@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::applied::Applied;
 use super::budget::Budget;
 use super::lease::{Lease, Surroundings};
 use super::meter::Meter;
@@ -51,6 +52,7 @@ pub struct Governor {
     /// A job that another jetgov process runs ungoverned is on the GPU.
     has_guest: bool,
     alone: bool,
+    applied: Applied,
     /// The last notices of leases that have closed.
     farewells: Vec<(LeaseId, Notice)>,
 }
@@ -69,14 +71,20 @@ impl Governor {
             idle_since: None,
             has_guest: false,
             alone: true,
+            applied: Applied::default(),
             farewells: Vec::new(),
         }
     }
 
     /// Takes an input in. Its consequences for other leases wait for [`Self::advance`].
     pub fn handle(&mut self, now: Duration, input: Input) {
-        let around =
-            Surroundings { now, meter: &self.meter, memory: &self.memory, alone: self.alone };
+        let around = Surroundings {
+            now,
+            meter: &self.meter,
+            memory: &self.memory,
+            alone: self.alone,
+            applied: self.applied,
+        };
         match input {
             Input::Order(id, order) => self.order(now, id, order),
             Input::Job(id, event) => {
@@ -92,6 +100,7 @@ impl Governor {
             Input::Sample(sample) => {
                 self.meter.record(now, &sample);
                 self.budget.record(now, &sample, self.reach.as_ref());
+                self.applied.is_throttled = sample.marks.contains(&Mark::Heat);
                 self.has_guest = sample.marks.contains(&Mark::Shared);
                 let idle = sample.load.is_some_and(|load| load <= IDLE_LOAD);
                 self.idle_since = idle.then(|| self.idle_since.unwrap_or(now));
@@ -122,7 +131,9 @@ impl Governor {
 
     /// With several jobs the highest clock wins, so that none is slowed for another's saving.
     fn wanted(&self) -> Setting {
-        self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest)
+        let all = self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest);
+        // A server asks only for the GPU's clock, and must not be slowed by the other two.
+        if self.leases.values().any(Lease::is_serving) { Setting::gpu(all.gpu_hz) } else { all }
     }
 
     /// The knobs that some lease may ask for.
@@ -149,7 +160,13 @@ impl Governor {
     fn order(&mut self, now: Duration, id: LeaseId, order: Order) {
         let mut others = self.leases.iter().filter(|(other, _)| **other != id);
         let refused = order.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
-        let around = Surroundings { now, meter: &self.meter, memory: &self.memory, alone: true };
+        let around = Surroundings {
+            now,
+            meter: &self.meter,
+            memory: &self.memory,
+            alone: true,
+            applied: self.applied,
+        };
         let lease = self.leases.entry(id).or_insert_with(|| Lease::new(around));
         lease.give(order);
         if refused {
@@ -162,7 +179,7 @@ impl Governor {
     /// Lets every lease see the state that the inputs left, and collects what they have to say.
     pub fn advance(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         let mut notices = std::mem::take(&mut self.farewells);
-        let awake = self.leases.values().filter(|lease| !lease.is_dormant()).count();
+        let awake: usize = self.leases.values().map(Lease::activities).sum();
         if awake > 1 {
             self.meter.disturb(Mark::Shared);
         }
@@ -170,8 +187,13 @@ impl Governor {
             self.idle_since = None;
         }
         self.alone = awake <= 1 && !self.has_guest;
-        let around =
-            Surroundings { now, meter: &self.meter, memory: &self.memory, alone: self.alone };
+        let around = Surroundings {
+            now,
+            meter: &self.meter,
+            memory: &self.memory,
+            alone: self.alone,
+            applied: self.applied,
+        };
         let gpu_idle_for = self.idle_since.map(|since| now - since).unwrap_or_default();
         let reach = self.reach.as_ref().filter(|_| self.has_board);
         for (id, lease) in &mut self.leases {
@@ -186,6 +208,7 @@ impl Governor {
             self.lessons.push(lesson);
         }
         notices.extend(self.enforce_budget(now));
+        self.applied.record(now, self.setting().gpu_hz);
         notices
     }
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::applied::Applied;
 use super::hold::Hold;
 use super::meter::{Meter, Stamp, Work};
 use super::refine::Refine;
+use super::serve::Serving;
 use super::steady::Steady;
 use super::sweep::Sweep;
 use super::{
@@ -22,6 +24,7 @@ pub(super) struct Lease {
     pub order: Option<Order>,
     /// The policy and its clocks, while the governor has the board.
     running: Option<(Box<dyn Policy>, Reach)>,
+    serving: Serving,
     reported: Job,
     /// What the job reported, under the order's flags.
     job: Job,
@@ -41,6 +44,7 @@ pub(super) struct Surroundings<'a> {
     pub meter: &'a Meter,
     pub memory: &'a Memory,
     pub alone: bool,
+    pub applied: Applied,
 }
 
 impl Lease {
@@ -48,6 +52,7 @@ impl Lease {
         Self {
             order: Some(Order::govern(Options::default())),
             running: None,
+            serving: Serving::default(),
             reported: Job::default(),
             job: Job::default(),
             work: Work::default(),
@@ -70,6 +75,7 @@ impl Lease {
         let mut min_clock = defaults.min_clock_hz;
         let policy: Box<dyn Policy> = match order {
             Order::Govern { options, .. } => {
+                self.serving.configure(options, defaults);
                 let options = options.or(defaults);
                 min_clock = options.min_clock_hz;
                 // Without a power sensor there is nothing to refine by.
@@ -132,13 +138,32 @@ impl Lease {
                 self.describe(around);
             }
             JobEvent::Step { tokens } => {
+                let was_only_a_server = self.only_serves();
                 self.work.add_step(tokens);
                 let previous = self.last_step.filter(|_| !self.dormant);
                 let took = previous.map(|(at, _)| around.now - at).unwrap_or_default();
                 (self.last_step, self.dormant) = (Some((around.now, took)), false);
+                if was_only_a_server {
+                    self.describe(around);
+                }
                 self.tell(Event::Step, around);
             }
             JobEvent::Pause => self.tell(Event::Pause, around),
+            JobEvent::Arrival | JobEvent::Request { .. } => {
+                let Surroundings { now, meter, memory, alone, applied } = around;
+                let (job, work) = (&self.job, self.work);
+                let view = (self.running.as_ref()).map(|(_, reach)| View {
+                    now,
+                    reach,
+                    meter,
+                    memory,
+                    job,
+                    work,
+                    alone,
+                    applied,
+                });
+                self.notices.extend(self.serving.hear(now, &event, view.as_ref()));
+            }
         }
     }
 
@@ -146,13 +171,13 @@ impl Lease {
         let silent = |(at, took)| around.now - at >= SILENCE.max(took * 3);
         if !self.dormant
             && !self.is_measurement()
-            && gpu_idle_for >= IDLENESS
+            && (gpu_idle_for >= IDLENESS || self.is_server())
             && self.last_step.is_some_and(silent)
         {
             self.dormant = true;
             let note =
                 "the job has stopped stepping and the GPU idles; unpinned until its next step";
-            self.notices.push(Notice::Note(note.to_owned()));
+            self.notices.extend((!self.is_server()).then(|| Notice::Note(note.to_owned())));
             self.tell(Event::Pause, around);
         }
         self.tell(Event::Tick, around);
@@ -166,24 +191,43 @@ impl Lease {
         self.order.as_ref().is_some_and(Order::is_measurement)
     }
 
-    pub fn is_dormant(&self) -> bool {
-        self.dormant
+    fn is_server(&self) -> bool {
+        !self.is_measurement() && self.serving.is_in_charge()
+    }
+
+    /// Until a server takes a step, the policy for training is kept out of it.
+    fn only_serves(&self) -> bool {
+        self.is_server() && self.last_step.is_none()
+    }
+
+    fn is_training(&self) -> bool {
+        !self.dormant && !self.only_serves()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.is_server() && !self.serving.is_resting()
+    }
+
+    /// How many users of the GPU this lease counts as.
+    pub fn activities(&self) -> usize {
+        usize::from(self.is_training()) + usize::from(self.is_serving())
     }
 
     pub fn is_measuring(&self) -> bool {
-        !self.dormant && self.running.as_ref().is_some_and(|(policy, _)| policy.is_measuring())
+        self.is_training() && self.running.as_ref().is_some_and(|(policy, _)| policy.is_measuring())
     }
 
     /// Whatever a policy asks for, only clocks within reach come out.
     pub fn wants(&self) -> Setting {
-        match &self.running {
-            Some((policy, reach)) if !self.dormant => reach.allow_setting(policy.wants()),
-            _ => Setting::default(),
-        }
+        let Some((policy, reach)) = &self.running else { return Setting::default() };
+        let training = if self.is_training() { policy.wants() } else { Setting::default() };
+        let serving = Setting::gpu(self.serving.wants().filter(|_| self.is_serving()));
+        reach.allow_setting(training.highest(serving))
     }
 
     pub fn close(mut self, reach: Option<&Reach>, around: Surroundings) -> Vec<Notice> {
         let totals = around.meter.stamp(around.now, self.work).since(&self.opened, reach);
+        self.notices.extend(self.serving.served().map(Notice::Served));
         self.notices.push(Notice::Closed(totals));
         self.notices
     }
@@ -196,10 +240,18 @@ impl Lease {
         self.tell(Event::Described, around);
     }
 
-    fn tell(&mut self, event: Event, Surroundings { now, meter, memory, alone }: Surroundings) {
+    fn tell(&mut self, event: Event, around: Surroundings) {
+        let Surroundings { now, meter, memory, alone, applied } = around;
+        let (is_server, only_serves) = (self.is_server(), self.only_serves());
         if let Some((policy, reach)) = &mut self.running {
-            let view = View { now, reach, meter, memory, job: &self.job, work: self.work, alone };
-            policy.on(event, &view, &mut self.notices);
+            let view =
+                View { now, reach, meter, memory, job: &self.job, work: self.work, alone, applied };
+            if !only_serves {
+                policy.on(event, &view, &mut self.notices);
+            }
+            if is_server {
+                self.notices.extend(self.serving.tick(&view));
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Visit;
-use super::{BudgetRecord, Options, Reach, Span, Timing};
+use super::{BudgetRecord, Options, Reach, Served, Span, Timing};
 use crate::dataset::Gain;
 use crate::units::{Hertz, Setting, Watts};
 use crate::workload::{Features, Labels};
@@ -33,8 +33,16 @@ impl Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JobEvent {
     Start(Job),
-    Step { tokens: Option<u64> },
+    Step {
+        tokens: Option<u64>,
+    },
     Pause,
+    /// A request has come to a server.
+    Arrival,
+    /// A request has been answered.
+    Request {
+        latency_s: Option<f64>,
+    },
 }
 
 /// What a lease is for.
@@ -84,6 +92,8 @@ pub enum Notice {
     Measured(Visit, Span),
     /// How the power budget held; it comes just before `Closed`.
     Budget(BudgetRecord),
+    /// What a server achieved; it comes just before `Closed`.
+    Served(Served),
     /// The lease has ended; its totals.
     Closed(Span),
 }

@@ -1,5 +1,6 @@
 //! Every decision, pure: events and time in, a setting and notices out.
 
+mod applied;
 mod budget;
 mod governor;
 mod hold;
@@ -9,6 +10,7 @@ mod meter;
 mod options;
 mod reach;
 mod refine;
+mod serve;
 mod steady;
 pub mod sweep;
 mod window;
@@ -22,8 +24,10 @@ pub use meter::{Mark, Sample, Span};
 pub use options::Options;
 pub use reach::Reach;
 pub use refine::{Lesson, Memory};
+pub use serve::{Latency, Percentile, Served};
 pub use window::Timing;
 
+use self::applied::Applied;
 use self::meter::{Meter, Stamp, Work};
 use crate::units::Setting;
 
@@ -65,6 +69,7 @@ struct View<'a> {
     work: Work,
     /// No other job is using the GPU, as far as jetgov knows.
     alone: bool,
+    applied: Applied,
 }
 
 impl View<'_> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Latency, Percentile};
 use crate::goal::{Goal, Objective};
 use crate::model::Model;
 use crate::percent::Percent;
@@ -14,6 +15,8 @@ pub struct Options {
     pub fixed_hz: Option<Hertz>,
     pub min_clock_hz: Option<Hertz>,
     pub power_budget_w: Option<Watts>,
+    pub latency_target: Option<Latency>,
+    pub latency_percentile: Option<Percentile>,
     pub refine: Option<bool>,
     pub objective: Option<Objective>,
     pub max_slowdown: Option<Percent>,
@@ -48,6 +51,8 @@ impl Options {
             fixed_hz: chooser.fixed_hz,
             min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
             power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
+            latency_target: self.latency_target.or(defaults.latency_target),
+            latency_percentile: self.latency_percentile.or(defaults.latency_percentile),
             refine: self.refine.or(defaults.refine),
             objective: self.objective.or(usual.objective),
             max_slowdown: self.max_slowdown.or(usual.max_slowdown),

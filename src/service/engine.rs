@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::journal::Custody;
+use super::metrics::Tally;
 use super::{Keeper, Status};
 use crate::board::{Board, Reading};
 use crate::policy::{
@@ -45,6 +46,7 @@ enum Grip {
 
 pub struct Engine<B: Board, C: Custody> {
     pub keeper: Keeper<B, C>,
+    pub tally: Tally,
     governor: Governor,
     grip: Grip,
     /// A lease or order has come that the board should be taken for.
@@ -60,6 +62,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
     pub fn new(keeper: Keeper<B, C>, defaults: Options) -> Self {
         Self {
             keeper,
+            tally: Tally::default(),
             governor: Governor::new(defaults),
             grip: Grip::Loose,
             asked: false,
@@ -84,6 +87,9 @@ impl<B: Board, C: Custody> Engine<B, C> {
             }
             Request::Job(event) => {
                 self.asked |= is_new;
+                if let JobEvent::Request { latency_s: Some(latency_s) } = event {
+                    self.tally.request(latency_s);
+                }
                 Input::Job(lease, event)
             }
             Request::Order(order) => {
@@ -135,6 +141,10 @@ impl<B: Board, C: Custody> Engine<B, C> {
         }
     }
 
+    pub fn jobs(&self) -> usize {
+        self.governor.jobs()
+    }
+
     pub fn take_restore_failure(&mut self) -> Option<anyhow::Error> {
         self.restore_failure.take()
     }
@@ -179,6 +189,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 Ok(reach) => {
                     (self.grip, self.sampled_at, self.overcurrent_events) =
                         (Grip::Held, None, None);
+                    self.tally.gain(&reach);
                     self.governor.handle(now, Input::Gained(reach));
                 }
                 Err(error) => self.lose(now, Loss::unavailable(error)),
@@ -237,6 +248,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
             self.lose(now, loss);
         }
         let reading = self.keeper.board.read(now);
+        self.tally.sample(now, &reading);
         let before = self.overcurrent_events;
         self.overcurrent_events = reading.overcurrent_events.or(before);
         let marks = [

@@ -8,6 +8,7 @@ mod engine;
 mod host;
 mod journal;
 mod keeper;
+mod metrics;
 mod protocol;
 pub mod replay;
 mod status;

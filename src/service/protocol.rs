@@ -69,6 +69,11 @@ pub fn parse_event(line: &[u8]) -> Option<JobEvent> {
             let tokens = message["tokens"].as_f64().filter(|tokens| (1.0..1e12).contains(tokens));
             Some(JobEvent::Step { tokens: tokens.map(|tokens| tokens as u64) })
         }
+        "arrival" => Some(JobEvent::Arrival),
+        "request" => {
+            let latency_s = message["latency_s"].as_f64().filter(|time| (0.0..1e6).contains(time));
+            Some(JobEvent::Request { latency_s })
+        }
         "pause" => Some(JobEvent::Pause),
         _ => None,
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::goal::Objective;
 use crate::model::Model;
 use crate::percent::Percent;
-use crate::policy::Options;
+use crate::policy::{Latency, Options, Percentile};
 use crate::units::{Hertz, Knob, Watts};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -32,6 +32,17 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "POWER")]
     #[serde(deserialize_with = "parsed")]
     power_budget: Option<Watts>,
+    /// For a server that reports its requests: answer them within this time, such as 200ms
+    #[arg(long, value_name = "TIME")]
+    #[serde(deserialize_with = "parsed")]
+    pub latency_target: Option<Latency>,
+    /// The percentile of requests that the latency target is for [default: 95]
+    #[arg(long, value_name = "PERCENTILE")]
+    #[serde(deserialize_with = "parsed")]
+    latency_percentile: Option<Percentile>,
+    /// A key of the config, whose flag is `govern`'s alone.
+    #[arg(skip)]
+    pub metrics: Option<PathBuf>,
     /// Keep the model's clock, instead of checking it on a job that reports steps
     #[arg(long = "no-refine", num_args = 0, default_missing_value = "false")]
     refine: Option<bool>,
@@ -58,6 +69,8 @@ impl PolicyFlags {
             fixed_hz: self.fixed,
             min_clock_hz: self.min_clock,
             power_budget_w: self.power_budget,
+            latency_target: self.latency_target,
+            latency_percentile: self.latency_percentile,
             refine: self.refine,
             objective: self.objective,
             max_slowdown: self.max_slowdown,

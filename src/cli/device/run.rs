@@ -12,7 +12,7 @@ use crate::cli::features::FeatureFlags;
 use crate::cli::{Global, output};
 use crate::dataset::Gain;
 use crate::measure::{self, Governed};
-use crate::policy::{BudgetRecord, Job, Mark, Order, Span};
+use crate::policy::{BudgetRecord, Job, Mark, Order, Served, Span};
 use crate::service::linux::{self, Live, SpawnError};
 use crate::service::{Exit, Host, Interrupted, Outcome};
 use crate::units::{Hertz, Joules};
@@ -57,6 +57,7 @@ struct Summary {
     steps: Option<u64>,
     tokens: Option<u64>,
     marks: BTreeSet<Mark>,
+    serving: Option<Served>,
     power_budget: Option<BudgetRecord>,
 }
 
@@ -82,6 +83,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         let gain = Gain { saving_pct, slowdown_pct: summary.slowdown_pct };
         output::note(format_args!("measured once settled, against the top clock: {gain}"));
     }
+    summary.serving.as_ref().inspect(|served| output::note(served));
     summary.power_budget.as_ref().inspect(|record| output::note(record));
     let is_told = |mark: &&Mark| matches!(mark, Mark::Sensor | Mark::Budget);
     summary.marks.extend(totals.marks.iter().filter(|mark| !is_told(mark)));
@@ -121,7 +123,12 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
     let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
     director.warnings.extend(busy.clone());
     let outcome = live.run(&mut director)?;
-    if !outcome.reported {
+    if !outcome.reported && args.policy.latency_target.is_some() {
+        output::warn(
+            "the job reported no request, so the latency target had no effect; in Python, put \
+             `@jetgov.request` on the handler",
+        );
+    } else if !outcome.reported {
         let effect = if is_fixed { "" } else { ", so only the flags chose its clock" };
         output::note(format_args!(
             "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
@@ -139,6 +146,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
         slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
         reason: director.choice.map(|choice| choice.reason),
         rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
+        serving: director.served,
         power_budget: director.budget,
         marks: busy.map(|_| Mark::Busy).into_iter().collect(),
         ..Summary::default()

@@ -29,7 +29,7 @@ pub use link::Link;
 pub use live::Live;
 pub use observer::observe;
 pub use run_dir::RunDir;
-pub use server::Server;
+pub use server::{Config, Server};
 pub use signals::die_of;
 pub use user::hand_over;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -18,6 +18,7 @@ use super::signals::Signals;
 use super::{RunDir, Say, hook, keeper, user, wait};
 use crate::board::jetson::Jetson;
 use crate::policy::{LeaseId, Notice, Options};
+use crate::service::metrics::Textfile;
 use crate::service::protocol::{self, Call, Reply};
 use crate::service::{Engine, Request, Status};
 
@@ -27,9 +28,16 @@ const MAX_COMMANDS: usize = 64;
 const LOG_LINES_A_MINUTE: u32 = 60;
 const REAP_PERIOD: Duration = Duration::from_millis(400);
 
+/// What the service is started with, and reads anew on SIGHUP.
+pub struct Config {
+    pub defaults: Options,
+    pub metrics: Option<PathBuf>,
+}
+
 pub struct Server {
     engine: Engine<Jetson, RunDir>,
     notebook: Notebook,
+    metrics: Textfile,
     hub: Hub,
     signals: Signals,
     started: Instant,
@@ -63,7 +71,9 @@ impl Log {
 }
 
 impl Server {
-    pub fn open(root: &Path, defaults: Options, say: Say) -> Result<Self> {
+    pub fn open(root: &Path, config: Config, say: Say) -> Result<Self> {
+        let (defaults, mut metrics) = (config.defaults, Textfile::default());
+        metrics.configure(config.metrics, &defaults);
         let signals = Signals::catch()?;
         // Under systemd the unit's ExecStopPost does the guardian's work.
         let under_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
@@ -98,16 +108,28 @@ impl Server {
         say(format_args!("listening on {}", socket.display()));
         let (commands, log) = (BTreeSet::new(), Log { say, minute: 0, lines: 0 });
         let (started, reaped_at) = (Instant::now(), Duration::ZERO);
-        Ok(Self { engine, notebook, hub, signals, started, commands, log, reaped_at, _lock: lock })
+        Ok(Self {
+            engine,
+            notebook,
+            metrics,
+            hub,
+            signals,
+            started,
+            commands,
+            log,
+            reaped_at,
+            _lock: lock,
+        })
     }
 
-    /// Serves until a signal says to stop. `reload` gives the defaults anew, on SIGHUP.
-    pub fn serve(mut self, reload: impl Fn() -> Result<Options>) -> Result<()> {
+    /// Serves until a signal says to stop. `reload` gives the config anew, on SIGHUP.
+    pub fn serve(mut self, reload: impl Fn() -> Result<Config>) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         let heartbeat = sd_notify::watchdog_enabled().map(|limit| limit / 2);
         let mut next_beat = heartbeat;
         loop {
-            let wake = self.engine.next_wake().into_iter().chain(next_beat).min();
+            let wakes = [self.engine.next_wake(), self.metrics.next_wake(), next_beat];
+            let wake = wakes.into_iter().flatten().min();
             let timeout = wake.map(|at| at.saturating_sub(self.started.elapsed()));
             wait(&[self.hub.fd(), self.signals.fd()], None, timeout);
             let now = self.started.elapsed();
@@ -119,6 +141,9 @@ impl Server {
                 }
             }
             self.turn(now);
+            if let Err(error) = self.metrics.update(now, &self.engine.tally, self.engine.jobs()) {
+                self.log.write(now, format_args!("warning: no metrics: {error:#}"));
+            }
             if next_beat.is_some_and(|at| at <= now) {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 next_beat = heartbeat.map(|period| now + period);
@@ -128,13 +153,15 @@ impl Server {
 
     fn stop(mut self) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        self.metrics.close(&self.engine.tally);
         let _ = fs::remove_file(self.engine.keeper.custody.socket());
         self.engine.keeper.release().context("the clock was not put back; run `jetgov restore`")
     }
 
-    fn reload(&mut self, now: Duration, defaults: Result<Options>) {
-        match defaults {
-            Ok(defaults) => {
+    fn reload(&mut self, now: Duration, config: Result<Config>) {
+        match config {
+            Ok(Config { defaults, metrics }) => {
+                self.metrics.configure(metrics, &defaults);
                 self.engine.set_memory(self.notebook.recall());
                 self.engine.set_defaults(now, defaults);
                 (self.log.say)(format_args!("reloaded the config and the model"));
@@ -242,6 +269,7 @@ fn log_line(notice: &Notice) -> Option<String> {
         Notice::Warning(warning) => Some(format!("warning: {warning}")),
         Notice::Lost(loss) => Some(format!("warning: not governed: {}", loss.message)),
         Notice::Budget(record) => Some(record.to_string()),
+        Notice::Served(served) => Some(served.to_string()),
         Notice::Closed(totals) => Some(format!("ended after {totals}")),
     }
 }

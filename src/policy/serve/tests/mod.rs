@@ -1,0 +1,83 @@
+//! The serving policy in the engine, in virtual time, on made-up curves.
+
+#[path = "../../../../benches/serving.rs"]
+mod benchmark;
+mod clients;
+mod rig;
+
+use self::rig::{Driver, Rig, arrivals};
+use crate::dataset::{Curve, Point};
+use crate::policy::Notice;
+use crate::testing::{mhz, shipped_curve};
+use crate::units::{Hertz, Joules};
+
+const DRIVERS: [Driver; 2] = [Driver::Latencies, Driver::Announced];
+
+/// Half of a request stretches as the clock falls, and `busy_w` is its power by speed.
+fn curve(busy_w: impl Fn(f64) -> f64) -> Curve {
+    let mut curve = shipped_curve("bert-base/sst2");
+    for (clock, point) in &mut curve.points {
+        let speed = clock.mhz() / 1300.5;
+        let time_s = 0.5 + 0.5 / speed;
+        *point =
+            Point { energy_j: Joules(busy_w(speed) * time_s), time_s: Some(time_s), repeats: 1 };
+    }
+    curve
+}
+
+/// The lower the clock, the less energy a request takes.
+fn falling() -> Curve {
+    curve(|speed| 3.0 + 20.0 * speed * speed)
+}
+
+fn warnings(rig: &Rig) -> Vec<&String> {
+    let warnings = rig.notices.iter().filter_map(|notice| match notice {
+        Notice::Warning(warning) => Some(warning),
+        _ => None,
+    });
+    warnings.collect()
+}
+
+#[test]
+fn a_steady_load_is_held_for_about_the_energy_of_the_best_fixed_clock() {
+    let (curve, arrivals) = (falling(), arrivals(1, 1200.0, |_| 0.35));
+    let run = |driver| {
+        let mut rig = Rig::new(&curve, driver, 1);
+        rig.serve(&arrivals, 1200.0);
+        rig
+    };
+    let fixed = curve.points.keys().map(|clock| run(Driver::Fixed(*clock)));
+    let best = fixed.into_iter().find(|rig| rig.late_share() <= 0.05).unwrap();
+    assert!((mhz(510)..=mhz(816)).contains(&best.pinned().unwrap()));
+    for rig in DRIVERS.map(run) {
+        assert!(rig.late_share() <= 0.05, "{}", rig.late_share());
+        assert!(rig.energy_j < 1.08 * best.energy_j, "{}", rig.energy_j / best.energy_j);
+        assert!(warnings(&rig).is_empty());
+    }
+}
+
+#[test]
+fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
+    let mut arrivals = arrivals(5, 60.0, |_| 0.1);
+    arrivals.iter_mut().for_each(|(_, size)| *size *= 6.0);
+    for driver in DRIVERS {
+        let mut rig = Rig::new(&falling(), driver, 5);
+        rig.serve(&arrivals, arrivals.last().unwrap().0);
+        assert_eq!(rig.pinned(), Some(Hertz::from_mhz(1300.5)));
+        let [warning] = warnings(&rig)[..] else { panic!("{:?}", rig.notices) };
+        assert!(warning.contains("p95 within 200 ms, cannot be met even at the top clock"));
+    }
+}
+
+#[test]
+fn an_idle_server_lets_go_and_takes_up_where_it_left() {
+    let arrivals = arrivals(6, 200.0, |at_s| if (60.0..160.0).contains(&at_s) { 0.0 } else { 0.2 });
+    let first_s = arrivals.iter().find(|(at_s, _)| *at_s > 160.0).unwrap().0;
+    for (driver, lag_s) in [(Driver::Latencies, 0.4), (Driver::Announced, 0.001)] {
+        let mut rig = Rig::new(&falling(), driver, 6);
+        rig.serve(&arrivals, 67.0);
+        assert_eq!(rig.pinned(), None);
+        rig.serve(&arrivals, first_s + lag_s);
+        assert!(rig.pinned().is_some_and(|clock| clock < mhz(1000)), "{driver:?}");
+    }
+}

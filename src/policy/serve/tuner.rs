@@ -1,0 +1,179 @@
+//! Chooses the clock for one server: the least power, with a price on each late request.
+
+use std::time::Duration;
+
+use super::Target;
+use super::allowance::Allowance;
+use super::draw::Draw;
+use super::pace::Pace;
+use super::queue::{Queue, SATURATED};
+use super::rate::Rate;
+use super::rhythm::Rhythm;
+use crate::policy::View;
+use crate::units::Hertz;
+
+const CHOICE_PERIOD: Duration = Duration::from_millis(900);
+/// A clock is kept this long, so that its power can be measured, unless another is far better.
+const DWELL: Duration = Duration::from_secs(5);
+const FAR_BETTER: f64 = 0.05;
+const BETTER: f64 = 0.002;
+/// How many standard deviations of doubt count in an untried clock's favour.
+const HOPE: f64 = 0.5;
+/// Where the sensor can't tell clocks apart the lower one wins, by this much over the whole table.
+const TILT: f64 = 0.04;
+/// A longer table is thinned.
+const MOST_CLOCKS: usize = 24;
+/// The top clock comes at once for a latency of this many targets, seen or queued...
+const FAR_TOO_LATE: f64 = 2.0;
+/// ...or for a run of late requests this unlikely: 8 where 5% were expected, 3 where none were.
+const SURPRISE: f64 = 24.0;
+const ALARM_TIME: Duration = Duration::from_secs(1);
+
+pub struct Tuner {
+    pace: Pace,
+    draw: Draw,
+    queue: Queue,
+    rate: Rate,
+    rhythm: Rhythm,
+    allowance: Allowance,
+    finished_s: f64,
+    surprise: f64,
+    alarm_until: Duration,
+    choose_at: Duration,
+    /// None for the top clock.
+    choice: Option<Hertz>,
+    chosen_at: Duration,
+    expected: Expected,
+}
+
+/// Of a request under the present choice.
+#[derive(Clone, Copy, Default)]
+struct Expected {
+    time_s: f64,
+    wait_s: f64,
+    late_share: f64,
+}
+
+fn speed(clock: Hertz, view: &View) -> f64 {
+    clock.mhz() / view.reach.table.last().unwrap_or(&clock).mhz()
+}
+
+impl Tuner {
+    pub fn new() -> Self {
+        Self {
+            pace: Pace::new(),
+            draw: Draw::new(),
+            queue: Queue::default(),
+            rate: Rate::default(),
+            rhythm: Rhythm::new(),
+            allowance: Allowance::default(),
+            finished_s: f64::NEG_INFINITY,
+            surprise: 0.0,
+            alarm_until: Duration::ZERO,
+            choose_at: Duration::ZERO,
+            choice: None,
+            chosen_at: Duration::ZERO,
+            expected: Expected::default(),
+        }
+    }
+
+    pub fn clock(&self, view: &View) -> Hertz {
+        self.choice.filter(|_| view.now >= self.alarm_until).unwrap_or(view.reach.cap)
+    }
+
+    pub fn arrive(&mut self, view: &View, arrived_s: f64) {
+        self.rhythm.add(view.now.as_secs_f64(), arrived_s);
+        if self.rate.add(arrived_s) {
+            self.choose_at = view.now;
+        }
+    }
+
+    pub fn see_backlog(&mut self, view: &View, target: Target, in_flight: usize) {
+        if in_flight as f64 * self.expected.time_s > FAR_TOO_LATE * target.latency_s {
+            self.alarm(view);
+        }
+    }
+
+    pub fn finish(&mut self, view: &View, target: Target, latency_s: f64) {
+        let now_s = view.now.as_secs_f64();
+        // The GPU turned to this request when it came, or when the one before it left.
+        let time_s = latency_s.min(now_s - std::mem::replace(&mut self.finished_s, now_s));
+        if let Some((clock, since)) = view.applied.clock()
+            && since.as_secs_f64() <= now_s - 0.9 * time_s
+        {
+            self.pace.add(now_s, speed(clock, view), time_s);
+        }
+        self.draw.count_request();
+        let longest_s = FAR_TOO_LATE * target.latency_s;
+        if self.pace.is_known() {
+            self.queue
+                .add((latency_s - time_s).min(longest_s), self.expected.wait_s.min(longest_s));
+        }
+
+        let is_late = latency_s > target.latency_s;
+        self.allowance.add(target, is_late);
+        let surprise = self.surprise - self.expected.late_share.clamp(1e-4, 0.05).ln();
+        self.surprise = if is_late { surprise } else { 0.0 };
+        if self.surprise >= SURPRISE || latency_s > longest_s {
+            self.alarm(view);
+        }
+    }
+
+    fn alarm(&mut self, view: &View) {
+        self.alarm_until = view.now + ALARM_TIME;
+    }
+
+    pub fn expects_requests(&mut self, view: &View) -> bool {
+        self.rhythm.rise_per_s(view.now.as_secs_f64(), 0.0).is_some_and(|per_s| per_s >= 1.0)
+    }
+
+    pub fn tick(&mut self, view: &View, target: Target) {
+        if view.now < self.choose_at || !self.pace.is_known() {
+            return;
+        }
+        self.choose_at = view.now + CHOICE_PERIOD;
+        let top_s = self.pace.time_s(1.0, 0.0);
+        match view.applied.clock().filter(|_| view.alone) {
+            Some((clock, since)) => self.draw.watch(view, speed(clock, view), since, top_s),
+            None => self.draw.interrupt(),
+        }
+        let per_s = self.rate.per_s();
+        let coming_per_s = self.rhythm.rise_per_s(view.now.as_secs_f64(), per_s).unwrap_or(per_s);
+        let clock = self.choose(view, target, coming_per_s, (coming_per_s * top_s).min(1.0));
+        if self.choice.replace(clock) != Some(clock) {
+            self.chosen_at = view.now;
+        }
+        let time_s = self.pace.time_s(speed(clock, view), 0.0);
+        self.expected = Expected {
+            time_s,
+            wait_s: Queue::mean_wait_s(&self.pace, time_s, per_s),
+            late_share: self.queue.late_share(&self.pace, time_s, coming_per_s, target.latency_s),
+        };
+    }
+
+    fn choose(&self, view: &View, target: Target, per_s: f64, load: f64) -> Hertz {
+        let present = view.reach.allow(self.choice.unwrap_or(view.reach.cap));
+        let present_speed = speed(present, view);
+        // Clients that wait for each answer keep the GPU busy at any clock, and slow down with it.
+        let may_saturate = self.rate.per_s() * self.pace.time_s(present_speed, 0.0) > 0.85;
+        // The fuller the account, the bolder the choice.
+        let (ease, price) = (self.allowance.ease(), self.allowance.price());
+        let cost = |clock| {
+            let speed = speed(clock, view);
+            let time_s = self.pace.time_s(speed, 1.0 - 1.5 * ease);
+            let late_share = self.queue.late_share(&self.pace, time_s, per_s, target.latency_s);
+            let tails = late_share / target.percentile.tail();
+            let holds = tails <= 1.5 + 1.5 * ease && (may_saturate || per_s * time_s < SATURATED);
+            let power = || self.draw.ratio(speed, present_speed, load, HOPE) + TILT * speed;
+            holds.then(|| power() + price * tails)
+        };
+        let clocks = view.reach.clocks();
+        let thinned = clocks.iter().rev().step_by(clocks.len().div_ceil(MOST_CLOCKS));
+        let costs = thinned.filter_map(|clock| Some((*clock, cost(*clock)?)));
+        let Some((best, least)) = costs.min_by(|a, b| a.1.total_cmp(&b.1)) else {
+            return view.reach.cap;
+        };
+        let margin = if view.now < self.chosen_at + DWELL { FAR_BETTER } else { BETTER };
+        if cost(present).is_some_and(|cost| cost < least + margin) { present } else { best }
+    }
+}
