@@ -1,0 +1,98 @@
+//! Refinement through the real binary. Its decisions are tested in virtual time, in src/policy.
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use support::{Board, FREE, stderr};
+
+const SETTLED: &str = "var/lib/jetgov/settled.json";
+
+fn bert() -> Value {
+    json!({"architecture": "encoder", "params": 109_483_778})
+}
+
+#[test]
+fn a_search_is_remembered_and_its_windows_can_be_trained_on() {
+    // Two clocks make the search short.
+    let board = Board::orin();
+    board.set_limits((306.0, 408.0));
+    let (mut run, job) = board.start("run --json");
+    let training = job.train(bert());
+    run.await_log("measured on the job");
+    job.signal(Signal::SIGTERM);
+    run.wait();
+    drop(training);
+    let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
+    let settled_mhz = summary["gpu_hz"].as_f64().unwrap() / 1e6;
+    assert!(board.output("train var/lib/jetgov/learnt.csv --out mine.json").status.success());
+
+    let service = board.service("");
+    let _lease = board.lease(bert());
+    service.await_log("where this job settled before");
+    board.await_pin(settled_mhz);
+}
+
+#[test]
+fn the_first_format_of_settled_jobs_is_recalled_only_for_its_own_case() {
+    let board = Board::orin();
+    board.write(SETTLED, include_str!("fixtures/formats/settled-v1.json"));
+    let clock = |flags: &str| {
+        let line = format!("run --architecture encoder --params 109483778 {flags} -- true");
+        board.json(&line)["gpu_hz"].as_u64().unwrap() / 1_000_000
+    };
+    assert_eq!(clock(""), 918);
+    for other in ["--no-refine", "--batch-size 4", "--objective edp"] {
+        assert_eq!(clock(other), 714, "{other}");
+    }
+    board.write(SETTLED, "{\"format\":");
+    assert_eq!(clock(""), 714);
+    assert_eq!(board.limits(), FREE);
+}
+
+#[test]
+fn a_job_that_is_never_timed_gets_a_clock_that_keeps_its_bound_for_sure() {
+    let board = Board::orin();
+    let summary = board.json("run --max-slowdown 20% -- true");
+    assert_eq!((&summary["gpu_hz"], &summary["saving_pct"]), (&json!(1_122_000_000), &Value::Null));
+    assert_eq!(board.json("run --objective speed -- true")["gpu_hz"], 1_300_500_000);
+}
+
+#[test]
+fn a_goal_shapes_the_tree_and_needs_times() {
+    let board = Board::orin();
+    let rows = "306,60,4\n612,50,2\n918,70,1.05\n1300.5,100,1";
+    let rows =
+        ["a", "b"].map(|name| String::from_iter(rows.lines().map(|row| format!("{name},{row}\n"))));
+    board.write("timed.csv", format!("workload,gpu_mhz,energy_j,time_s\n{}", rows.concat()));
+    for (goal, mhz) in [
+        ("", 612),
+        ("--objective edp", 918),
+        ("--max-slowdown 6%", 918),
+        ("--max-slowdown 4%", 1300),
+    ] {
+        board.json(&format!("train timed.csv --out m.json {goal}"));
+        let clock = |document: &Value| document["gpu_hz"].as_u64().unwrap() / 1_000_000;
+        assert_eq!(clock(&board.json("predict --model m.json")), mhz, "{goal}");
+        let comparison =
+            board.json(&format!("compare timed.csv --seeds 1 --html page.html {goal}"));
+        assert_eq!(clock(&comparison["workloads"][0]["policies"]["best"]), mhz, "{goal}");
+        assert_eq!(
+            comparison["replayed"]["methods"][0]["bound_held_pct"].is_null(),
+            !goal.contains('%')
+        );
+    }
+    assert!(board.read("page.html").contains("Pareto front"));
+
+    board.write("untimed.csv", include_str!("../datasets/orin-finetune.csv"));
+    for line in
+        ["train untimed.csv --out m.json --objective edp", "compare untimed.csv --max-slowdown 10%"]
+    {
+        let output = board.output(line);
+        assert!(
+            !output.status.success() && stderr(&output).contains("add a time_s column"),
+            "{output:?}"
+        );
+    }
+}
