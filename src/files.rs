@@ -114,6 +114,12 @@ fn replace(path: &Path, contents: &[u8], sync: bool) -> std::io::Result<()> {
         .prefix(".jetgov-")
         .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
     if let Some(old) = old {
+        // Under sudo the file stays its owner's. Only root can give it away, hence no error.
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(temporary.as_file(), Some(old.uid()), Some(old.gid()));
+        }
         temporary.as_file().set_permissions(old.permissions())?;
     }
     temporary.write_all(contents)?;

@@ -5,7 +5,7 @@ mod support;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use support::{Board, FREE, stderr};
+use support::{Board, FREE, QUICK, stderr};
 
 const SETTLED: &str = "var/lib/jetgov/settled.json";
 
@@ -95,4 +95,24 @@ fn a_goal_shapes_the_tree_and_needs_times() {
             "{output:?}"
         );
     }
+}
+
+#[test]
+fn collect_adds_a_grid_of_the_knobs_that_the_board_has() {
+    let board = Board::orin();
+    std::fs::remove_dir_all(board.path("sys/kernel")).unwrap();
+    let cpu = || board.read("sys/devices/system/cpu/cpufreq/policy4/scaling_min_freq");
+    let found = cpu();
+    let (mut collect, job) =
+        board.start(&format!("collect --out m.csv --knobs gpu,cpu,mem {QUICK}"));
+    let _training = job.train(bert());
+    assert!(collect.wait().success());
+    assert!(
+        collect.log().contains("memory clock can't be set")
+            && collect.stdout().contains("Best with more knobs")
+    );
+    let rows = board.rows("m.csv");
+    let with_cpu = rows.iter().filter(|row| row["cpu_hz"].parse::<u64>().is_ok()).count();
+    assert!(with_cpu >= 12 && rows.len() == 12 + with_cpu, "{rows:?}");
+    assert_eq!((cpu(), board.limits()), (found, FREE));
 }

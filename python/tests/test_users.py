@@ -48,10 +48,7 @@ def test_under_sudo_the_job_is_the_users_with_their_groups(board, sudo):
     [
         (*COLLECT, "--", *LIGHT_JOB, 10**6),
         ("collect", "--out", "mine.csv", "--whole-runs", "--cool-down", "0s", "--plan", "../plan"),
-        pytest.param(
-            ("compare", "--repeats", 1, "--cool-down", "0s", "--html", "page.html", "--", "true"),
-            marks=pytest.mark.xfail(reason="compare leaves its page to root"),
-        ),
+        ("compare", "--repeats", 1, "--cool-down", "0s", "--html", "page.html", "--", "true"),
         ("doctor", "--snapshot", "new/saved"),
     ],
     ids=["collect", "plan", "compare", "snapshot"],

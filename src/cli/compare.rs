@@ -110,7 +110,9 @@ fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
     // The runs took long, so their result is printed whatever becomes of the page.
     output::result(global, &trial, || report::trial::text(&trial))?;
     if let Some(path) = &args.html {
+        let mut page = device::NewFile::at(path);
         files::write_whole(path, report::trial::page(&trial).as_bytes())?;
+        page.hand_over();
         output::note(format_args!("wrote {}", path.display()));
     }
     Ok(ExitCode::SUCCESS)

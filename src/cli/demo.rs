@@ -143,6 +143,7 @@ fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
     let collection = Collection {
         workload: real.workload.clone(),
         flags: Job::default(),
+        knobs: Vec::new(),
         repeats: None,
         method,
         seed,

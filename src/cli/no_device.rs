@@ -57,3 +57,13 @@ impl NewFile {
 
     pub fn hand_over(&mut self) {}
 }
+
+pub struct NewFile;
+
+impl NewFile {
+    pub fn at(_: &Path) -> Self {
+        Self
+    }
+
+    pub fn hand_over(&mut self) {}
+}

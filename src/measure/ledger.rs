@@ -71,7 +71,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn planned(&self) -> Vec<Visit> {
-        let settings = sweep::settings(&self.reach);
+        let settings =
+            [sweep::settings(&self.reach), sweep::grid(&self.reach, &self.collection.knobs)]
+                .concat();
         let rounds = self.collection.repeats.unwrap_or(match self.collection.method {
             Method::Sweep { .. } => sweep::default_rounds(settings.len()),
             Method::WholeRuns { .. } => 1,

@@ -19,6 +19,7 @@ pub use self::preflight::busy_warning;
 use crate::dataset::{Curve, Row};
 use crate::policy::{Job, Reach, Timing};
 use crate::service::Host;
+use crate::units::Knob;
 
 /// Where an experiment's rows and words go.
 pub trait Recorder {
@@ -55,6 +56,8 @@ pub struct Collection {
     pub workload: String,
     /// Outranks what the job reports.
     pub flags: Job,
+    /// Those besides the GPU's.
+    pub knobs: Vec<Knob>,
     pub repeats: Option<u32>,
     pub method: Method,
     pub seed: u64,
@@ -94,6 +97,7 @@ pub fn collect(
     voice: Voice,
 ) -> Result<Collected> {
     let (reach, busy) = preflight::examine(host, voice)?;
+    reach.lacking(&collection.knobs).for_each(|warning| (voice.warn)(&warning));
     let mut ledger = Ledger::open(collection, reach, busy, recorder, voice)?;
     let measured = match collection.method {
         Method::Sweep { warm_up, timing, keep_running } => {

@@ -22,6 +22,7 @@ fn measure(host: &mut Replay, method: Method, rows: &mut Vec<Row>) -> Result<Col
     let collection = Collection {
         workload: "job".into(),
         flags: Job::default(),
+        knobs: Vec::new(),
         repeats: None,
         method,
         seed: 3,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::window::Window;
 use super::{Event, Mark, Notice, Policy, Reach, Timing, View};
-use crate::units::{Hertz, Setting};
+use crate::units::{Hertz, Knob, Setting};
 
 /// A longer table, such as Thor's 141 steps, is thinned to this many.
 const MOST_CLOCKS: usize = 16;
@@ -23,6 +23,27 @@ pub struct Visit {
 pub fn settings(reach: &Reach) -> Vec<Setting> {
     let clocks = thinned(&reach.clocks(), MOST_CLOCKS).into_iter().map(Some);
     clocks.chain((!reach.found_pinned).then_some(None)).map(Setting::gpu).collect()
+}
+
+/// A coarse grid over the GPU's clock and those of `knobs` that the board can set.
+pub fn grid(reach: &Reach, knobs: &[Knob]) -> Vec<Setting> {
+    // Under a fifth of its top, a CPU or memory clock all but stops the board.
+    let coarse = |clocks: &[Hertz], most| {
+        let top = clocks.last().map_or(0, |top| top.0);
+        thinned(&clocks[clocks.partition_point(|clock| clock.0 * 5 < top)..], most)
+    };
+    let mut grid: Vec<_> =
+        coarse(&reach.clocks(), 4).into_iter().map(Some).map(Setting::gpu).collect();
+    for (knob, clocks) in
+        reach.others.iter().filter(|(knob, clocks)| knobs.contains(knob) && !clocks.is_empty())
+    {
+        let clocks = coarse(clocks, if *knob == Knob::Cpu { 4 } else { 3 });
+        let with_each =
+            |setting: Setting| clocks.iter().map(move |clock| setting.with(*knob, Some(*clock)));
+        grid = grid.into_iter().flat_map(with_each).collect();
+    }
+    grid.retain(|setting| *setting != Setting::gpu(setting.gpu_hz));
+    grid
 }
 
 /// At most `most` of `clocks`, evenly spread and with both ends.

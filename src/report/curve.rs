@@ -5,7 +5,7 @@ use textplots::{Chart, Plot, Shape};
 
 use crate::dataset::{Basis, Curve, Gain, Platform, Point};
 use crate::text::printable;
-use crate::units::{Hertz, Joules};
+use crate::units::{Hertz, Joules, Setting};
 
 pub(super) const COLUMNS: usize = 64;
 pub(super) const ROWS: usize = 12;
@@ -23,6 +23,15 @@ pub struct Summary {
     pub against_top: Gain,
     pub against_stock: Option<Gain>,
     pub points: Vec<Measured>,
+    /// The least energy among the settings that also pin the CPU's or the memory's clock.
+    pub best_of_grid: Option<GridBest>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GridBest {
+    #[serde(flatten)]
+    pub setting: Setting,
+    pub against_top: Gain,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,7 +47,10 @@ impl Summary {
         let ((best_hz, best), (top_hz, top)) = (curve.best(), curve.top());
         let pinned = curve.points.iter().map(|(&clock, &point)| (Some(clock), point));
         let points = pinned.chain(curve.stock.map(|point| (None, point)));
+        let least = curve.grid.iter().min_by(|a, b| a.1.energy_j.0.total_cmp(&b.1.energy_j.0));
         Self {
+            best_of_grid: least
+                .map(|(&setting, point)| GridBest { setting, against_top: point.against(&top) }),
             workload: curve.workload.clone(),
             platform: curve.platform.clone(),
             per: curve.basis,
@@ -67,6 +79,10 @@ pub fn draw(curve: &Curve) -> String {
         format!("  against {}: {stock}", curve.platform.stock_phrase()),
         format!("  on {}", curve.platform),
     ]);
+    if let Some(GridBest { setting, against_top }) = summary.best_of_grid {
+        lines.push(format!("Best with more knobs: GPU {setting}"));
+        lines.push(format!("  against the top clock: {against_top}"));
+    }
     lines.join("\n")
 }
 

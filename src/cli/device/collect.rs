@@ -20,6 +20,7 @@ use crate::dataset::{Appender, Row};
 use crate::measure::{self, Collected, Collection, Method, Recorder};
 use crate::policy::{Job, Timing};
 use crate::report::curve::{self, Summary};
+use crate::units::Knob;
 use crate::workload::Labels;
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
@@ -49,6 +50,9 @@ pub struct Args {
     /// Run the command to its end once per clock: for jobs that report no steps
     #[arg(long)]
     whole_runs: bool,
+    /// Also sweep a coarse grid of these clocks, such as gpu,cpu,mem; mem is experimental
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
+    knobs: Vec<Knob>,
     /// The command and its arguments
     #[arg(required_unless_present = "plan", trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -113,6 +117,7 @@ impl Args {
         Collection {
             workload,
             flags: Job { features: self.features.features(), labels, command: None }.or(stated),
+            knobs: self.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect(),
             repeats: self.timing.repeats,
             method: self.method(),
             seed: fastrand::u64(..),

@@ -114,6 +114,10 @@ impl Host for Live {
             watch.end_job();
         }
         let outcome = Outcome { totals: totals.as_ref().ok().cloned().flatten(), ..watch.finish() };
-        governed.and(totals).map(|_| outcome)
+        match (governed.and(totals), outcome.interrupt) {
+            (Ok(_), _) => Ok(outcome),
+            (Err(error), Some(signal)) => Err(error.context(Interrupted(signal))),
+            (Err(error), None) => Err(error),
+        }
     }
 }
