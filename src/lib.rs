@@ -12,6 +12,10 @@ mod compare;
 mod dataset;
 mod doctor;
 mod files;
+#[cfg(all(test, not(fuzzing), target_os = "linux"))]
+mod fuzz;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod goal;
 mod learn;
 mod measure;

@@ -20,6 +20,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub use self::device::config;
+
 /// Saves energy on an NVIDIA Jetson by running each job at the GPU clock that suits it.
 #[derive(Debug, Parser)]
 #[command(name = "jetgov", version, max_term_width = 100)]

@@ -6,10 +6,10 @@ mod budget_bench;
 mod claim;
 mod engine;
 mod host;
-mod journal;
+pub mod journal;
 mod keeper;
 mod metrics;
-mod protocol;
+pub mod protocol;
 pub mod replay;
 mod status;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The commands that need a board.
 
 mod collect;
-mod config;
+pub mod config;
 mod doctor;
 mod govern;
 mod options;

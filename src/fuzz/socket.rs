@@ -1,0 +1,77 @@
+//! A client's bytes, through the protocol and the engine to a board.
+
+use std::time::Duration;
+
+use super::Target;
+use super::stored::Tree;
+use crate::board::simulated::Simulated;
+use crate::model::Model;
+use crate::policy::{LeaseId, Notice, Options, Order, Timing, sweep};
+use crate::service::journal::Private;
+use crate::service::protocol::{self, Call, Lines, Reply};
+use crate::service::{Engine, Keeper, Request};
+use crate::units::{Hertz, Setting, Watts};
+
+pub const SOCKET: Target = Target { name: "socket", seeds, feed };
+
+const START: &str = r#"{"event":"start","workload":{"architecture":"decoder","params":134516160,"seq_len":128,"model":"a"}}"#;
+const STEP: &str = r#"{"event":"step","tokens":4096}"#;
+const LINE_TIME: Duration = Duration::from_millis(700);
+const CLIENTS: u64 = 3;
+
+fn seeds() -> Vec<Vec<u8>> {
+    let clock = Some(Hertz::from_mhz(510.0));
+    let visits = sweep::shuffled_rounds(&[Setting::gpu(clock), Setting::default()], 1, 0);
+    let orders = [
+        Order::govern(Options::default()),
+        Order::govern(Options { fixed_hz: clock, min_clock_hz: clock, ..Options::default() }),
+        Order::govern(Options { model: Some(Model::shipped()), ..Options::default() }),
+        Order::Hold(Setting::gpu(clock)),
+        Order::Sweep { visits, timing: Timing::default() },
+    ];
+    let steps = format!("{STEP}\n").repeat(10);
+    let events = format!("{START}\n{steps}{{\"event\":\"pause\"}}\n{steps}{START} \n{STEP}\n");
+    let seed =
+        |order| [protocol::encode(&Call::Lease(Request::Order(order))), events.clone().into()];
+    orders.map(|order| seed(order).concat()).into()
+}
+
+/// The spaces in a line choose its client. Accepted means that every line made sense.
+fn feed(bytes: &[u8]) -> bool {
+    thread_local!(static BOARD: Simulated = Simulated::new(Tree::fresh().survey().unwrap(), 0));
+    let board = BOARD.with(Simulated::clone);
+    let (gpu, found) = (board.survey.gpu().clone(), board.requests[0].user);
+    let mut engine = Engine::new(Keeper::new(board, Private::default()), Options::default());
+    let (mut now, mut accepted) = (Duration::ZERO, true);
+
+    Lines::default().feed(bytes, |line| {
+        let call = match protocol::is_private(line) {
+            true => protocol::decode(line).ok(),
+            false => protocol::parse_event(line).map(|event| Call::Lease(Request::Job(event))),
+        };
+        accepted &= call.is_some();
+        if let Some(Call::Lease(request)) = call {
+            let client = line.iter().filter(|byte| **byte == b' ').count() as u64 % CLIENTS;
+            engine.submit(now, LeaseId(client), request);
+        }
+        engine.tick(now).into_iter().for_each(can_be_told);
+        let limits = engine.keeper.board.requests[0].user;
+        assert!(gpu.clocks.contains(&limits.min) && gpu.clocks.contains(&limits.max), "{limits}");
+        assert!(limits.min <= limits.max && limits.max <= found.max, "{limits} breaks the cap");
+        engine.keeper.board.load = 0.9;
+        engine.keeper.board.draw(Watts(limits.max.mhz() / 50.0), LINE_TIME);
+        now += LINE_TIME;
+    });
+
+    (0..CLIENTS).for_each(|client| engine.submit(now, LeaseId(client), Request::Close));
+    engine.tick(now).into_iter().for_each(can_be_told);
+    assert_eq!(engine.keeper.board.requests[0].user, found);
+    accepted
+}
+
+fn can_be_told((_, notice): (LeaseId, Notice)) {
+    let line = protocol::encode(&Reply::Notice(notice));
+    if let Err(error) = protocol::decode::<Reply>(&line) {
+        panic!("{error}: {}", String::from_utf8_lossy(&line));
+    }
+}
