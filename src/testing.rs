@@ -31,6 +31,7 @@ pub fn orin_reach() -> Reach {
         table,
         cap_reason: None,
         found_pinned: false,
+        is_card: false,
         others: Default::default(),
         barred: Default::default(),
     }

@@ -3,32 +3,15 @@
 
 mod support;
 
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::json;
-use support::{Board, FREE, GPU, Process, SLEEPER, eventually, is_alive, stderr};
+use support::{Board, FREE, GPU, SLEEPER, eventually, stderr};
 
 const COOLING: &str = "sys/class/thermal/cooling_device1/cur_state";
 const JOURNAL: &str = "run/jetgov/journal.json";
-
-fn kill_with_its_guardian(run: &mut Process) {
-    let guardian = eventually("the guardian starts", || {
-        fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
-            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            let fields = Vec::from_iter(stat.split(' '));
-            let is_it = fields[1] == "(clock-guardian)" && fields[3] == run.pid().to_string();
-            is_it.then(|| Pid::from_raw(fields[0].parse().unwrap()))
-        })
-    });
-    kill(guardian, Signal::SIGKILL).unwrap();
-    eventually("the guardian dies", || (!is_alive(guardian)).then_some(()));
-    run.signal(Signal::SIGKILL);
-    run.wait();
-}
 
 #[test]
 fn a_signal_to_the_job_or_to_run_ends_both_alike() {
@@ -74,7 +57,7 @@ fn when_everything_is_killed_restore_or_the_next_jetgov_repairs_it() {
     board.set_limits((408.0, 1224.0));
     for repair in ["restore", "run -- true"] {
         let (mut run, _job) = board.start("run --fixed 612MHz");
-        kill_with_its_guardian(&mut run);
+        run.kill_with_its_guardian();
         assert_eq!(board.limits(), (612.0, 612.0));
         board.json(repair);
         assert!(board.limits() == (408.0, 1224.0) && !board.path(JOURNAL).exists());

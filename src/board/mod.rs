@@ -2,7 +2,12 @@
 
 #[cfg(target_os = "linux")]
 pub mod jetson;
+#[cfg(target_os = "linux")]
+pub mod machine;
 pub mod modules;
+#[cfg(target_os = "linux")]
+mod nvml;
+mod place;
 pub mod simulated;
 
 use std::collections::BTreeMap;
@@ -12,7 +17,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Hertz, Knob, Watts};
+pub use self::place::{Gpu, Place};
+use crate::units::{Hertz, Joules, Knob, Watts};
+
+/// The one rail of a desktop or server card: the whole card, and nothing of its host.
+const CARD_RAIL: &str = "CARD";
 
 /// Raw access to a board. What may be written, and how it is undone, is `service::Keeper`'s job.
 pub trait Board {
@@ -21,6 +30,10 @@ pub trait Board {
     /// Looks for the controls of `knob` anew. The survey leaves out those that are slow to find.
     fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
         Ok(self.survey()?.controls.into_iter().filter(|control| control.knob == knob).collect())
+    }
+    /// Makes a control that a journal names usable, and describes it if it is still there.
+    fn reopen(&mut self, knob: Knob, control: &str) -> Result<Option<Control>> {
+        Ok(self.controls(knob)?.into_iter().find(|found| found.id == control))
     }
     fn state(&self, control: &str) -> Result<State>;
     /// Changes a control's limits, in the order given.
@@ -33,6 +46,12 @@ pub trait Board {
     /// Undoes a pin, or any part of one. It can be repeated.
     fn unlatch(&mut self, control: &str, _found: &Latches) -> Result<()> {
         bail!("{control} has no lock to undo")
+    }
+    fn power_limit(&self, _gpu: &str) -> Result<PowerLimit> {
+        bail!("only desktop and server cards have one; use --power-budget here")
+    }
+    fn limit_power(&mut self, gpu: &str, _limit: Watts) -> Result<()> {
+        bail!("{gpu} has no power limit")
     }
     fn regime(&self) -> Regime;
     /// Reads the sensors of the last survey.
@@ -59,6 +78,10 @@ impl Survey {
         &self.controls[0]
     }
 
+    pub fn is_card(&self) -> bool {
+        self.rails == [CARD_RAIL]
+    }
+
     pub fn module_power(&self, reading: &Reading) -> Result<Watts, String> {
         let module = self.module_rails.as_ref().map_err(String::clone)?;
         let rails = self.rails.iter().zip(&reading.rail_w);
@@ -74,7 +97,21 @@ pub struct PowerMode {
     pub maxn_id: Option<u32>,
 }
 
-/// A clock that a pair of limits steers.
+impl PowerMode {
+    /// A card has no modes, but its curves too hold for one power limit only.
+    pub fn of_limit(limit: Watts) -> Self {
+        Self { id: 0, name: format!("{:.0}W", limit.0), maxn_id: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PowerLimit {
+    pub now: Watts,
+    /// The lowest that the card accepts.
+    pub least: Watts,
+}
+
+/// A clock that a pair of limits or a lock steers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Control {
     pub knob: Knob,
@@ -165,4 +202,29 @@ pub struct Reading {
     pub temp_c: Option<f64>,
     pub throttled: bool,
     pub overcurrent_events: Option<u64>,
+    pub card: Option<CardReading>,
+}
+
+impl Reading {
+    /// Whether the GPU is off `pin` in a way that spoils a measurement. A card stays under a high
+    /// lock by itself, for its power limit or its voltage, and then that is what the lock gives.
+    pub fn is_off(&self, pin: Hertz) -> bool {
+        let may_sag = self.card.as_ref().is_some_and(|card| {
+            card.throttle_reasons.iter().all(|reason| reason != CardReading::SYNC_BOOST)
+        });
+        self.gpu_hz.is_some_and(|actual| !actual.means(pin) && (actual > pin || !may_sag))
+    }
+}
+
+/// What only a desktop or server card tells.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardReading {
+    /// Since the driver was loaded.
+    pub energy_j: Option<Joules>,
+    pub throttle_reasons: Vec<String>,
+}
+
+impl CardReading {
+    /// Another card of its group holds this one back.
+    const SYNC_BOOST: &str = "sync-boost";
 }

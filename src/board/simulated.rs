@@ -126,6 +126,7 @@ impl Board for Simulated {
             temp_c: None,
             throttled: self.requests[0].thermal_cap.is_some(),
             overcurrent_events: Some(self.overcurrent_events),
+            card: None,
         }
     }
 }

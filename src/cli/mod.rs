@@ -39,6 +39,9 @@ struct Global {
     /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
     #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
     root: PathBuf,
+    /// The desktop or server card, by index or UUID, where there are several
+    #[arg(long, global = true, value_name = "CARD")]
+    gpu: Option<crate::board::Gpu>,
     /// Print one JSON document on stdout; a job's stdout goes to stderr
     #[arg(long, global = true)]
     json: bool,

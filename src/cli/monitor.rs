@@ -78,13 +78,14 @@ fn watch(args: &Args, global: &Global) -> Result<()> {
         "the sensors can't be read that often; give an --interval of at least {SHORTEST_INTERVAL:?}"
     );
     let mut watch = None;
-    let ended = device::observe(&global.root, interval, args.duration, &mut |time, status| {
-        match &mut watch {
-            Some(watch) => watch,
-            None => watch.insert(Watch::begin(args, interval, status)?),
-        }
-        .take(time, status, global)
-    });
+    let ended =
+        device::observe(&device::place(global), interval, args.duration, &mut |time, status| {
+            match &mut watch {
+                Some(watch) => watch,
+                None => watch.insert(Watch::begin(args, interval, status)?),
+            }
+            .take(time, status, global)
+        });
     // What was seen before a failure is still reported.
     if let Some(Watch { tally, .. }) = watch {
         if !global.json {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Global;
+use crate::board::Place;
 use crate::service::Status;
 use crate::service::replay::Replay;
 
@@ -35,8 +36,12 @@ pub fn host(_: &[OsString], _: &Global) -> Result<Replay> {
     bail!(NOT_HERE)
 }
 
+pub fn place(global: &Global) -> Place {
+    Place { root: global.root.clone(), gpu: global.gpu.clone() }
+}
+
 pub fn observe(
-    _: &Path,
+    _: &Place,
     _: Duration,
     _: Option<Duration>,
     _: &mut dyn FnMut(Duration, &Status) -> Result<()>,
@@ -44,7 +49,7 @@ pub fn observe(
     bail!(NOT_HERE)
 }
 
-pub fn identity(_: &Path) -> (Option<String>, Option<String>) {
+pub fn identity(_: &Global) -> (Option<String>, Option<String>) {
     (None, None)
 }
 

@@ -42,7 +42,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
     let features = args.features.features();
     let prediction = model.predict(&features);
-    let (board, power_mode) = super::device::identity(&global.root);
+    let (board, power_mode) = super::device::identity(global);
     let warnings = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
     warnings.iter().for_each(output::warn);
 

@@ -61,6 +61,10 @@ fn table(status: &Status) -> Finding {
 
 fn power_mode(status: &Status, facts: &Facts) -> Finding {
     const CHECK: &str = "power-mode";
+    if status.card.is_some() {
+        let limit = status.platform.power_mode.as_deref().unwrap_or("unknown");
+        return Finding::ok(CHECK, format!("the card's power limit is {limit}"));
+    }
     let Some((name, cap)) = status.platform.power_mode.as_ref().zip(status.mode_cap_hz) else {
         let text = "nvpmodel's files give no GPU cap, so jetgov stays under the limit that it \
             finds; see whether `sudo nvpmodel -q` works";
@@ -98,6 +102,12 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
                 "a jetgov outside the service pinned the GPU at {pin}; if none is running, `sudo \
                  jetgov restore` puts the limits back"
             ),
+        ),
+        None if status.card.is_some() => (
+            Note,
+            "a card does not tell whether its clocks are locked, and jetgov leaves them unlocked; \
+             set a lock of your own again after each job"
+                .to_owned(),
         ),
         None if min >= max && has_room && !status.throttled => (
             Warning,

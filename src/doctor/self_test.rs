@@ -14,7 +14,7 @@ use crate::units::Hertz;
 pub enum Verdict {
     /// The limits read back, and the driver of a working GPU asked for that clock.
     Followed,
-    /// The limits read back, which is all that an idle GPU can show.
+    /// The limits read back, which is all that an idle GPU can show, or a card took the lock.
     LimitsOnly,
     CappedByHeat,
     NotFollowed,
@@ -33,7 +33,12 @@ pub struct Probe {
 
 impl Probe {
     pub fn new(pinned_hz: Hertz, status: &Status) -> Self {
-        let verdict = match status.gpu_hz.filter(|_| status.load_pct != Some(0.0)) {
+        // A card's clock is a measurement, but may stay under its lock.
+        let is_proof = |clock: &Hertz| match status.card {
+            Some(_) => *clock > pinned_hz || clock.means(pinned_hz),
+            None => status.load_pct != Some(0.0),
+        };
+        let verdict = match status.gpu_hz.filter(is_proof) {
             _ if status.throttled && status.limits.max < pinned_hz => Verdict::CappedByHeat,
             _ if status.limits != Limits::pin(pinned_hz) => Verdict::NotPinned,
             None => Verdict::LimitsOnly,
@@ -46,8 +51,22 @@ impl Probe {
 }
 
 /// `stopped` is why the test ended before its last clock.
-pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
+pub fn pinning(probes: &[Probe], stopped: Option<&str>, is_card: bool) -> Vec<Finding> {
     const CHECK: &str = "self-test";
+    let [held_at, followed_too, not_followed, unproven] = match is_card {
+        true => [
+            "the driver accepted a lock at",
+            ", and the measured clock followed",
+            "the card ran above its lock",
+            "the card stayed under its lock, as it may when idle and at its highest clocks",
+        ],
+        false => [
+            "the limits read back at",
+            ", and cur_freq (the driver's request) followed",
+            "the GPU was at work, yet cur_freq did not follow the limits",
+            "the GPU idled, so its cur_freq can't prove that the clock follows its limits",
+        ],
+    };
     let troubles = [
         (
             Verdict::NotPinned,
@@ -55,17 +74,12 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
             "the limits did not read back",
             "look for another program that manages the clock, and at dmesg",
         ),
-        (
-            Verdict::NotFollowed,
-            Failure,
-            "the GPU was at work, yet cur_freq did not follow the limits",
-            "check the driver's messages with dmesg",
-        ),
+        (Verdict::NotFollowed, Failure, not_followed, "check the driver's messages with dmesg"),
         (Verdict::CappedByHeat, Warning, "heat kept the GPU lower", "let it cool, and test again"),
         (
             Verdict::LimitsOnly,
             Note,
-            "the GPU idled, so its cur_freq can't prove that the clock follows its limits",
+            unproven,
             "test again while a CUDA program runs outside jetgov",
         ),
     ];
@@ -74,8 +88,8 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
     let count = probes.iter().filter(held).count();
     if count > 0 {
         let followed = probes.iter().all(|probe| probe.verdict == Verdict::Followed);
-        let proof = if followed { ", and cur_freq (the driver's request) followed" } else { "" };
-        let text = format!("the limits read back at {}{proof}", counted(count, "clock"));
+        let proof = if followed { followed_too } else { "" };
+        let text = format!("{held_at} {}{proof}", counted(count, "clock"));
         findings.push(Finding::ok(CHECK, text));
     }
     for (verdict, level, cause, remedy) in troubles {
@@ -93,7 +107,9 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>) -> Vec<Finding> {
 pub fn restoring(before: &Status, after: &Status) -> Finding {
     const CHECK: &str = "restore";
     let (was, is) = (before.limits, after.limits);
-    if was == is {
+    if was == is && after.card.is_some() {
+        Finding::ok(CHECK, "the driver accepted the unlock")
+    } else if was == is {
         Finding::ok(CHECK, format!("the limits are back at {is}"))
     } else if after.jobs > 0 || before.throttled || after.throttled {
         let text = "heat or a new job hides whether the limits are back; test again later";

@@ -32,6 +32,8 @@ pub enum Input {
     Gained(Reach),
     /// The CPU or the memory clock can no longer be set.
     Narrowed(Reach),
+    /// About the board, for every lease.
+    Warning(String),
     Lost(Loss),
     Defaults(Options),
     Memory(Memory),
@@ -111,6 +113,7 @@ impl Governor {
                 self.leases.values_mut().for_each(|lease| lease.narrow(&reach));
                 self.reach = Some(reach);
             }
+            Input::Warning(text) => self.leases.values_mut().for_each(|lease| lease.warn(&text)),
             Input::Lost(loss) => {
                 self.has_board = false;
                 self.meter.disturb(Mark::Pin);
@@ -134,6 +137,16 @@ impl Governor {
         let all = self.leases.values().map(Lease::wants).fold(Setting::default(), Setting::highest);
         // A server asks only for the GPU's clock, and must not be slowed by the other two.
         if self.leases.values().any(Lease::is_serving) { Setting::gpu(all.gpu_hz) } else { all }
+    }
+
+    /// The lowest of all applies, while there is a job.
+    pub fn power_limit(&self) -> Option<Watts> {
+        Watts::least(self.leases.values().flat_map(|lease| match &lease.order {
+            Some(Order::Govern { options, .. }) => {
+                [options.power_limit_w, self.defaults.power_limit_w]
+            }
+            _ => [None, self.defaults.power_limit_w],
+        }))
     }
 
     /// The knobs that some lease may ask for.

@@ -34,6 +34,7 @@ pub(super) struct Lease {
     last_step: Option<(Duration, Duration)>,
     dormant: bool,
     last_loss: Option<Loss>,
+    last_warning: String,
     pub notices: Vec<Notice>,
 }
 
@@ -60,6 +61,7 @@ impl Lease {
             last_step: None,
             dormant: false,
             last_loss: None,
+            last_warning: String::new(),
             notices: Vec::new(),
         }
     }
@@ -101,6 +103,13 @@ impl Lease {
             self.last_loss = Some(loss.clone());
         }
         self.order.take_if(|order| order.is_measurement());
+    }
+
+    /// Says it once, though each try at taking the board may bring it up.
+    pub fn warn(&mut self, text: &str) {
+        if std::mem::replace(&mut self.last_warning, text.to_owned()) != text {
+            self.notices.push(Notice::Warning(text.to_owned()));
+        }
     }
 
     pub fn knobs<'a>(&'a self, defaults: &'a Options) -> &'a [Knob] {

@@ -50,6 +50,8 @@ impl Mark {
 pub struct Sample {
     /// One for each of [`Reach::rails`].
     pub rail_w: Vec<Option<Watts>>,
+    /// The energy counter of a card, which has one rail. It is trusted over the power.
+    pub counted_j: Option<Joules>,
     pub temp_c: Option<f64>,
     pub load: Option<f64>,
     /// What went wrong since the last sample.
@@ -77,6 +79,7 @@ impl Work {
 struct Integral {
     until: Duration,
     last_w: Option<Watts>,
+    counted: Option<Joules>,
     energy: Joules,
     blind: Duration,
 }
@@ -119,7 +122,13 @@ impl Meter {
         self.rails.resize(sample.rail_w.len(), Integral::default());
         for (rail, watts) in self.rails.iter_mut().zip(&sample.rail_w) {
             if watts.is_some() {
-                *rail = rail.extended(now, *watts);
+                let mut next = Integral { counted: sample.counted_j, ..rail.extended(now, *watts) };
+                if let Some((from, to)) = rail.counted.zip(next.counted)
+                    && next.blind == rail.blind
+                {
+                    next.energy = rail.energy + (to - from);
+                }
+                *rail = next;
             }
         }
         self.temp_c = sample.temp_c;

@@ -22,6 +22,8 @@ pub struct Reach {
     pub cap_reason: Option<String>,
     /// The GPU was found pinned, so the stock governor has no say and can't be measured.
     pub found_pinned: bool,
+    /// A desktop or server card, whose clocks mean nothing to a Jetson's tree.
+    pub is_card: bool,
     /// The usable clocks of the CPU and the memory, ascending, where the board can set them.
     pub others: BTreeMap<Knob, Vec<Hertz>>,
     /// Why a knob that was asked for is not among them.

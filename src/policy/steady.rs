@@ -52,6 +52,12 @@ impl Steady {
                 model.goal
             ));
         }
+        if reach.is_card && model.board.is_some() && model.board != *board {
+            let share = prediction.gpu_hz.mhz() / model.top_hz.mhz();
+            let clock = reach.allow(Hertz::from_mhz(share * reach.cap.mhz()));
+            let reason = format!("{:.0}% of the top clock, as on the model's board", share * 100.0);
+            return (clock, reason, doubts);
+        }
         (prediction.gpu_hz, prediction.reason(), doubts)
     }
 

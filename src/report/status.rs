@@ -20,12 +20,16 @@ pub fn text(status: &Status) -> String {
     } else {
         "not reached".to_owned()
     };
+    let (mode_name, power_name) = match status.card {
+        Some(_) => ("power limit", "card power"),
+        None => ("power mode", "module power"),
+    };
     let mut lines = vec![
         ("board", format!("{} ({})", known(status.platform.board.as_ref()), status.node)),
-        ("power mode", known(status.platform.power_mode.as_ref()) + &cap),
+        (mode_name, known(status.platform.power_mode.as_ref()) + &cap),
         ("GPU clock", known(status.gpu_hz) + &load),
         ("limits", format!("{}{pin}", status.limits)),
-        ("module power", power),
+        (power_name, power),
     ];
     lines.extend(
         status.rail_w.iter().map(|(label, watts)| ("", format!("{:>7}  {label}", known(*watts)))),
@@ -39,6 +43,8 @@ pub fn text(status: &Status) -> String {
             .overcurrent_events
             .map(|events| ("over-current", counted(events as usize, "event") + " since boot")),
     );
+    let reasons = status.card.as_ref().map(|card| card.throttle_reasons.join(", "));
+    lines.extend(reasons.filter(|text| !text.is_empty()).map(|text| ("held back by", text)));
     lines.push(("service", service));
     lines.iter().map(|(name, value)| format!("{name:14}{value}\n")).collect()
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::Custody;
 use super::metrics::Tally;
 use super::{Keeper, Status};
-use crate::board::{Board, Reading};
+use crate::board::{Board, Limits, Reading};
 use crate::policy::{
     Governor, Input, JobEvent, LeaseId, Lesson, Loss, LossKind, Mark, Memory, Notice, Options,
     Order, Sample,
@@ -161,7 +161,9 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 journal.and_then(|journal| journal.claim(&survey.gpu().id)?.pin())
             }
         };
-        Ok(Status { pinned_hz, jobs: self.governor.jobs(), ..status })
+        // A card can't show a lock that another process set.
+        let limits = pinned_hz.filter(|_| survey.is_card()).map_or(limits, Limits::pin);
+        Ok(Status { pinned_hz, limits, jobs: self.governor.jobs(), ..status })
     }
 
     fn next_sample(&self) -> Option<Duration> {
@@ -194,6 +196,10 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 }
                 Err(error) => self.lose(now, Loss::unavailable(error)),
             }
+        }
+        if let Some((reach, warning)) = self.keeper.limit_power(self.governor.power_limit()) {
+            self.governor.handle(now, Input::Gained(reach));
+            warning.into_iter().for_each(|text| self.governor.handle(now, Input::Warning(text)));
         }
         if let Some(reach) = self.keeper.widen(&self.governor.knobs()) {
             self.governor.handle(now, Input::Gained(reach));
@@ -260,6 +266,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
         ];
         let sample = Sample {
             rail_w: reading.rail_w.into_iter().map(Result::ok).collect(),
+            counted_j: reading.card.as_ref().and_then(|card| card.energy_j),
             temp_c: reading.temp_c,
             load: reading.load,
             marks: marks.into_iter().filter_map(|(mark, seen)| seen.then_some(mark)).collect(),
@@ -273,6 +280,6 @@ impl<B: Board, C: Custody> Engine<B, C> {
         let pin = self.keeper.gpu_claim().and_then(|claim| claim.pin());
         now - self.switched_at >= SWITCH_TIME
             && reading.load != Some(0.0)
-            && pin.zip(reading.gpu_hz).is_some_and(|(pin, actual)| !actual.means(pin))
+            && pin.is_some_and(|pin| reading.is_off(pin))
     }
 }

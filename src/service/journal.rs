@@ -5,26 +5,60 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::{Claim, Since};
 use crate::board::{Board, Limits, Regime};
-use crate::units::Knob;
+use crate::units::{Knob, Watts};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     /// The power mode that the claims were made under.
     pub mode_id: Option<u32>,
     pub claims: Vec<Claim>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<PowerClaim>,
 }
 
-/// A clock that was put back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Repair {
+/// A card's power limit as it was found, and what was written over it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PowerClaim {
     pub control: String,
+    pub found_w: Watts,
+    /// Any other value is someone else's, and is left alone.
+    pub written_w: Vec<Watts>,
+}
+
+impl PowerClaim {
+    pub fn undo(&self, board: &mut impl Board) -> Result<Repair> {
+        board.reopen(Knob::Gpu, &self.control)?;
+        let mut power_limit_w = board.power_limit(&self.control)?.now;
+        if power_limit_w != self.found_w && self.written_w.contains(&power_limit_w) {
+            board.limit_power(&self.control, self.found_w)?;
+            power_limit_w = self.found_w;
+        }
+        Ok(Repair { control: self.control.clone(), left: Left::Power { power_limit_w } })
+    }
+}
+
+/// A control that was put back.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Repair {
+    control: String,
     #[serde(flatten)]
-    pub limits: Limits,
+    left: Left,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+enum Left {
+    Clock(Limits),
+    Power { power_limit_w: Watts },
 }
 
 impl std::fmt::Display for Repair {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "restored {} to {}", self.control, self.limits)
+        write!(f, "restored {} to ", self.control)?;
+        match self.left {
+            Left::Clock(limits) => write!(f, "{limits}"),
+            Left::Power { power_limit_w } => write!(f, "a power limit of {power_limit_w}"),
+        }
     }
 }
 
@@ -52,21 +86,25 @@ impl Journal {
         let regime = board.regime();
         // A CPU that jetgov pinned is no witness.
         let jetson_clocks = regime.cpu_pinned == Some(true) && !self.pins(Knob::Cpu);
-        let mut repairs = Vec::new();
+        // The power limit goes first, as the clock's undoing may let the driver unload.
+        let mut repairs = Vec::from_iter(self.power.as_ref().map(|power| power.undo(board)));
+        self.power.take_if(|_| repairs.iter().all(Result::is_ok));
         for claim in self.claims.clone() {
             let is_outdated = claim.outdated || self.mode_changed(regime);
-            let limits = board.controls(claim.knob).and_then(|controls| {
-                let control = controls.iter().find(|control| control.id == claim.control);
+            let limits = board.reopen(claim.knob, &claim.control).and_then(|control| {
                 let new_mode = control.and_then(|control| control.mode_limits);
                 let since = Since { new_mode: new_mode.filter(|_| is_outdated), jetson_clocks };
                 self.free(&claim.control, since, board, custody)
             });
             repairs.extend(limits.transpose().map(|limits| {
-                limits.map(|limits| Repair { control: claim.control.clone(), limits })
+                limits.map(|limits| Repair {
+                    control: claim.control.clone(),
+                    left: Left::Clock(limits),
+                })
             }));
         }
         self.claims.retain(|claim| claim.pin().is_some());
-        if self.claims.is_empty() {
+        if self.claims.is_empty() && self.power.is_none() {
             custody.clear()?;
         } else if repairs.iter().any(Result::is_ok) {
             // The older journal still holds what is left, so this may fail.

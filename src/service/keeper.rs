@@ -1,6 +1,7 @@
 //! The only writer of clocks: journal first, never above the cap, and never against another program.
 
-use std::collections::BTreeSet;
+mod knobs;
+mod power;
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,7 +10,7 @@ use super::journal::{Custody, Journal, Repair};
 use super::status::reach;
 use crate::board::{Board, Control, Limits, Survey};
 use crate::policy::{Loss, LossKind, Reach};
-use crate::units::{Hertz, Knob, Setting};
+use crate::units::{Hertz, Knob, Setting, Watts};
 
 /// One failed read of the limits is a hiccup; this many in a row mean that the node is gone.
 const FAILED_READS: u32 = 3;
@@ -29,6 +30,8 @@ struct Tenure {
     is_narrowed: bool,
     /// The GPU's claim comes first. The others are there only while they hold a pin.
     journal: Journal,
+    /// The power limit that was last asked for, whatever came of it.
+    power_asked: Option<Watts>,
     cpu_was_pinned: Option<bool>,
     failed_reads: u32,
 }
@@ -41,7 +44,12 @@ impl<B: Board, C: Custody> Keeper<B, C> {
     /// Becomes the owner of the board as it is now. Writes nothing but repairs.
     pub fn take(&mut self) -> Result<Reach> {
         let survey = self.board.survey()?;
-        self.custody.acquire()?;
+        match self.custody.acquire() {
+            Err(error) if survey.is_card() => {
+                return Err(error.context("one jetgov at a time governs a machine, on one card"));
+            }
+            acquired => acquired?,
+        }
         self.begin(&survey).inspect_err(|_| self.custody.surrender())
     }
 
@@ -51,7 +59,7 @@ impl<B: Board, C: Custody> Keeper<B, C> {
         // A cluster that went offline under a pin must not keep the GPU from being governed.
         if stale.is_some()
             && let Err(error) = journal.undo(&mut self.board, &mut self.custody)
-            && journal.pins(Knob::Gpu)
+            && (journal.pins(Knob::Gpu) || journal.power.is_some())
         {
             return Err(error);
         }
@@ -66,36 +74,11 @@ impl<B: Board, C: Custody> Keeper<B, C> {
             reach: reach.clone(),
             is_narrowed: false,
             journal,
+            power_asked: None,
             cpu_was_pinned: regime.cpu_pinned,
             failed_reads: 0,
         });
         Ok(reach)
-    }
-
-    /// Looks for those of `knobs` that it has not looked for yet, and gives the new reach.
-    pub fn widen(&mut self, knobs: &BTreeSet<Knob>) -> Option<Reach> {
-        let tenure = self.tenure.as_mut()?;
-        let Reach { others, barred, .. } = &tenure.reach;
-        let is_new = |knob: &&Knob| !others.contains_key(knob) && !barred.contains_key(knob);
-        let new: Vec<_> = knobs.iter().filter(is_new).filter(|knob| **knob != Knob::Gpu).collect();
-        for knob in &new {
-            if let Err(error) = tenure.offer(**knob, &mut self.board) {
-                tenure.reach.barred.insert(**knob, format!("{error:#}"));
-            }
-        }
-        (!new.is_empty()).then(|| tenure.reach.clone())
-    }
-
-    /// The new reach, once after each time that a knob has failed.
-    pub fn take_narrowed(&mut self) -> Option<Reach> {
-        let tenure = self.tenure.as_mut()?;
-        std::mem::take(&mut tenure.is_narrowed).then(|| tenure.reach.clone())
-    }
-
-    /// Whether `setting` asks for a knob that can't be set.
-    pub fn falls_short_of(&self, setting: Setting) -> bool {
-        let mut barred = self.tenure.iter().flat_map(|tenure| tenure.reach.barred.keys());
-        barred.any(|knob| setting.get(*knob).is_some())
     }
 
     /// Puts the limits back. If that fails the journal stays, for [`Self::repair`].
@@ -186,23 +169,6 @@ impl<B: Board, C: Custody> Keeper<B, C> {
         })
     }
 
-    /// Gives `knob` up until the board is next taken. Only the GPU's loses the board.
-    fn fail(&mut self, knob: Knob, error: &anyhow::Error) -> Result<(), Loss> {
-        let Some(tenure) = self.tenure.as_mut().filter(|_| knob != Knob::Gpu) else {
-            return Err(Loss::unavailable(error));
-        };
-        for control in tenure.controls.extract_if(.., |control| control.knob == knob) {
-            // What can't be undone now stays in the journal, and is tried again on release.
-            let (board, custody) = (&mut self.board, &mut self.custody);
-            let _ = tenure.journal.free(&control.id, Since::default(), board, custody);
-        }
-        let _ = tenure.save_freed(&mut self.custody);
-        tenure.reach.others.remove(&knob);
-        tenure.reach.barred.insert(knob, format!("{error:#}"));
-        (tenure.is_narrowed, tenure.failed_reads) = (true, 0);
-        Ok(())
-    }
-
     fn switch(&mut self, control: &Control, clock: Option<Hertz>) -> Result<()> {
         let tenure = self.tenure.as_mut().context("the board is not held")?;
         let journal = &mut tenure.journal;
@@ -240,34 +206,6 @@ impl<B: Board, C: Custody> Keeper<B, C> {
             let _ = self.custody.save(journal);
         }
         Ok(())
-    }
-}
-
-impl Tenure {
-    /// A knob with several controls, as the CPU has one for each cluster, offers the clocks of all.
-    fn offer(&mut self, knob: Knob, board: &mut impl Board) -> Result<()> {
-        let controls = board.controls(knob)?;
-        ensure!(!controls.is_empty(), "this board has no control for it");
-        let mut clocks = BTreeSet::new();
-        for control in &controls {
-            ensure!(
-                self.journal.claim(&control.id).is_none(),
-                "an earlier pin on {} could not be undone; `jetgov restore` says why",
-                control.id
-            );
-            let ceiling = Claim::new(board, control)?.ceiling(control);
-            let floor = control.mode_limits.unwrap_or(control.full_range()).min.min(ceiling);
-            clocks.extend(control.clocks.iter().filter(|clock| (floor..=ceiling).contains(clock)));
-        }
-        self.controls.extend(controls);
-        self.reach.others.insert(knob, clocks.into_iter().collect());
-        Ok(())
-    }
-
-    /// A freed CPU or memory clock is anyone's again, and is read anew before its next pin.
-    fn save_freed(&mut self, custody: &mut impl Custody) -> Result<()> {
-        self.journal.claims.retain(|claim| claim.knob == Knob::Gpu || claim.pin().is_some());
-        custody.save(&self.journal)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::claim::Claim;
-use crate::board::{Limits, Reading, Survey};
+use crate::board::{CardReading, Limits, Reading, Survey};
 use crate::dataset::Platform;
 use crate::policy::Reach;
 use crate::units::{Hertz, Watts};
@@ -31,6 +31,8 @@ pub struct Status {
     pub temp_c: Option<f64>,
     pub throttled: bool,
     pub overcurrent_events: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card: Option<CardReading>,
     /// Whether the service gave this answer, and how many jobs it governs.
     pub service: bool,
     pub jobs: usize,
@@ -54,7 +56,9 @@ impl Status {
             rail_w: rails.map(|(label, watts)| (label.clone(), watts.clone().ok())).collect(),
             temp_c: reading.temp_c,
             throttled: reading.throttled,
-            overcurrent_events: reading.overcurrent_events,
+            // A card keeps no such count; the reading's is this process's own.
+            overcurrent_events: reading.overcurrent_events.filter(|_| reading.card.is_none()),
+            card: reading.card.clone(),
             service: false,
             jobs: 0,
         }
@@ -95,6 +99,7 @@ pub fn reach(survey: &Survey, claim: &Claim) -> Reach {
         cap,
         cap_reason,
         found_pinned: claim.found.min >= claim.found.max,
+        is_card: survey.is_card(),
         others: BTreeMap::new(),
         barred: BTreeMap::new(),
     }

@@ -43,6 +43,8 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 
 pub struct Board {
     pub root: tempfile::TempDir,
+    /// Added to that of each command.
+    pub environment: Vec<(&'static str, PathBuf)>,
     logs: AtomicU32,
 }
 
@@ -52,9 +54,16 @@ impl Board {
     }
 
     pub fn fixture(name: &str) -> Self {
-        let root = tree::copy_of(name);
+        Self::at(tree::copy_of(name))
+    }
+
+    pub fn empty() -> Self {
+        Self::at(tempfile::tempdir().unwrap())
+    }
+
+    fn at(root: tempfile::TempDir) -> Self {
         fs::create_dir(root.path().join("tmp")).unwrap();
-        Self { root, logs: AtomicU32::new(0) }
+        Self { root, environment: Vec::new(), logs: AtomicU32::new(0) }
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -106,6 +115,8 @@ impl Board {
         command.arg("--root").arg(self.root.path()).args(line.split_whitespace());
         command.current_dir(self.root.path()).env("TMPDIR", self.path("tmp"));
         command.env_remove("SUDO_UID").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
+        // Under --root this is the only way to NVML, and so to a real card.
+        command.env_remove("LD_LIBRARY_PATH").envs(self.environment.iter().cloned());
         command
     }
 
@@ -147,6 +158,18 @@ impl Board {
     pub fn lease(&self, workload: Value) -> UnixStream {
         let mut stream = self.connect();
         start(&mut stream, &workload);
+        stream
+    }
+
+    /// A lease that has the service hold the GPU, CPU and memory at these MHz, as a sweep does.
+    pub fn hold(&self, mhz: [f64; 3]) -> UnixStream {
+        let [gpu, cpu, mem] = mhz.map(|mhz| (mhz * 1e6).round() as u64);
+        let setting = serde_json::json!({"gpu_hz": gpu, "cpu_hz": cpu, "mem_hz": mem});
+        let body = serde_json::json!({"Lease": {"Order": {"Hold": setting}}});
+        let mut stream = self.connect();
+        stream.write_all(format!("{{\"jetgov\":1,\"body\":{body}}}\n").as_bytes()).unwrap();
+        // The first answer comes once the clocks are set.
+        std::io::Read::read_exact(&mut stream, &mut [0]).unwrap();
         stream
     }
 
@@ -195,6 +218,21 @@ impl Process {
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         eventually("jetgov exits", || self.child.try_wait().unwrap())
+    }
+
+    pub fn kill_with_its_guardian(&mut self) {
+        let guardian = eventually("the guardian starts", || {
+            fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
+                let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+                let fields = Vec::from_iter(stat.split(' '));
+                let is_it = fields[1] == "(clock-guardian)" && fields[3] == self.pid().to_string();
+                is_it.then(|| Pid::from_raw(fields[0].parse().unwrap()))
+            })
+        });
+        kill(guardian, Signal::SIGKILL).unwrap();
+        eventually("the guardian dies", || (!is_alive(guardian)).then_some(()));
+        self.signal(Signal::SIGKILL);
+        self.wait();
     }
 
     pub fn stdout(&self) -> String {

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, bail};
 use self::devfreq::Node;
 use self::heat::Heat;
 use self::rails::Rail;
-use self::sysfs::Devfreq;
+use self::sysfs::{Devfreq, Device};
 use super::{Board, Bound, Control, Latches, Reading, Regime, State, Survey};
 use crate::units::{Hertz, Knob};
 
@@ -71,6 +71,17 @@ fn await_effect(is_done: impl Fn() -> bool) {
 impl Jetson {
     pub fn new(root: &Path) -> Self {
         Self { root: root.to_owned(), parts: None, others: BTreeMap::new(), load: None }
+    }
+
+    /// Whether this is a Jetson, even one whose GPU has no node yet.
+    pub fn is_one(&self) -> bool {
+        identity::name(&self.root).is_some()
+            || self.root.join("etc/nv_tegra_release").exists()
+            || Devfreq::find_gpu(&self.root).is_ok()
+    }
+
+    pub fn node_folder(&self) -> PathBuf {
+        Devfreq::folder(&self.root)
     }
 
     fn clock(&self, control: &str) -> Result<&dyn Clock> {
@@ -154,6 +165,7 @@ impl Board for Jetson {
             temp_c: parts.heat.temp_c(),
             throttled: parts.gpu.coolers.are_active(),
             overcurrent_events: parts.heat.overcurrent_events(),
+            card: None,
         }
     }
 }

@@ -5,18 +5,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::options::PolicyFlags;
+use crate::board::Gpu;
 use crate::files;
 use crate::policy::Options;
 use crate::service::linux::Config;
 
 const FOLDER: &str = "etc/jetgov";
+const FILE: &str = "config.toml";
+
+/// The card that the config names. What is wrong with the file is for [`load`] to say.
+pub fn gpu(root: &Path) -> Option<Gpu> {
+    files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card
+}
 
 pub fn load(root: &Path) -> Result<Options> {
     Ok(load_all(root)?.defaults)
 }
 
 pub fn load_all(root: &Path) -> Result<Config> {
-    let path = root.join(FOLDER).join("config.toml");
+    let path = root.join(FOLDER).join(FILE);
     if path.symlink_metadata().is_err() {
         return Ok(Config { defaults: Options::default(), metrics: None });
     }

@@ -39,10 +39,11 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     if let Some(folder) = &args.snapshot {
         return snapshot::save(folder, global).map(|()| ExitCode::SUCCESS);
     }
-    let mut findings = doctor::examine(&facts::gather(&global.root));
+    let place = super::place(global);
+    let mut findings = doctor::examine(&facts::gather(&place));
     let mut self_test = None;
     if args.self_test && doctor::works(&findings) {
-        self_test = Some(self_test::run(&global.root, &mut findings)?);
+        self_test = Some(self_test::run(&place, &mut findings)?);
     } else if args.self_test {
         output::warn("the self-test was not run; first mend what failed");
     }

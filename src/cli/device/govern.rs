@@ -38,7 +38,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     if args.check {
         output::note("the config and the model are good");
     } else {
-        Server::open(&global.root, first, |line| output::note(line))?.serve(read)?;
+        Server::open(&super::place(global), first, |line| output::note(line))?.serve(read)?;
     }
     if global.json {
         output::json(&json!({ "ok": true }))?;

@@ -16,8 +16,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{Global, output};
-use crate::board::Board;
 use crate::board::jetson::Jetson;
+use crate::board::machine::Machine;
+use crate::board::{Board, Place};
 pub use crate::service::linux::observe;
 use crate::service::linux::{self, JobCommand, Live, SpawnError, guardian};
 use crate::service::{Host, Interrupted};
@@ -57,9 +58,16 @@ pub fn exit_after(error: &anyhow::Error) -> ExitCode {
     error.downcast_ref().map_or(ExitCode::FAILURE, |error: &SpawnError| error.exit_code().into())
 }
 
+pub fn place(global: &Global) -> Place {
+    Place {
+        root: global.root.clone(),
+        gpu: global.gpu.clone().or_else(|| config::gpu(&global.root)),
+    }
+}
+
 fn live(words: &[OsString], global: &Global) -> Result<Live> {
     let command = JobCommand { words: words.to_vec(), stdout_to_stderr: global.json };
-    Live::new(&global.root, command, config::load, |line| output::note(line))
+    Live::new(place(global), command, config::load, |line| output::note(line))
 }
 
 pub fn host(words: &[OsString], global: &Global) -> Result<impl Host + use<>> {
@@ -67,8 +75,12 @@ pub fn host(words: &[OsString], global: &Global) -> Result<impl Host + use<>> {
 }
 
 /// The board and its power mode, as far as they can be told.
-pub fn identity(root: &Path) -> (Option<String>, Option<String>) {
-    let survey = Jetson::new(root).survey().ok();
+pub fn identity(global: &Global) -> (Option<String>, Option<String>) {
+    // A laptop's own card is not what a prediction is for, unless it was chosen.
+    let survey = match place(global) {
+        Place { root, gpu: None } => Jetson::new(&root).survey().ok(),
+        place => Machine::new(&place).survey().ok(),
+    };
     survey.map(|survey| (survey.name, survey.power_mode.map(|mode| mode.name))).unwrap_or_default()
 }
 

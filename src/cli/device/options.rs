@@ -7,6 +7,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::board::Gpu;
 use crate::goal::Objective;
 use crate::model::Model;
 use crate::percent::Percent;
@@ -32,6 +33,14 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "POWER")]
     #[serde(deserialize_with = "parsed")]
     power_budget: Option<Watts>,
+    /// Lower a desktop or server card's own power limit, such as to 200W; the lowest applies
+    #[arg(long, value_name = "POWER")]
+    #[serde(deserialize_with = "parsed")]
+    power_limit: Option<Watts>,
+    /// As a flag it belongs to every command.
+    #[arg(skip)]
+    #[serde(rename = "gpu", deserialize_with = "parsed")]
+    pub card: Option<Gpu>,
     /// For a server that reports its requests: answer them within this time, such as 200ms
     #[arg(long, value_name = "TIME")]
     #[serde(deserialize_with = "parsed")]
@@ -69,6 +78,7 @@ impl PolicyFlags {
             fixed_hz: self.fixed,
             min_clock_hz: self.min_clock,
             power_budget_w: self.power_budget,
+            power_limit_w: self.power_limit,
             latency_target: self.latency_target,
             latency_percentile: self.latency_percentile,
             refine: self.refine,

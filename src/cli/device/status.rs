@@ -13,7 +13,7 @@ use crate::service::linux;
 pub struct Args {}
 
 pub fn execute(global: &Global) -> Result<ExitCode> {
-    let status = linux::status(&global.root)?;
+    let status = linux::status(&super::place(global))?;
     status.power_error.as_ref().inspect(|error| output::warn(error));
     output::result(global, &status, || report::status::text(&status))?;
     Ok(ExitCode::SUCCESS)

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::SigSet;
 
 use super::{RunDir, keeper};
+use crate::board::Place;
 use crate::service::Repair;
 
 /// Holds the pipe whose closing, by whatever death, wakes the guardian.
@@ -48,7 +49,9 @@ pub fn watch(root: &Path) -> Result<()> {
 
 /// Undoes the journal. A dying owner can hold the lock a moment longer, hence `patience`.
 pub fn restore(root: &Path, patience: Duration) -> Result<Vec<Repair>> {
-    let (mut keeper, started) = (keeper(root, RunDir::new(root)), Instant::now());
+    // The journal names its own card.
+    let place = Place { root: root.to_owned(), gpu: None };
+    let (mut keeper, started) = (keeper(&place, RunDir::new(root)), Instant::now());
     loop {
         match keeper.repair() {
             Err(_) if started.elapsed() < patience => std::thread::sleep(Duration::from_millis(20)),

@@ -1,13 +1,13 @@
 //! One lease, held through the service if it is up and by this process if not.
 
 use std::os::fd::BorrowedFd;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::notebook::Notebook;
 use super::remote::{ANSWER_TIME, Remote};
-use super::{RunDir, keeper, wait};
-use crate::board::jetson::Jetson;
+use super::{RunDir, chosen_node, keeper, wait};
+use crate::board::Place;
+use crate::board::machine::Machine;
 use crate::policy::{LeaseId, Loss, Notice, Options, Order};
 use crate::service::{Engine, Request};
 
@@ -19,21 +19,34 @@ pub struct Link {
 
 enum Holder {
     Service(Box<Remote>),
-    Alone(Box<Engine<Jetson, RunDir>>),
+    Alone(Box<Engine<Machine, RunDir>>),
 }
 
 impl Link {
     /// `defaults` are used only where there is no service, which has its own.
     pub fn open(
-        root: &Path,
+        place: &Place,
         defaults: impl FnOnce() -> anyhow::Result<Options>,
     ) -> anyhow::Result<Self> {
+        let root = &place.root;
         let run_dir = RunDir::guarded(root);
         let notebook = Notebook::new(root);
         let holder = match Remote::open(&run_dir.socket()) {
-            Some(remote) => Holder::Service(Box::new(remote)),
+            Some(remote) => {
+                if let Some(node) = chosen_node(place)?
+                    && let Some(Ok(status)) = super::remote::status(&run_dir.socket())
+                {
+                    anyhow::ensure!(
+                        status.node.eq_ignore_ascii_case(&node),
+                        "the service governs {}, and no other card can be governed beside it; \
+                         choose that one, or stop the service",
+                        status.node
+                    );
+                }
+                Holder::Service(Box::new(remote))
+            }
             None => {
-                let mut engine = Engine::new(keeper(root, run_dir), defaults()?);
+                let mut engine = Engine::new(keeper(place, run_dir), defaults()?);
                 engine.set_memory(notebook.recall());
                 Holder::Alone(Box::new(engine))
             }

@@ -1,7 +1,7 @@
 //! Runs a real command under a lease. Nothing that goes wrong here may harm the command.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
@@ -13,13 +13,14 @@ use super::signals::Signals;
 use super::steering::Steering;
 use super::watch::Watch;
 use super::{JobCommand, RunDir, Say, container, wait};
+use crate::board::Place;
 use crate::policy::{Notice, Options, Order, Reach};
 use crate::service::{Director, Host, Interrupted, Outcome, Status};
 use crate::units::Setting;
 
 pub struct Live {
     pub command: JobCommand,
-    pub(super) root: PathBuf,
+    pub(super) place: Place,
     defaults: fn(&Path) -> Result<Options>,
     pub(super) signals: Signals,
     pub(super) say: Say,
@@ -28,12 +29,12 @@ pub struct Live {
 impl Live {
     /// `defaults` reads the config, for when there is no service to apply it.
     pub fn new(
-        root: &Path,
+        place: Place,
         command: JobCommand,
         defaults: fn(&Path) -> Result<Options>,
         say: Say,
     ) -> Result<Self> {
-        Ok(Self { command, root: root.to_owned(), defaults, signals: Signals::catch()?, say })
+        Ok(Self { command, place, defaults, signals: Signals::catch()?, say })
     }
 
     /// Runs the job as if jetgov were not there.
@@ -43,7 +44,7 @@ impl Live {
     }
 
     fn link(&self) -> Result<Link> {
-        Link::open(&self.root, || (self.defaults)(&self.root))
+        Link::open(&self.place, || (self.defaults)(&self.place.root))
     }
 
     fn check_interrupt(&self) -> Result<()> {
@@ -66,7 +67,7 @@ impl Live {
 
 impl Host for Live {
     fn status(&mut self) -> Result<Status> {
-        super::status(&self.root)
+        super::status(&self.place)
     }
 
     fn reach(&mut self) -> Result<Reach> {
@@ -92,7 +93,7 @@ impl Host for Live {
 
     fn run(&mut self, director: &mut dyn Director) -> Result<Outcome> {
         let socket = JobSocket::open()?;
-        let mut lease = Steering::new(self.link()?, director, RunDir::new(&self.root));
+        let mut lease = Steering::new(self.link()?, director, RunDir::new(&self.place.root));
         let job = match lease.begin().and_then(|()| self.spawn(&socket)) {
             Ok(job) => job,
             Err(error) => {

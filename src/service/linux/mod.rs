@@ -19,7 +19,6 @@ mod user;
 mod watch;
 
 use std::os::fd::BorrowedFd;
-use std::path::Path;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -34,24 +33,40 @@ pub use signals::die_of;
 pub use user::hand_over;
 
 use super::{Engine, Keeper, Status};
-use crate::board::jetson::Jetson;
+use crate::board::machine::Machine;
+use crate::board::{Board, Gpu, Place};
 use crate::policy::Options;
 
 /// Where this module's warnings go, as it prints nothing itself.
 pub type Say = fn(std::fmt::Arguments);
 
-fn keeper(root: &Path, run_dir: RunDir) -> Keeper<Jetson, RunDir> {
-    Keeper::new(Jetson::new(root), run_dir)
+fn keeper(place: &Place, run_dir: RunDir) -> Keeper<Machine, RunDir> {
+    Keeper::new(Machine::new(place), run_dir)
 }
 
 /// Asks the service, which can read sensors that only root may, and else the board itself.
-pub fn status(root: &Path) -> anyhow::Result<Status> {
-    match remote::status(&RunDir::new(root).socket()) {
-        Some(answer) => answer,
-        None => {
-            Engine::new(keeper(root, RunDir::new(root)), Options::default()).status(Duration::ZERO)
-        }
+pub fn status(place: &Place) -> anyhow::Result<Status> {
+    let run_dir = RunDir::new(&place.root);
+    match remote::status(&run_dir.socket()) {
+        Some(answer) if is_about(chosen_node(place)?.as_deref(), &answer) => answer,
+        _ => Engine::new(keeper(place, run_dir), Options::default()).status(Duration::ZERO),
     }
+}
+
+/// The GPU that was chosen, if one was, as [`Status::node`] names it.
+fn chosen_node(place: &Place) -> anyhow::Result<Option<String>> {
+    Ok(match &place.gpu {
+        None => None,
+        Some(Gpu::Uuid(uuid)) => Some(uuid.clone()),
+        Some(Gpu::Index(_)) => Some(Machine::new(place).survey()?.gpu().id.clone()),
+    })
+}
+
+/// The service governs one card, which need not be the one that was chosen.
+fn is_about(node: Option<&str>, answer: &anyhow::Result<Status>) -> bool {
+    node.is_none_or(|node| {
+        answer.as_ref().is_ok_and(|status| status.node.eq_ignore_ascii_case(node))
+    })
 }
 
 /// Sleeps until one of `readable` or `writable` is ready, or `timeout` has passed.

@@ -1,40 +1,41 @@
 //! Reads the board at a steady pace, without holding it.
 
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
-use super::{RunDir, keeper, remote, wait};
-use crate::board::Board;
+use super::{RunDir, chosen_node, is_about, keeper, remote, wait};
+use crate::board::{Board, Place};
 use crate::service::Status;
 
 /// Hands `each` the time since the first reading and the board's status, until `duration` has
 /// passed, a signal asks to stop, or nobody reads stdout any more.
 pub fn observe(
-    root: &Path,
+    place: &Place,
     interval: Duration,
     duration: Option<Duration>,
     each: &mut dyn FnMut(Duration, &Status) -> Result<()>,
 ) -> Result<()> {
     let signals = Signals::catch()?;
-    let (socket, mut keeper) = (RunDir::new(root).socket(), keeper(root, RunDir::new(root)));
+    let (run_dir, node) = (RunDir::new(&place.root), chosen_node(place)?);
+    let (socket, mut keeper) = (run_dir.socket(), keeper(place, run_dir));
     // One board throughout: it is surveyed once, and it spaces its own reads of the load.
     let mut found = None;
     let (started, mut now) = (Instant::now(), Duration::ZERO);
     loop {
-        let status = match remote::status(&socket) {
-            Some(answer) => answer?,
-            None => {
-                let board = &mut keeper.board;
-                let survey = found.take().map_or_else(|| board.survey(), Ok)?;
-                let limits = survey.gpu().full_range();
-                Status::new(found.insert(survey), &board.read(now), limits)
-            }
-        };
+        let status =
+            match remote::status(&socket).filter(|answer| is_about(node.as_deref(), answer)) {
+                Some(answer) => answer?,
+                None => {
+                    let board = &mut keeper.board;
+                    let survey = found.take().map_or_else(|| board.survey(), Ok)?;
+                    let limits = survey.gpu().full_range();
+                    Status::new(found.insert(survey), &board.read(now), limits)
+                }
+            };
         each(now, &status)?;
         // Readings that were missed are not made up for.
         let due = interval.mul_f64(started.elapsed().div_duration_f64(interval).floor() + 1.0);

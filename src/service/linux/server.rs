@@ -16,7 +16,8 @@ use super::hub::{Hub, PeerId, Traffic};
 use super::notebook::Notebook;
 use super::signals::Signals;
 use super::{RunDir, Say, hook, keeper, user, wait};
-use crate::board::jetson::Jetson;
+use crate::board::Place;
+use crate::board::machine::Machine;
 use crate::policy::{LeaseId, Notice, Options};
 use crate::service::metrics::Textfile;
 use crate::service::protocol::{self, Call, Reply};
@@ -35,7 +36,7 @@ pub struct Config {
 }
 
 pub struct Server {
-    engine: Engine<Jetson, RunDir>,
+    engine: Engine<Machine, RunDir>,
     notebook: Notebook,
     metrics: Textfile,
     hub: Hub,
@@ -71,10 +72,10 @@ impl Log {
 }
 
 impl Server {
-    pub fn open(root: &Path, config: Config, say: Say) -> Result<Self> {
+    pub fn open(place: &Place, config: Config, say: Say) -> Result<Self> {
         let (defaults, mut metrics) = (config.defaults, Textfile::default());
         metrics.configure(config.metrics, &defaults);
-        let signals = Signals::catch()?;
+        let (root, signals) = (&place.root, Signals::catch()?);
         // Under systemd the unit's ExecStopPost does the guardian's work.
         let under_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
         let mut run_dir = if under_systemd { RunDir::new(root) } else { RunDir::guarded(root) };
@@ -92,7 +93,7 @@ impl Server {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
 
         let socket = run_dir.socket();
-        let mut engine = Engine::new(keeper(root, run_dir), defaults);
+        let mut engine = Engine::new(keeper(place, run_dir), defaults);
         let notebook = Notebook::new(root);
         engine.set_memory(notebook.recall());
         match engine.keeper.repair() {

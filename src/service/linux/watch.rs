@@ -108,7 +108,7 @@ impl<'a> Watch<'a> {
 
     /// Waits for the job, and keeps reading its socket so that it never blocks on a write.
     pub fn finish(mut self) -> Outcome {
-        let _guest = RunDir::new(&self.live.root).register_guest();
+        let _guest = RunDir::new(&self.live.place.root).register_guest();
         loop {
             self.attend();
             self.events();

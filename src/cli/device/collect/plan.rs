@@ -35,7 +35,8 @@ pub fn execute(file: &Path, args: &Args, global: &Global) -> Result<ExitCode> {
     let plan = Plan::load(file)?;
     // Paths on the command line are the shell's, and those in the plan are the plan's.
     let out = path::absolute(&args.out)?;
-    let global = &Global { root: path::absolute(&global.root)?, json: global.json };
+    let global =
+        &Global { root: path::absolute(&global.root)?, gpu: global.gpu.clone(), json: global.json };
     enter_folder_of(file)?;
 
     let mut live = device::live(&plan.command_of(&plan.workloads[0]), global)?;

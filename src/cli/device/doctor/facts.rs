@@ -7,15 +7,16 @@ use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
 use nix::unistd::{AccessFlags, access};
 
-use crate::board::Board;
 use crate::board::jetson::Jetson;
+use crate::board::{Board, Place};
 use crate::cli::device::config;
 use crate::doctor::{Barrier, Facts, Service};
 use crate::service::linux::{self, RunDir};
 
-pub fn gather(root: &Path) -> Facts {
+pub fn gather(place: &Place) -> Facts {
+    let root = &place.root;
     let (mut board, run_dir) = (Jetson::new(root), RunDir::new(root));
-    let status = linux::status(root).map_err(|error| format!("{error:#}"));
+    let status = linux::status(place).map_err(|error| format!("{error:#}"));
     let service = match (&status, knock(&run_dir.socket())) {
         (Ok(status), _) if status.service => Service::Answers,
         (Err(_), Ok(())) => Service::Answers,
@@ -27,7 +28,8 @@ pub fn gather(root: &Path) -> Facts {
         let node = root.join("sys/class/devfreq").join(&status.node);
         let limits = ["min_freq", "max_freq"].map(|file| node.join(file));
         let journal_folder = run_dir.path().ancestors().find(|folder| folder.exists());
-        limits.iter().map(AsRef::as_ref).chain(journal_folder).find_map(barrier)
+        let limits = limits.iter().filter(|_| status.card.is_none());
+        limits.map(AsRef::as_ref).chain(journal_folder).find_map(barrier)
     });
     Facts {
         status,

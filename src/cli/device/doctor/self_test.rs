@@ -1,40 +1,46 @@
 //! `jetgov doctor --self-test`. It holds a lease as `collect` does, so the clock is put back
 //! whatever becomes of this process.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::board::Place;
 use crate::cli::device::config;
 use crate::cli::output;
 use crate::doctor::Finding;
 use crate::doctor::self_test::{Probe, Verdict, pinning, restoring};
-use crate::policy::{Notice, Order, Reach};
+use crate::policy::{Notice, Order, Reach, sweep};
 use crate::service::linux::{self, Link};
 use crate::units::{Hertz, Setting};
 
 /// A switch takes about 7 ms to read back.
 const READ_PERIOD: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_millis(500);
+/// A card lists a hundred clocks or more, and is slow to open for each reading.
+const CARD_CLOCKS: usize = 16;
 
 /// An error means that the test could not be made, and says nothing of the board.
-pub fn run(root: &Path, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
-    let before = linux::status(root)?;
+pub fn run(place: &Place, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
+    let before = linux::status(place)?;
     ensure!(
         before.jobs == 0 && before.pinned_hz.is_none(),
         "the self-test would disturb the job that jetgov governs; wait for it to end, or if there \
          is none run `sudo jetgov restore`"
     );
-    let mut link = Link::open(root, || config::load(root))?;
-    let clocks = hold(&mut link, None).context("the self-test can't begin")?.clocks();
+    let mut link = Link::open(place, || config::load(&place.root))?;
+    let reach = hold(&mut link, None).context("the self-test can't begin")?;
+    let clocks = match reach.is_card {
+        true => sweep::thinned(&reach.clocks(), CARD_CLOCKS),
+        false => reach.clocks(),
+    };
     let (mut probes, mut stopped) = (Vec::new(), None);
     for clock in clocks {
         ensure!(
-            linux::status(root)?.jobs <= 1,
+            linux::status(place)?.jobs <= 1,
             "a job has started, so the self-test gave way; run it again when the job has ended"
         );
-        match probe(root, &mut link, clock) {
+        match probe(place, &mut link, clock) {
             Ok(probe) => probes.push(probe),
             Err(error) => {
                 stopped = Some(format!("stopped at {clock}: {error:#}"));
@@ -47,8 +53,8 @@ pub fn run(root: &Path, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
             output::warn(warning);
         }
     }
-    findings.extend(pinning(&probes, stopped.as_deref()));
-    findings.push(restoring(&before, &linux::status(root)?));
+    findings.extend(pinning(&probes, stopped.as_deref(), reach.is_card));
+    findings.push(restoring(&before, &linux::status(place)?));
     Ok(probes)
 }
 
@@ -63,12 +69,12 @@ fn hold(link: &mut Link, clock: Option<Hertz>) -> Result<Reach> {
     bail!("the governor gave no answer")
 }
 
-fn probe(root: &Path, link: &mut Link, clock: Hertz) -> Result<Probe> {
+fn probe(place: &Place, link: &mut Link, clock: Hertz) -> Result<Probe> {
     hold(link, Some(clock))?;
     let pinned_at = Instant::now();
     loop {
         std::thread::sleep(READ_PERIOD);
-        let probe = Probe::new(clock, &linux::status(root)?);
+        let probe = Probe::new(clock, &linux::status(place)?);
         if probe.verdict != Verdict::NotFollowed || pinned_at.elapsed() >= PATIENCE {
             return Ok(probe);
         }

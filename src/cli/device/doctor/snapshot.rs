@@ -35,7 +35,9 @@ pub fn save(folder: &Path, global: &Global) -> Result<()> {
             first.display()
         ));
     }
-    if let Some(pin) = linux::status(&global.root).ok().and_then(|status| status.pinned_hz) {
+    if let Some(pin) =
+        linux::status(&crate::cli::device::place(global)).ok().and_then(|status| status.pinned_hz)
+    {
         output::warn(format_args!(
             "jetgov holds the GPU at {pin}, and the snapshot shows that pin; for the board's own \
              limits take one while no job runs"

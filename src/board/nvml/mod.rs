@@ -1,0 +1,233 @@
+//! Desktop and server cards, through NVML. A control's id starts with its card's UUID, so any
+//! process can undo a journal, whichever card it was given.
+
+mod driver;
+mod sensors;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nvml_wrapper::Device;
+use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::enums::device::GpuLockedClocksSetting;
+use nvml_wrapper::error::NvmlError;
+
+pub use self::driver::NoLibrary;
+use self::driver::{Driver, failed, whole_mhz};
+use self::sensors::{Sensors, watts};
+use super::{
+    Board, Bound, CARD_RAIL, Control, Gpu, Latches, Limits, PowerLimit, PowerMode, Reading, Regime,
+    State, Survey,
+};
+use crate::units::{Hertz, Knob, Watts};
+
+const MEMORY_SUFFIX: &str = "/mem";
+const PERSISTENCE: &str = "persistence_mode";
+
+pub struct Cards {
+    library: Option<OsString>,
+    wish: Option<Gpu>,
+    /// Started anew after a failed survey, as a card that was reset needs.
+    driver: Option<Driver>,
+    /// The UUID of the card that was surveyed.
+    chosen: Option<String>,
+    /// Each control's whole range.
+    ranges: BTreeMap<String, Limits>,
+    /// NVML can't read a lock back, so all that is known is what this process did.
+    locks: BTreeMap<String, Attempt>,
+    sensors: Sensors,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    Locked(Hertz),
+    /// So there is nothing to undo, and a reset could only lift someone else's lock.
+    Refused,
+}
+
+fn parse(control: &str) -> (&str, Knob) {
+    control.strip_suffix(MEMORY_SUFFIX).map_or((control, Knob::Gpu), |uuid| (uuid, Knob::Mem))
+}
+
+impl Cards {
+    pub fn new(root: &Path, wish: Option<Gpu>) -> Self {
+        Self {
+            library: driver::library(root),
+            wish,
+            driver: None,
+            chosen: None,
+            ranges: BTreeMap::new(),
+            locks: BTreeMap::new(),
+            sensors: Sensors::default(),
+        }
+    }
+
+    /// Whether `control` is a card's.
+    pub fn names(control: &str) -> bool {
+        control.starts_with(super::place::UUID_PREFIX)
+    }
+
+    /// Runs `look` with the driver started.
+    fn look<T>(&mut self, look: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.driver.is_none() {
+            self.driver = Some(Driver::load(self.library.as_ref().ok_or(NoLibrary)?)?);
+        }
+        look(self).inspect_err(|_| self.driver = None)
+    }
+
+    fn driver(&self) -> Result<&Driver> {
+        self.driver.as_ref().context("the card has stopped answering; see `nvidia-smi`")
+    }
+
+    fn card(&self, control: &str) -> Result<Device<'_>> {
+        self.driver()?.card(parse(control).0)
+    }
+
+    fn open(&mut self, id: String) -> Result<Control> {
+        let (card, knob) = (self.card(&id)?, parse(&id).1);
+        let list = if knob == Knob::Mem { driver::memory_clocks } else { driver::core_clocks };
+        let control = Control { knob, clocks: list(&card)?, id, mode_limits: None };
+        self.ranges.insert(control.id.clone(), control.full_range());
+        Ok(control)
+    }
+}
+
+impl Board for Cards {
+    fn survey(&mut self) -> Result<Survey> {
+        self.look(|cards| {
+            let uuid = cards.driver()?.choose(cards.wish.as_ref())?;
+            let control = cards.open(uuid.clone())?;
+            let name = cards.card(&uuid)?.name().ok().map(|name| label(&name));
+            let limit = cards.power_limit(&uuid).ok();
+            cards.chosen = Some(uuid);
+            Ok(Survey {
+                name,
+                power_mode: limit.map(|limit| PowerMode::of_limit(limit.now)),
+                controls: vec![control],
+                rails: vec![CARD_RAIL.to_owned()],
+                module_rails: Ok(vec![CARD_RAIL.to_owned()]),
+            })
+        })
+    }
+
+    fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
+        let uuid = self.chosen.clone().context("no card was chosen")?;
+        match knob {
+            Knob::Gpu => Ok(vec![self.open(uuid)?]),
+            Knob::Mem => Ok(vec![self.open(uuid + MEMORY_SUFFIX)?]),
+            Knob::Cpu => Ok(Vec::new()),
+        }
+    }
+
+    fn reopen(&mut self, _: Knob, control: &str) -> Result<Option<Control>> {
+        self.look(|cards| cards.open(control.to_owned())).map(Some)
+    }
+
+    fn state(&self, control: &str) -> Result<State> {
+        // The value is of no use here, but a lost card fails to give it.
+        self.card(control)?.clock_info(Clock::Graphics).map_err(failed("read the clock"))?;
+        let limits = match self.locks.get(control) {
+            Some(Attempt::Locked(clock)) => Limits::pin(*clock),
+            _ => *self.ranges.get(control).context("the card was not surveyed")?,
+        };
+        Ok(State { limits, throttled: false })
+    }
+
+    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+        let Some(&(_, clock)) = writes.last() else { return Ok(()) };
+        let (mut card, knob, mhz) = (self.card(control)?, parse(control).1, whole_mhz(clock));
+        let locked = match knob {
+            Knob::Mem => card.set_mem_locked_clocks(mhz, mhz),
+            _ => card.set_gpu_locked_clocks(GpuLockedClocksSetting::Numeric {
+                min_clock_mhz: mhz,
+                max_clock_mhz: mhz,
+            }),
+        };
+        let is_first = !matches!(self.locks.get(control), Some(Attempt::Locked(_)));
+        let attempt = match &locked {
+            Ok(()) => Some(Attempt::Locked(clock)),
+            Err(
+                NvmlError::NoPermission
+                | NvmlError::NotSupported
+                | NvmlError::InvalidArg
+                | NvmlError::FailedToLoadSymbol(_),
+            ) if is_first => Some(Attempt::Refused),
+            Err(_) => None,
+        };
+        // A lock lasts only while the driver stays loaded. Not every platform has this mode.
+        if locked.is_ok() && is_first && knob == Knob::Gpu && !is_persistent(&card).unwrap_or(true)
+        {
+            let _ = card.set_persistent(true);
+        }
+        self.locks.extend(attempt.map(|attempt| (control.to_owned(), attempt)));
+        locked.map_err(failed(&format!("lock the {knob} clock")))
+    }
+
+    fn latches(&self, control: &str) -> Result<Option<Latches>> {
+        let mode = is_persistent(&self.card(control)?).filter(|_| parse(control).1 == Knob::Gpu);
+        Ok(Some(mode.map(|is_on| (PERSISTENCE.to_owned(), is_on.into())).into_iter().collect()))
+    }
+
+    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
+        if self.locks.remove(control) == Some(Attempt::Refused) {
+            return Ok(());
+        }
+        let (mut card, knob) = (self.card(control)?, parse(control).1);
+        let reset = match knob {
+            Knob::Mem => card.reset_mem_locked_clocks(),
+            _ => card.reset_gpu_locked_clocks(),
+        };
+        match reset {
+            // The process that wrote the journal can have set no lock either.
+            Err(NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_)) => {}
+            reset => reset.map_err(failed(&format!("unlock the {knob} clock")))?,
+        }
+        if found.get(PERSISTENCE) == Some(&0) && is_persistent(&card) == Some(true) {
+            card.set_persistent(false).map_err(failed("leave persistence mode"))?;
+        }
+        Ok(())
+    }
+
+    fn power_limit(&self, gpu: &str) -> Result<PowerLimit> {
+        let (card, failed) = (self.card(gpu)?, failed("read the power limit"));
+        let range = card.power_management_limit_constraints().map_err(&failed)?;
+        let now = watts(card.power_management_limit().map_err(&failed)?);
+        Ok(PowerLimit { now, least: watts(range.min_limit) })
+    }
+
+    fn limit_power(&mut self, gpu: &str, limit: Watts) -> Result<()> {
+        let milliwatts = (limit.0 * 1e3).round() as u32;
+        self.card(gpu)?
+            .set_power_management_limit(milliwatts)
+            .map_err(failed("set the power limit"))
+    }
+
+    fn regime(&self) -> Regime {
+        Regime::default()
+    }
+
+    fn read(&mut self, now: Duration) -> Reading {
+        let card = self.driver.as_ref().zip(self.chosen.as_ref());
+        match card.and_then(|(driver, uuid)| driver.card(uuid).ok()) {
+            Some(card) => self.sensors.read(&card, now),
+            None => Reading {
+                rail_w: vec![Err("the card does not answer; see `nvidia-smi`".to_owned())],
+                ..Reading::default()
+            },
+        }
+    }
+}
+
+fn is_persistent(card: &Device) -> Option<bool> {
+    card.is_in_persistent_mode().ok()
+}
+
+/// `NVIDIA GeForce RTX 4090` becomes `geforce-rtx-4090`.
+fn label(name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    words.filter(|word| !["", "nvidia"].contains(word)).collect::<Vec<_>>().join("-")
+}

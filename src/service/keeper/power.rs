@@ -1,0 +1,59 @@
+//! A card's power limit, which like a clock is journalled first and never raised.
+
+use anyhow::Result;
+
+use super::Keeper;
+use crate::board::{Board, PowerMode};
+use crate::policy::Reach;
+use crate::service::journal::{Custody, Journal, PowerClaim};
+use crate::units::Watts;
+
+impl<B: Board, C: Custody> Keeper<B, C> {
+    /// If `wanted` is new, acts on it, and gives the reach under that limit and any warning.
+    pub fn limit_power(&mut self, wanted: Option<Watts>) -> Option<(Reach, Option<String>)> {
+        let tenure = self.tenure.as_mut().filter(|tenure| tenure.power_asked != wanted)?;
+        tenure.power_asked = wanted;
+        let (gpu, journal) = (&tenure.controls[0].id, &mut tenure.journal);
+        let outcome = match wanted {
+            Some(wanted) => lower(wanted, gpu, journal, &mut self.board, &mut self.custody),
+            None => lift(journal, &mut self.board, &mut self.custody).map(|()| None),
+        };
+        if let Ok(limit) = self.board.power_limit(gpu) {
+            tenure.reach.platform.power_mode = Some(PowerMode::of_limit(limit.now).name);
+        }
+        let failure = |error| Some(format!("the power limit was not changed: {error:#}"));
+        Some((tenure.reach.clone(), outcome.unwrap_or_else(failure)))
+    }
+}
+
+fn lower(
+    wanted: Watts,
+    gpu: &str,
+    journal: &mut Journal,
+    board: &mut impl Board,
+    custody: &mut impl Custody,
+) -> Result<Option<String>> {
+    let seen = board.power_limit(gpu)?;
+    let ours = journal.power.take().filter(|claim| claim.written_w.contains(&seen.now));
+    let found_w = ours.as_ref().map_or(seen.now, |claim| claim.found_w);
+    // In whole watts, so that it reads back as it was written.
+    let limit = Watts(wanted.0.floor().max(seen.least.0).min(found_w.0));
+    let written_w = ours.map(|_| seen.now).into_iter().chain([limit]).collect();
+    journal.power = Some(PowerClaim { control: gpu.to_owned(), found_w, written_w });
+    custody.save(journal)?;
+    board.limit_power(gpu, limit)?;
+    Ok((wanted < seen.least || wanted > found_w).then(|| {
+        format!(
+            "the power limit is {limit}, not {wanted}: this card takes no less than {}, and jetgov \
+             stays under the {found_w} that it found",
+            seen.least
+        )
+    }))
+}
+
+fn lift(journal: &mut Journal, board: &mut impl Board, custody: &mut impl Custody) -> Result<()> {
+    let Some(claim) = &journal.power else { return Ok(()) };
+    claim.undo(board)?;
+    journal.power = None;
+    custody.save(journal)
+}

@@ -1,0 +1,156 @@
+//! Stands in for libnvidia-ml, after NVIDIA's API reference. Card N is the folder $STAND_IN/N, so
+//! its state outlives any process. It is built by rustc alone.
+#![allow(non_snake_case)]
+
+use std::ffi::c_char;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+const INVALID_ARGUMENT: u32 = 2;
+const NOT_SUPPORTED: u32 = 3;
+const NO_PERMISSION: u32 = 4;
+const NOT_FOUND: u32 = 6;
+const INSUFFICIENT_SIZE: u32 = 7;
+const GPU_IS_LOST: u32 = 15;
+const MEMORY_MHZ: [u32; 3] = [9501, 810, 405];
+const POWER_RANGE_MW: [u32; 2] = [100_000, 350_000];
+
+/// A handle, which is the card's index plus one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Card(usize);
+
+fn folder() -> PathBuf {
+    std::env::var_os("STAND_IN").unwrap().into()
+}
+
+/// Longer than the 128 entries that wrappers tend to make room for.
+fn core_mhz() -> Vec<u32> {
+    (0..160).map(|step| 2595 - 15 * step).collect()
+}
+
+impl Card {
+    fn text(self, file: &str) -> String {
+        fs::read_to_string(folder().join(format!("{}/{file}", self.0 - 1))).unwrap_or_default()
+    }
+
+    fn number(self, file: &str) -> u32 {
+        self.text(file).parse().unwrap_or(0)
+    }
+
+    fn fault(self) -> u32 {
+        match self.text("fault").as_str() {
+            "lost" => GPU_IS_LOST,
+            "orin" => NOT_SUPPORTED,
+            _ => 0,
+        }
+    }
+
+    fn give<T>(self, out: &mut T, value: T) -> u32 {
+        let fault = self.fault();
+        if fault == 0 {
+            *out = value;
+        }
+        fault
+    }
+
+    fn set(self, file: &str, value: u32, is_valid: bool) -> u32 {
+        match (self.fault(), self.text("fault").as_str()) {
+            (0, "denied") => NO_PERMISSION,
+            (0, "turing") if file == "mem_lock" => NOT_SUPPORTED,
+            (0, _) if !is_valid => INVALID_ARGUMENT,
+            (0, _) => {
+                let path = folder().join(format!("{}/{file}", self.0 - 1));
+                fs::write(path.with_extension("set"), value.to_string()).unwrap();
+                fs::rename(path.with_extension("set"), path).unwrap();
+                0
+            }
+            (fault, _) => fault,
+        }
+    }
+
+    fn list<T: Copy>(self, items: &[T], count: &mut u32, out: *mut T) -> u32 {
+        match self.fault() {
+            0 => fill(items, count, out),
+            fault => fault,
+        }
+    }
+}
+
+fn fill<T: Copy>(items: &[T], count: &mut u32, out: *mut T) -> u32 {
+    if (std::mem::replace(count, items.len() as u32) as usize) < items.len() {
+        return INSUFFICIENT_SIZE;
+    }
+    unsafe { out.copy_from(items.as_ptr(), items.len()) };
+    0
+}
+
+macro_rules! export {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {
+        $(#[unsafe(no_mangle)] extern "C" fn $name($($argument: $type),*) -> u32 $body)*
+    };
+}
+
+export! {
+    fn nvmlInit_v2() { fs::write(folder().join("loaded"), "").map_or(NOT_FOUND, |()| 0) }
+    fn nvmlShutdown() { 0 }
+    fn nvmlDeviceGetCount_v2(count: &mut u32) {
+        *count = (0..).take_while(|index: &u32| folder().join(index.to_string()).exists()).count() as u32;
+        0
+    }
+    fn nvmlDeviceGetHandleByIndex_v2(index: u32, card: &mut Card) {
+        *card = Card(index as usize + 1);
+        if card.fault() == GPU_IS_LOST { GPU_IS_LOST } else { 0 }
+    }
+    fn nvmlDeviceGetUUID(card: Card, out: *mut c_char, size: u32) {
+        fill(format!("{}\0", card.text("uuid")).as_bytes(), &mut { size }, out.cast())
+    }
+    fn nvmlDeviceGetName(_card: Card, out: *mut c_char, size: u32) {
+        fill(b"NVIDIA Stand-in 100\0", &mut { size }, out.cast())
+    }
+    fn nvmlDeviceGetSupportedMemoryClocks(card: Card, count: &mut u32, out: *mut u32) {
+        card.list(&MEMORY_MHZ, count, out)
+    }
+    fn nvmlDeviceGetSupportedGraphicsClocks(card: Card, memory: u32, count: &mut u32, out: *mut u32) {
+        if memory == MEMORY_MHZ[0] { card.list(&core_mhz(), count, out) } else { NOT_FOUND }
+    }
+    fn nvmlDeviceGetClockInfo(card: Card, _kind: u32, mhz: &mut u32) {
+        // A card stays under its highest locks.
+        card.give(mhz, match card.number("lock") { 0 => 1995, lock => lock.min(2400) })
+    }
+    fn nvmlDeviceSetGpuLockedClocks(card: Card, min: u32, max: u32) {
+        card.set("lock", max, min == max && core_mhz().contains(&max))
+    }
+    fn nvmlDeviceResetGpuLockedClocks(card: Card) { card.set("lock", 0, true) }
+    fn nvmlDeviceSetMemoryLockedClocks(card: Card, min: u32, max: u32) {
+        card.set("mem_lock", max, min == max && MEMORY_MHZ.contains(&max))
+    }
+    fn nvmlDeviceResetMemoryLockedClocks(card: Card) { card.set("mem_lock", 0, true) }
+    fn nvmlDeviceGetPersistenceMode(card: Card, mode: &mut u32) {
+        card.give(mode, card.number("persistence"))
+    }
+    fn nvmlDeviceSetPersistenceMode(card: Card, mode: u32) { card.set("persistence", mode, mode < 2) }
+    fn nvmlDeviceGetPowerManagementLimit(card: Card, mw: &mut u32) {
+        card.give(mw, card.number("limit_mw"))
+    }
+    fn nvmlDeviceGetPowerManagementLimitConstraints(card: Card, min: &mut u32, max: &mut u32) {
+        card.give(min, POWER_RANGE_MW[0]) | card.give(max, POWER_RANGE_MW[1])
+    }
+    fn nvmlDeviceSetPowerManagementLimit(card: Card, mw: u32) {
+        card.set("limit_mw", mw, (POWER_RANGE_MW[0]..=POWER_RANGE_MW[1]).contains(&mw))
+    }
+    // The two disagree, so that a test can tell which was used.
+    fn nvmlDeviceGetPowerUsage(card: Card, mw: &mut u32) { card.give(mw, 100_000) }
+    fn nvmlDeviceGetTotalEnergyConsumption(card: Card, mj: &mut u64) {
+        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+        if card.text("fault") == "no-counter" { NOT_SUPPORTED } else { card.give(mj, now_ms * 200) }
+    }
+    fn nvmlDeviceGetTemperature(card: Card, _sensor: u32, celsius: &mut u32) { card.give(celsius, 55) }
+    fn nvmlDeviceGetUtilizationRates(card: Card, rates: &mut [u32; 2]) {
+        card.give(rates, [if card.number("lock") > 0 { 90 } else { 0 }, 0])
+    }
+    fn nvmlDeviceGetCurrentClocksThrottleReasons(card: Card, reasons: &mut u64) {
+        card.give(reasons, card.number("reasons").into())
+    }
+}
