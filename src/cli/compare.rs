@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::data::DataFlags;
 use super::features::FeatureFlags;
@@ -22,6 +22,9 @@ use crate::{compare, files, report};
 /// On datasets this replays the recorded curves. On a command, given after `--`, it runs each
 /// policy live on this board.
 #[derive(Debug, clap::Args)]
+#[command(
+    override_usage = "jetgov compare [OPTIONS] <DATA>...\n       jetgov compare [OPTIONS] -- <CMD>..."
+)]
 pub struct Args {
     /// CSV datasets, as `jetgov collect` writes them
     #[arg(value_name = "DATA", required_unless_present = "command", conflicts_with = "command")]
@@ -98,7 +101,8 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
 }
 
 fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
-    let flags = Job { features: args.features.features(), ..Job::default() };
+    let command = Some(crate::workload::command_name(&args.command));
+    let flags = Job { features: args.features.features(), command, ..Job::default() };
     let terms = Terms {
         options,
         fixed: args.fixed,
@@ -121,7 +125,13 @@ fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
 /// `--html *.csv`, or a forgotten name, must not cost the user a dataset.
 fn check_report_path(args: &Args) -> Result<()> {
     let Some(path) = &args.html else { return Ok(()) };
-    let Ok(target) = path.canonicalize() else { return Ok(()) };
+    let Ok(target) = path.canonicalize() else {
+        // A live comparison can take hours, so this is found out first.
+        let folder = std::path::absolute(path)?.with_file_name("");
+        return tempfile::tempfile_in(folder).map(drop).with_context(|| {
+            format!("cannot write {}; check that its folder exists and is writable", path.display())
+        });
+    };
     let mut inputs = args.datasets.iter().chain(&args.model).flat_map(|input| input.canonicalize());
     let is_csv = target.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv"));
     ensure!(

@@ -15,6 +15,7 @@ use crate::units::Hertz;
 #[serde(rename_all = "lowercase")]
 pub enum Contender {
     Tree,
+    Refined,
     Fixed,
     Top,
     Stock,
@@ -24,6 +25,7 @@ impl Contender {
     pub fn name(self, platform: &Platform) -> &'static str {
         match self {
             Self::Tree => "tree",
+            Self::Refined => "tree, refined",
             Self::Fixed => "fixed clock",
             Self::Top => "top clock",
             Self::Stock => platform.stock_name(),

@@ -19,6 +19,7 @@ mod tidy;
 mod trace;
 mod value;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -26,13 +27,16 @@ use anyhow::{Context, Result};
 pub use append::Appender;
 pub use curve::{Basis, Curve, Gain, Point};
 pub use group::{Loaded, curves};
+pub use kind::Kind;
 pub use platform::{rail_labels, single_platform};
 pub use profile::{Cost, Phase, Profile};
 pub use row::{Part, Platform, Row};
 pub use trace::{Moment, Trace};
 
+use self::column::{ClockUnit, Column, Domain};
+use self::layout::Layout;
 use crate::files;
-pub use kind::Kind;
+use crate::units::Setting;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -76,6 +80,18 @@ pub fn load_where(
     let mut loaded = curves(rows);
     loaded.warnings.splice(..0, warnings);
     Ok(loaded)
+}
+
+/// Replaces `path` with a dataset of `rows`.
+pub fn write_rows(path: &Path, rows: &[Row]) -> Result<()> {
+    let rails = BTreeSet::from_iter(rows.iter().flat_map(|row| row.rail_j.keys().cloned()));
+    let mut columns = Column::standard(&Vec::from_iter(rails));
+    let is_gridded = rows.iter().any(|row| row.setting != Setting::gpu(row.setting.gpu_hz));
+    let others = [Domain::Cpu, Domain::Mem].map(|of| Column::Clock(of, ClockUnit::Hz));
+    columns.extend(others.into_iter().filter(|_| is_gridded));
+    let (layout, mut text) = Layout::prepare(&Layout::header(&columns), Kind::Dataset, &[])?;
+    text.extend(rows.iter().map(|row| layout.line(None, row)));
+    files::write_whole(path, text.as_bytes())
 }
 
 fn read_file(path: &Path, kind: Kind) -> Result<read::Parsed> {

@@ -51,6 +51,15 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
         bail!("the data holds no curve; measure one with `jetgov collect`");
     };
     let any = |differs: &dyn Fn(&Platform) -> bool| counts.keys().any(|other| differs(other));
+    let fewest = counts
+        .keys()
+        .map(|one| &one.rails)
+        .filter(|rails| !rails.is_empty())
+        .min_by_key(|rails| rails.len());
+    let resum = format!(
+        "sum the same ones with --rails {}",
+        fewest.map_or("A+B".into(), |rails| printable(&rails.join("+")))
+    );
     let differences = [
         (any(&|other| other.board != first.board), "boards", "choose one with --board"),
         (
@@ -58,7 +67,7 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
             "power modes",
             "choose one with --power-mode",
         ),
-        (any(&|other| other.rails != first.rails), "rails", "sum the same ones with --rails A+B"),
+        (any(&|other| other.rails != first.rails), "rails", &resum),
     ];
     let Some((_, what, remedy)) = differences.iter().find(|(differs, ..)| *differs) else {
         return Ok(first.clone());

@@ -109,7 +109,8 @@ fn scores(samples: &Samples, folds: &Folds, overrides: &Overrides) -> BTreeMap<M
         Score {
             groups: folds.groups,
             folds: folds.count(),
-            mean_regret_pct: percent(regrets().sum::<f64>() / picks.len() as f64),
+            // A digit more than is kept elsewhere, or printing it would round twice.
+            mean_regret_pct: (1e5 * regrets().sum::<f64>() / picks.len() as f64).round() / 1e3,
             worst_regret_pct: percent(regrets().fold(0.0, f64::max)),
         }
     };

@@ -160,7 +160,7 @@ impl<'a> Ledger<'a> {
         }
         let new = &self.rows[self.stored..];
         let marked_rows = new.iter().filter(|row| !row.marks.is_empty()).count();
-        Ok(Collected { curve, new_rows: new.len(), marked_rows })
+        Ok(Collected { curve, new_rows: new.len(), marked_rows, afterwards: None })
     }
 
     fn own_rows(&self) -> impl Iterator<Item = &Row> {

@@ -76,6 +76,8 @@ pub struct Collected {
     pub curve: Curve,
     pub new_rows: usize,
     pub marked_rows: usize,
+    /// The job failed or was stopped, but only after its curve was whole.
+    pub afterwards: Option<anyhow::Error>,
 }
 
 /// The curve that `recorder` has under the workload's name, if [`collect`] would add nothing to it.
@@ -103,11 +105,13 @@ pub fn collect(
         Method::Sweep { warm_up, timing, keep_running } => {
             sweep::run(host, &mut ledger, warm_up, timing, keep_running)
         }
-        Method::WholeRuns { cool_down } => whole_runs::run(host, &mut ledger, cool_down),
+        Method::WholeRuns { cool_down } => {
+            whole_runs::run(host, &mut ledger, cool_down).map(|()| None)
+        }
     };
-    match ledger.kept_so_far() {
+    let afterwards = match ledger.kept_so_far() {
         Some(kept) => measured.context(kept),
         None => measured,
     }?;
-    ledger.finish()
+    Ok(Collected { afterwards, ..ledger.finish()? })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Ledger;
 use crate::policy::{Job, JobEvent, Loss, LossKind, Notice, Options, Order, Reach, Timing};
@@ -10,6 +10,8 @@ use crate::service::{Director, Exit, Host, Interrupted, Steer};
 use crate::text::seconds;
 use crate::units::Setting;
 
+/// A faster clock within this factor of the least energy can't be told from the best.
+const SAME_ENERGY: f64 = 1.005;
 const WARM_UP_STEPS: u64 = 3;
 /// Loading a model can take minutes, so silence only earns a hint.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -43,13 +45,14 @@ struct Sweeper<'a, 'b> {
     progress: (Duration, u32),
 }
 
+/// Gives what became of the job after the sweep was done, if that was not good.
 pub fn run(
     host: &mut dyn Host,
     ledger: &mut Ledger,
     warm_up: Duration,
     timing: Timing,
     keep_running: bool,
-) -> Result<()> {
+) -> Result<Option<anyhow::Error>> {
     let windows = ledger.planned().len();
     let length =
         warm_up.as_secs_f64() + windows as f64 * (timing.settle + timing.window).as_secs_f64();
@@ -79,8 +82,12 @@ pub fn run(
     };
     let outcome = host.run(&mut sweeper)?;
     match (outcome.interrupt, outcome.exit, sweeper.stage) {
+        (None, Exit::Ended | Exit::Code(0), Stage::Done) => Ok(None),
+        (None, failure, Stage::Done) => {
+            Ok(Some(anyhow!("the curve is whole, but the job {failure}")))
+        }
+        (Some(signal), _, Stage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
         (Some(signal), ..) => bail!(Interrupted(signal)),
-        (None, Exit::Ended | Exit::Code(0), Stage::Done) => Ok(()),
         (None, Exit::Ended | Exit::Code(0), _) if sweeper.has_stepped => bail!(
             "the job ended before the sweep did; let it train for longer, or use --whole-runs"
         ),
@@ -152,7 +159,13 @@ impl Director for Sweeper<'_, '_> {
             Stage::WarmingUp => Order::Hold(Setting::default()),
             Stage::Sweeping => Order::Sweep { visits: self.ledger.missing(), timing: self.timing },
             Stage::Done => {
-                let fixed_hz = self.ledger.curve().map(|curve| curve.best().0);
+                let fixed_hz = self.ledger.curve().and_then(|curve| {
+                    let near_least = curve.best().1.energy_j.0 * SAME_ENERGY;
+                    let mut points = curve.points.into_iter();
+                    points
+                        .rfind(|(_, point)| point.energy_j.0 <= near_least)
+                        .map(|(clock, _)| clock)
+                });
                 Order::govern(Options { fixed_hz, ..Options::default() })
             }
         }

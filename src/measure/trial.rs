@@ -31,6 +31,7 @@ pub fn run(host: &mut dyn Host, terms: &Terms, voice: Voice) -> Result<Trial> {
 
     let refine = terms.options.refine.map(|refine| refine && !busy);
     let tree = Options { model: Some(model.clone()), refine, ..terms.options.clone() };
+    let refines = tree.refines();
     let hold = |clock| Order::Hold(Setting::gpu(clock));
     let mut orders = vec![
         (Contender::Tree, Order::Govern { options: Box::new(tree), flags: terms.flags.clone() }),
@@ -49,12 +50,22 @@ pub fn run(host: &mut dyn Host, terms: &Terms, voice: Voice) -> Result<Trial> {
         let index = if round % 2 == 0 { place } else { orders.len() - 1 - place };
         let (contender, order) = &orders[index];
         let mut run = runner.measure(order)?;
+        if done == 0 && run.choice.as_ref().is_some_and(|choice| choice.settings_measured.is_some())
+        {
+            (voice.note)(
+                "that run searched for its clock, as only a job's first does; making it again",
+            );
+            run = runner.measure(order)?;
+        }
+        if *contender == Contender::Tree && refines && run.totals.steps > 0 {
+            entries[index].policy = Contender::Refined;
+        }
         run.totals
             .energy_j
             .context("the power sensor gave no readings during a run; check dmesg")?;
         run.totals.marks.extend(busy.then_some(Mark::Busy));
         let left_s = runner.spent_s / (done + 1) as f64 * (total - done - 1) as f64;
-        let name = contender.name(&reach.platform);
+        let name = entries[index].policy.name(&reach.platform);
         (voice.note)(&format!(
             "[{}/{total}] {name}: {} ({} left)",
             done + 1,

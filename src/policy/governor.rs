@@ -200,6 +200,7 @@ impl Governor {
             self.idle_since = None;
         }
         self.alone = awake <= 1 && !self.has_guest;
+        let is_shared = self.leases.values().filter(|lease| lease.activities() > 0).count() > 1;
         let around = Surroundings {
             now,
             meter: &self.meter,
@@ -214,6 +215,9 @@ impl Governor {
                 lease.begin(reach, &self.defaults, around);
             }
             lease.tick(gpu_idle_for, around);
+            if is_shared {
+                lease.mention_sharing();
+            }
             notices.extend(lease.notices.drain(..).map(|notice| (*id, notice)));
         }
         for lesson in self.leases.values_mut().filter_map(Lease::take_lesson) {

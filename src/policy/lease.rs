@@ -33,6 +33,7 @@ pub(super) struct Lease {
     /// When the last step ended, and how long it took.
     last_step: Option<(Duration, Duration)>,
     dormant: bool,
+    knows_of_sharing: bool,
     last_loss: Option<Loss>,
     last_warning: String,
     pub notices: Vec<Notice>,
@@ -60,6 +61,7 @@ impl Lease {
             opened: around.meter.stamp(around.now, Work::default()),
             last_step: None,
             dormant: false,
+            knows_of_sharing: false,
             last_loss: None,
             last_warning: String::new(),
             notices: Vec::new(),
@@ -190,6 +192,13 @@ impl Lease {
             self.tell(Event::Pause, around);
         }
         self.tell(Event::Tick, around);
+    }
+
+    pub fn mention_sharing(&mut self) {
+        if !self.is_measurement() && !std::mem::replace(&mut self.knows_of_sharing, true) {
+            let note = "another job shares the GPU, and the higher of their clocks applies";
+            self.notices.push(Notice::Note(note.to_owned()));
+        }
     }
 
     pub fn take_lesson(&mut self) -> Option<Lesson> {

@@ -10,7 +10,6 @@ use crate::units::{Hertz, Knob, Setting};
 
 /// A longer table, such as Thor's 141 steps, is thinned to this many.
 const MOST_CLOCKS: usize = 16;
-const PAUSES_BEFORE_WARNING: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Visit {
@@ -77,12 +76,13 @@ pub(super) struct Sweep {
     queue: VecDeque<(Visit, bool)>,
     /// None while another job has the GPU too.
     window: Option<Window>,
+    has_warned: bool,
 }
 
 impl Sweep {
     pub fn new(visits: &[Visit], timing: Timing) -> Self {
         let queue = visits.iter().map(|visit| (*visit, false)).collect();
-        Self { timing, queue, window: Some(Window::new(timing, None)) }
+        Self { timing, queue, window: Some(Window::new(timing, None)), has_warned: false }
     }
 }
 
@@ -99,15 +99,15 @@ impl Policy for Sweep {
         let window = self.window.get_or_insert_with(|| Window::new(self.timing, None));
         if event == Event::Pause {
             window.pause(view);
-            if window.fruitless_pauses == PAUSES_BEFORE_WARNING {
-                window.fruitless_pauses += 1;
-                notices.push(Notice::Warning(
-                    "the job pauses before the power sensor can settle, so the sweep makes no \
-                     progress; evaluate and save less often, or use --whole-runs"
-                        .to_owned(),
-                ));
-            }
-        } else if event == Event::Step
+        }
+        if window.is_starved() && !std::mem::replace(&mut self.has_warned, true) {
+            notices.push(Notice::Warning(
+                "the job pauses before the power sensor can settle, so the sweep makes no \
+                 progress; evaluate and save less often, or use --whole-runs"
+                    .to_owned(),
+            ));
+        }
+        if event == Event::Step
             && let Some(span) = window.step(view)
         {
             self.queue.pop_front();

@@ -36,7 +36,7 @@ pub struct Window {
     /// The stretches that pauses have cut off.
     earlier: Option<Span>,
     /// Pauses in a row that came before a single step was measured.
-    pub fruitless_pauses: u32,
+    fruitless_pauses: u32,
 }
 
 impl Window {
@@ -51,6 +51,11 @@ impl Window {
             earlier: None,
             fruitless_pauses: 0,
         }
+    }
+
+    /// Whether the job keeps pausing before anything can be measured.
+    pub fn is_starved(&self) -> bool {
+        self.fruitless_pauses >= 6
     }
 
     pub fn pause(&mut self, view: &View) {

@@ -56,7 +56,8 @@ pub fn summary(replayed: &Replayed) -> Titled {
     ];
     let headings = headings.into_iter().chain(is_bounded.then_some("bound\nheld"));
     let mut note = format!(
-        "Replayed through a simulated sensor with {:.0}% noise a window, {} for each of {}. The \
+        "Starting from a tree that has not seen the model (else the workload), or from the top \
+         clock. Replayed through a simulated sensor with {:.0}% noise a window, {} for each of {}. The \
          saving is against the top clock, at the settled setting; probing costs its share of a \
          {}-minute job on top. The worst regret is a workload's mean. Probing every clock takes 10 \
          warm-up and 40 measured steps at each, as Zeus does.",

@@ -61,6 +61,11 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
             comparison.fixed_hz.is_none(),
             "The fixed clock is the best single clock of the curves that the tree was fitted to.",
         ),
+        (outcomes().any(|outcome| outcome.breaks_bound), "! marks a clock that breaks the bound."),
+        (
+            outcomes_differ_in_top(comparison),
+            "Each curve's baseline is the highest clock that it measured, and those differ.",
+        ),
         (
             outcomes().any(|outcome| !outcome.measured),
             "~ marks a clock that the curve did not measure; its figures are estimates.",
@@ -68,6 +73,11 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
     ];
     let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
     notes.chain(comparison.credit.map(|credit| format!("Shipped curves: {credit}"))).collect()
+}
+
+fn outcomes_differ_in_top(comparison: &Comparison) -> bool {
+    let mut tops = comparison.workloads.iter().map(|one| one.curve.top().0);
+    tops.next().is_some_and(|first| tops.any(|top| top != first))
 }
 
 fn is_timed(comparison: &Comparison) -> bool {
@@ -174,7 +184,9 @@ pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Title
     let partly_timed = |mean: &Mean| (1..mean.curves).contains(&mean.timed_curves);
     let mut means = summary.policies.values().flat_map(|s| [Some(s.against_top), s.against_stock]);
     if means.any(|mean| mean.as_ref().is_some_and(partly_timed)) {
-        notes.push("The mean times are over only the curves that have times.".into());
+        notes.push(
+            "The mean times are over only the curves that measured a time at that clock.".into(),
+        );
     }
     table.note = (!notes.is_empty()).then(|| notes.join(" "));
     table
@@ -231,7 +243,9 @@ pub(super) fn policy_name(comparison: &Comparison, policy: Policy) -> String {
 }
 
 pub(super) fn clock(outcome: &Outcome) -> String {
-    format!("{}{}", if outcome.measured { "" } else { "~" }, outcome.gpu_hz.mhz())
+    let marks = [(outcome.breaks_bound, '!'), (!outcome.measured, '~')];
+    let marks = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark));
+    String::from_iter(marks) + &outcome.gpu_hz.mhz().to_string()
 }
 
 /// "23.1%", or with the change in time "23.1% (+41%)".

@@ -53,6 +53,9 @@ pub fn path(model: &Model, features: &Features, prediction: &Prediction) -> Stri
             baseline(model)
         );
     }
+    if prediction.saving_pct.is_none() {
+        text += "The saving is unknown: no curve measured both this clock and the top one.\n";
+    }
     if !model.scores.validated() {
         text += "The model is not validated.\n";
     }

@@ -26,7 +26,7 @@ pub fn page(trial: &Trial) -> String {
     let bars = trial.policies.iter().map(|entry| Bar {
         name: entry.policy.name(&trial.platform).to_owned(),
         class: match entry.policy {
-            Contender::Tree => "tree",
+            Contender::Tree | Contender::Refined => "tree",
             Contender::Fixed => "fixed",
             Contender::Top | Contender::Stock => "stock",
         },
@@ -102,6 +102,10 @@ fn notes(trial: &Trial) -> Vec<String> {
     }];
     notes
         .push("Only a whole curve shows the best possible clock: see `jetgov collect`.".to_owned());
+    if trial.policies[0].policy == Contender::Refined {
+        notes
+            .push("A first run that searched for the clock and settled is not counted.".to_owned());
+    }
     if !trial.marks.is_empty() {
         notes.push(format!(
             "Do not rely on these figures: in some runs {}.",

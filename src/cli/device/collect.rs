@@ -21,7 +21,7 @@ use crate::measure::{self, Collected, Collection, Method, Recorder};
 use crate::policy::{Job, Timing};
 use crate::report::curve::{self, Summary};
 use crate::units::Knob;
-use crate::workload::Labels;
+use crate::workload::{Labels, command_name};
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
 ///
@@ -94,11 +94,13 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     if let Some(file) = &args.plan {
         return plan::execute(file, args, global);
     }
-    let name = args.workload.clone().unwrap_or_else(|| name_of(&args.command, args.whole_runs));
+    let name = args.workload.clone().unwrap_or_else(|| {
+        command_name(&args.command) + if args.whole_runs { "-whole" } else { "" }
+    });
     let collection = args.collection(name, &Job::default());
     let mut host = super::live(&args.command, global)?;
     let mut dataset = Dataset::at(&args.out);
-    let Collected { curve, new_rows, marked_rows } =
+    let Collected { curve, new_rows, marked_rows, afterwards } =
         measure::collect(&mut host, &collection, &mut dataset, output::VOICE)?;
     output::note(format_args!(
         "added {} to {}",
@@ -107,7 +109,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     ));
     let document = Document { curve: Summary::of(&curve), new_rows, marked_rows };
     output::result(global, &document, || curve::draw(&curve))?;
-    Ok(ExitCode::SUCCESS)
+    afterwards.map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
 impl Args {
@@ -169,33 +171,4 @@ impl Recorder for Dataset<'_> {
 fn label(text: &str) -> Result<String, &'static str> {
     let is_plain = !text.trim().is_empty() && !text.contains(char::is_control);
     is_plain.then(|| text.trim().to_owned()).ok_or("give a name on one line")
-}
-
-/// The script's name and a digest of the whole command, so that only the same command resumes.
-pub fn name_of(command: &[OsString], whole_runs: bool) -> String {
-    let paths = || command.iter().map(Path::new);
-    let script = paths()
-        .find(|path| path.extension().is_some_and(|ending| ending == "py" || ending == "sh"));
-    let stem = script.or(paths().next()).and_then(Path::file_stem).unwrap_or_default();
-    let is_plain = |c: &char| c.is_alphanumeric() || "-_".contains(*c);
-    let stem: String = stem.to_string_lossy().chars().filter(is_plain).take(40).collect();
-    // FNV-1a, because the standard hasher may change between releases.
-    let bytes = command.iter().flat_map(|word| word.as_encoded_bytes().iter().chain(&[0]));
-    let digest = bytes.fold(0x811c_9dc5_u32, |digest, byte| {
-        (digest ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
-    });
-    format!("{stem}-{digest:08x}{}", if whole_runs { "-whole" } else { "" })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_default_name_is_stable_and_tells_commands_apart() {
-        let name =
-            |command: &str| name_of(&Vec::from_iter(command.split(' ').map(OsString::from)), false);
-        assert_eq!(name("python src/finetune.py --batch 8"), "finetune-b22f2661");
-        assert_ne!(name("python finetune.py --batch 8"), name("python finetune.py --batch 16"));
-    }
 }

@@ -50,6 +50,7 @@ struct Summary {
     reason: Option<String>,
     /// Of the settled setting against the top clock, where refinement measured both.
     saving_pct: Option<f64>,
+    top_hz: Option<Hertz>,
     slowdown_pct: Option<f64>,
     time_s: f64,
     energy_j: Option<Joules>,
@@ -81,7 +82,8 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     output::note(format_args!("the job took {totals}{}", rails.unwrap_or_default()));
     if let Some(saving_pct) = summary.saving_pct {
         let gain = Gain { saving_pct, slowdown_pct: summary.slowdown_pct };
-        output::note(format_args!("measured once settled, against the top clock: {gain}"));
+        let top = summary.top_hz.map(|top| format!(" ({top})")).unwrap_or_default();
+        output::note(format_args!("measured once settled, against the top clock{top}: {gain}"));
     }
     summary.serving.as_ref().inspect(|served| output::note(served));
     summary.power_budget.as_ref().inspect(|record| output::note(record));
@@ -118,7 +120,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
         // The other work's energy would be taken for the job's.
         options.refine = Some(false);
     }
-    let command = Some(super::collect::name_of(&args.command, false));
+    let command = Some(crate::workload::command_name(&args.command));
     let flags = Job { features: args.features.features(), command, ..Job::default() };
     let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
     director.warnings.extend(busy.clone());
@@ -129,7 +131,11 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
              `@jetgov.request` on the handler",
         );
     } else if !outcome.reported {
-        let effect = if is_fixed { "" } else { ", so only the flags chose its clock" };
+        let effect = if is_fixed || director.choice.is_none() {
+            ""
+        } else {
+            ", so only the flags chose its clock"
+        };
         output::note(format_args!(
             "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
              a container or with PYTHONPATH dropped"
@@ -142,6 +148,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
         gpu_hz: setting.gpu_hz,
         cpu_hz: setting.cpu_hz,
         mem_hz: setting.mem_hz,
+        top_hz: director.choice.as_ref().map(|choice| choice.top_hz),
         saving_pct: gain.map(|gain| gain.saving_pct),
         slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
         reason: director.choice.map(|choice| choice.reason),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::search::Unit;
+use crate::goal::Goal;
 use crate::policy::window::Window;
 use crate::policy::{Mark, Timing, View};
 
@@ -31,7 +32,7 @@ impl Drift {
     }
 
     /// Says what changed, once `patience` blocks in a row have shown it.
-    pub fn step(&mut self, view: &View, patience: u32) -> Option<&'static str> {
+    pub fn step(&mut self, view: &View, goal: Goal, patience: u32) -> Option<&'static str> {
         let span = self.block.step(view)?;
         self.block = Window::new(BLOCK, Some(view.now));
         let is_hot = span.marks.contains(&Mark::Heat);
@@ -43,8 +44,11 @@ impl Drift {
             let unit = Unit::of(&span)?;
             let usual = *self.usual.get_or_insert(unit);
             let differ = |a: f64, b: f64, factor: f64| a > b * factor || b > a * factor;
+            // Under a bound, a change of half its size matters.
+            let bound = goal.time_limit().map(|limit| 1.0 + (limit - 1.0) / 2.0);
+            let time_change = bound.map_or(REAL_CHANGE, |bound| bound.clamp(1.05, REAL_CHANGE));
             let has_changed = differ(unit.energy_j.0, usual.energy_j.0, REAL_CHANGE)
-                || differ(unit.time_s, usual.time_s, REAL_CHANGE)
+                || differ(unit.time_s, usual.time_s, time_change)
                 || differ(unit.per_step, usual.per_step, REAL_SHAPE_CHANGE);
             has_changed.then_some("the job's steps have changed")
         };

@@ -78,7 +78,12 @@ impl Refine {
             knobs: self.axes(view).into_iter().map(|(knob, _)| knob).collect(),
             features,
             model: view.job.labels.model.clone(),
-            command: view.job.command.clone().filter(|_| !has_size(view)),
+            // A bound holds for this very command: another's data loader can be slower or faster.
+            command: view
+                .job
+                .command
+                .clone()
+                .filter(|_| !has_size(view) || self.goal.max_slowdown.is_some()),
         }
     }
 
@@ -112,6 +117,8 @@ impl Refine {
             Stage::WarmingUp { steps } => {
                 *steps += 1;
                 if *steps >= WARM_UP_STEPS {
+                    let note = "checking that on the job; the clocks that it tries may be slower";
+                    notices.push(Notice::Note(note.to_owned()));
                     self.search(self.steady.predicted(view), view);
                 }
             }
@@ -121,7 +128,7 @@ impl Refine {
                 }
             }
             Stage::Settled(drift) => {
-                if let Some(change) = drift.step(view, self.patience) {
+                if let Some(change) = drift.step(view, self.goal, self.patience) {
                     notices.push(Notice::Note(format!("{change}; searching again")));
                     self.patience = self.patience.saturating_mul(2);
                     self.search(self.resting.gpu_hz.unwrap_or(view.reach.cap), view);
@@ -161,9 +168,17 @@ impl Refine {
 
         // A job that can't be told from others would pass its clock on to them.
         let is_known = has_size(view) || view.job.command.is_some();
-        if let Some(case) = self.case.clone().filter(|_| is_known && finding.marks.is_empty()) {
-            let name =
-                view.job.command.as_ref().or(case.model.as_ref()).map_or("job", String::as_str);
+        if let Some(case) = self
+            .case
+            .clone()
+            .filter(|_| is_known && finding.is_complete && finding.marks.is_empty())
+        {
+            // Runs that differ only in their arguments are one workload, or folds would leak.
+            let command = view.job.command.as_deref();
+            let script =
+                command.map(|name| name.rsplit_once('-').map_or(name, |(script, _)| script));
+            let name = if has_size(view) { case.model.as_deref().or(script) } else { command };
+            let name = name.unwrap_or("job");
             let job = super::Job { features: case.features, ..view.job.clone() };
             let rows = finding
                 .windows
@@ -187,15 +202,15 @@ impl Policy for Refine {
             (Event::Described, _) => self.described(view, notices),
             (_, Stage::Probing(probing)) if !view.alone => probing.suspend(),
             (Event::Step, _) if view.alone => self.step(view, notices),
-            (Event::Pause, Stage::Probing(probing)) => {
-                probing.pause(view);
-                if probing.is_hopeless() {
-                    let finding = probing.conclude(view);
-                    self.settle(finding, view, notices);
-                }
-            }
+            (Event::Pause, Stage::Probing(probing)) => probing.pause(view),
             (Event::Pause | Event::Step, Stage::Settled(drift)) => drift.pause(view),
             _ => {}
+        }
+        if let Stage::Probing(probing) = &mut self.stage
+            && probing.is_hopeless()
+        {
+            let finding = probing.conclude(view);
+            self.settle(Finding { is_complete: false, ..finding }, view, notices);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::policy::{Mark, Span, Timing, View};
 use crate::units::Setting;
 
 /// After this many spoiled windows the search ends with what it has.
-const MOST_SPOILED: usize = 5;
+const MOST_SPOILED: usize = 8;
 
 pub struct Probing {
     search: Search,
@@ -23,6 +23,7 @@ pub struct Finding {
     pub best: Option<(Setting, Unit)>,
     pub against_top: Option<Gain>,
     pub settings_measured: usize,
+    pub is_complete: bool,
     pub windows: Vec<(Setting, Span)>,
     /// What disturbed the search so that its result may not hold for other runs.
     pub marks: std::collections::BTreeSet<Mark>,
@@ -51,7 +52,7 @@ impl Probing {
 
     /// A job that pauses before any window can begin would be probed for ever.
     pub fn is_hopeless(&self) -> bool {
-        self.window.as_ref().is_some_and(|window| window.fruitless_pauses > 20)
+        self.window.as_ref().is_some_and(Window::is_starved)
     }
 
     pub fn step(&mut self, view: &View) -> Option<Finding> {
@@ -65,7 +66,9 @@ impl Probing {
                 self.windows.push((self.setting, span));
             }
             None => {
-                if let Some(clock) = self.setting.gpu_hz.filter(|_| was_too_fast(&span)) {
+                // Once can be a passing burst.
+                let was_refused = self.spoiled.iter().any(was_too_fast) && was_too_fast(&span);
+                if let Some(clock) = self.setting.gpu_hz.filter(|_| was_refused) {
                     self.search.exclude_from(clock);
                 }
                 self.spoiled.push(span);
@@ -87,12 +90,15 @@ impl Probing {
         let top = Some(self.search.top()).filter(|top| top.gpu_hz == Some(view.reach.cap));
         let point =
             |unit: Unit| Point { energy_j: unit.energy_j, time_s: Some(unit.time_s), repeats: 1 };
-        let pair = best.zip(top.and_then(|top| self.unit_at(top)));
+        let rival = top.filter(|top| best.is_some_and(|(setting, _)| setting != *top));
+        let pair = best.zip(rival.and_then(|top| self.unit_at(top)));
         let is_cut_short = self.spoiled.len() >= MOST_SPOILED;
-        let lasting = self.spoiled.iter().filter(|span| is_cut_short || was_too_fast(span));
+        let was_refused = self.spoiled.iter().filter(|span| was_too_fast(span)).count() > 1;
+        let lasting = self.spoiled.iter().filter(|_| is_cut_short || was_refused);
         let spans = self.windows.iter().map(|(_, span)| span).chain(lasting);
         Finding {
             best,
+            is_complete: !is_cut_short,
             against_top: pair.map(|((_, best), top)| point(best).against(&point(top))),
             settings_measured: self.search.settings_measured(),
             marks: spans.flat_map(|span| span.marks.iter().copied()).collect(),

@@ -25,7 +25,7 @@ const WORTH_A_PROBE: f64 = 3e-5;
 /// The least expected gain that is worth finding out whether a setting keeps the bound.
 const WORTH_A_PROOF: f64 = 0.003;
 /// Settings closer in cost than this many standard deviations can't be told apart.
-const TIE: f64 = 0.6;
+const TIE: f64 = 1.0;
 /// A setting keeps the bound if it is this many standard deviations short of `BOUND_SLACK` past it.
 /// With more clocks, more settings lie near the bound and get their chance of a lucky window.
 const SURE: [f64; 3] = [1.9, 2.4, 2.6];

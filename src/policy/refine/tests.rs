@@ -131,6 +131,17 @@ fn pauses_do_not_mislead_it() {
 }
 
 #[test]
+fn a_job_that_keeps_stalling_goes_back_to_the_clock_that_was_announced() {
+    let mut job =
+        Job::start(&u_around(0.4), Options { max_slowdown: "10%".parse().ok(), ..from(510) }, 2);
+    for _ in 0..10 {
+        job.train(1);
+        crate::service::Host::rest(&mut job.host, Duration::from_secs(2)).unwrap();
+    }
+    assert_eq!(job.train(60), BTreeSet::from([Setting::gpu(Some(mhz(1224)))]));
+}
+
+#[test]
 fn it_searches_again_when_the_job_changes_whether_or_not_the_job_says_so() {
     for says_so in [true, false] {
         let mut job = Job::start(&u_around(0.35), from(510), 3);

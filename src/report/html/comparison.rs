@@ -72,7 +72,11 @@ fn headlines(comparison: &Comparison) -> Markup {
             Some(pct) => format!("time {}", time_change(pct)),
             None => "no times in the data".into(),
         };
-        let meaning = format!("saved by the tree against {baseline}");
+        let broken = match first.under(Policy::Tree).broken_bounds {
+            0 => String::new(),
+            broken => format!(", breaking the bound on {broken} of {}", first.curves),
+        };
+        let meaning = format!("saved by the tree against {baseline}{broken}");
         page::figure(&percent(mean.gain.saving_pct), &meaning, &format!("{scope}; {time}"))
     };
     let score = first.under(Policy::Tree);

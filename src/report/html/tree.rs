@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 
+use crate::dataset::SHIPPED_CREDIT;
 use crate::model::{Model, Node};
 use crate::report::table::{percent, time_change};
-use crate::text::counted;
+use crate::text::{counted, printable};
 
 /// Below this a drawing is too wide to follow.
 const MAX_LEVELS: usize = 5;
@@ -14,7 +15,11 @@ pub fn draw(model: &Model) -> Markup {
         div.scroll { ul.branches { li { (node(&model.tree, 0)) } } }
         p.note {
             "A leaf's saving is against " (model.top_hz) " on the curves that it was fitted to, "
-            "so it is not held out. A job that lacks a feature stops at that question."
+            "so it is not held out. "
+            @if !model.rails.is_empty() { "Those count the rails " (printable(&model.rails.join("+"))) ". " }
+            @if model.tree.slowdown_pct.is_none() { "They have no times. " }
+            "A job that lacks a feature stops at that question."
+            @if *model == Model::shipped() { " " (SHIPPED_CREDIT) }
         }
     }
 }

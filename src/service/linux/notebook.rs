@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::Appender;
+use crate::dataset::{self, Row};
 use crate::files;
 use crate::policy::{Lesson, Memory};
 
 const FORMAT: u32 = 1;
-/// At this size the dataset takes the place of the older one, and a new one begins.
-const DATASET_BYTES: u64 = 128 << 10;
+/// Beyond this the oldest curves go.
+const MOST_ROWS: usize = 600;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -60,13 +60,18 @@ impl Notebook {
         fs::create_dir_all(&self.0)
             .with_context(|| format!("cannot make {name}; use the service or sudo"))?;
         let dataset = self.0.join("learnt.csv");
-        if dataset.metadata().is_ok_and(|file| file.len() >= DATASET_BYTES) {
-            fs::rename(&dataset, self.0.join("learnt-older.csv"))?;
+        let mut rows = if dataset.exists() { dataset::read_rows(&dataset)? } else { Vec::new() };
+        // A job is searched again because it has changed, so the older rows no longer hold.
+        let curve = |row: &Row| (row.workload.to_lowercase(), row.features, row.platform.clone());
+        let superseded = lesson.rows.first().map(curve);
+        rows.retain(|row| Some(curve(row)) != superseded);
+        rows.extend(lesson.rows);
+        if let Some(cut) = rows.len().checked_sub(MOST_ROWS + 1).map(|last| curve(&rows[last])) {
+            let first_kept =
+                rows.iter().rposition(|row| curve(row) == cut).map_or(0, |last| last + 1);
+            rows.drain(..first_kept);
         }
-        let rails: Vec<_> =
-            lesson.rows.iter().take(1).flat_map(|row| row.rail_j.keys().cloned()).collect();
-        let (mut appender, _) = Appender::open(&dataset, &rails)?;
-        lesson.rows.iter().try_for_each(|row| appender.append(row))?;
+        dataset::write_rows(&dataset, &rows)?;
         // Users train on it without root.
         fs::set_permissions(&dataset, fs::Permissions::from_mode(0o644))?;
 
@@ -76,5 +81,35 @@ impl Notebook {
             &self.0.join("settled.json"),
             &serde_json::to_vec(&Stored { format: FORMAT, jobs })?,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mhz;
+    use crate::units::{Joules, Setting};
+
+    #[test]
+    fn a_new_search_replaces_its_curve_and_the_oldest_curves_go_whole() {
+        let frozen = include_str!("../../../tests/fixtures/formats/settled-v1.json");
+        let frozen: serde_json::Value = serde_json::from_str(frozen).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let notebook = Notebook::new(root.path());
+        let keep = |name: &str, count: u32| {
+            let row = |step| Row {
+                workload: name.to_owned(),
+                setting: Setting::gpu(Some(mhz(300 + step))),
+                energy_j: Joules(1.0),
+                ..Row::default()
+            };
+            let settled = serde_json::from_value(frozen["jobs"][0].clone()).unwrap();
+            notebook.keep(Lesson { settled, rows: (0..count).map(row).collect() }).unwrap();
+            dataset::read_rows(&root.path().join("var/lib/jetgov/learnt.csv")).unwrap().len()
+        };
+        assert_eq!(
+            [keep("a", 6), keep("a", 4), keep("b", 300), keep("c", 300), keep("d", 1)],
+            [6, 4, 304, 600, 301]
+        );
     }
 }
