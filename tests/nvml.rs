@@ -106,6 +106,10 @@ fn the_orin_trees_clock_is_scaled_to_the_card() {
     // 714 of Orin's 1300.5 MHz.
     assert_eq!(state(&board, 0)[0], 1425);
     run.await_log("trained on the board agx-orin, but this is stand-in-100");
+
+    let trial = desktop(1).output("compare --repeats 1 -- sleep 0.1");
+    let table = String::from_utf8(trial.stdout).unwrap();
+    assert!(table.lines().any(|row| row.starts_with("fixed clock") && row.contains("1425 MHz")));
 }
 
 #[test]

@@ -26,7 +26,8 @@ pub struct Terms {
 pub fn run(host: &mut dyn Host, terms: &Terms, voice: Voice) -> Result<Trial> {
     let (reach, busy) = preflight::examine(host, voice)?;
     let model = terms.options.model.clone().unwrap_or_else(Model::shipped);
-    let fixed = terms.fixed.unwrap_or(model.tree.gpu_hz);
+    let fixed =
+        terms.fixed.or(reach.scaled(&model, model.tree.gpu_hz)).unwrap_or(model.tree.gpu_hz);
     reach.objection(fixed).inspect(|objection| (voice.warn)(objection));
 
     let refine = terms.options.refine.map(|refine| refine && !busy);

@@ -35,7 +35,7 @@ pub enum Input {
     /// About the board, for every lease.
     Warning(String),
     Lost(Loss),
-    Defaults(Options),
+    Defaults(Box<Options>),
     Memory(Memory),
 }
 
@@ -121,7 +121,7 @@ impl Governor {
             }
             Input::Memory(memory) => self.memory = memory,
             Input::Defaults(defaults) => {
-                self.defaults = defaults;
+                self.defaults = *defaults;
                 self.leases.values_mut().for_each(Lease::reconsider);
             }
         }

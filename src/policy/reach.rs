@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::Platform;
+use crate::model::Model;
 use crate::units::{Hertz, Knob, Setting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,14 @@ impl Reach {
     /// The usable clock closest to `wanted`.
     pub fn allow(&self, wanted: Hertz) -> Hertz {
         wanted.nearest(self.table.iter().copied()).unwrap_or(self.cap).max(self.floor).min(self.cap)
+    }
+
+    /// On a card that `model` was not trained on, the clock at the same share of the top as its own.
+    pub fn scaled(&self, model: &Model, clock: Hertz) -> Option<Hertz> {
+        let is_foreign =
+            self.is_card && model.board.is_some() && model.board != self.platform.board;
+        let share = clock.mhz() / model.top_hz.mhz();
+        is_foreign.then(|| self.allow(Hertz::from_mhz(share * self.cap.mhz())))
     }
 
     /// The usable setting closest to `wanted`.

@@ -52,9 +52,8 @@ impl Steady {
                 model.goal
             ));
         }
-        if reach.is_card && model.board.is_some() && model.board != *board {
-            let share = prediction.gpu_hz.mhz() / model.top_hz.mhz();
-            let clock = reach.allow(Hertz::from_mhz(share * reach.cap.mhz()));
+        if let Some(clock) = reach.scaled(&model, prediction.gpu_hz) {
+            let share = clock.mhz() / reach.cap.mhz();
             let reason = format!("{:.0}% of the top clock, as on the model's board", share * 100.0);
             return (clock, reason, doubts);
         }

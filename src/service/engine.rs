@@ -101,7 +101,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
     }
 
     pub fn set_defaults(&mut self, now: Duration, defaults: Options) {
-        self.governor.handle(now, Input::Defaults(defaults));
+        self.governor.handle(now, Input::Defaults(Box::new(defaults)));
     }
 
     pub fn set_memory(&mut self, memory: Memory) {

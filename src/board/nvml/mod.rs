@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::enums::device::GpuLockedClocksSetting;
@@ -118,7 +118,7 @@ impl Board for Cards {
         match knob {
             Knob::Gpu => Ok(vec![self.open(uuid)?]),
             Knob::Mem => Ok(vec![self.open(uuid + MEMORY_SUFFIX)?]),
-            Knob::Cpu => Ok(Vec::new()),
+            Knob::Cpu => bail!("jetgov sets it on a Jetson only; leave cpu out of --knobs"),
         }
     }
 
