@@ -80,6 +80,7 @@ fn the_schedule_file_holds_each_phase_and_the_single_clock() {
         "version": 1,
         "phases": {"a": clocks(2_133_000_000), "b": clocks(3_199_000_000)},
         "single_clock": clocks(3_199_000_000),
+        "max_slowdown": "1%",
     });
     assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), expected);
 }

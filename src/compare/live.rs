@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
 
 use crate::dataset::Platform;
 use crate::model::Model;
-use crate::policy::{Mark, Span};
+use crate::policy::{Estimate, Mark, Span};
 use crate::units::Hertz;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,27 +45,6 @@ impl Entry {
     pub fn new(policy: Contender) -> Self {
         let unknown = Estimate::default();
         Self { policy, gpu_hz: None, energy_j: unknown, time_s: unknown, runs: Vec::new() }
-    }
-}
-
-/// A mean, and the half width of its 95% confidence interval, which takes two values or more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Estimate {
-    pub mean: f64,
-    pub margin: Option<f64>,
-}
-
-impl Estimate {
-    fn of(values: impl Iterator<Item = f64>) -> Self {
-        let values: Vec<_> = values.collect();
-        let count = values.len() as f64;
-        let student = StudentsT::new(0.0, 1.0, count - 1.0).ok();
-        let margin = student.map(|t| t.inverse_cdf(0.975) * (&values).std_dev() / count.sqrt());
-        Self { mean: values.mean(), margin }
-    }
-
-    pub fn may_be_zero(self) -> bool {
-        self.margin.is_none_or(|margin| self.mean.abs() <= margin)
     }
 }
 
@@ -118,20 +95,5 @@ impl Trial {
         let runs = policies.iter().flat_map(|entry| &entry.runs);
         let marks = runs.flat_map(|run| run.marks.iter().copied()).collect();
         Self { platform, policies, differences, marks, model }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_interval_is_students() {
-        // t is 4.303 for 2 degrees of freedom, and the standard error is 1/√3.
-        let estimate = Estimate::of([1.0, 2.0, 3.0].into_iter());
-        assert!((estimate.margin.unwrap() - 2.484).abs() < 1e-3);
-        assert!(estimate.may_be_zero());
-        assert!(!Estimate::of([11.0, 12.0, 13.0].into_iter()).may_be_zero());
-        assert!(Estimate::of([50.0].into_iter()).may_be_zero());
     }
 }

@@ -73,7 +73,7 @@ impl Director for Exhaustive {
         let step = Duration::from_secs_f64(self.profile.cost(setting).time_s);
         // The first step only starts the clock.
         let timing = Timing { settle: step.mul_f64(8.5), window: step * 40 };
-        Order::Sweep { visits: vec![Visit { setting, repeat: 1 }], timing }
+        Order::Sweep { visits: vec![Visit::new(setting, 1)], timing }
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Steer> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Voice;
-use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach, Served};
+use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach, Served, Verdict};
 use crate::service::{Director, Steer};
 
 pub struct Governed {
@@ -16,6 +16,7 @@ pub struct Governed {
     pub choice: Option<Choice>,
     pub reach: Option<Reach>,
     pub was_lost: bool,
+    pub verdict: Option<Verdict>,
     pub served: Option<Served>,
     pub budget: Option<BudgetRecord>,
 }
@@ -30,6 +31,7 @@ impl Governed {
             choice: None,
             reach: None,
             was_lost: false,
+            verdict: None,
             served: None,
             budget: None,
         }
@@ -56,6 +58,11 @@ impl Director for Governed {
             Notice::Note(note) => (self.voice.note)(&note),
             Notice::Warning(warning) => self.warnings.push(warning),
             Notice::Served(served) => self.served = Some(served),
+            Notice::Verdict(verdict) => {
+                let was_tried = verdict.saving_pct.is_some();
+                (if was_tried { self.voice.note } else { self.voice.warn })(&verdict.to_string());
+                self.verdict = Some(verdict);
+            }
             Notice::Budget(record) => self.budget = Some(record),
             Notice::Measured(..) | Notice::Closed(_) => {}
         }

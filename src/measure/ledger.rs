@@ -8,7 +8,7 @@ use super::{Collected, Collection, Method, Recorder, Voice};
 use crate::dataset::{self, Curve, Row};
 use crate::policy::sweep::{self, Visit};
 use crate::policy::{Job, Mark, Reach, Span};
-use crate::text::{counted, seconds};
+use crate::text::seconds;
 use crate::units::{Joules, Setting};
 
 /// Repeats of one clock that differ by more than this did not measure the same work.
@@ -140,10 +140,7 @@ impl<'a> Ledger<'a> {
 
     /// For a run that stopped early.
     pub fn kept_so_far(&self) -> Option<String> {
-        (self.rows.len() > self.stored).then(|| {
-            let kept = counted(self.rows.len() - self.stored, "new row");
-            format!("stopped with {kept} kept (the same command resumes)")
-        })
+        super::agenda::kept_so_far(self.rows.len() - self.stored)
     }
 
     pub fn finish(self) -> Result<Collected> {
@@ -177,7 +174,7 @@ impl<'a> Ledger<'a> {
 }
 
 fn clean_visit(row: &Row) -> Option<Visit> {
-    row.marks.is_empty().then(|| Visit { setting: row.setting, repeat: row.repeat.unwrap_or(1) })
+    row.marks.is_empty().then(|| Visit::new(row.setting, row.repeat.unwrap_or(1)))
 }
 
 fn unit_energy(row: &Row) -> (Joules, &'static str) {

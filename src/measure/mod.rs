@@ -1,7 +1,9 @@
 //! Experiments on a host, real or virtual: a sweep within one run, whole runs, and a live comparison.
 
+mod agenda;
 mod governed;
 mod ledger;
+pub mod phases;
 mod preflight;
 mod sweep;
 #[cfg(test)]
@@ -22,10 +24,10 @@ use crate::service::Host;
 use crate::units::Knob;
 
 /// Where an experiment's rows and words go.
-pub trait Recorder {
+pub trait Recorder<R = Row> {
     /// Readies the store for rows with these rails, and gives the rows that it has.
-    fn open(&mut self, rails: &[String]) -> Result<Vec<Row>>;
-    fn keep(&mut self, row: &Row) -> Result<()>;
+    fn open(&mut self, rails: &[String]) -> Result<Vec<R>>;
+    fn keep(&mut self, row: &R) -> Result<()>;
 }
 
 /// Where progress and warnings go.
@@ -39,12 +41,12 @@ impl Voice {
     pub const SILENT: Self = Self { note: |_| {}, warn: |_| {} };
 }
 
-impl Recorder for Vec<Row> {
-    fn open(&mut self, _: &[String]) -> Result<Vec<Row>> {
+impl<R: Clone> Recorder<R> for Vec<R> {
+    fn open(&mut self, _: &[String]) -> Result<Vec<R>> {
         Ok(self.clone())
     }
 
-    fn keep(&mut self, row: &Row) -> Result<()> {
+    fn keep(&mut self, row: &R) -> Result<()> {
         self.push(row.clone());
         Ok(())
     }

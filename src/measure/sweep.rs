@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Ledger;
+use super::agenda::Agenda;
 use crate::policy::{Job, JobEvent, Loss, LossKind, Notice, Options, Order, Reach, Timing};
 use crate::service::{Director, Exit, Host, Interrupted, Steer};
 use crate::text::seconds;
@@ -17,8 +18,9 @@ const WARM_UP_STEPS: u64 = 3;
 const SILENCE: Duration = Duration::from_secs(15);
 /// Beyond this, taking the board again would be fighting over it.
 const MOST_LOSSES: u32 = 2;
-const NO_STEPS_REMEDY: &str = "PyTorch and Hugging Face jobs report them by themselves; for any \
-    other command add --whole-runs, which makes one run per clock";
+const NO_STEPS_REMEDY: &str = "PyTorch and Hugging Face jobs report them by themselves";
+const OTHER_COMMANDS: &str =
+    "; for any other command add --whole-runs, which makes one run per clock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
@@ -27,8 +29,8 @@ enum Stage {
     Done,
 }
 
-struct Sweeper<'a, 'b> {
-    ledger: &'a mut Ledger<'b>,
+struct Sweeper<'a> {
+    agenda: &'a mut dyn Agenda,
     warm_up: Duration,
     timing: Timing,
     keep_running: bool,
@@ -65,8 +67,18 @@ pub fn run(
             "jetgov will then end the job by signal, before it saves a model (--keep-running lets it finish)"
         }
     ));
+    direct(host, ledger, warm_up, timing, keep_running)
+}
+
+pub fn direct(
+    host: &mut dyn Host,
+    agenda: &mut dyn Agenda,
+    warm_up: Duration,
+    timing: Timing,
+    keep_running: bool,
+) -> Result<Option<anyhow::Error>> {
     let mut sweeper = Sweeper {
-        ledger,
+        agenda,
         warm_up,
         timing,
         keep_running,
@@ -84,33 +96,41 @@ pub fn run(
     match (outcome.interrupt, outcome.exit, sweeper.stage) {
         (None, Exit::Ended | Exit::Code(0), Stage::Done) => Ok(None),
         (None, failure, Stage::Done) => {
-            Ok(Some(anyhow!("the curve is whole, but the job {failure}")))
+            let what = if sweeper.agenda.is_curve() { "curve" } else { "profile" };
+            Ok(Some(anyhow!("the {what} is whole, but the job {failure}")))
         }
         (Some(signal), _, Stage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
         (Some(signal), ..) => bail!(Interrupted(signal)),
         (None, Exit::Ended | Exit::Code(0), _) if sweeper.has_stepped => bail!(
-            "the job ended before the sweep did; let it train for longer, or use --whole-runs"
+            "the job ended before the sweep did; let it train for longer{}",
+            sweeper.for_curves(", or use --whole-runs")
         ),
         (None, Exit::Ended | Exit::Code(0), _) => {
-            bail!("the job reported no steps; {NO_STEPS_REMEDY}")
+            bail!(
+                "the job reported no steps; {NO_STEPS_REMEDY}{}",
+                sweeper.for_curves(OTHER_COMMANDS)
+            )
         }
         (None, failure, _) => bail!("the job {failure}; see its output above"),
     }
 }
 
-impl Sweeper<'_, '_> {
-    fn begin_sweep(&mut self) -> Steer {
-        self.ledger.identify(Some(&self.reported));
-        self.ledger.announce_resume();
+impl Sweeper<'_> {
+    fn for_curves(&self, advice: &'static str) -> &'static str {
+        if self.agenda.is_curve() { advice } else { "" }
+    }
+
+    fn begin_sweep(&mut self) -> Result<Steer> {
+        self.agenda.begin(&self.reported)?;
         (self.stage, self.progress) = (Stage::Sweeping, (self.now, 0));
-        self.conclude().unwrap_or(Steer::Reorder)
+        Ok(self.conclude().unwrap_or(Steer::Reorder))
     }
 
     /// What to do if nothing is left to measure.
     fn conclude(&mut self) -> Option<Steer> {
-        self.ledger.missing().is_empty().then(|| {
+        self.agenda.missing().is_empty().then(|| {
             self.stage = Stage::Done;
-            match (self.keep_running, self.ledger.curve()) {
+            match (self.keep_running, self.agenda.curve()) {
                 (false, _) => Steer::EndJob,
                 (true, Some(_)) => Steer::Reorder,
                 (true, None) => Steer::Release,
@@ -120,16 +140,16 @@ impl Sweeper<'_, '_> {
 
     fn on_ready(&mut self, reach: Reach) -> Result<Steer> {
         self.was_ready = true;
-        if self.stage == Stage::Done || reach == self.ledger.reach {
+        if self.stage == Stage::Done || reach == *self.agenda.reach() {
             return Ok(Steer::CarryOn);
         }
         ensure!(
-            reach.platform == self.ledger.reach.platform,
+            reach.platform == self.agenda.reach().platform,
             "the board became {}, and a curve holds for one power mode only; collect again",
             reach.platform
         );
-        reach.cap_reason.as_deref().inspect(|reason| (self.ledger.voice.warn)(reason));
-        self.ledger.reach = reach;
+        reach.cap_reason.as_deref().inspect(|reason| (self.agenda.voice().warn)(reason));
+        *self.agenda.reach() = reach;
         Ok(match self.stage {
             Stage::Sweeping => self.conclude().unwrap_or(Steer::Reorder),
             _ => Steer::CarryOn,
@@ -138,14 +158,14 @@ impl Sweeper<'_, '_> {
 
     fn on_loss(&mut self, loss: Loss) -> Result<Steer> {
         if self.stage == Stage::Done {
-            (self.ledger.voice.warn)(&loss.message);
+            (self.agenda.voice().warn)(&loss.message);
             return Ok(Steer::CarryOn);
         }
         self.losses += 1;
         let may_retry =
             self.was_ready && self.losses <= MOST_LOSSES && loss.kind != LossKind::ModeChanged;
         ensure!(may_retry, "the sweep can't go on: {}", loss.message);
-        (self.ledger.voice.warn)(&format!(
+        (self.agenda.voice().warn)(&format!(
             "the pin did not hold, so its window is measured again: {}",
             loss.message
         ));
@@ -153,13 +173,13 @@ impl Sweeper<'_, '_> {
     }
 }
 
-impl Director for Sweeper<'_, '_> {
+impl Director for Sweeper<'_> {
     fn order(&self) -> Order {
         match self.stage {
             Stage::WarmingUp => Order::Hold(Setting::default()),
-            Stage::Sweeping => Order::Sweep { visits: self.ledger.missing(), timing: self.timing },
+            Stage::Sweeping => Order::Sweep { visits: self.agenda.missing(), timing: self.timing },
             Stage::Done => {
-                let fixed_hz = self.ledger.curve().and_then(|curve| {
+                let fixed_hz = self.agenda.curve().and_then(|curve| {
                     let near_least = curve.best().1.energy_j.0 * SAME_ENERGY;
                     let mut points = curve.points.into_iter();
                     points
@@ -172,24 +192,31 @@ impl Director for Sweeper<'_, '_> {
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
-        let voice = self.ledger.voice;
+        let voice = self.agenda.voice();
         match notice {
             Notice::Ready(reach) => return self.on_ready(*reach),
             Notice::Lost(loss) => return self.on_loss(loss),
             Notice::Measured(visit, span)
-                if self.stage == Stage::Sweeping && self.ledger.missing().contains(&visit) =>
+                if self.stage == Stage::Sweeping && self.agenda.missing().contains(&visit) =>
             {
                 self.progress.1 += 1;
                 let each = (self.now - self.progress.0) / self.progress.1;
-                self.ledger.record(visit, span, each.as_secs_f64())?;
-                return Ok(self.conclude().unwrap_or(Steer::CarryOn));
+                let ordered = self.agenda.missing();
+                self.agenda.record(visit, span, each.as_secs_f64())?;
+                let has_grown = self.agenda.missing().iter().any(|visit| !ordered.contains(visit));
+                let onward = if has_grown { Steer::Reorder } else { Steer::CarryOn };
+                return Ok(self.conclude().unwrap_or(onward));
             }
             Notice::Chose(choice) => {
                 (voice.note)(&format!("the sweep is done, and the job runs on: {choice}"))
             }
             Notice::Note(note) => (voice.note)(&note),
             Notice::Warning(warning) => (voice.warn)(&warning),
-            Notice::Measured(..) | Notice::Budget(_) | Notice::Served(_) | Notice::Closed(_) => {}
+            Notice::Measured(..)
+            | Notice::Verdict(_)
+            | Notice::Budget(_)
+            | Notice::Served(_)
+            | Notice::Closed(_) => {}
         }
         Ok(Steer::CarryOn)
     }
@@ -199,9 +226,9 @@ impl Director for Sweeper<'_, '_> {
         match event {
             Some(JobEvent::Start(job)) => {
                 self.reported = job.clone();
-                if self.stage == Stage::Sweeping && !self.ledger.is_still(job) {
-                    (self.ledger.voice.warn)(
-                        "the job's features have changed, so a new curve begins",
+                if self.stage == Stage::Sweeping && !self.agenda.is_still(job) {
+                    (self.agenda.voice().warn)(
+                        "the job's features have changed, so the sweep begins anew",
                     );
                     (self.stage, self.stepping) = (Stage::WarmingUp, None);
                     return Ok(Steer::Reorder);
@@ -212,13 +239,14 @@ impl Director for Sweeper<'_, '_> {
                 let (first, steps) = self.stepping.get_or_insert((since_start, 0));
                 *steps += 1;
                 if *steps >= WARM_UP_STEPS && since_start - *first >= self.warm_up {
-                    return Ok(self.begin_sweep());
+                    return self.begin_sweep();
                 }
             }
             None if since_start >= SILENCE && !self.has_stepped && !self.has_hinted => {
                 self.has_hinted = true;
-                (self.ledger.voice.warn)(&format!(
-                    "the job has reported no steps yet; {NO_STEPS_REMEDY}"
+                (self.agenda.voice().warn)(&format!(
+                    "the job has reported no steps yet; {NO_STEPS_REMEDY}{}",
+                    self.for_curves(OTHER_COMMANDS)
                 ));
             }
             _ => {}

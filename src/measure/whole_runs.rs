@@ -149,6 +149,7 @@ impl Director for Single<'_> {
             Notice::Warning(warning) => (self.voice.warn)(&warning),
             Notice::Note(_)
             | Notice::Measured(..)
+            | Notice::Verdict(_)
             | Notice::Budget(_)
             | Notice::Served(_)
             | Notice::Closed(_) => {}

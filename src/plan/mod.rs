@@ -38,6 +38,8 @@ pub struct Plan {
     /// The baseline.
     pub top_clock: Cost,
     pub max_slowdown_pct: f64,
+    #[serde(skip)]
+    max_slowdown: Percent,
     pub switch_cost: Cost,
     #[serde(flatten)]
     pub platform: Platform,
@@ -124,6 +126,7 @@ impl Plan {
             free_switching: Outcome::of(unhindered.as_ref().unwrap_or(&best), &free, phases),
             top_clock: free.top,
             max_slowdown_pct: options.max_slowdown.pct(),
+            max_slowdown: options.max_slowdown,
             switch_cost,
             platform: profile.platform.clone(),
             warnings: Vec::from_iter(warning),
@@ -132,7 +135,8 @@ impl Plan {
 
     pub fn schedule(&self) -> Result<Schedule> {
         let phases = self.best.schedule.iter().map(|phase| (phase.phase.clone(), phase.clocks));
-        Schedule::new(phases, self.single_clock.as_ref().map(|single| single.clocks))
+        let single_clock = self.single_clock.as_ref().map(|single| single.clocks);
+        Schedule::new(phases, single_clock, self.max_slowdown)
     }
 }
 

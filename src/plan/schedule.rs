@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::files;
+use crate::percent::Percent;
 use crate::units::{Hertz, Setting};
 
 const FORMAT: &str = "jetgov-schedule";
@@ -54,6 +55,8 @@ pub struct Contents {
     pub phases: BTreeMap<String, Clocks>,
     /// The best setting for the whole step, if any kept the bound.
     pub single_clock: Option<Clocks>,
+    /// The bound that it was planned for, against the top clock.
+    pub max_slowdown: Option<Percent>,
 }
 
 impl Deref for Schedule {
@@ -67,7 +70,7 @@ impl TryFrom<Contents> for Schedule {
     type Error = anyhow::Error;
 
     fn try_from(contents: Contents) -> Result<Self> {
-        let Contents { format, version, phases, single_clock } = &contents;
+        let Contents { format, version, phases, single_clock, .. } = &contents;
         ensure!(format == FORMAT, "its format is not {FORMAT:?}");
         ensure!(*version == VERSION, "this jetgov does not read format version {version}");
         ensure!(
@@ -93,10 +96,17 @@ impl Schedule {
     pub fn new(
         phases: impl IntoIterator<Item = (String, Clocks)>,
         single_clock: Option<Clocks>,
+        max_slowdown: Percent,
     ) -> Result<Self> {
-        let phases = phases.into_iter().collect();
-        Self::try_from(Contents { format: FORMAT.into(), version: VERSION, phases, single_clock })
-            .map_err(|fault| anyhow!("cannot make a schedule: {fault}; use fewer or shorter names"))
+        let (phases, max_slowdown) = (phases.into_iter().collect(), Some(max_slowdown));
+        Self::try_from(Contents {
+            format: FORMAT.into(),
+            version: VERSION,
+            phases,
+            single_clock,
+            max_slowdown,
+        })
+        .map_err(|fault| anyhow!("cannot make a schedule: {fault}; use fewer or shorter names"))
     }
 
     pub fn load(path: &Path) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::applied::Applied;
 use super::hold::Hold;
 use super::meter::{Meter, Stamp, Work};
+use super::phases::{Scheduled, Timeline};
 use super::refine::Refine;
 use super::serve::Serving;
 use super::steady::Steady;
@@ -29,6 +30,7 @@ pub(super) struct Lease {
     /// What the job reported, under the order's flags.
     job: Job,
     work: Work,
+    phases: Timeline,
     opened: Stamp,
     /// When the last step ended, and how long it took.
     last_step: Option<(Duration, Duration)>,
@@ -58,6 +60,7 @@ impl Lease {
             reported: Job::default(),
             job: Job::default(),
             work: Work::default(),
+            phases: Timeline::default(),
             opened: around.meter.stamp(around.now, Work::default()),
             last_step: None,
             dormant: false,
@@ -82,8 +85,10 @@ impl Lease {
                 self.serving.configure(options, defaults);
                 let options = options.or(defaults);
                 min_clock = options.min_clock_hz;
-                // Without a power sensor there is nothing to refine by.
-                if options.refines() && !reach.platform.rails.is_empty() {
+                if let Some(schedule) = &options.schedule {
+                    Box::new(Scheduled::new(schedule.clone(), options.other_knobs()))
+                } else if options.refines() && !reach.platform.rails.is_empty() {
+                    // Without a power sensor there is nothing to refine by.
                     Box::new(Refine::new(options))
                 } else {
                     Box::new(Steady::new(options))
@@ -151,6 +156,7 @@ impl Lease {
             JobEvent::Step { tokens } => {
                 let was_only_a_server = self.only_serves();
                 self.work.add_step(tokens);
+                self.phases.step(around.now);
                 let previous = self.last_step.filter(|_| !self.dormant);
                 let took = previous.map(|(at, _)| around.now - at).unwrap_or_default();
                 (self.last_step, self.dormant) = (Some((around.now, took)), false);
@@ -159,7 +165,11 @@ impl Lease {
                 }
                 self.tell(Event::Step, around);
             }
-            JobEvent::Pause => self.tell(Event::Pause, around),
+            JobEvent::Pause => {
+                self.phases.pause();
+                self.tell(Event::Pause, around);
+            }
+            JobEvent::Phase(name) => self.phases.mark(around.now, name),
             JobEvent::Arrival | JobEvent::Request { .. } => {
                 let Surroundings { now, meter, memory, alone, applied } = around;
                 let (job, work) = (&self.job, self.work);
@@ -169,6 +179,7 @@ impl Lease {
                     meter,
                     memory,
                     job,
+                    phases: &self.phases,
                     work,
                     alone,
                     applied,
@@ -262,8 +273,17 @@ impl Lease {
         let Surroundings { now, meter, memory, alone, applied } = around;
         let (is_server, only_serves) = (self.is_server(), self.only_serves());
         if let Some((policy, reach)) = &mut self.running {
-            let view =
-                View { now, reach, meter, memory, job: &self.job, work: self.work, alone, applied };
+            let view = View {
+                now,
+                reach,
+                meter,
+                memory,
+                job: &self.job,
+                phases: &self.phases,
+                work: self.work,
+                alone,
+                applied,
+            };
             if !only_serves {
                 policy.on(event, &view, &mut self.notices);
             }

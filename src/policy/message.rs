@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Visit;
-use super::{BudgetRecord, Options, Reach, Served, Span, Timing};
+use super::{BudgetRecord, Options, PhaseName, Reach, Served, Span, Timing, Verdict};
 use crate::dataset::Gain;
 use crate::units::{Hertz, Setting, Watts};
 use crate::workload::{Features, Labels};
@@ -37,6 +37,8 @@ pub enum JobEvent {
         tokens: Option<u64>,
     },
     Pause,
+    /// A phase begins, and the one before ends.
+    Phase(PhaseName),
     /// A request has come to a server.
     Arrival,
     /// A request has been answered.
@@ -90,6 +92,8 @@ pub enum Notice {
     Warning(String),
     /// One finished window of a sweep.
     Measured(Visit, Span),
+    /// Whether a schedule is kept.
+    Verdict(Verdict),
     /// How the power budget held; it comes just before `Closed`.
     Budget(BudgetRecord),
     /// What a server achieved; it comes just before `Closed`.

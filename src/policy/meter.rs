@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::phases::PhaseTime;
 use super::{Job, Reach};
 use crate::dataset::{Platform, Row};
 use crate::units::{Joules, Setting, Watts};
@@ -111,6 +112,7 @@ pub struct Stamp {
     pub at: Duration,
     pub work: Work,
     meter: Meter,
+    phases: Vec<PhaseTime>,
 }
 
 impl Meter {
@@ -149,11 +151,15 @@ impl Meter {
     }
 
     pub fn stamp(&self, now: Duration, work: Work) -> Stamp {
-        Stamp { at: now, work, meter: self.clone() }
+        Stamp { at: now, work, meter: self.clone(), phases: Vec::new() }
     }
 }
 
 impl Stamp {
+    pub fn with_phases(self, phases: Vec<PhaseTime>) -> Self {
+        Self { phases, ..self }
+    }
+
     fn rail(&self, index: usize) -> Integral {
         self.meter.rails.get(index).copied().unwrap_or_default().extended(self.at, None)
     }
@@ -191,6 +197,7 @@ impl Stamp {
             tokens: Some(to.tokens - from.tokens).filter(|tokens| all_had_tokens && *tokens > 0),
             temp_c: self.meter.temp_c,
             marks,
+            phases: PhaseTime::between(&start.phases, &self.phases),
         }
     }
 }
@@ -207,6 +214,9 @@ pub struct Span {
     /// At its end.
     pub temp_c: Option<f64>,
     pub marks: BTreeSet<Mark>,
+    /// Of a window, in the order in which they last ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub phases: Vec<PhaseTime>,
 }
 
 impl std::fmt::Display for Span {
@@ -262,6 +272,7 @@ impl Span {
             tokens: self.tokens.zip(later.tokens).map(|(a, b)| a.saturating_add(b)),
             temp_c: later.temp_c,
             marks: &self.marks | &later.marks,
+            phases: PhaseTime::joined(self.phases, later.phases),
         }
     }
 }

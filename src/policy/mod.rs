@@ -2,12 +2,14 @@
 
 mod applied;
 mod budget;
+mod estimate;
 mod governor;
 mod hold;
 mod lease;
 mod message;
 mod meter;
 mod options;
+mod phases;
 mod reach;
 mod refine;
 mod serve;
@@ -18,10 +20,12 @@ mod window;
 use std::time::Duration;
 
 pub use budget::BudgetRecord;
+pub use estimate::Estimate;
 pub use governor::{Governor, Input, LeaseId};
 pub use message::{Choice, Job, JobEvent, Loss, LossKind, Notice, Order};
 pub use meter::{Mark, Sample, Span};
 pub use options::Options;
+pub use phases::{NO_PHASES, PhaseName, Verdict};
 pub use reach::Reach;
 pub use refine::{Lesson, Memory};
 pub use serve::{Latency, Percentile, Served};
@@ -29,6 +33,7 @@ pub use window::Timing;
 
 use self::applied::Applied;
 use self::meter::{Meter, Stamp, Work};
+use self::phases::Timeline;
 use crate::units::Setting;
 
 /// What one lease does with the clock.
@@ -67,6 +72,7 @@ struct View<'a> {
     memory: &'a Memory,
     job: &'a Job,
     work: Work,
+    phases: &'a Timeline,
     /// No other job is using the GPU, as far as jetgov knows.
     alone: bool,
     applied: Applied,
@@ -74,6 +80,6 @@ struct View<'a> {
 
 impl View<'_> {
     fn stamp(&self) -> Stamp {
-        self.meter.stamp(self.now, self.work)
+        self.meter.stamp(self.now, self.work).with_phases(self.phases.totals(self.now))
     }
 }

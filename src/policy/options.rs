@@ -6,6 +6,7 @@ use super::{Latency, Percentile};
 use crate::goal::{Goal, Objective};
 use crate::model::Model;
 use crate::percent::Percent;
+use crate::plan::Schedule;
 use crate::units::{Hertz, Knob, Watts};
 
 /// What is left out falls to the governor's defaults.
@@ -13,6 +14,8 @@ use crate::units::{Hertz, Knob, Watts};
 pub struct Options {
     pub model: Option<Model>,
     pub fixed_hz: Option<Hertz>,
+    /// Outranks a model, a fixed clock and a goal.
+    pub schedule: Option<Schedule>,
     pub min_clock_hz: Option<Hertz>,
     pub power_budget_w: Option<Watts>,
     pub power_limit_w: Option<Watts>,
@@ -50,6 +53,7 @@ impl Options {
         Self {
             model: chooser.model.clone(),
             fixed_hz: chooser.fixed_hz,
+            schedule: self.schedule.clone(),
             min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
             power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
             latency_target: self.latency_target.or(defaults.latency_target),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::window::Window;
-use super::{Event, Mark, Notice, Policy, Reach, Timing, View};
+use super::{Event, Mark, Notice, PhaseName, Policy, Reach, Timing, View};
 use crate::units::{Hertz, Knob, Setting};
 
 /// A longer table, such as Thor's 141 steps, is thinned to this many.
@@ -16,6 +16,26 @@ pub struct Visit {
     pub setting: Setting,
     /// From 1.
     pub repeat: u32,
+    /// The setting is for this phase alone, and the others keep the top clock.
+    pub phase: Option<PhaseName>,
+}
+
+impl Visit {
+    pub fn new(setting: Setting, repeat: u32) -> Self {
+        Self { setting, repeat, phase: None }
+    }
+
+    fn setting_now(self, view: &View) -> Setting {
+        let is_elsewhere = self.phase.is_some() && self.phase != view.phases.current(view.now);
+        if is_elsewhere { Setting::gpu(Some(view.reach.cap)) } else { self.setting }
+    }
+}
+
+impl std::fmt::Display for Visit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let phase = self.phase.map(|phase| format!("{phase} at ")).unwrap_or_default();
+        f.pad(&format!("{phase}{}", self.setting))
+    }
 }
 
 /// The clocks within reach and, where it has a say, the stock governor.
@@ -63,7 +83,7 @@ pub fn shuffled_rounds(settings: &[Setting], rounds: u32, seed: u64) -> Vec<Visi
     let mut random = fastrand::Rng::with_seed(seed);
     let round = |repeat| {
         let mut visits: Vec<_> =
-            settings.iter().map(|&setting| Visit { setting, repeat }).collect();
+            settings.iter().map(|&setting| Visit::new(setting, repeat)).collect();
         random.shuffle(&mut visits);
         visits
     };
@@ -76,18 +96,23 @@ pub(super) struct Sweep {
     queue: VecDeque<(Visit, bool)>,
     /// None while another job has the GPU too.
     window: Option<Window>,
+    wanted: Setting,
     has_warned: bool,
 }
 
 impl Sweep {
     pub fn new(visits: &[Visit], timing: Timing) -> Self {
         let queue = visits.iter().map(|visit| (*visit, false)).collect();
-        Self { timing, queue, window: Some(Window::new(timing, None)), has_warned: false }
+        Self {
+            timing,
+            queue,
+            window: Some(Window::new(timing, None)),
+            wanted: Setting::default(),
+            has_warned: false,
+        }
     }
-}
 
-impl Policy for Sweep {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+    fn measure(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let Some(&(visit, is_retry)) = self.queue.front() else { return };
         if !view.alone {
             if self.window.take().is_some() {
@@ -117,17 +142,21 @@ impl Policy for Sweep {
             } else {
                 self.queue.push_back((visit, true));
                 let cause = Mark::explain(&span.marks);
-                notices.push(Notice::Note(format!(
-                    "{}: {cause}; measuring it again later",
-                    visit.setting
-                )));
+                notices.push(Notice::Note(format!("{visit}: {cause}; measuring it again later")));
             }
         }
     }
+}
+
+impl Policy for Sweep {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        self.measure(event, view, notices);
+        let visit = self.queue.front().filter(|_| self.window.is_some());
+        self.wanted = visit.map(|(visit, _)| visit.setting_now(view)).unwrap_or_default();
+    }
 
     fn wants(&self) -> Setting {
-        let visit = self.queue.front().filter(|_| self.window.is_some());
-        visit.map(|(visit, _)| visit.setting).unwrap_or_default()
+        self.wanted
     }
 
     fn is_measuring(&self) -> bool {

@@ -75,6 +75,7 @@ pub fn parse_event(line: &[u8]) -> Option<JobEvent> {
             Some(JobEvent::Request { latency_s })
         }
         "pause" => Some(JobEvent::Pause),
+        "phase" => Some(JobEvent::Phase(label(&message["name"])?.parse().ok()?)),
         _ => None,
     }
 }
@@ -88,12 +89,14 @@ fn job(workload: &Value) -> Job {
             _ => Ok(()),
         };
     }
-    let label = |key: &str| {
-        let text = workload[key].as_str().map(str::trim).filter(|text| !text.is_empty())?;
-        Some(text.chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect())
-    };
-    (job.labels.model, job.labels.task) = (label("model"), label("task"));
+    (job.labels.model, job.labels.task) = (label(&workload["model"]), label(&workload["task"]));
     job
+}
+
+fn label(value: &Value) -> Option<String> {
+    let text: String =
+        value.as_str()?.trim().chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect();
+    (!text.is_empty()).then_some(text)
 }
 
 /// Cuts a stream into lines, and drops those that are too long without keeping them.
@@ -150,7 +153,14 @@ mod tests {
             parse_event(br#"{"event":"start","workload":7}"#),
             Some(JobEvent::Start(Job::default()))
         );
-        for line in ["", "[]", "{}", r#"{"event":"dance"}"#, r#"{"event":"#] {
+        for line in [
+            "",
+            "[]",
+            "{}",
+            r#"{"event":"dance"}"#,
+            r#"{"event":"phase","name":7}"#,
+            r#"{"event":"#,
+        ] {
             assert_eq!(parse_event(line.as_bytes()), None);
         }
     }

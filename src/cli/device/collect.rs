@@ -1,5 +1,6 @@
 //! `jetgov collect`.
 
+mod phases;
 mod plan;
 mod plan_file;
 mod tally;
@@ -53,6 +54,9 @@ pub struct Args {
     /// Also sweep a coarse grid of these clocks, such as gpu,cpu,mem; mem is experimental
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
     knobs: Vec<Knob>,
+    /// Measure each phase of a step (forward, backward...), into a profile for `jetgov plan`
+    #[arg(long, conflicts_with_all = ["plan", "whole_runs", "keep_running", "knobs"])]
+    phases: bool,
     /// The command and its arguments
     #[arg(required_unless_present = "plan", trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -65,7 +69,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Length of the measurement")]
 struct TimingFlags {
-    /// Visits to each clock [default: 3; 2 with over 11 clocks; 1 with --whole-runs]
+    /// Visits to each clock [default: 3; 2 with over 11 clocks; 1 with --whole-runs; 2 with --phases]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
     repeats: Option<u32>,
     /// Training time to discard at the start [default: 5s]
@@ -99,6 +103,10 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     });
     let collection = args.collection(name, &Job::default());
     let mut host = super::live(&args.command, global)?;
+    if args.phases {
+        phases::collect(host, &collection, &args.out, global)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut dataset = Dataset::at(&args.out);
     let Collected { curve, new_rows, marked_rows, afterwards } =
         measure::collect(&mut host, &collection, &mut dataset, output::VOICE)?;

@@ -76,6 +76,7 @@ impl PolicyFlags {
         Ok(Options {
             model: self.model.as_deref().map(Model::load).transpose()?,
             fixed_hz: self.fixed,
+            schedule: None,
             min_clock_hz: self.min_clock,
             power_budget_w: self.power_budget,
             power_limit_w: self.power_limit,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -12,7 +13,8 @@ use crate::cli::features::FeatureFlags;
 use crate::cli::{Global, output};
 use crate::dataset::Gain;
 use crate::measure::{self, Governed};
-use crate::policy::{BudgetRecord, Job, Mark, Order, Served, Span};
+use crate::plan::Schedule;
+use crate::policy::{BudgetRecord, Job, Mark, Order, Served, Span, Verdict};
 use crate::service::linux::{self, Live, SpawnError};
 use crate::service::{Exit, Host, Interrupted, Outcome};
 use crate::units::{Hertz, Joules};
@@ -28,6 +30,9 @@ pub struct Args {
     /// Exit with 125 if the clock can't be set, instead of running the command ungoverned
     #[arg(long)]
     strict: bool,
+    /// A file from `jetgov plan`: a clock for each phase, kept if it measurably beats one clock
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "fixed", "objective", "max_slowdown", "latency_target"])]
+    schedule: Option<PathBuf>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -59,6 +64,7 @@ struct Summary {
     tokens: Option<u64>,
     marks: BTreeSet<Mark>,
     serving: Option<Served>,
+    schedule: Option<Verdict>,
     power_budget: Option<BudgetRecord>,
 }
 
@@ -114,7 +120,9 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
 /// Fails only before the job has started.
 fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
     let mut options = Box::new(args.policy.options()?);
-    let is_fixed = options.fixed_hz.is_some();
+    options.schedule = args.schedule.as_deref().map(Schedule::load).transpose()?;
+    live.asks_for_phases = options.schedule.is_some();
+    let is_fixed = options.fixed_hz.is_some() || options.schedule.is_some();
     let busy = measure::busy_warning(live)?;
     if busy.is_some() {
         // The other work's energy would be taken for the job's.
@@ -125,6 +133,10 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
     let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
     director.warnings.extend(busy.clone());
     let outcome = live.run(&mut director)?;
+    if args.schedule.is_some() && director.verdict.is_none() {
+        let why = "the job reported too few steps and phases to judge it by";
+        output::warn(director.verdict.insert(Verdict::untried(why)));
+    }
     if !outcome.reported && args.policy.latency_target.is_some() {
         output::warn(
             "the job reported no request, so the latency target had no effect; in Python, put \
@@ -154,6 +166,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
         reason: director.choice.map(|choice| choice.reason),
         rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
         serving: director.served,
+        schedule: director.verdict,
         power_budget: director.budget,
         marks: busy.map(|_| Mark::Busy).into_iter().collect(),
         ..Summary::default()

@@ -15,9 +15,9 @@ pub struct Prepared {
     pub advice: Option<String>,
 }
 
-/// None unless `words` start a container. The mount and the socket's name are harmless, and are
-/// added. PYTHONPATH is left to the user, as setting it would replace the image's own.
-pub fn prepare(words: &[OsString], folder: &Path) -> Option<Prepared> {
+/// None unless `words` start a container. The mount, the socket's name and `variables` are harmless,
+/// and are added. PYTHONPATH is left to the user, as setting it would replace the image's own.
+pub fn prepare(words: &[OsString], folder: &Path, variables: &[(&str, &str)]) -> Option<Prepared> {
     let texts: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let is_engine = |word: &str| {
         matches!(
@@ -37,8 +37,9 @@ pub fn prepare(words: &[OsString], folder: &Path) -> Option<Prepared> {
         format!("--volume={}:{mount}:ro", folder.display()),
         format!("--env=JETGOV_SOCKET={mount}/{SOCKET_NAME}"),
     ];
+    let variables = variables.iter().map(|(name, value)| format!("--env={name}={value}"));
     let mut words = words.to_vec();
-    words.splice(verb + 1..verb + 1, added.map(OsString::from));
+    words.splice(verb + 1..verb + 1, added.into_iter().chain(variables).map(OsString::from));
 
     let hook = format!("{USUAL_MOUNT}/{}", hook::FOLDER);
     let advice = (!texts.iter().any(|word| sets_path(word) && word.contains(&hook))).then(|| {
@@ -56,14 +57,14 @@ mod tests {
 
     fn prepared(command: &str) -> Option<(String, bool)> {
         let words: Vec<_> = command.split(' ').map(OsString::from).collect();
-        let Prepared { words, advice } = prepare(&words, Path::new("/tmp/j"))?;
+        let Prepared { words, advice } = prepare(&words, Path::new("/tmp/j"), &[("A", "1")])?;
         Some((words.join(" ".as_ref()).into_string().unwrap(), advice.is_some()))
     }
 
     #[test]
     fn the_socket_is_mounted_and_the_missing_variable_is_asked_for() {
         let expected = "sudo docker run --volume=/tmp/j:/run/jetgov:ro \
-            --env=JETGOV_SOCKET=/run/jetgov/jetgov.sock image";
+            --env=JETGOV_SOCKET=/run/jetgov/jetgov.sock --env=A=1 image";
         assert_eq!(prepared("sudo docker run image"), Some((expected.to_owned(), true)));
     }
 

@@ -20,6 +20,8 @@ use crate::units::Setting;
 
 pub struct Live {
     pub command: JobCommand,
+    /// Marking phases costs the job a little, so it does that only when asked.
+    pub asks_for_phases: bool,
     pub(super) place: Place,
     defaults: fn(&Path) -> Result<Options>,
     pub(super) signals: Signals,
@@ -34,7 +36,14 @@ impl Live {
         defaults: fn(&Path) -> Result<Options>,
         say: Say,
     ) -> Result<Self> {
-        Ok(Self { command, place, defaults, signals: Signals::catch()?, say })
+        Ok(Self {
+            command,
+            asks_for_phases: false,
+            place,
+            defaults,
+            signals: Signals::catch()?,
+            say,
+        })
     }
 
     /// Runs the job as if jetgov were not there.
@@ -56,12 +65,15 @@ impl Live {
 
     fn spawn(&self, socket: &JobSocket) -> Result<Job> {
         let mut command = self.command.clone();
-        if let Some(prepared) = container::prepare(&command.words, &socket.folder) {
+        let wishes = Vec::from_iter(self.asks_for_phases.then_some(("JETGOV_PHASES", "1")));
+        if let Some(prepared) = container::prepare(&command.words, &socket.folder, &wishes) {
             command.words = prepared.words;
             prepared.advice.inspect(|advice| (self.say)(format_args!("warning: {advice}")));
         }
         self.check_interrupt()?;
-        Ok(command.spawn(&socket.environment(), self.signals.inherited_mask)?)
+        let mut environment = socket.environment();
+        environment.extend(wishes.iter().map(|(name, value)| (*name, value.into())));
+        Ok(command.spawn(&environment, self.signals.inherited_mask)?)
     }
 }
 

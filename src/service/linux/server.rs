@@ -269,6 +269,7 @@ fn log_line(notice: &Notice) -> Option<String> {
         Notice::Note(note) => Some(note.clone()),
         Notice::Warning(warning) => Some(format!("warning: {warning}")),
         Notice::Lost(loss) => Some(format!("warning: not governed: {}", loss.message)),
+        Notice::Verdict(verdict) => Some(verdict.to_string()),
         Notice::Budget(record) => Some(record.to_string()),
         Notice::Served(served) => Some(served.to_string()),
         Notice::Closed(totals) => Some(format!("ended after {totals}")),

@@ -1,5 +1,7 @@
 //! Runs a measured curve as a job on the virtual board, through the engine that ships.
 
+#[cfg(test)]
+pub mod phased;
 mod profile;
 
 use std::time::Duration;
@@ -34,6 +36,9 @@ pub struct Replay {
     pub window_noise: f64,
     /// Called before each step, to make things happen to the board.
     pub meddle: Meddler,
+    /// Takes the place of the profile's steps.
+    #[cfg(test)]
+    pub phased: Option<phased::Phased>,
     random: fastrand::Rng,
 }
 
@@ -68,6 +73,8 @@ impl Replay {
             spent: Default::default(),
             window_noise: 0.003,
             meddle: Box::new(|_, _| {}),
+            #[cfg(test)]
+            phased: None,
             random,
         }
     }
@@ -97,6 +104,12 @@ impl Replay {
     /// Works through one step at whatever the clocks are, waking the engine when it asks.
     pub fn step(&mut self) -> Vec<Notice> {
         (self.meddle)(self.now, &mut self.engine.keeper.board);
+        #[cfg(test)]
+        if let Some(mut job) = self.phased.take() {
+            let notices = job.step(self);
+            self.phased = Some(job);
+            return notices;
+        }
         let mut notices = Vec::new();
         self.spent.1 += 1;
         let steps_a_window =

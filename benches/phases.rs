@@ -1,0 +1,93 @@
+//! The figures of docs/phases.md: `cargo test --release --lib phases::tests::bench -- --ignored`.
+
+use std::io::Write;
+
+use super::*;
+use crate::report::table::table;
+
+const SEEDS: u64 = 40;
+
+fn show(text: &str) {
+    writeln!(std::io::stdout(), "\n{text}").unwrap();
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn collect_plan_and_run_on_the_virtual_board() {
+    let cases = [
+        ("mixed", MIXED, "3%", 5),
+        ("mixed", MIXED, "6%", 5),
+        ("alike", ALIKE, "100%", 0),
+        ("alike", ALIKE, "100%", 5),
+    ];
+    let rows = cases.map(|(name, job, bound, switch_ms)| {
+        let (mut tried, mut kept, mut collect_s, mut endings) = (0, 0, 0.0, Vec::new());
+        for seed in 0..SEEDS {
+            let (mut host, mut rows) = (Replay::phased(&job, u64::MAX, seed), Vec::new());
+            collect(&mut host, &mut rows).unwrap();
+            collect_s += host.now.as_secs_f64() / SEEDS as f64;
+            let plan = planned(&read_back(&rows), bound, switch_ms);
+            let mut host = Replay::phased(&job, 400, seed + SEEDS);
+            let verdict = run(&mut host, plan.schedule().unwrap());
+            tried += u32::from(verdict.saving_pct.is_some());
+            kept += u32::from(verdict.kept);
+            let (over_single, slowdown) =
+                ending(&host, &job, plan.single_clock.unwrap().clocks.gpu_hz);
+            endings.push([ending(&host, &job, TOP).0, over_single, slowdown]);
+        }
+        let spread = |figure: usize| {
+            let mut all = Vec::from_iter(endings.iter().map(|ending| ending[figure]));
+            all.sort_by(f64::total_cmp);
+            format!("{:.1}% ({:.1} to {:.1})", all[all.len() / 2], all[0], all[all.len() - 1])
+        };
+        let case = format!("{name}, {bound}, {switch_ms} ms");
+        let counts = [crate::text::seconds(collect_s), tried.to_string(), kept.to_string()];
+        [case].into_iter().chain(counts).chain((0..3).map(spread)).collect()
+    });
+    show(&format!(
+        "Simulated, {SEEDS} seeds; the truth after the verdict, as median (least to most)"
+    ));
+    let headings = [
+        "job, bound, switch",
+        "collect",
+        "tried",
+        "kept",
+        "saving against top",
+        "against single",
+        "slowdown",
+    ];
+    show(&table(&headings, rows));
+}
+
+/// On tmpfs, as /run is. The board's plain files answer faster than a driver's.
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "a benchmark"]
+fn the_governors_part_of_a_switch() {
+    use crate::board::jetson::Jetson;
+    use crate::service::Keeper;
+    use crate::service::linux::RunDir;
+
+    let root = tempfile::tempdir_in("/dev/shm").unwrap();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/boards/agx-orin-jp6/.");
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-r", fixture])
+            .arg(root.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut keeper = Keeper::new(Jetson::new(root.path()), RunDir::new(root.path()));
+    keeper.take().unwrap();
+    let mut times = Vec::from_iter([mhz(612), TOP].into_iter().cycle().take(2000).map(|clock| {
+        let started = std::time::Instant::now();
+        assert!(keeper.set(Setting::gpu(Some(clock))).unwrap());
+        started.elapsed()
+    }));
+    times.sort();
+    show(&format!(
+        "Checking, journalling and writing one switch: median {:.0?}",
+        times[times.len() / 2]
+    ));
+}

@@ -1,0 +1,60 @@
+//! Measures a profile: what each phase of a step costs at each clock.
+
+mod profiler;
+mod route;
+mod split;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use self::profiler::Profiler;
+use super::{Collection, Method, Recorder, Voice, agenda, preflight, sweep};
+use crate::dataset::{Part, Row};
+use crate::policy::PhaseName;
+use crate::service::Host;
+
+/// A phase as the job showed it at the top clock.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Outline {
+    pub phase: PhaseName,
+    /// In one step, as is the time.
+    pub runs: u64,
+    pub time_s: f64,
+    /// It is long enough to pay for a switch, so its own clock was varied.
+    pub varied: bool,
+}
+
+/// The JSON of `collect --phases`.
+#[derive(Debug, Serialize)]
+pub struct Profiled {
+    pub phases: Vec<Outline>,
+    pub new_rows: usize,
+    pub marked_rows: usize,
+}
+
+/// Measures what `recorder` lacks of the job's profile.
+pub fn profile(
+    host: &mut dyn Host,
+    collection: &Collection,
+    recorder: &mut dyn Recorder<(Part, Row)>,
+    voice: Voice,
+) -> Result<Profiled> {
+    let Method::Sweep { warm_up, timing, keep_running: false } = collection.method else {
+        bail!("a profile is measured within one run, which then ends; leave out the other flags");
+    };
+    let (reach, busy) = preflight::examine(host, voice)?;
+    let mut profiler = Profiler::open(collection, timing, reach, busy, recorder, voice)?;
+    (voice.note)(
+        "finding the job's phases, to measure each; jetgov will then end the job by signal, before \
+         it saves a model",
+    );
+    let measured = sweep::direct(host, &mut profiler, warm_up, timing, false);
+    let mishap = match agenda::kept_so_far(profiler.new_rows().len()) {
+        Some(kept) => measured.context(kept),
+        None => measured,
+    }?;
+    mishap.inspect(|mishap| (voice.warn)(&mishap.to_string()));
+    profiler.finish()
+}

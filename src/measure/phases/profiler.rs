@@ -1,0 +1,299 @@
+//! The rows of one profile: which are missing, and how finished windows become them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Outline, Profiled, route, split};
+use crate::dataset::{Cost, Part, Row, listed};
+use crate::measure::agenda::Agenda;
+use crate::measure::{Collection, Recorder, Voice};
+use crate::policy::sweep::Visit;
+use crate::policy::{Job, Mark, NO_PHASES, Reach, Span, Timing};
+use crate::text::seconds;
+use crate::units::{Joules, Watts};
+
+const ONE_JOB: &str = "a profile is of one job on one board, so name a new file with --out";
+/// A row must hold a time and an energy above zero.
+const LEAST_FIGURE: f64 = 1e-6;
+
+pub struct Profiler<'a> {
+    collection: &'a Collection,
+    timing: Timing,
+    reach: Reach,
+    busy: bool,
+    recorder: &'a mut dyn Recorder<(Part, Row)>,
+    voice: Voice,
+    /// The stored rows, and then the new ones.
+    rows: Vec<(Part, Row)>,
+    stored: usize,
+    job: Job,
+    /// Empty until the first window has shown them.
+    phases: Vec<Outline>,
+    /// Measured in this run, marked or not.
+    spans: BTreeMap<Visit, Span>,
+    /// The stops whose rows are there.
+    done: BTreeSet<Visit>,
+}
+
+impl<'a> Profiler<'a> {
+    pub fn open(
+        collection: &'a Collection,
+        timing: Timing,
+        reach: Reach,
+        busy: bool,
+        recorder: &'a mut dyn Recorder<(Part, Row)>,
+        voice: Voice,
+    ) -> Result<Self> {
+        let rows = recorder.open(&reach.rails)?;
+        for (_, Row { workload, platform, .. }) in &rows {
+            let is_own = *workload == collection.workload && *platform == reach.platform;
+            ensure!(is_own, "the file has rows of {workload:?} on {platform}; {ONE_JOB}");
+        }
+        let (stored, (job, phases, spans, done)) = (rows.len(), Default::default());
+        Ok(Self {
+            collection,
+            timing,
+            reach,
+            busy,
+            recorder,
+            voice,
+            rows,
+            stored,
+            job,
+            phases,
+            spans,
+            done,
+        })
+    }
+
+    pub fn new_rows(&self) -> &[(Part, Row)] {
+        &self.rows[self.stored..]
+    }
+
+    pub fn finish(self) -> Result<Profiled> {
+        if self.rows.iter().all(|(_, row)| !row.marks.is_empty()) {
+            let marks = self.spans.values().flat_map(|span| &span.marks).copied().collect();
+            let cause = Mark::explain(&marks);
+            bail!("no row is unmarked, because {cause}; mend that and run the same command again");
+        }
+        let marked_rows = self.new_rows().iter().filter(|(_, row)| !row.marks.is_empty()).count();
+        Ok(Profiled { new_rows: self.new_rows().len(), marked_rows, phases: self.phases })
+    }
+
+    fn stops(&self) -> Vec<Visit> {
+        let rounds = self.collection.repeats.unwrap_or(route::DEFAULT_ROUNDS);
+        route::stops(&self.reach, rounds, self.collection.seed)
+    }
+
+    fn windows(&self, stop: Visit) -> Vec<Visit> {
+        route::windows(stop, &self.phases, &self.reach)
+    }
+
+    fn planned(&self) -> usize {
+        self.stops().into_iter().map(|stop| self.windows(stop).len()).sum()
+    }
+
+    /// The latest row of each phase among those that `fit`, if each has one.
+    fn latest(&self, fit: impl Fn(&Row) -> bool) -> Option<Vec<&Row>> {
+        let of = |phase: &Outline| {
+            self.rows.iter().rfind(|(part, row)| *part.phase == phase.phase && fit(row))
+        };
+        self.phases.iter().map(|phase| of(phase).map(|(_, row)| row)).collect()
+    }
+
+    fn learn_phases(&mut self, span: &Span) -> Result<()> {
+        self.phases = route::outline(span);
+        let is_known = |name: &&String| self.phases.iter().any(|phase| phase.phase == ***name);
+        let others = BTreeSet::from_iter(
+            self.rows.iter().map(|(part, _)| &part.phase).filter(|name| !is_known(name)),
+        );
+        ensure!(
+            others.is_empty(),
+            "the file has {}, which the job does not mark; {ONE_JOB}",
+            listed(others)
+        );
+        let is_stored = |stop: &Visit| {
+            let fits = |row: &Row| {
+                row.marks.is_empty()
+                    && (row.setting, row.repeat) == (stop.setting, Some(stop.repeat))
+            };
+            self.latest(fits).is_some()
+        };
+        self.done = self.stops().into_iter().filter(is_stored).collect();
+
+        for Outline { phase, runs, time_s, .. } in self.phases.iter().filter(|phase| !phase.varied)
+        {
+            let each_ms = 1e3 * time_s / *runs as f64;
+            (self.voice.note)(&format!(
+                "{phase} lasts {each_ms:.1} ms, too short to pay for a switch; it is timed, but its \
+                 clock is not varied"
+            ));
+        }
+        let (left, planned) = (self.missing().len(), self.planned());
+        let length = seconds(
+            ((self.timing.settle + self.timing.window).as_secs_f64() * left as f64).round(),
+        );
+        (self.voice.note)(&match left {
+            0 => "this profile is already complete; raise --repeats, or name a new file".to_owned(),
+            _ if left < planned => {
+                format!("resuming: {left} of {planned} windows are left, about {length}")
+            }
+            _ => format!("measuring {planned} windows in about {length} of training"),
+        });
+        Ok(())
+    }
+
+    /// None until its windows and the top clock's rows are there.
+    fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
+        let windows = self.windows(stop);
+        let spans: Vec<_> =
+            windows.iter().map(|visit| self.spans.get(visit)).collect::<Option<_>>()?;
+        let power = |span: &Span| Some(Watts(span.energy_j?.0 / span.time_s));
+        let powers: Vec<_> = spans.iter().map(|span| power(span)).collect::<Option<_>>()?;
+        let whole = spans[0].row(
+            &self.collection.workload,
+            &self.job,
+            &self.reach.platform,
+            stop.setting,
+        )?;
+        let mut marks = BTreeSet::from_iter(
+            spans.iter().flat_map(|span| &span.marks).map(|mark| mark.describe().0.to_owned()),
+        );
+
+        // With dynamic padding steps differ, so every row is of a step as large as the first row's.
+        let own_tokens = spans[0].tokens.map(|tokens| tokens.div_ceil(spans[0].steps));
+        let tokens = self.rows.first().map_or(own_tokens, |(_, row)| row.tokens);
+        let steps = spans[0]
+            .tokens
+            .zip(tokens)
+            .map_or(spans[0].steps as f64, |(all, each)| all as f64 / each as f64);
+        let times_s = self.times_s(spans[0], steps);
+
+        let is_top = |row: &Row| row.setting.gpu_hz == Some(self.reach.cap);
+        let costs = if is_top(&whole) {
+            split::by_time(&times_s, powers[0])
+        } else {
+            let top = self
+                .latest(|row| is_top(row) && row.marks.is_empty())
+                .or_else(|| self.latest(is_top))?;
+            marks.extend(top.iter().flat_map(|row| row.marks.clone()));
+            let top =
+                top.iter().map(|row| Some(Cost { time_s: row.time_s?, energy_j: row.energy_j }));
+            let varied = self.phases.iter().map(|phase| {
+                Some(powers[windows.iter().position(|visit| visit.phase == Some(phase.phase))?])
+            });
+            split::by_variation(
+                &top.collect::<Option<Vec<_>>>()?,
+                &times_s,
+                powers[0],
+                &Vec::from_iter(varied),
+            )
+        };
+        let round = |value: f64| ((value * 1e6).round() / 1e6).max(LEAST_FIGURE);
+        let row = |cost: Cost| Row {
+            repeat: Some(stop.repeat),
+            time_s: Some(round(cost.time_s)),
+            energy_j: Joules(round(cost.energy_j.0)),
+            steps: Some(1),
+            tokens,
+            rail_j: BTreeMap::new(),
+            marks: marks.iter().cloned().collect(),
+            ..whole.clone()
+        };
+        Some(costs.into_iter().map(row).collect())
+    }
+
+    /// Each phase's part of one of `steps`.
+    fn times_s(&self, span: &Span, steps: f64) -> Vec<f64> {
+        let marked_s = |phase: &Outline| {
+            let marked = span.phases.iter().find(|marked| marked.name == phase.phase);
+            marked.map_or(0.0, |marked| marked.time_s).max(LEAST_FIGURE)
+        };
+        let scale = span.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
+        self.phases.iter().map(|phase| marked_s(phase) * scale).collect()
+    }
+
+    fn keep_finished_stops(&mut self) -> Result<()> {
+        let is_due = |stop: &Visit| self.spans.contains_key(stop) && !self.done.contains(stop);
+        for stop in Vec::from_iter(self.stops().into_iter().filter(is_due)) {
+            let Some(rows) = self.rows_of(stop) else { continue };
+            self.done.insert(stop);
+            for (phase, row) in self.phases.iter().zip(rows) {
+                let line = (Part { phase: phase.phase.to_string(), count: None }, row);
+                self.recorder.keep(&line)?;
+                self.rows.push(line);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Agenda for Profiler<'_> {
+    fn voice(&self) -> Voice {
+        self.voice
+    }
+
+    fn reach(&mut self) -> &mut Reach {
+        &mut self.reach
+    }
+
+    fn begin(&mut self, reported: &Job) -> Result<()> {
+        self.job = self.collection.flags.or(reported);
+        if let Some((_, row)) = self.rows.first() {
+            ensure!(
+                row.features.resembles(self.job.features),
+                "the job's features differ from those of the rows so far; {ONE_JOB}"
+            );
+            (self.job.features, self.job.labels) = (row.features, row.labels.clone());
+        }
+        (self.phases, self.spans) = Default::default();
+        Ok(())
+    }
+
+    fn is_still(&self, reported: &Job) -> bool {
+        let now = self.collection.flags.or(reported).features;
+        self.job.features.resembles(now.or(self.job.features))
+    }
+
+    fn missing(&self) -> Vec<Visit> {
+        if self.phases.is_empty() {
+            return vec![route::scout(&self.reach)];
+        }
+        let stops = self.stops().into_iter().filter(|stop| !self.done.contains(stop));
+        stops
+            .flat_map(|stop| self.windows(stop))
+            .filter(|visit| !self.spans.contains_key(visit))
+            .collect()
+    }
+
+    fn record(&mut self, visit: Visit, mut span: Span, each_s: f64) -> Result<()> {
+        span.phases.first().context(NO_PHASES)?;
+        if self.phases.is_empty() {
+            return self.learn_phases(&span);
+        }
+        span.marks.extend(self.busy.then_some(Mark::Busy));
+        self.spans.insert(visit, span.clone());
+        self.keep_finished_stops()?;
+
+        let (left, planned) = (self.missing().len(), self.planned());
+        let energy = span
+            .energy_j
+            .map(|energy| format!("{} per step", Joules(energy.0 / span.steps as f64)));
+        (self.voice.note)(&format!(
+            "[{:>2}/{planned}] {:>23}  {}  ({} left)",
+            planned - left,
+            visit.to_string(),
+            energy.as_deref().unwrap_or("no row"),
+            seconds((each_s * left as f64).round())
+        ));
+        if !span.marks.is_empty() {
+            let cause = Mark::explain(&span.marks);
+            (self.voice.warn)(&format!(
+                "the rows at {} will not be planned from: {cause}",
+                visit.setting
+            ));
+        }
+        Ok(())
+    }
+}
