@@ -16,21 +16,28 @@ pub const SOCKET: Target = Target { name: "socket", seeds, feed };
 
 const START: &str = r#"{"event":"start","workload":{"architecture":"decoder","params":134516160,"seq_len":128,"model":"a"}}"#;
 const STEP: &str = r#"{"event":"step","tokens":4096}"#;
+const REQUEST: &str = r#"{"event":"request","latency_s":0.084}"#;
 const LINE_TIME: Duration = Duration::from_millis(700);
 const CLIENTS: u64 = 3;
 
 fn seeds() -> Vec<Vec<u8>> {
     let clock = Some(Hertz::from_mhz(510.0));
     let visits = sweep::shuffled_rounds(&[Setting::gpu(clock), Setting::default()], 1, 0);
+    let govern = |options| Order::govern(serde_json::from_str(options).unwrap());
     let orders = [
         Order::govern(Options::default()),
         Order::govern(Options { fixed_hz: clock, min_clock_hz: clock, ..Options::default() }),
         Order::govern(Options { model: Some(Model::shipped()), ..Options::default() }),
+        govern(r#"{"power_budget_w":12}"#),
+        govern(r#"{"latency_target":0.2,"latency_percentile":95}"#),
+        govern(r#"{"objective":"edp","max_slowdown":"10%","knobs":["gpu","cpu"]}"#),
         Order::Hold(Setting::gpu(clock)),
         Order::Sweep { visits, timing: Timing::default() },
     ];
     let steps = format!("{STEP}\n").repeat(10);
-    let events = format!("{START}\n{steps}{{\"event\":\"pause\"}}\n{steps}{START} \n{STEP}\n");
+    let requests = format!("{{\"event\":\"arrival\"}}\n{REQUEST}\n").repeat(4);
+    let events =
+        format!("{START}\n{steps}{{\"event\":\"pause\"}}\n{steps}{requests}{START} \n{STEP}\n");
     let seed =
         |order| [protocol::encode(&Call::Lease(Request::Order(order))), events.clone().into()];
     orders.map(|order| seed(order).concat()).into()
