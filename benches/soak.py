@@ -120,6 +120,8 @@ class Board:
 
 def kill_once(board: Board, target: str, rng: random.Random) -> Result:
     signal: Signals = rng.choice([SIGINT, SIGTERM, SIGHUP, SIGKILL, SIGKILL, SIGKILL])
+    if target == "everything":
+        signal = SIGKILL
     kind = target if target in ("run", "collect") else rng.choice(["run", "collect"])
     with_service = target == "service" or rng.random() < 0.3
     is_early, delay_s = rng.random() < 0.2, rng.uniform(0, 0.03)
