@@ -12,8 +12,9 @@ use crate::units::{Joules, Setting, Watts};
 
 /// Power is interpolated between readings that are at most this far apart.
 const LONGEST_GAP: Duration = Duration::from_millis(1200);
-/// The share of a span that may pass without readings.
+/// The share of a span that may pass without readings, besides the wait for the first.
 const TOLERATED_BLINDNESS: f64 = 0.02;
+const FIRST_READING: Duration = Duration::from_millis(200);
 
 /// What can spoil a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -174,7 +175,9 @@ impl Stamp {
                 let seen = time.saturating_sub(to.blind.saturating_sub(from.blind));
                 let share = seen.as_secs_f64() / time.as_secs_f64();
                 let energy = Joules((to.energy - from.energy).0 / share);
-                (share >= 1.0 - TOLERATED_BLINDNESS).then(|| (label.clone(), energy))
+                let is_enough =
+                    share > 0.0 && seen + FIRST_READING >= time.mul_f64(1.0 - TOLERATED_BLINDNESS);
+                is_enough.then(|| (label.clone(), energy))
             })
             .collect();
         let module = reach.into_iter().flat_map(|reach| &reach.platform.rails);
