@@ -21,7 +21,8 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM, Signals
+from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM, Signals, default_int_handler
+from signal import signal as set_handler
 from typing import Callable, NamedTuple
 
 FIXTURE = Path(__file__).resolve().parents[1] / "tests/fixtures/boards/agx-orin-jp6"
@@ -148,7 +149,10 @@ def kill_once(board: Board, target: str, rng: random.Random) -> Result:
         service.wait()
     else:
         os.kill(job if target == "job" else command.pid, signal)
-        command.wait(PATIENCE_S)
+        try:
+            command.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            return Result(was_pinned, PATIENCE_S, f"{kind} outlived {signal.name}")
     journal = board.root / "run/jetgov/journal.json"
     is_back = eventually(lambda: not journal.exists() and board.limits() == FOUND)
     back_after_s = time.monotonic() - killed_at
@@ -172,6 +176,10 @@ def main() -> int:
         "--seed", type=int, default=0, help="of the first kill; the next has one more"
     )
     args = parser.parse_args()
+
+    # Under `&` or nohup these are ignored, which the children would inherit.
+    for ignored in (SIGINT, SIGHUP):
+        set_handler(ignored, default_int_handler)
 
     results = defaultdict(list)
     for seed in range(args.seed, args.seed + args.kills):
