@@ -146,8 +146,9 @@ def idle(service: Service, window_s: float) -> Iterator[Row]:
     before = service.wake_ups()
     time.sleep(window_s)
     wake_ups, notices = service.wake_ups() - before, service.watchdog_notices()
-    memory_mb = service.memory_mb("VmRSS")
-    yield Row("Resident memory, no job", f"{memory_mb:.1f} MB", "5 MB", memory_mb <= 5)
+    memory_mb, data_mb = service.memory_mb("VmRSS"), service.memory_mb("RssAnon")
+    memory = f"{memory_mb:.1f} MB, of which {data_mb:.1f} MB is data"
+    yield Row("Resident memory, no job", memory, "5 MB", memory_mb <= 5)
     yield Row(
         f"Wake-ups in {window_s:g} s, no job",
         f"{wake_ups}, of which {notices} for the watchdog",
