@@ -186,10 +186,11 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
         own_pct = 100 * (service.cpu_s() - cpu_before_s) / elapsed_s
         if service.clock_writes.count():
             sys.exit("the clock moved after it had settled; try --govern='--fixed 612MHz'")
-        memory_mb = service.memory_mb("VmHWM")
+        memory_mb, peak_mb = service.memory_mb("VmRSS"), service.memory_mb("VmHWM")
     service.await_clock(pinned=False)
     sensor_pct = 100 * reads * SENSOR_READ_CPU_S / elapsed_s
-    yield Row("Peak resident memory, one job", f"{memory_mb:.1f} MB", "5 MB", memory_mb <= 5)
+    yield Row("Resident memory, one job", f"{memory_mb:.1f} MB", "5 MB", memory_mb <= 5)
+    yield Row("Its peak, start-up included", f"{peak_mb:.1f} MB", "5 MB", peak_mb <= 5)
     yield Row(
         "Share of a core at a settled clock",
         f"{own_pct + sensor_pct:.2f}%: {own_pct:.2f}% measured, and {sensor_pct:.2f}% charged "

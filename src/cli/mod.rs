@@ -51,10 +51,15 @@ struct Global {
 enum Command {
     #[command(display_order = 0)]
     Demo(demo::Args),
+    #[command(display_order = 3)]
     Train(train::Args),
+    #[command(display_order = 4)]
     Predict(predict::Args),
+    #[command(display_order = 5)]
     Compare(compare::Args),
+    #[command(display_order = 9)]
     Plan(plan::Args),
+    #[command(display_order = 8)]
     Monitor(monitor::Args),
     #[command(flatten)]
     Device(device::Command),

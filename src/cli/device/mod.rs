@@ -29,9 +29,13 @@ pub enum Command {
     Run(run::Args),
     #[command(display_order = 2)]
     Collect(collect::Args),
+    #[command(display_order = 6)]
     Govern(govern::Args),
+    #[command(display_order = 7)]
     Status(status::Args),
+    #[command(display_order = 10)]
     Doctor(doctor::Args),
+    #[command(display_order = 11)]
     Restore(restore::Args),
     /// Put the clock back once stdin closes; jetgov starts this itself
     #[command(hide = true)]

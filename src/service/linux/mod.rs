@@ -1,6 +1,7 @@
 //! The parts that need a real Linux machine: sockets, processes, signals and /run.
 
 mod container;
+mod footprint;
 pub mod guardian;
 mod hook;
 mod hub;

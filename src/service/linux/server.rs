@@ -126,6 +126,7 @@ impl Server {
     /// Serves until a signal says to stop. `reload` gives the config anew, on SIGHUP.
     pub fn serve(mut self, reload: impl Fn() -> Result<Config>) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Ready]);
+        super::footprint::shed();
         let heartbeat = sd_notify::watchdog_enabled().map(|limit| limit / 2);
         let mut next_beat = heartbeat;
         loop {
@@ -249,8 +250,12 @@ impl Server {
                 dismissed = true;
             }
         }
-        for warning in self.notebook.keep_all(self.engine.take_lessons()) {
-            self.log.write(now, format_args!("warning: {warning}"));
+        let lessons = self.engine.take_lessons();
+        if !lessons.is_empty() {
+            for warning in self.notebook.keep_all(lessons) {
+                self.log.write(now, format_args!("warning: {warning}"));
+            }
+            super::footprint::shed();
         }
         if let Some(error) = self.engine.take_restore_failure() {
             self.log.write(
