@@ -97,6 +97,22 @@ fn a_profile_is_collected_one_phase_at_a_time_and_planned_from() {
 }
 
 #[test]
+fn a_profile_that_is_faster_at_a_lower_clock_is_called_noise() {
+    let board = Board::orin();
+    let flags = format!("collect --phases --out p.csv {QUICK}");
+    let (mut collect, job) = board.start(&flags);
+    let mut marker = Marker::of(&job);
+    support::eventually("the profile is complete", || {
+        marker.mark("forward");
+        let is_top = board.limits() == (FREE.1, FREE.1);
+        thread::sleep(Duration::from_millis(if is_top { 200 } else { 1 }));
+        marker.send(json!({"event": "step"}));
+        has_ended(&mut collect).then_some(())
+    });
+    assert!(collect.log().contains("a plan would follow noise"));
+}
+
+#[test]
 fn a_schedule_is_tried_under_the_cap_and_a_kill_leaves_no_pin() {
     for with_service in [false, true] {
         let board = Board::fixture("agx-orin-jp7");

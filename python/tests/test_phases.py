@@ -2,18 +2,18 @@
 
 import json
 import os
+import sys
 import threading
 import time
-from pathlib import Path
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
 import jetgov
+from board import BERT, CLOCKS, FINETUNE, FREE, QUICK
 from jetgov import _relay
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 STEP = ["forward", "backward", "optimizer", "step", "data"]
 
 
@@ -191,9 +191,7 @@ def test_a_forked_worker_waits_for_nothing_and_sends_nothing(gpu, governor, monk
 
 
 def test_unedited_bert_with_accumulation(python, governor):
-    command = (EXAMPLES / "finetune.py", "--data", EXAMPLES / "reviews.csv", "--max-steps", 3)
-    command += ("--model", "google/bert_uncased_L-2_H-128_A-2", "--batch-size", 2)
-    command += ("--accumulation", 2)
+    command = (*FINETUNE, "--model", BERT, "--max-steps", 3, "--batch-size", 2, "--accumulation", 2)
     runs = python(*command, path=()), python(*command, JETGOV_PHASES="1")
     plain, marked = (json.loads(done.stdout.splitlines()[-1]) for done in runs)
     assert marked == plain
@@ -203,3 +201,27 @@ def test_unedited_bert_with_accumulation(python, governor):
     work = [word for word in told if word not in ("data", "pause")]
     assert work == (["forward", "backward"] * 2 + ["optimizer", "step"]) * 3
     assert all(told[at + 1] == "data" for at, word in enumerate(told) if word == "step")
+
+
+def test_real_fine_tuning_is_profiled_planned_and_scheduled(board):
+    job = (sys.executable, *FINETUNE, "--model", BERT, "--max-steps", 10**6, "--pad-to-max")
+    profiled = board.json("collect", "--phases", "--out", "mine.csv", *QUICK, "--", *job)
+    names = [phase["phase"] for phase in profiled["phases"]]
+    assert names == ["data", "forward", "backward", "optimizer"]
+    assert [row["phase"] for row in board.rows()] == names * len(CLOCKS)
+
+    # A fixture's clock changes nothing, so the plan follows noise. These clocks can be told apart.
+    board.json("plan", "mine.csv", "--max-slowdown", "5%", "--out", "schedule.json")
+    schedule = json.loads((board.work / "schedule.json").read_text())
+    assert list(schedule["phases"]) == sorted(names)
+    for clocks, mhz in zip((*schedule["phases"].values(), schedule["single_clock"]), CLOCKS):
+        clocks["gpu_hz"] = mhz * 10**6
+    (board.work / "schedule.json").write_text(json.dumps(schedule))
+
+    run, seen = board.start("run", "--strict", "--schedule", "schedule.json", "--", *job), set()
+    # Data loading may be over before it is seen.
+    pins = {(mhz, mhz) for mhz in (306, 510, 612, 714)}
+    run.until(lambda: seen.add(board.limits) or seen >= pins)
+    assert "trying the schedule" in run.log
+    run.kill()
+    assert board.limits == FREE

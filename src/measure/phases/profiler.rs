@@ -1,21 +1,21 @@
-//! The rows of one profile: which are missing, and how finished windows become them.
+//! The rows of one profile: which are there, and which windows the others need.
+
+mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Outline, Profiled, route, split};
-use crate::dataset::{Cost, Part, Row, listed};
+use super::{Outline, Profiled, route};
+use crate::dataset::{Part, Row, listed};
 use crate::measure::agenda::Agenda;
 use crate::measure::{Collection, Recorder, Voice};
 use crate::policy::sweep::Visit;
 use crate::policy::{Job, Mark, NO_PHASES, Reach, Span, Timing};
 use crate::text::seconds;
-use crate::units::{Joules, Watts};
+use crate::units::Joules;
 
 const ONE_JOB: &str = "a profile is of one job on one board, so name a new file with --out";
-/// A row must hold a time and an energy above zero.
-const LEAST_FIGURE: f64 = 1e-6;
 
 pub struct Profiler<'a> {
     collection: &'a Collection,
@@ -76,6 +76,12 @@ impl<'a> Profiler<'a> {
             let marks = self.spans.values().flat_map(|span| &span.marks).copied().collect();
             let cause = Mark::explain(&marks);
             bail!("no row is unmarked, because {cause}; mend that and run the same command again");
+        }
+        if let Some(setting) = self.impossibly_fast() {
+            (self.voice.warn)(&format!(
+                "a step took less time at {setting} than at the top clock, so a plan would follow \
+                 noise; stop other work, and collect into a new file with a longer --window"
+            ));
         }
         let marked_rows = self.new_rows().iter().filter(|(_, row)| !row.marks.is_empty()).count();
         Ok(Profiled { new_rows: self.new_rows().len(), marked_rows, phases: self.phases })
@@ -142,76 +148,6 @@ impl<'a> Profiler<'a> {
             _ => format!("measuring {planned} windows in about {length} of training"),
         });
         Ok(())
-    }
-
-    /// None until its windows and the top clock's rows are there.
-    fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
-        let windows = self.windows(stop);
-        let spans: Vec<_> =
-            windows.iter().map(|visit| self.spans.get(visit)).collect::<Option<_>>()?;
-        let power = |span: &Span| Some(Watts(span.energy_j?.0 / span.time_s));
-        let powers: Vec<_> = spans.iter().map(|span| power(span)).collect::<Option<_>>()?;
-        let whole = spans[0].row(
-            &self.collection.workload,
-            &self.job,
-            &self.reach.platform,
-            stop.setting,
-        )?;
-        let mut marks = BTreeSet::from_iter(
-            spans.iter().flat_map(|span| &span.marks).map(|mark| mark.describe().0.to_owned()),
-        );
-
-        // With dynamic padding steps differ, so every row is of a step as large as the first row's.
-        let own_tokens = spans[0].tokens.map(|tokens| tokens.div_ceil(spans[0].steps));
-        let tokens = self.rows.first().map_or(own_tokens, |(_, row)| row.tokens);
-        let steps = spans[0]
-            .tokens
-            .zip(tokens)
-            .map_or(spans[0].steps as f64, |(all, each)| all as f64 / each as f64);
-        let times_s = self.times_s(spans[0], steps);
-
-        let is_top = |row: &Row| row.setting.gpu_hz == Some(self.reach.cap);
-        let costs = if is_top(&whole) {
-            split::by_time(&times_s, powers[0])
-        } else {
-            let top = self
-                .latest(|row| is_top(row) && row.marks.is_empty())
-                .or_else(|| self.latest(is_top))?;
-            marks.extend(top.iter().flat_map(|row| row.marks.clone()));
-            let top =
-                top.iter().map(|row| Some(Cost { time_s: row.time_s?, energy_j: row.energy_j }));
-            let varied = self.phases.iter().map(|phase| {
-                Some(powers[windows.iter().position(|visit| visit.phase == Some(phase.phase))?])
-            });
-            split::by_variation(
-                &top.collect::<Option<Vec<_>>>()?,
-                &times_s,
-                powers[0],
-                &Vec::from_iter(varied),
-            )
-        };
-        let round = |value: f64| ((value * 1e6).round() / 1e6).max(LEAST_FIGURE);
-        let row = |cost: Cost| Row {
-            repeat: Some(stop.repeat),
-            time_s: Some(round(cost.time_s)),
-            energy_j: Joules(round(cost.energy_j.0)),
-            steps: Some(1),
-            tokens,
-            rail_j: BTreeMap::new(),
-            marks: marks.iter().cloned().collect(),
-            ..whole.clone()
-        };
-        Some(costs.into_iter().map(row).collect())
-    }
-
-    /// Each phase's part of one of `steps`.
-    fn times_s(&self, span: &Span, steps: f64) -> Vec<f64> {
-        let marked_s = |phase: &Outline| {
-            let marked = span.phases.iter().find(|marked| marked.name == phase.phase);
-            marked.map_or(0.0, |marked| marked.time_s).max(LEAST_FIGURE)
-        };
-        let scale = span.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
-        self.phases.iter().map(|phase| marked_s(phase) * scale).collect()
     }
 
     fn keep_finished_stops(&mut self) -> Result<()> {

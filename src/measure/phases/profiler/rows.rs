@@ -1,0 +1,97 @@
+//! How the windows of one clock become its rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Profiler;
+use crate::dataset::{Cost, Row};
+use crate::measure::phases::{Outline, split};
+use crate::policy::Span;
+use crate::policy::sweep::Visit;
+use crate::units::{Joules, Setting, Watts};
+
+/// A row must hold a time and an energy above zero.
+const LEAST_FIGURE: f64 = 1e-6;
+/// A step that takes less than this share of its time at the top clock was not the same work.
+const LEAST_TIME_SHARE: f64 = 0.95;
+
+impl Profiler<'_> {
+    /// None until its windows and the top clock's rows are there.
+    pub(super) fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
+        let windows = self.windows(stop);
+        let spans: Vec<_> =
+            windows.iter().map(|visit| self.spans.get(visit)).collect::<Option<_>>()?;
+        let power = |span: &Span| Some(Watts(span.energy_j?.0 / span.time_s));
+        let powers: Vec<_> = spans.iter().map(|span| power(span)).collect::<Option<_>>()?;
+        let whole = spans[0].row(
+            &self.collection.workload,
+            &self.job,
+            &self.reach.platform,
+            stop.setting,
+        )?;
+        let mut marks = BTreeSet::from_iter(
+            spans.iter().flat_map(|span| &span.marks).map(|mark| mark.describe().0.to_owned()),
+        );
+
+        // With dynamic padding steps differ, so every row is of a step as large as the first row's.
+        let own_tokens = spans[0].tokens.map(|tokens| tokens.div_ceil(spans[0].steps));
+        let tokens = self.rows.first().map_or(own_tokens, |(_, row)| row.tokens);
+        let steps = spans[0]
+            .tokens
+            .zip(tokens)
+            .map_or(spans[0].steps as f64, |(all, each)| all as f64 / each as f64);
+        let times_s = self.times_s(spans[0], steps);
+
+        let is_top = |row: &Row| row.setting.gpu_hz == Some(self.reach.cap);
+        let costs = if is_top(&whole) {
+            split::by_time(&times_s, powers[0])
+        } else {
+            let top = self
+                .latest(|row| is_top(row) && row.marks.is_empty())
+                .or_else(|| self.latest(is_top))?;
+            marks.extend(top.iter().flat_map(|row| row.marks.clone()));
+            let top =
+                top.iter().map(|row| Some(Cost { time_s: row.time_s?, energy_j: row.energy_j }));
+            let varied = self.phases.iter().map(|phase| {
+                Some(powers[windows.iter().position(|visit| visit.phase == Some(phase.phase))?])
+            });
+            split::by_variation(
+                &top.collect::<Option<Vec<_>>>()?,
+                &times_s,
+                powers[0],
+                &Vec::from_iter(varied),
+            )
+        };
+        let round = |value: f64| ((value * 1e6).round() / 1e6).max(LEAST_FIGURE);
+        let row = |cost: Cost| Row {
+            repeat: Some(stop.repeat),
+            time_s: Some(round(cost.time_s)),
+            energy_j: Joules(round(cost.energy_j.0)),
+            steps: Some(1),
+            tokens,
+            rail_j: BTreeMap::new(),
+            marks: marks.iter().cloned().collect(),
+            ..whole.clone()
+        };
+        Some(costs.into_iter().map(row).collect())
+    }
+
+    /// Each phase's part of one of `steps`.
+    fn times_s(&self, span: &Span, steps: f64) -> Vec<f64> {
+        let marked_s = |phase: &Outline| {
+            let marked = span.phases.iter().find(|marked| marked.name == phase.phase);
+            marked.map_or(0.0, |marked| marked.time_s).max(LEAST_FIGURE)
+        };
+        let scale = span.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
+        self.phases.iter().map(|phase| marked_s(phase) * scale).collect()
+    }
+
+    pub(super) fn impossibly_fast(&self) -> Option<Setting> {
+        let step_s = |setting: Setting| {
+            let rows = self.latest(|row| row.marks.is_empty() && row.setting == setting)?;
+            rows.iter().map(|row| row.time_s).sum::<Option<f64>>()
+        };
+        let least_s = LEAST_TIME_SHARE * step_s(Setting::gpu(Some(self.reach.cap)))?;
+        let mut settings = self.stops().into_iter().map(|stop| stop.setting);
+        settings.find(|setting| step_s(*setting).is_some_and(|time_s| time_s < least_s))
+    }
+}
