@@ -77,7 +77,7 @@ fn feed(bytes: &[u8]) -> bool {
 }
 
 fn can_be_told((_, notice): (LeaseId, Notice)) {
-    let line = protocol::encode(&Reply::Notice(notice));
+    let line = protocol::encode(&Reply::Notice(Box::new(notice)));
     if let Err(error) = protocol::decode::<Reply>(&line) {
         panic!("{error}: {}", String::from_utf8_lossy(&line));
     }

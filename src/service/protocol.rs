@@ -27,7 +27,7 @@ pub enum Call {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    Notice(Notice),
+    Notice(Box<Notice>),
     Status(Box<Status>),
     Refused(String),
 }

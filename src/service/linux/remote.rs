@@ -138,10 +138,10 @@ impl Remote {
         let mut why = "the service has stopped; jetgov reconnects when it is back".to_owned();
         for reply in replies {
             match reply {
-                Reply::Notice(Notice::Closed(_)) if self.was_cut => {}
+                Reply::Notice(notice) if self.was_cut && matches!(*notice, Notice::Closed(_)) => {}
                 Reply::Notice(notice) => {
                     self.has_complained = false;
-                    notices.push(notice);
+                    notices.push(*notice);
                 }
                 Reply::Refused(refusal) => why = refusal,
                 Reply::Status(_) => {}

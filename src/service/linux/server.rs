@@ -244,7 +244,7 @@ impl Server {
                 self.log.write(now, format_args!("job {id}: {line}"));
             }
             if self.commands.contains(&id)
-                && !self.hub.send(id, &protocol::encode(&Reply::Notice(notice)))
+                && !self.hub.send(id, &protocol::encode(&Reply::Notice(Box::new(notice))))
             {
                 self.dismiss(now, id);
                 dismissed = true;
