@@ -30,7 +30,12 @@ impl FromStr for Percent {
             }
             Ok(pct) if signed.is_some() || pct == 0.0 => Ok(Self(pct.abs())),
             Ok(pct) => Err(format!(
-                "{text:?} could be a fraction or a percentage; write it with its sign, as in {pct}%"
+                "{text:?} could be a fraction or a percentage; write it with its sign, as in {pct}%{}",
+                if pct < 1.0 {
+                    format!(" or {}%", (pct * 1e8).round() / 1e6)
+                } else {
+                    String::new()
+                }
             )),
             Err(_) => Err(format!("{text:?} is not a percentage; write it as in 5% or 0.6%")),
         }

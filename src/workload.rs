@@ -131,13 +131,19 @@ impl Features {
         Ok(())
     }
 
-    /// Whether both describe the same job. Dynamic padding moves the length a little between runs.
+    /// Whether both describe the same job. Dynamic padding moves the length a little between runs,
+    /// and a spreadsheet rounds a large count to three digits.
     pub fn resembles(self, other: Self) -> bool {
         let lengths_agree = match (self.seq_len, other.seq_len) {
             (Some(a), Some(b)) => a.abs_diff(b) <= a.max(b) / 6,
             (a, b) => a == b,
         };
-        lengths_agree && self == Self { seq_len: self.seq_len, ..other }
+        let sizes_agree =
+            [(self.params, other.params), (self.trainable_params, other.trainable_params)]
+                .iter()
+                .all(|(a, b)| a.zip(*b).map_or(a == b, |(a, b)| a.abs_diff(b) <= a.max(b) / 200));
+        let Self { seq_len, params, trainable_params, .. } = self;
+        lengths_agree && sizes_agree && self == Self { seq_len, params, trainable_params, ..other }
     }
 
     /// These features, with the unknown ones taken from `fallback`.
@@ -180,11 +186,14 @@ pub struct Labels {
     pub task: Option<String>,
 }
 
+pub fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "py" || ending == "sh")
+}
+
 /// The script's name and a digest of the whole command, so that only the same command resumes.
 pub fn command_name(command: &[OsString]) -> String {
     let paths = || command.iter().map(Path::new);
-    let script = paths()
-        .find(|path| path.extension().is_some_and(|ending| ending == "py" || ending == "sh"));
+    let script = paths().find(|path| is_script(path));
     let stem = script.or(paths().next()).and_then(Path::file_stem).unwrap_or_default();
     let is_plain = |c: &char| c.is_alphanumeric() || "-_".contains(*c);
     let stem: String = stem.to_string_lossy().chars().filter(is_plain).take(40).collect();
@@ -206,6 +215,18 @@ mod tests {
             |command: &str| command_name(&Vec::from_iter(command.split(' ').map(OsString::from)));
         assert_eq!(name("python src/finetune.py --batch 8"), "finetune-b22f2661");
         assert_ne!(name("python finetune.py --batch 8"), name("python finetune.py --batch 16"));
+    }
+
+    #[test]
+    fn a_rounded_count_or_a_drifting_length_is_the_same_job() {
+        let job = |params, seq_len| Features {
+            params: Some(params),
+            seq_len: Some(seq_len),
+            ..Features::default()
+        };
+        assert!(job(134_516_160, 128).resembles(job(135_000_000, 120)));
+        assert!(!job(134_516_160, 128).resembles(job(140_000_000, 128)));
+        assert!(!job(134_516_160, 128).resembles(job(134_516_160, 256)));
     }
 
     #[test]

@@ -246,3 +246,27 @@ fn compare_runs_each_policy_live() {
     assert!(board.read("live.html").contains("95% confidence"));
     assert_eq!(board.limits(), FREE);
 }
+
+#[test]
+fn a_sweep_that_loses_its_sensor_fails_instead_of_drawing_part_of_a_curve() {
+    let board = Board::fixture("orin-nano-jp5");
+    let (mut collect, job) =
+        board.start("collect --out mine.csv --repeats 1 --warm-up 0s --settle 0s --window 700ms");
+    let _training = job.train(json!({}));
+    collect.await_log("[ 2/6]");
+    board.write("sys/class/hwmon/hwmon1/curr1_input", "junk");
+    assert!(!collect.wait().success() && collect.stdout().is_empty());
+    assert!(
+        collect.log().contains("of 6 settings have no row") && board.rows("mine.csv").len() >= 2
+    );
+}
+
+#[test]
+fn an_edited_script_starts_a_new_curve() {
+    let board = Board::fixture("orin-nano-jp5");
+    for (script, new_rows) in [("sleep 0.01", 6), ("sleep 0.01", 0), ("sleep 0.02", 6)] {
+        board.write("job.sh", script);
+        let summary = board.json("collect --out mine.csv --whole-runs --cool-down 0s -- sh job.sh");
+        assert_eq!(summary["new_rows"], new_rows);
+    }
+}

@@ -59,6 +59,8 @@ fn when_everything_is_killed_restore_or_the_next_jetgov_repairs_it() {
         let (mut run, _job) = board.start("run --fixed 612MHz");
         run.kill_with_its_guardian();
         assert_eq!(board.limits(), (612.0, 612.0));
+        let findings = board.output("doctor").stdout;
+        assert!(String::from_utf8_lossy(&findings).contains("was killed"));
         board.json(repair);
         assert!(board.limits() == (408.0, 1224.0) && !board.path(JOURNAL).exists());
     }

@@ -29,7 +29,7 @@ pub struct Args {
     /// The energy of one change, such as 50mJ [default: its time at the top clock's mean power]
     #[arg(long, value_name = "ENERGY", allow_hyphen_values = true, value_parser = parse_energy)]
     switch_energy: Option<Joules>,
-    /// Also write the schedule, as JSON
+    /// Also write the schedule, for `run --schedule`, which applies phases but never kernels
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }

@@ -61,6 +61,18 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         model: rows.iter().filter_map(|row| row.labels.model.as_ref()).min().cloned(),
         task: rows.iter().filter_map(|row| row.labels.task.as_ref()).min().cloned(),
     };
+    if rows.iter().any(|row| tidy::is_off_table(row)) {
+        remarks.add(
+            workload,
+            "a GPU clock is not a step of its board; check that a spreadsheet has not rounded it",
+        );
+    }
+    if features.params.is_some_and(|params| params < 1000) {
+        remarks.add(workload, "params is under 1,000; if that is millions, write it as 110M");
+    }
+    if rows.iter().all(|row| row.time_s.is_some_and(|time_s| row.energy_j.0 > 3000.0 * time_s)) {
+        remarks.add(workload, "its power is over 3,000 W; if that is milliwatts, convert it");
+    }
     let all = rows.clone();
     if keep_one_slice(&mut rows) {
         remarks.add(workload, "the CPU or memory clock varies; the curve is the rows at their stock setting, else at their top");

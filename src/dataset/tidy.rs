@@ -54,6 +54,16 @@ pub fn unify_case<R>(rows: &mut [R], name: fn(&mut R) -> Option<&mut String>) {
     }
 }
 
+/// Whether the row names a board whose table lacks its clock.
+pub fn is_off_table(row: &Row) -> bool {
+    let Some((board, clock)) = row.platform.board.as_deref().zip(row.setting.gpu_hz) else {
+        return false;
+    };
+    let table = table_for(Some(board), &BTreeSet::new());
+    // Only the AGX modules' tables are known in full.
+    !table.is_empty() && squashed(board).contains("agx") && step_of(clock, table).is_none()
+}
+
 /// The named board's table; with no name, one that explains every clock.
 fn table_for(board: Option<&str>, written: &BTreeSet<Hertz>) -> &'static [f64] {
     let fits = |(name, table): &&(&str, &[f64])| match board {

@@ -139,7 +139,9 @@ impl<'a> RowReader<'a> {
         // Narrower than `Hertz::PLAUSIBLE`, so that kHz and GHz cannot pass for Hz and MHz.
         let plausible = |value| (10e6..10e9).contains(&(value * scale));
         let value = self.number(at, digits, plausible)?;
-        if plausible(value) {
+        if of == Domain::Gpu && (4e9..10e9).contains(&(value * scale)) {
+            bail!("is faster than any GPU; check for a zero too many")
+        } else if plausible(value) {
             Ok(Some(clock(value)))
         } else if scale == 1.0 && plausible(value * 1e6) {
             let in_mhz = Column::Clock(of, ClockUnit::Mhz);

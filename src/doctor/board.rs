@@ -96,6 +96,12 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
         Some(pin) if status.jobs > 0 => {
             return Finding::ok(CHECK, format!("jetgov holds the GPU at {pin}"));
         }
+        Some(pin) if facts.owner_is_gone => (
+            Warning,
+            format!(
+                "a jetgov was killed and left the GPU at {pin}; `sudo jetgov restore` puts the limits back"
+            ),
+        ),
         Some(pin) => (
             Note,
             format!(

@@ -19,6 +19,8 @@ pub struct Facts {
     pub power_mode: Option<PowerMode>,
     pub cpu_pinned: bool,
     pub jtop_runs: bool,
+    /// No process holds the clock's lock, as far as this user can tell.
+    pub owner_is_gone: bool,
     pub service: Service,
     /// What this user, without the service, would have to write and may not.
     pub barrier: Option<Barrier>,

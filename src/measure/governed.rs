@@ -53,7 +53,11 @@ impl Director for Governed {
             Notice::Lost(loss) => {
                 ensure!(!self.strict || self.reach.is_some(), loss.message);
                 self.was_lost = true;
-                self.warnings.push(format!("the job runs ungoverned: {}", loss.message));
+                let until = match loss.kind {
+                    crate::policy::LossKind::Unavailable => "",
+                    _ => " from here on, without any power budget or latency target",
+                };
+                self.warnings.push(format!("the job runs ungoverned{until}: {}", loss.message));
             }
             Notice::Note(note) => (self.voice.note)(&note),
             Notice::Warning(warning) => self.warnings.push(warning),

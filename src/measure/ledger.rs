@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Collected, Collection, Method, Recorder, Voice};
 use crate::dataset::{self, Curve, Row};
@@ -126,10 +126,9 @@ impl<'a> Ledger<'a> {
         ));
         if !span.marks.is_empty() {
             let cause = Mark::explain(&span.marks);
-            (self.voice.warn)(&format!(
-                "{} is marked and will not be learnt from: {cause}",
-                visit.setting
-            ));
+            let fate =
+                if row.is_some() { "is marked and will not be learnt from" } else { "is lost" };
+            (self.voice.warn)(&format!("{} {fate}: {cause}", visit.setting));
         }
         Ok(())
     }
@@ -148,6 +147,21 @@ impl<'a> Ledger<'a> {
             let cause = Mark::explain(&self.marks);
             format!("no clock has an unmarked row, because {cause}; mend that and run the same command again")
         })?;
+        let has_row = |setting: &Setting| self.own_rows().any(|row| row.setting == *setting);
+        let settings = BTreeSet::from_iter(self.planned().into_iter().map(|visit| visit.setting));
+        let lost = settings.iter().filter(|setting| !has_row(setting)).count();
+        ensure!(
+            lost == 0,
+            "{lost} of {} settings have no row, because {}; mend that, and the same command resumes",
+            settings.len(),
+            Mark::explain(&self.marks)
+        );
+        if curve.top().0 < self.reach.cap {
+            (self.voice.warn)(&format!(
+                "every row above {} is marked, so that is the top clock of this curve",
+                curve.top().0
+            ));
+        }
         if let Some(setting) = self.unsteady_setting() {
             (self.voice.warn)(&format!(
                 "the repeats at {setting} differ by over {:.0}%; other work may have used the \

@@ -100,6 +100,13 @@ impl Lease {
         let reach = reach.above(min_clock);
         (self.running, self.last_loss) = (Some((policy, reach.clone())), None);
         self.describe(around);
+        if let Some(min_clock) = min_clock.filter(|min| *min > reach.cap && !min.means(reach.cap)) {
+            let warning = format!(
+                "min_clock, {min_clock}, is above the cap, so every job runs at {}",
+                reach.cap
+            );
+            self.notices.push(Notice::Warning(warning));
+        }
         self.notices.push(Notice::Ready(Box::new(reach)));
     }
 

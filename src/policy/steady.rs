@@ -2,7 +2,7 @@
 
 use super::{Choice, Event, Notice, Options, Policy, View};
 use crate::goal::Objective;
-use crate::model::Model;
+use crate::model::{Model, Prediction};
 use crate::units::{Hertz, Setting};
 
 pub(super) struct Steady {
@@ -57,7 +57,7 @@ impl Steady {
             let reason = format!("{:.0}% of the top clock, as on the model's board", share * 100.0);
             return (clock, reason, doubts);
         }
-        (prediction.gpu_hz, prediction.reason(), doubts)
+        (prediction.gpu_hz, tree_reason(&prediction), doubts)
     }
 
     fn choose(&self, view: &View) -> (Choice, Vec<String>) {
@@ -76,6 +76,11 @@ impl Steady {
         }
         (Choice::new(Setting::gpu(Some(clock)), reason, reach), warnings)
     }
+}
+
+fn tree_reason(prediction: &Prediction) -> String {
+    let prefix = if prediction.path.is_empty() { "" } else { "the tree's rule: " };
+    format!("{prefix}{}", prediction.reason())
 }
 
 impl Policy for Steady {

@@ -39,7 +39,9 @@ fn phases(plan: &Plan) -> String {
     });
     let with_memory = schedule.iter().any(|phase| phase.clocks.mem_hz.is_some());
     let mut headings = vec!["phase", if with_memory { "GPU/memory" } else { "clock" }];
-    headings.extend(["time", "energy"].into_iter().chain(beside_free.then_some("if free")));
+    headings.extend(
+        ["time", "energy"].into_iter().chain(beside_free.then_some("if switches\nwere free")),
+    );
     let unshown: usize = stretches.iter().skip(MAX_ROWS).map(|stretch| stretch.len()).sum();
     match unshown {
         0 => table(&headings, rows),

@@ -22,7 +22,7 @@ use crate::measure::{self, Collected, Collection, Method, Recorder};
 use crate::policy::{Job, Timing};
 use crate::report::curve::{self, Summary};
 use crate::units::Knob;
-use crate::workload::{Labels, command_name};
+use crate::workload::{Labels, command_name, is_script};
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
 ///
@@ -99,7 +99,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         return plan::execute(file, args, global);
     }
     let name = args.workload.clone().unwrap_or_else(|| {
-        command_name(&args.command) + if args.whole_runs { "-whole" } else { "" }
+        command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
     });
     let collection = args.collection(name, &Job::default());
     let mut host = super::live(&args.command, global)?;
@@ -174,6 +174,13 @@ impl Recorder for Dataset<'_> {
         self.new.hand_over();
         Ok(())
     }
+}
+
+/// The command, then the text of its scripts: an edited script is another job, and must not resume.
+fn with_scripts(command: &[OsString]) -> Vec<OsString> {
+    let scripts = command.iter().map(Path::new).filter(|path| is_script(path) && path.is_file());
+    let texts = scripts.filter_map(|path| crate::files::read_text(path, 1 << 20).ok());
+    command.iter().cloned().chain(texts.map(OsString::from)).collect()
 }
 
 fn label(text: &str) -> Result<String, &'static str> {

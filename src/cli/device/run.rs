@@ -84,7 +84,10 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     };
     let time_s = outcome.time.as_secs_f64();
     let totals = outcome.totals.unwrap_or(Span { time_s, ..Span::default() });
-    let rails = totals.energy_j.map(|_| format!(" ({})", summary.rails.join("+")));
+    let rails = totals
+        .energy_j
+        .filter(|_| !summary.rails.is_empty())
+        .map(|_| format!(" ({})", summary.rails.join("+")));
     output::note(format_args!("the job took {totals}{}", rails.unwrap_or_default()));
     if let Some(saving_pct) = summary.saving_pct {
         let gain = Gain { saving_pct, slowdown_pct: summary.slowdown_pct };

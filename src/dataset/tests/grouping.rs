@@ -83,3 +83,16 @@ fn other_rails_pool_with_the_shipped_curves_only_once_summed_alike() {
     assert_eq!(own[0].energy_j.0, 80.0);
     assert_eq!(single_platform(&pooled(&own)).unwrap(), shipped()[0].platform);
 }
+
+#[test]
+fn figures_in_the_wrong_unit_or_rounded_off_the_table_are_named() {
+    let text =
+        "workload,board,params,gpu_hz,energy_j\na,agx-orin,110,3E+08,2\na,agx-orin,110,6E+08,1\n";
+    let warnings = curves(rows(text)).warnings.join("\n");
+    assert!(warnings.contains("not a step of its board") && warnings.contains("write it as 110M"));
+    let milliwatts = curves(rows("workload,gpu_mhz,time_s,power_w\na,306,2,6509\na,612,1,14090\n"));
+    assert!(milliwatts.warnings[0].contains("milliwatts"));
+    let text = "workload,gpu_hz,energy_j\na,6120000000,9\n";
+    let error = crate::dataset::read::parse(text, crate::dataset::Kind::Dataset).err().unwrap();
+    assert!(format!("{error:#}").contains("a zero too many"), "{error:#}");
+}

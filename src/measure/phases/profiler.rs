@@ -77,6 +77,12 @@ impl<'a> Profiler<'a> {
             let cause = Mark::explain(&marks);
             bail!("no row is unmarked, because {cause}; mend that and run the same command again");
         }
+        if let Some((phase, setting)) = self.impossibly_cheap() {
+            (self.voice.warn)(&format!(
+                "{phase} at {setting} came out at almost no power, so a plan may overstate its \
+                 saving; raise --repeats or --window, and trust only what `run --schedule` measures"
+            ));
+        }
         if let Some(setting) = self.impossibly_fast() {
             (self.voice.warn)(&format!(
                 "a step took less time at {setting} than at the top clock, so a plan would follow \

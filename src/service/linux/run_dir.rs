@@ -100,6 +100,10 @@ impl RunDir {
         File::open(self.guest_list()).ok().filter(|file| file.try_lock_shared().is_ok())
     }
 
+    pub fn owner_is_gone(&self) -> bool {
+        File::open(self.path.join("clock.lock")).is_ok_and(|lock| lock.try_lock_shared().is_ok())
+    }
+
     fn create(&self) -> std::io::Result<()> {
         if !self.path.is_dir() {
             fs::DirBuilder::new().recursive(true).mode(0o755).create(&self.path)?;

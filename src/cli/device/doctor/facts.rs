@@ -36,6 +36,7 @@ pub fn gather(place: &Place) -> Facts {
         power_mode: board.survey().ok().and_then(|survey| survey.power_mode),
         cpu_pinned: board.regime().cpu_pinned == Some(true),
         jtop_runs: root.join("run/jtop.sock").exists(),
+        owner_is_gone: run_dir.owner_is_gone(),
         service,
         barrier,
         config: config::load(root).map_err(|error| format!("{error:#}")),

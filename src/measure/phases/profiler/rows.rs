@@ -14,6 +14,9 @@ const LEAST_FIGURE: f64 = 1e-6;
 /// A step that takes less than this share of its time at the top clock was not the same work.
 const LEAST_TIME_SHARE: f64 = 0.95;
 
+/// No board idles below this share of its power at the top clock.
+const LEAST_POWER_SHARE: f64 = 0.08;
+
 impl Profiler<'_> {
     /// None until its windows and the top clock's rows are there.
     pub(super) fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
@@ -83,6 +86,18 @@ impl Profiler<'_> {
         };
         let scale = span.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
         self.phases.iter().map(|phase| marked_s(phase) * scale).collect()
+    }
+
+    /// A phase and clock whose share came out so low that it is mostly noise, or the split's floor.
+    pub(super) fn impossibly_cheap(&self) -> Option<(&str, Setting)> {
+        let clean = || self.rows.iter().filter(|(_, row)| row.marks.is_empty());
+        let power_w =
+            |row: &Row| Some(row.energy_j.0 / row.time_s.filter(|time_s| *time_s > 1e-3)?);
+        let mut at_top = clean().filter(|(_, row)| row.setting.gpu_hz == Some(self.reach.cap));
+        let least_w = LEAST_POWER_SHARE * at_top.find_map(|(_, row)| power_w(row))?;
+        let (part, row) =
+            clean().find(|(_, row)| power_w(row).is_some_and(|watts| watts < least_w))?;
+        Some((&part.phase, row.setting))
     }
 
     pub(super) fn impossibly_fast(&self) -> Option<Setting> {
