@@ -62,13 +62,3 @@ impl NewFile {
 
     pub fn hand_over(&mut self) {}
 }
-
-pub struct NewFile;
-
-impl NewFile {
-    pub fn at(_: &Path) -> Self {
-        Self
-    }
-
-    pub fn hand_over(&mut self) {}
-}
