@@ -1,6 +1,6 @@
 //! Scores the serving policy in virtual time, on the curves of orin-inference.csv:
 //!
-//!     JETGOV_DATA=FOLDER cargo test --release --lib serve::tests::benchmark -- --ignored --nocapture
+//!     JETGOV_DATA=FOLDER cargo test --release --lib benchmark::reported -- --ignored
 //!
 //! The library exports nothing, so this file is compiled as one of its test modules.
 
@@ -118,6 +118,8 @@ fn table(seeds: &[u64], pin_w: f64, wanted: impl Fn(&str) -> bool) {
         | jetgov, announced | best fixed, whole run | switches a minute |";
     writeln!(out, "\nSeeds {seeds:?}; idling at the top clock adds {pin_w} W. {heading}").unwrap();
     for name in PATTERNS {
+        // Three days are a large enough sample by themselves.
+        let seeds = if name == "daily" { &seeds[..1] } else { seeds };
         for curve in curves.curves.iter().filter(|curve| wanted(&curve.workload)) {
             writeln!(out, "{}", row(curve, name, seeds, pin_w)).unwrap();
         }
@@ -127,7 +129,7 @@ fn table(seeds: &[u64], pin_w: f64, wanted: impl Fn(&str) -> bool) {
 #[test]
 #[ignore = "a benchmark"]
 fn tuning() {
-    table(&[1], 1.0, |workload| ["bert-0.1-g", "yolov8-1800-480"].contains(&workload));
+    table(&[1, 2, 3], 1.0, |workload| ["bert-0.1-g", "yolov8-1800-480"].contains(&workload));
 }
 
 #[test]

@@ -3,32 +3,52 @@
 use super::Target;
 
 /// The share of the percentile's tail that may be spent. The rest is for surprises.
-const SPENT: f64 = 0.85;
-/// In late requests. A quiet night can't be saved up for a bad morning.
-const MOST_CREDIT: f64 = 60.0;
-const MOST_DEBT: f64 = 100.0;
-/// With an empty account, using the whole tail must save this share of the power...
-const PRICE: f64 = 0.1;
-/// ...and each time the account grows by this much, e times less.
-const PRICE_SCALE: f64 = 20.0;
+const SHARE: f64 = 0.9;
+/// The account, and its debt, is limited to what this long pays in, so that a quiet night can't be
+/// saved up for a bad morning...
+const HORIZON_S: f64 = 600.0;
+/// ...but it always has room for a long queue's worth of late requests.
+const LEAST_LIMIT: f64 = 100.0;
+/// With an empty account, using the whole tail must save this share of the power.
+const PRICE: f64 = 0.25;
+/// A full account makes the price e to the power of this times lower.
+const STEEPNESS: f64 = 3.0;
+/// As a share of the limit.
+const SPENT_AT: f64 = 0.9;
 
 /// Every request pays a little in, and a late one takes one out.
 #[derive(Default)]
-pub struct Allowance(f64);
+pub struct Allowance {
+    credit: f64,
+    /// What was paid in over the horizon, as of the time beside it.
+    income: (f64, f64),
+}
 
 impl Allowance {
-    pub fn add(&mut self, target: Target, is_late: bool) {
-        let change = SPENT * target.percentile.tail() - f64::from(is_late);
-        self.0 = (self.0 + change).clamp(-MOST_DEBT, MOST_CREDIT);
+    pub fn add(&mut self, now_s: f64, target: Target, is_late: bool) {
+        let payment = SHARE * target.percentile.tail();
+        let (income, at_s) = self.income;
+        self.income = (income * ((at_s - now_s) / HORIZON_S).exp() + payment, now_s);
+        self.credit =
+            (self.credit + payment - f64::from(is_late)).clamp(-self.limit(), self.limit());
+    }
+
+    fn limit(&self) -> f64 {
+        LEAST_LIMIT + self.income.0
     }
 
     /// From 0 to 1.
     pub fn ease(&self) -> f64 {
-        self.0.max(0.0) / MOST_CREDIT
+        (self.credit / self.limit()).max(0.0)
+    }
+
+    /// The percentile has been missed for longer than chance explains.
+    pub fn is_spent(&self) -> bool {
+        self.credit < -SPENT_AT * self.limit()
     }
 
     pub fn price(&self) -> f64 {
-        PRICE * (-self.0 / PRICE_SCALE).exp()
+        PRICE * (-STEEPNESS * self.credit / self.limit()).exp()
     }
 }
 

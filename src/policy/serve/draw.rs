@@ -7,17 +7,29 @@ use crate::policy::View;
 use crate::policy::meter::Stamp;
 
 /// The sensor lags, so a window starts this long after a switch.
-const SETTLE: Duration = Duration::from_secs(1);
+const SETTLE: Duration = Duration::from_millis(1500);
 const WINDOW: Duration = Duration::from_secs(3);
-/// The scatter of one window's power, as a share of it.
-const NOISE: f64 = 0.06;
+const SENSOR_LAG_S: f64 = 0.43;
+/// The scatter of one window's power, as a share of it: at first, and at least.
+const NOISE: (f64, f64) = (0.12, 0.02);
+/// In windows.
+const NOISE_MEMORY: f64 = 20.0;
+
+/// How far the guess may be off from the top clock to the lowest, and at any one.
+const TREND: f64 = 0.7;
+const BUMP: f64 = 0.2;
 
 pub struct Draw {
     /// Of the power over [`guess`], in units of `idle_w`.
     fit: Fit<{ BUMPS + 4 }>,
     idle_w: Option<f64>,
-    /// The start of the window, and the requests finished since.
-    window: Option<(Stamp, u32)>,
+    last_w: f64,
+    variance: f64,
+    requests: f64,
+    /// When the last request ended, and how many the sensor had yet to show then.
+    unseen: (f64, f64),
+    /// The start of the window, and the requests that the sensor had shown by then.
+    window: Option<(Stamp, f64)>,
 }
 
 /// The energy of a request before any is measured, against idling for its time at the top clock.
@@ -33,12 +45,20 @@ fn guess(speed: f64, load: f64) -> f64 {
 
 fn at(speed: f64, load: f64) -> [f64; BUMPS + 4] {
     let busy = load * work(speed);
-    terms(&[0.5, 0.2 * speed * speed, 0.7 * busy, 0.7 * busy * (speed - 0.5)], speed, 0.12 * busy)
+    terms(&[0.5, 0.2 * speed * speed, 0.7 * busy, busy * (1.0 - speed) * TREND], speed, BUMP * busy)
 }
 
 impl Draw {
     pub fn new() -> Self {
-        Self { fit: Fit::new(), idle_w: None, window: None }
+        Self {
+            fit: Fit::new(),
+            idle_w: None,
+            last_w: 0.0,
+            variance: NOISE.0 * NOISE.0,
+            requests: 0.0,
+            unseen: (0.0, 0.0),
+            window: None,
+        }
     }
 
     /// The power at `speed` over that at `present`, less `hope` standard deviations of what is not
@@ -50,8 +70,12 @@ impl Draw {
         (power(speed, &there) - hope * doubt) / power(present, &here)
     }
 
-    pub fn count_request(&mut self) {
-        self.window.iter_mut().for_each(|(_, requests)| *requests += 1);
+    pub fn count_request(&mut self, now_s: f64) {
+        (self.requests, self.unseen) = (self.requests + 1.0, (now_s, self.unseen(now_s) + 1.0));
+    }
+
+    fn unseen(&self, now_s: f64) -> f64 {
+        self.unseen.1 * ((self.unseen.0 - now_s) / SENSOR_LAG_S).exp()
     }
 
     pub fn interrupt(&mut self) {
@@ -66,15 +90,24 @@ impl Draw {
         {
             return;
         }
-        let end = view.stamp();
-        let Some((start, requests)) = self.window.replace((end.clone(), 0)) else { return };
+        let (end, seen) = (view.stamp(), self.requests - self.unseen(view.now.as_secs_f64()));
+        let Some((start, seen_before)) = self.window.replace((end.clone(), seen)) else { return };
         let span = end.since(&start, Some(view.reach));
         let Some(energy) = span.energy_j.filter(|_| span.marks.is_empty()) else { return };
-        let (power_w, load) = (energy.0 / span.time_s, f64::from(requests) * top_s / span.time_s);
+        let (power_w, load) = (energy.0 / span.time_s, (seen - seen_before) * top_s / span.time_s);
+        // A sensor that is stuck would teach that the clock makes no difference.
+        if (std::mem::replace(&mut self.last_w, power_w) - power_w).abs() < 1e-6 {
+            return;
+        }
         let guess = guess(speed, load);
         let power = power_w / *self.idle_w.get_or_insert(power_w / guess);
         let terms = at(speed, load);
-        let noise = NOISE * (guess + self.fit.mean(&terms)).max(0.5);
-        self.fit.observe(view.now.as_secs_f64(), &terms, power - guess, noise * noise);
+        let expected = (guess + self.fit.mean(&terms)).max(0.2);
+        let variance = self.variance * expected * expected;
+        // The part of an error that the fit's own doubt does not explain is noise.
+        let share = variance / (variance + self.fit.variance(&terms));
+        let squared = share * (power / expected - 1.0).powi(2).min(1.0);
+        self.variance += (squared.max(NOISE.1 * NOISE.1) - self.variance) / NOISE_MEMORY;
+        self.fit.observe(view.now.as_secs_f64(), &terms, power - guess, variance);
     }
 }

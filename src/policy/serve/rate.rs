@@ -1,7 +1,7 @@
 //! The rate of arrivals: a long mean while it is steady, begun anew as soon as it is not.
 
 /// In arrivals.
-const MEMORY: f64 = 400.0;
+const MEMORY: f64 = 1000.0;
 /// The log-likelihood at which a change is believed. Chance reaches it once in thousands of arrivals.
 const EVIDENCE: f64 = 7.0;
 

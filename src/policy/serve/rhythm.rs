@@ -86,8 +86,12 @@ impl Rhythm {
 
     /// The rate that is about to come, if that is clearly more than `present_per_s`.
     pub fn rise_per_s(&mut self, now_s: f64, present_per_s: f64) -> Option<f64> {
+        let mut known_up_to_s = 0.0;
         let rises = self.0.iter_mut().filter_map(|scale| {
             scale.advance(now_s);
+            // Wider bins would only blur a rhythm that finer ones have found.
+            scale.period.filter(|period| *period as f64 * scale.width_s > known_up_to_s)?;
+            known_up_to_s = (BINS / 2) as f64 * scale.width_s;
             let ahead = 0..=(scale.bin(now_s + LEAD_S) - scale.present) as usize;
             let count = ahead.filter_map(|ahead| scale.expected(ahead)).reduce(f64::max)?;
             let usual = present_per_s * scale.width_s;

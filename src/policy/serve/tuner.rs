@@ -14,7 +14,7 @@ use crate::units::Hertz;
 
 const CHOICE_PERIOD: Duration = Duration::from_millis(900);
 /// A clock is kept this long, so that its power can be measured, unless another is far better.
-const DWELL: Duration = Duration::from_secs(5);
+const DWELL: Duration = Duration::from_secs(7);
 const FAR_BETTER: f64 = 0.05;
 const BETTER: f64 = 0.002;
 /// How many standard deviations of doubt count in an untried clock's favour.
@@ -24,9 +24,17 @@ const TILT: f64 = 0.04;
 /// A longer table is thinned.
 const MOST_CLOCKS: usize = 24;
 /// The top clock comes at once for a latency of this many targets, seen or queued...
-const FAR_TOO_LATE: f64 = 2.0;
-/// ...or for a run of late requests this unlikely: 8 where 5% were expected, 3 where none were.
-const SURPRISE: f64 = 24.0;
+const FAR_TOO_LATE: f64 = 3.0;
+/// ...or for a run of late requests this unlikely: 3 where none were expected, 14 where 5% were.
+const SURPRISE: f64 = 19.0;
+/// A late request makes the next one this many times likelier to be late.
+const CLUSTERING: f64 = 5.0;
+/// With this many times the late requests that are allowed, the top clock is all there is to do.
+const HOPELESS: f64 = 4.0;
+/// No saving is worth more late requests than the top clock has plus this many times the tail,
+/// and with a full account this many more.
+const LEEWAY: f64 = 1.0;
+const BOLD_LEEWAY: f64 = 1.0;
 const ALARM_TIME: Duration = Duration::from_secs(1);
 
 pub struct Tuner {
@@ -103,18 +111,20 @@ impl Tuner {
         {
             self.pace.add(now_s, speed(clock, view), time_s);
         }
-        self.draw.count_request();
-        let longest_s = FAR_TOO_LATE * target.latency_s;
-        if self.pace.is_known() {
+        self.draw.count_request(now_s);
+        let longest_s = 2.0 * target.latency_s;
+        // The queue of an overload says nothing about ordinary times.
+        if self.pace.is_known() && view.now >= self.alarm_until {
             self.queue
                 .add((latency_s - time_s).min(longest_s), self.expected.wait_s.min(longest_s));
         }
 
         let is_late = latency_s > target.latency_s;
-        self.allowance.add(target, is_late);
-        let surprise = self.surprise - self.expected.late_share.clamp(1e-4, 0.05).ln();
+        self.allowance.add(now_s, target, is_late);
+        let surprise =
+            self.surprise - (CLUSTERING * self.expected.late_share).clamp(1e-3, 0.25).ln();
         self.surprise = if is_late { surprise } else { 0.0 };
-        if self.surprise >= SURPRISE || latency_s > longest_s {
+        if self.surprise >= SURPRISE || latency_s > FAR_TOO_LATE * target.latency_s {
             self.alarm(view);
         }
     }
@@ -158,14 +168,22 @@ impl Tuner {
         let may_saturate = self.rate.per_s() * self.pace.time_s(present_speed, 0.0) > 0.85;
         // The fuller the account, the bolder the choice.
         let (ease, price) = (self.allowance.ease(), self.allowance.price());
-        let cost = |clock| {
-            let speed = speed(clock, view);
-            let time_s = self.pace.time_s(speed, 1.0 - 1.5 * ease);
+        // The late requests at a clock, as a multiple of what the percentile allows.
+        let tails = |clock| {
+            let time_s = self.pace.time_s(speed(clock, view), 1.0 - 1.5 * ease);
             let late_share = self.queue.late_share(&self.pace, time_s, per_s, target.latency_s);
-            let tails = late_share / target.percentile.tail();
-            let holds = tails <= 1.5 + 1.5 * ease && (may_saturate || per_s * time_s < SATURATED);
-            let power = || self.draw.ratio(speed, present_speed, load, HOPE) + TILT * speed;
-            holds.then(|| power() + price * tails)
+            (may_saturate || per_s * time_s < SATURATED)
+                .then(|| late_share / target.percentile.tail())
+        };
+        let hopeless = if self.allowance.is_spent() { 1.0 } else { HOPELESS };
+        let Some(least_tails) = tails(view.reach.cap).filter(|tails| *tails < hopeless) else {
+            return view.reach.cap;
+        };
+        let cost = |clock| {
+            let tails =
+                tails(clock).filter(|tails| *tails <= least_tails + LEEWAY + BOLD_LEEWAY * ease)?;
+            let speed = speed(clock, view);
+            Some(self.draw.ratio(speed, present_speed, load, HOPE) + TILT * speed + price * tails)
         };
         let clocks = view.reach.clocks();
         let thinned = clocks.iter().rev().step_by(clocks.len().div_ceil(MOST_CLOCKS));

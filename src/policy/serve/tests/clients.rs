@@ -6,7 +6,7 @@ use crate::policy::{Job, JobEvent, LeaseId, Notice, Options, Order};
 use crate::service::Request;
 use crate::service::replay::Replay;
 use crate::testing::{mhz, shipped_curve};
-use crate::units::{Hertz, Knob};
+use crate::units::{Hertz, Knob, Watts};
 
 const SERVER: u64 = 1;
 const TRAINER: u64 = 2;
@@ -32,6 +32,9 @@ impl Service {
     }
 
     fn wait(&mut self, time_s: f64) {
+        let speed = self.pinned().map_or(1.0, |clock| clock.mhz() / 1300.5);
+        let power = Watts(2.0 + 30.0 * speed.powi(3));
+        self.replay.engine.keeper.board.draw(power, Duration::from_secs_f64(time_s));
         self.replay.now += Duration::from_secs_f64(time_s);
         let notices = self.replay.engine.tick(self.replay.now);
         self.notices.extend(notices.into_iter().map(|(_, notice)| notice));
@@ -56,6 +59,17 @@ impl Service {
 
     fn warnings(&self) -> usize {
         self.notices.iter().filter(|notice| matches!(notice, Notice::Warning(_))).count()
+    }
+}
+
+#[test]
+fn clients_that_keep_the_gpu_busy_do_not_keep_it_at_the_top() {
+    // The lowest clock that holds is 714 MHz for one client, and 306 MHz for four.
+    for (clients, top_s, clocks) in [(1, 0.1, 714..=816), (4, 0.005, 306..=612)] {
+        let mut service = Service::new(Some("200ms"), None);
+        assert!(service.serve(1500, clients, top_s) <= 0.05);
+        let clock = service.pinned().unwrap();
+        assert!(clocks.contains(&(clock.mhz() as u32)), "{clients}: {clock}");
     }
 }
 

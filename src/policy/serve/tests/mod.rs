@@ -57,6 +57,51 @@ fn a_steady_load_is_held_for_about_the_energy_of_the_best_fixed_clock() {
 }
 
 #[test]
+fn a_lower_clock_that_would_hold_is_passed_over_if_it_takes_more_energy() {
+    let arrivals = arrivals(2, 900.0, |_| 0.1);
+    let mean_mhz = |curve: Curve| {
+        let mut rig = Rig::new(&curve, Driver::Latencies, 2);
+        let clocks = (600..900).map(|second| {
+            rig.serve(&arrivals, f64::from(second));
+            rig.pinned().map_or(0.0, Hertz::mhz)
+        });
+        clocks.sum::<f64>() / 300.0
+    };
+    assert!(mean_mhz(falling()) < 560.0);
+    assert!(mean_mhz(curve(|speed| 18.0 + 60.0 * (speed - 0.7).max(0.0))) > 720.0);
+}
+
+#[test]
+fn a_burst_gets_the_top_clock_at_once_and_the_clock_falls_after_it() {
+    let load = |at_s| if (120.0..125.0).contains(&at_s) { 0.95 } else { 0.1 };
+    let arrivals = arrivals(3, 200.0, load);
+    for driver in DRIVERS {
+        let mut rig = Rig::new(&falling(), driver, 3);
+        let mut clock_at = |at_s| {
+            rig.serve(&arrivals, at_s);
+            rig.pinned()
+        };
+        assert!(clock_at(119.9) < Some(mhz(900)));
+        assert!((1..=12).any(|tenth| clock_at(120.0 + f64::from(tenth) / 10.0) > Some(mhz(1300))));
+        assert!(clock_at(150.0) < Some(mhz(1300)));
+    }
+}
+
+#[test]
+fn the_clock_rises_before_a_rush_that_repeats() {
+    let arrivals = arrivals(4, 400.0, |at_s| if at_s % 40.0 >= 30.0 { 0.7 } else { 0.05 });
+    let mut rig = Rig::new(&falling(), Driver::Latencies, 4);
+    let mut mean_mhz = [0.0; 2];
+    for period in 5..10 {
+        for (mean, at_s) in mean_mhz.iter_mut().zip([20.0, 29.99]) {
+            rig.serve(&arrivals, f64::from(period) * 40.0 + at_s);
+            *mean += rig.pinned().map_or(0.0, Hertz::mhz) / 5.0;
+        }
+    }
+    assert!(mean_mhz[1] > mean_mhz[0] + 300.0, "{mean_mhz:?}");
+}
+
+#[test]
 fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
     let mut arrivals = arrivals(5, 60.0, |_| 0.1);
     arrivals.iter_mut().for_each(|(_, size)| *size *= 6.0);
