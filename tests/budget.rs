@@ -75,7 +75,7 @@ fn without_a_power_sensor_the_clock_is_the_lowest() {
     let output = board.output(&format!("run --power-budget 30W -- cat {GPU}/max_freq"));
     assert_eq!(output.stdout, b"306000000\n");
     let log = stderr(&output);
-    assert!(log.contains("module power can't be read") && log.contains("not be checked"), "{log}");
+    assert!(log.contains("power can't be read") && log.contains("not be checked"), "{log}");
 }
 
 #[test]

@@ -36,6 +36,18 @@ fn busy_service(board: &Board) -> (Process, UnixStream) {
 }
 
 #[test]
+fn a_check_finds_a_file_that_would_never_be_read() {
+    let board = Board::orin();
+    let output = board.output("govern --check --metrics absent/jetgov.prom");
+    assert!(!output.status.success() && stderr(&output).contains("does not exist"), "{output:?}");
+    for (name, warns) in [("jetgov.txt", true), ("jetgov.prom", false)] {
+        let output = board.output(&format!("govern --check --metrics {name}"));
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(stderr(&output).contains("ends in .prom"), warns);
+    }
+}
+
+#[test]
 fn the_file_follows_a_job_and_keeps_only_counters_after_it() {
     let board = Board::orin();
     let (mut service, lease) = busy_service(&board);

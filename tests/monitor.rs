@@ -72,7 +72,7 @@ fn a_limit_is_never_checked_against_missing_power() {
     let refused = board.output("monitor --limit 20W --duration 1ms");
     assert!(!refused.status.success() && stderr(&refused).contains("ina3221"), "{refused:?}");
     assert!(board.json("monitor --duration 1ms --out t.csv")["power_w"].is_null());
-    assert!(stderr(&board.output("monitor t.csv --limit 20W")).contains("no reading of module"));
+    assert!(stderr(&board.output("monitor t.csv --limit 20W")).contains("no reading of power"));
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn run_follows_the_latency_down_and_up_and_sums_it_up() {
     run.wait();
     assert_eq!(board.limits(), FREE);
     assert!(run.log().contains("p99 was 500 ms, over the target of 200 ms"), "{}", run.log());
+    assert!(run.log().contains("warning: served "), "{}", run.log());
     let served = &serde_json::from_str::<Value>(&run.stdout()).unwrap()["serving"];
     assert_eq!((&served["latency_s"], &served["latency_target_s"]), (&json!(0.5), &json!(0.2)));
 }
@@ -63,9 +64,13 @@ fn on_the_service_only_a_job_with_requests_is_a_server() {
 }
 
 #[test]
-fn a_bad_target_is_refused_with_an_example() {
+fn a_bad_target_is_refused_with_a_reason() {
     let board = Board::orin();
-    let refusals = [("--latency-target 200", "200ms"), ("--latency-percentile 0.95", "99.9")];
+    let refusals = [
+        ("--latency-target 200", "200ms"),
+        ("--latency-percentile 0.95", "99.9"),
+        ("--latency-target 200ms --fixed 612MHz", "cannot be used with"),
+    ];
     for (flag, example) in refusals {
         let output = board.output(&format!("govern --check {flag}"));
         assert!(!output.status.success() && stderr(&output).contains(example), "{output:?}");

@@ -21,7 +21,7 @@ pub use self::place::{Gpu, Place};
 use crate::units::{Hertz, Joules, Knob, Watts};
 
 /// The one rail of a desktop or server card: the whole card, and nothing of its host.
-const CARD_RAIL: &str = "CARD";
+pub const CARD_RAIL: &str = "CARD";
 
 /// Raw access to a board. What may be written, and how it is undone, is `service::Keeper`'s job.
 pub trait Board {

@@ -27,7 +27,7 @@ pub struct Args {
     /// A trace from --out or a log of tegrastats, instead of this board
     #[arg(conflicts_with_all = ["duration", "out"])]
     file: Option<PathBuf>,
-    /// Report each time that module power is over this, such as 30W
+    /// Report each time that power is over this, such as 30W
     #[arg(long, value_name = "POWER")]
     limit: Option<Watts>,
     /// Stop after this long, such as 10min
@@ -65,7 +65,7 @@ fn read(path: &Path, args: &Args) -> Result<Report> {
     let report = monitor::summarise(&trace, args.limit);
     ensure!(
         report.power_w.is_some() || args.limit.is_none(),
-        "{name} has no reading of module power to hold against the limit; record it again, with \
+        "{name} has no reading of power to hold against the limit; record it again, with \
          sudo or with the service up"
     );
     Ok(report)

@@ -235,7 +235,9 @@ impl Governor {
         let tightest = Watts::least(asked.chain([self.defaults.power_budget_w]));
         let reach = self.reach.as_ref().filter(|_| self.has_board && !self.leases.is_empty());
         let (wanted, leases) = (self.wanted(), self.leases.keys().copied());
-        let notices = self.budget.steer(now, tightest.zip(reach), wanted, leases);
+        let only_serves = self.leases.values().any(Lease::is_serving)
+            && !self.leases.values().any(Lease::is_training);
+        let notices = self.budget.steer(now, tightest.zip(reach), wanted, only_serves, leases);
         if self.budget.disturbs() {
             self.meter.disturb(Mark::Budget);
         }

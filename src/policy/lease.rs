@@ -236,7 +236,7 @@ impl Lease {
         self.is_server() && self.last_step.is_none()
     }
 
-    fn is_training(&self) -> bool {
+    pub fn is_training(&self) -> bool {
         !self.dormant && !self.only_serves()
     }
 

@@ -2,6 +2,7 @@
 
 use super::curve::{COLUMNS, LABEL_WIDTH, ROWS, line_through};
 use super::table::{percent, table, wrapped};
+use crate::board::CARD_RAIL;
 use crate::monitor::{Excursions, Report, Spread};
 use crate::text::{counted, seconds};
 use crate::units::Watts;
@@ -29,8 +30,11 @@ pub fn text(report: &Report) -> String {
         None => ("not recorded".to_owned(), ", which these readings lack."),
         Some(events) => (events.to_string(), "."),
     };
-    let caveat = wrapped(&format!("{CAVEAT}{ending}"));
-    parts.push(format!("Throttled by heat: {heat}\nOver-current events: {events}\n{caveat}"));
+    let mut throttling = format!("Throttled by heat: {heat}\nOver-current events: {events}");
+    if !report.rail_w.contains_key(CARD_RAIL) {
+        throttling += &format!("\n{}", wrapped(&format!("{CAVEAT}{ending}")));
+    }
+    parts.push(throttling);
     parts.join("\n\n")
 }
 
@@ -39,7 +43,7 @@ fn figures(report: &Report) -> String {
         vec![name, show(spread.min), show(spread.mean), show(spread.max)]
     };
     let watts = |watts| Watts(watts).to_string();
-    let mut rows = Vec::from_iter(report.power_w.map(|all| row("module".into(), &all, watts)));
+    let mut rows = Vec::from_iter(report.power_w.map(|all| row("power".into(), &all, watts)));
     for (label, spread) in &report.rail_w {
         let sign = if report.rails.contains(label) { '+' } else { ' ' };
         rows.push(row(format!("{sign} {label}"), spread, watts));
@@ -53,7 +57,7 @@ fn figures(report: &Report) -> String {
 fn excursions(over: &Excursions) -> String {
     let Some(peak) = over.peak_w else { return format!("No excursion over {}.", over.limit_w) };
     let summary = format!(
-        "{} over {}: {} in all, {} of the time\nThe peak was {peak}, and the longest lasted {}.{}",
+        "{} over {}: {} in all, {} of the time\nThe peak was {peak}, and the longest excursion lasted {}.{}",
         counted(over.count as usize, "excursion"),
         over.limit_w,
         seconds(over.total_s),
@@ -78,7 +82,7 @@ fn plot(report: &Report) -> Option<String> {
     let places = Vec::from_iter(points.iter().map(|&(time_s, watts)| (across(time_s), up(watts))));
 
     let key = if limit_w.is_some() { " (╌ the limit, ▲ over it)" } else { "" };
-    let mut lines = vec![format!("Module power{key}")];
+    let mut lines = vec![format!("Power{key}")];
     for (cells, level) in line_through(&places).into_iter().zip((0..ROWS).rev()) {
         let limit_here = limit_w.filter(|limit_w| up(*limit_w).round() as usize == level);
         let own_w = low_w + (high_w - low_w) * level as f64 / (ROWS - 1) as f64;

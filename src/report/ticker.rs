@@ -15,7 +15,7 @@ pub struct Ticker {
 
 impl Ticker {
     pub fn new(rails: &[String], limit: Option<Watts>) -> Self {
-        let mut headings = vec![" time s".to_owned(), "module W".to_owned()];
+        let mut headings = vec![" time s".to_owned(), "power W".to_owned()];
         headings.extend(rails.iter().map(|label| format!("{label:>5}")));
         headings.extend(["GPU MHz", "load %", "   °C"].map(String::from));
         Self { headings, limit, lines: 0, overcurrent_events: None }

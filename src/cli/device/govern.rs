@@ -1,9 +1,9 @@
 //! `jetgov govern`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::config;
@@ -35,7 +35,16 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         })
     };
     let first = read()?;
+    if let Some(file) =
+        first.metrics.as_ref().filter(|file| file.extension() != Some("prom".as_ref()))
+    {
+        output::warn(format_args!(
+            "node_exporter will not read {}; give the metrics file a name that ends in .prom",
+            file.display()
+        ));
+    }
     if args.check {
+        first.metrics.as_deref().map(check_place).transpose()?;
         output::note("the config and the model are good");
     } else {
         Server::open(&super::place(global), first, |line| output::note(line))?.serve(read)?;
@@ -44,4 +53,18 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         output::json(&json!({ "ok": true }))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether it may write there is not checked: the service may be another user.
+fn check_place(metrics: &Path) -> Result<()> {
+    let name = metrics.display();
+    ensure!(
+        !metrics.is_dir(),
+        "{name} is a folder; name a metrics file in it, such as jetgov.prom"
+    );
+    ensure!(
+        metrics.with_file_name(".").is_dir(),
+        "the folder of the metrics file {name} does not exist; create it, or name another file"
+    );
+    Ok(())
 }

@@ -29,7 +29,7 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "CLOCK")]
     #[serde(deserialize_with = "parsed")]
     min_clock: Option<Hertz>,
-    /// Keep module power under this, such as 30W, whatever else is asked; the tightest applies
+    /// Keep power under this, such as 30W, whatever else is asked; the tightest applies
     #[arg(long, value_name = "POWER")]
     #[serde(deserialize_with = "parsed")]
     power_budget: Option<Watts>,
@@ -42,7 +42,7 @@ pub struct PolicyFlags {
     #[serde(rename = "gpu", deserialize_with = "parsed")]
     pub card: Option<Gpu>,
     /// For a server that reports its requests: answer them within this time, such as 200ms
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", conflicts_with = "fixed")]
     #[serde(deserialize_with = "parsed")]
     pub latency_target: Option<Latency>,
     /// The percentile of requests that the latency target is for [default: 95]

@@ -94,7 +94,11 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         let top = summary.top_hz.map(|top| format!(" ({top})")).unwrap_or_default();
         output::note(format_args!("measured once settled, against the top clock{top}: {gain}"));
     }
-    summary.serving.as_ref().inspect(|served| output::note(served));
+    match &summary.serving {
+        Some(served) if served.is_missed() => output::warn(served),
+        Some(served) => output::note(served),
+        None => {}
+    }
     summary.power_budget.as_ref().inspect(|record| output::note(record));
     let is_told = |mark: &&Mark| matches!(mark, Mark::Sensor | Mark::Budget);
     summary.marks.extend(totals.marks.iter().filter(|mark| !is_told(mark)));

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::peak::{self, Peak};
 use super::slope::Slope;
 use super::tracker::{Tracker, WINDOW};
 use crate::policy::{Reach, sweep};
@@ -62,6 +63,9 @@ pub struct Limiter {
     climbed_at: Option<Duration>,
     lesson: Option<Lesson>,
     bar: Option<Bar>,
+    /// Requests are all the load, so the GPU idles between them.
+    pub only_serves: bool,
+    peak: Peak,
 }
 
 impl Limiter {
@@ -80,6 +84,8 @@ impl Limiter {
             climbed_at: None,
             lesson: None,
             bar: None,
+            only_serves: false,
+            peak: Peak::default(),
             clocks,
         }
     }
@@ -109,11 +115,10 @@ impl Limiter {
         self.conclude_lesson();
         if let Some(tracker) = &mut self.tracker {
             let before = tracker.present();
-            self.lesson = (before.doubt_w() < SURE * before.power_w).then_some(Lesson {
-                at: now,
-                from: self.clock,
-                before_w: before.power_w,
-            });
+            // A server's load never holds still for long enough to show what a switch did.
+            let is_sure = !self.only_serves && before.doubt_w() < SURE * before.power_w;
+            self.lesson =
+                is_sure.then_some(Lesson { at: now, from: self.clock, before_w: before.power_w });
             tracker.switch(now, self.slope.ratio(self.clock, clock));
         }
         self.clock = clock;
@@ -146,6 +151,10 @@ impl Limiter {
         let tracker = self.tracker.get_or_insert_with(|| Tracker::new(now, reading_w, scale_w));
         tracker.read(now, reading_w, scale_w);
         let (present, noise_w) = (tracker.present(), tracker.noise_w);
+        if self.only_serves {
+            self.lesson = None;
+            self.peak.see(now, self.clock, tracker.level_w(peak::SPAN_S), &self.slope);
+        }
         if self.lesson.as_ref().is_some_and(|lesson| now >= lesson.at + WINDOW) {
             self.conclude_lesson();
         }
@@ -154,15 +163,18 @@ impl Limiter {
             self.patience.mul_f64(0.5f64.powf(passed.div_duration_f64(PATIENCE_HALF_LIFE)));
         self.patience = calmed.max(PATIENCE.0);
 
-        let allowed_w = self.allowance_w(budget.0 * (1.0 - MARGIN) - NOISE_MARGIN * noise_w);
+        let target_w = budget.0 * (1.0 - MARGIN) - NOISE_MARGIN * noise_w;
+        // A server repays no burst: a clock under the safe one would only lengthen its queue.
+        let (power_w, doubt_w, allowed_w) = if self.only_serves {
+            (self.peak.power_w(now, self.clock, &self.slope), noise_w, target_w)
+        } else {
+            (present.power_w, present.doubt_w(), self.allowance_w(target_w))
+        };
         let fitting = |power_w: f64, allowed_w: f64| {
             self.highest(|clock| power_w * self.slope.ratio(self.clock, clock) <= allowed_w)
         };
-        let safe = fitting(present.power_w, allowed_w);
-        let offer = fitting(
-            present.power_w + CLIMB_DOUBTS * present.doubt_w(),
-            allowed_w - CLIMB_MARGIN * budget.0,
-        );
+        let safe = fitting(power_w, allowed_w);
+        let offer = fitting(power_w + CLIMB_DOUBTS * doubt_w, allowed_w - CLIMB_MARGIN * budget.0);
         self.descend(now, safe);
         self.climb(now, offer);
     }

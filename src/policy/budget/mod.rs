@@ -1,7 +1,8 @@
-//! Keeps module power under a budget, by lowering whatever clock the leases want.
+//! Keeps power under a budget, by lowering whatever clock the leases want.
 
 mod filter;
 mod limiter;
+mod peak;
 mod record;
 mod slope;
 #[cfg(test)]
@@ -94,6 +95,7 @@ impl Budget {
         now: Duration,
         in_force: Option<(Watts, &Reach)>,
         wanted: Setting,
+        only_serves: bool,
         leases: impl Iterator<Item = LeaseId>,
     ) -> Vec<(LeaseId, Notice)> {
         let Some((budget, reach)) = in_force else {
@@ -101,7 +103,7 @@ impl Budget {
             return Vec::new();
         };
         let enforcing = self.enforcing.get_or_insert_with(|| Enforcing::new(now, budget, reach));
-        enforcing.budget = budget;
+        (enforcing.budget, enforcing.limiter.only_serves) = (budget, only_serves);
         enforcing.apply(now, wanted);
         let mut notices = Vec::new();
         for id in leases {
@@ -152,11 +154,11 @@ impl Account {
         let (budget, mut notices) = (enforcing.budget, Vec::new());
         if std::mem::replace(&mut self.record.budget_w, budget) != budget {
             self.told_hopeless = false;
-            notices.push(Notice::Note(format!("keeping module power under {budget}")));
+            notices.push(Notice::Note(format!("keeping power under {budget}")));
         }
         if enforcing.limiter.is_blind() && !std::mem::replace(&mut self.told_blind, true) {
             notices.push(Notice::Warning(format!(
-                "module power can't be read, so for the budget of {budget} the GPU stays at its \
+                "power can't be read, so for the budget of {budget} the GPU stays at its \
                  lowest clock until it can; `jetgov status` tells why"
             )));
         }
@@ -165,7 +167,7 @@ impl Account {
             && !std::mem::replace(&mut self.told_hopeless, true)
         {
             notices.push(Notice::Warning(format!(
-                "the budget of {budget} can't be met: the module draws {mean} with the GPU at its \
+                "the budget of {budget} can't be met: power is {mean} with the GPU at its \
                  lowest clock, where it stays; raise the budget, or choose a lower power mode"
             )));
         }

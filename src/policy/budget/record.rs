@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::text::{counted, seconds};
 use crate::units::{Hertz, Watts};
 
+const PEAK: &str = "one-second means estimated to peak at";
+
 /// Its powers are means over one second, with the sensor's lag undone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BudgetRecord {
@@ -28,10 +30,10 @@ impl fmt::Display for BudgetRecord {
         write!(f, "the budget of {} ", self.budget_w)?;
         match self.peak_w {
             None => write!(f, "could not be checked, for lack of a whole second of readings")?,
-            Some(peak) if self.over_s == 0.0 => write!(f, "held, with a peak of {peak}")?,
+            Some(peak) if self.over_s == 0.0 => write!(f, "held, with {PEAK} {peak}")?,
             Some(peak) => write!(
                 f,
-                "was exceeded for {} ({:.1}% of the time), with a peak of {peak}",
+                "was exceeded for {} ({:.1}% of the time), with {PEAK} {peak}",
                 seconds(self.over_s),
                 100.0 * self.over_s / self.watched_s
             )?,

@@ -70,6 +70,17 @@ impl Tracker {
         (time_s > 0.99 * WINDOW.as_secs_f64()).then(|| energy_j / time_s)
     }
 
+    /// The mean of the last `span_s`, had all of it run at the present clock.
+    pub fn level_w(&self, span_s: f64) -> f64 {
+        let (mut left_s, mut energy_j) = (span_s, 0.0);
+        for slice in &self.slices {
+            let counted_s = slice.time_s.min(left_s);
+            left_s -= counted_s;
+            energy_j += counted_s * slice.power_w / slice.relative;
+        }
+        energy_j / span_s
+    }
+
     pub fn switch(&mut self, now: Duration, ratio: f64) {
         self.pass(now);
         self.filters.iter_mut().for_each(|filter| filter.switch(ratio));

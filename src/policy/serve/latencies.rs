@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::blame::Cause;
 use super::target::{Percentile, shown};
 use crate::text::counted;
 
@@ -42,6 +43,14 @@ pub struct Served {
     /// At that percentile.
     pub latency_s: Option<f64>,
     pub latency_target_s: Option<f64>,
+    /// What most of the late requests met with, if the target was missed under jetgov.
+    pub missed_because: Option<Cause>,
+}
+
+impl Served {
+    pub fn is_missed(&self) -> bool {
+        self.latency_target_s.is_some() && self.latency_s > self.latency_target_s
+    }
 }
 
 impl fmt::Display for Served {
@@ -50,8 +59,12 @@ impl fmt::Display for Served {
         let Some(latency_s) = self.latency_s else { return Ok(()) };
         write!(f, "; {} was {}", self.latency_percentile, shown(latency_s))?;
         let Some(target_s) = self.latency_target_s else { return Ok(()) };
-        let verdict = if latency_s <= target_s { "within" } else { "over" };
-        write!(f, ", {verdict} the target of {}", shown(target_s))
+        if !self.is_missed() {
+            return write!(f, ", within the target of {}", shown(target_s));
+        }
+        let ungoverned = "jetgov did not have the clock; `jetgov doctor` tells why";
+        let why = self.missed_because.map_or(ungoverned, Cause::with_remedy);
+        write!(f, ", over the target of {}: {why}", shown(target_s))
     }
 }
 

@@ -4,6 +4,7 @@
 //! what took days to learn outlives a reload.
 
 mod allowance;
+mod blame;
 mod draw;
 mod fit;
 mod latencies;
@@ -23,6 +24,7 @@ pub use self::latencies::Served;
 pub use self::target::{Latency, Percentile};
 
 use self::allowance::Shortfall;
+use self::blame::{Blame, Cause};
 use self::latencies::Latencies;
 use self::target::Target;
 use self::tuner::Tuner;
@@ -52,6 +54,7 @@ pub(super) struct Serving {
     tuner: Option<Box<Tuner>>,
     requests: u64,
     latencies: Latencies,
+    blame: Blame,
     has_reported: bool,
     announces: bool,
     /// When the requests in flight were announced.
@@ -110,6 +113,9 @@ impl Serving {
         }
         tuner.finish(view, target, latency_s);
         let is_late = latency_s > target.latency_s;
+        if is_late {
+            self.blame.add(Cause::of(view, self.clock));
+        }
         if was_resting && is_late {
             self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
         }
@@ -138,9 +144,7 @@ impl Serving {
         let Some(target) = self.target else {
             // Another job's pin would shut the stock governor out.
             self.clock = (!view.alone).then_some(view.reach.cap);
-            let warning = "the job reports requests but has no latency target, so no energy is \
-                saved on them; give one, as in --latency-target 200ms";
-            return self.may_warn(view.now, Duration::MAX).then(|| Notice::Warning(warning.into()));
+            return self.may_warn(view.now, Duration::MAX).then(|| Notice::Warning(aimless(view)));
         };
         if self.is_resting {
             return None;
@@ -180,13 +184,24 @@ impl Serving {
 
     /// None for a job that is no server.
     pub fn served(&self) -> Option<Served> {
-        (self.is_declared || self.has_reported).then(|| Served {
+        let served = Served {
             requests: self.requests,
             latency_percentile: self.percentile,
             latency_s: self.latencies.at(self.percentile),
             latency_target_s: self.target.map(|target| target.latency_s),
-        })
+            missed_because: None,
+        };
+        let missed_because = self.blame.chief().filter(|_| served.is_missed());
+        (self.is_declared || self.has_reported).then_some(Served { missed_because, ..served })
     }
+}
+
+fn aimless(view: &View) -> String {
+    let beside = if view.alone { "" } else { " (or to the top, while another job runs)" };
+    format!(
+        "the job reports requests but has no latency target, so the clock went back to the stock \
+         governor{beside} and no energy is saved on them; give one, as in --latency-target 200ms"
+    )
 }
 
 fn missed(view: &View, target: Target) -> String {

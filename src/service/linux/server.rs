@@ -276,6 +276,7 @@ fn log_line(notice: &Notice) -> Option<String> {
         Notice::Lost(loss) => Some(format!("warning: not governed: {}", loss.message)),
         Notice::Verdict(verdict) => Some(verdict.to_string()),
         Notice::Budget(record) => Some(record.to_string()),
+        Notice::Served(served) if served.is_missed() => Some(format!("warning: {served}")),
         Notice::Served(served) => Some(served.to_string()),
         Notice::Closed(totals) => Some(format!("ended after {totals}")),
     }

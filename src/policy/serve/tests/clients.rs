@@ -121,6 +121,7 @@ fn without_a_target_a_server_keeps_the_stock_governor_and_is_told_once() {
     let mut service = Service::new(None, None);
     service.serve(100, 1, 0.02);
     assert_eq!((service.pinned(), service.warnings()), (None, 1));
+    assert!(format!("{:?}", service.notices).contains("went back to the stock governor and"));
     service.ask(TRAINER, Request::Job(JobEvent::Start(Job::default())));
     assert_eq!(service.pinned(), TOP);
 

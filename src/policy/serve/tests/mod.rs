@@ -3,6 +3,7 @@
 #[path = "../../../../benches/serving.rs"]
 mod benchmark;
 mod clients;
+mod limits;
 mod rig;
 
 use self::rig::{Driver, Rig, arrivals};

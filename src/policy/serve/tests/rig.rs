@@ -130,6 +130,10 @@ impl Rig {
         self.run_until(end_s);
     }
 
+    pub fn close(&mut self) {
+        self.tell(Request::Close);
+    }
+
     fn is_governed(&self) -> bool {
         matches!(self.driver, Driver::Latencies | Driver::Announced)
     }

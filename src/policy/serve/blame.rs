@@ -1,0 +1,57 @@
+//! Why requests were late.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::View;
+use crate::units::Hertz;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    TopClock,
+    Budget,
+    Heat,
+    /// jetgov chose a clock under the top, or had let go.
+    Saving,
+}
+
+impl Cause {
+    pub(super) fn of(view: &View, wanted: Option<Hertz>) -> Self {
+        match view.applied.clock() {
+            _ if view.applied.is_throttled => Self::Heat,
+            Some((clock, _)) if clock >= view.reach.cap => Self::TopClock,
+            Some((clock, _)) if Some(clock) < wanted => Self::Budget,
+            _ => Self::Saving,
+        }
+    }
+
+    pub fn with_remedy(self) -> &'static str {
+        match self {
+            Self::TopClock => {
+                "even the top clock was too slow; raise the target or lighten the load"
+            }
+            Self::Budget => "the power budget held the clock down; raise the budget or the target",
+            Self::Heat => "heat throttled the GPU; cool the board or raise the target",
+            Self::Saving => {
+                "requests came while the clock was lowered to save energy; for a margin, raise \
+                 --latency-percentile or give a --min-clock"
+            }
+        }
+    }
+}
+
+/// How many late requests each cause had.
+#[derive(Default)]
+pub struct Blame(BTreeMap<Cause, u64>);
+
+impl Blame {
+    pub fn add(&mut self, cause: Cause) {
+        *self.0.entry(cause).or_default() += 1;
+    }
+
+    pub fn chief(&self) -> Option<Cause> {
+        self.0.iter().max_by_key(|(_, count)| **count).map(|(cause, _)| *cause)
+    }
+}
