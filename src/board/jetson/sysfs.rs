@@ -1,7 +1,7 @@
 //! sysfs-class, with a root folder, truncating writes and errors that name the file.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -74,9 +74,13 @@ pub trait Device: SysClass {
         self.trim_file(file).map_err(|error| explain(error, "read", &self.path().join(file)))
     }
 
+    /// These are read all the time, so with one read call where `trim_file` makes four calls.
     fn number<N: FromStr>(&self, file: &str) -> Result<N> {
-        let text = self.text(file)?;
-        text.parse().ok().with_context(|| self.unexpected(file, &text, "a number"))
+        let (path, mut bytes) = (self.path().join(file), [0; 64]);
+        let read = fs::File::open(&path).and_then(|mut opened| opened.read(&mut bytes));
+        let count = read.map_err(|error| explain(error, "read", &path))?;
+        let text = String::from_utf8_lossy(&bytes[..count]);
+        text.trim().parse().ok().with_context(|| self.unexpected(file, text.trim(), "a number"))
     }
 
     /// A list of clocks in units of `unit_hz`, as an ascending table.

@@ -28,7 +28,7 @@ const WORTH_A_PROOF: f64 = 0.003;
 const TIE: f64 = 1.0;
 /// A setting keeps the bound if it is this many standard deviations short of `BOUND_SLACK` past it.
 /// With more clocks, more settings lie near the bound and get their chance of a lucky window.
-const SURE: [f64; 3] = [1.9, 2.4, 2.6];
+const SURE: [f64; 3] = [2.3, 2.6, 2.8];
 const BOUND_SLACK: f64 = 0.009;
 /// The middles of ten equally likely slices of the standard normal distribution.
 const OUTCOMES: [f64; 10] =
