@@ -75,6 +75,7 @@ impl Server {
     pub fn open(place: &Place, config: Config, say: Say) -> Result<Self> {
         let (defaults, mut metrics) = (config.defaults, Textfile::default());
         metrics.configure(config.metrics, &defaults);
+        super::footprint::shed();
         let (root, signals) = (&place.root, Signals::catch()?);
         // Under systemd the unit's ExecStopPost does the guardian's work.
         let under_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
@@ -252,6 +253,7 @@ impl Server {
         }
         let lessons = self.engine.take_lessons();
         if !lessons.is_empty() {
+            super::footprint::shed();
             for warning in self.notebook.keep_all(lessons) {
                 self.log.write(now, format_args!("warning: {warning}"));
             }
