@@ -135,11 +135,11 @@ fn tuning() {
 #[test]
 #[ignore = "a benchmark"]
 fn reported() {
-    table(&[101, 102, 103], 1.0, |_| true);
+    table(&[201, 202, 203], 1.0, |_| true);
 }
 
 #[test]
 #[ignore = "a benchmark"]
 fn if_a_pin_costs_nothing_when_idle() {
-    table(&[101], 0.0, |_| true);
+    table(&[201], 0.0, |_| true);
 }

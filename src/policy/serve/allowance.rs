@@ -3,7 +3,7 @@
 use super::Target;
 
 /// The share of the percentile's tail that may be spent. The rest is for surprises.
-const SHARE: f64 = 0.9;
+const SHARE: f64 = 0.75;
 /// The account, and its debt, is limited to what this long pays in, so that a quiet night can't be
 /// saved up for a bad morning...
 const HORIZON_S: f64 = 600.0;
