@@ -1,6 +1,7 @@
 //! Experiments on a host, real or virtual: a sweep within one run, whole runs, and a live comparison.
 
 mod agenda;
+mod cooling;
 mod governed;
 mod ledger;
 pub mod phases;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+pub use self::cooling::cool;
 pub use self::governed::Governed;
 use self::ledger::Ledger;
 pub use self::preflight::busy_warning;

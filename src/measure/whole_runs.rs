@@ -8,9 +8,6 @@ use super::{Ledger, Voice};
 use crate::policy::{Choice, Job, JobEvent, Mark, Notice, Order, Reach, Span};
 use crate::service::{Director, Exit, Host, Interrupted, Steer};
 
-/// The sensor needs this long to forget the last run.
-const SHORTEST_REST: Duration = Duration::from_secs(2);
-const COOL_ENOUGH_C: f64 = 2.0;
 /// The sensor's lag of 0.43 s is over 4% of a shorter run.
 const SHORT_RUN_S: f64 = 10.0;
 
@@ -74,7 +71,8 @@ impl<'a> Runner<'a> {
 
     fn run_once(&mut self, order: &Order) -> Result<Run> {
         if self.runs > 0 {
-            self.cool()?;
+            let rested = super::cool(self.host, self.first_temp_c, self.cool_down, self.voice)?;
+            self.spent_s += rested.as_secs_f64();
         }
         self.runs += 1;
         let mut single = Single {
@@ -99,21 +97,6 @@ impl<'a> Runner<'a> {
         }
         self.spent_s += totals.time_s;
         Ok(Run { totals, job: single.job, choice: single.choice })
-    }
-
-    fn cool(&mut self) -> Result<()> {
-        let mut rested = Duration::ZERO;
-        while rested < self.cool_down {
-            let rest = SHORTEST_REST.min(self.cool_down - rested);
-            self.host.rest(rest)?;
-            rested += rest;
-            let temperatures = self.host.status()?.temp_c.zip(self.first_temp_c);
-            if temperatures.is_none_or(|(now, first)| now <= first + COOL_ENOUGH_C) {
-                break;
-            }
-        }
-        self.spent_s += rested.as_secs_f64();
-        Ok(())
     }
 }
 

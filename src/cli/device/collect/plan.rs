@@ -2,7 +2,6 @@
 
 use std::path::{self, Path};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -17,9 +16,6 @@ use crate::measure;
 use crate::report::curve::Summary;
 use crate::service::linux::{Live, SpawnError};
 use crate::service::{Host, Interrupted};
-
-const REST: Duration = Duration::from_secs(2);
-const COOL_ENOUGH_C: f64 = 2.0;
 
 struct Campaign<'a> {
     args: &'a Args,
@@ -127,24 +123,14 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    /// Lets each workload start about as cool as the first.
     fn cool_down(&mut self) -> Result<()> {
-        let mut left = self.args.timing.cool_down;
-        if !std::mem::replace(&mut self.has_run, true) {
-            return Ok(());
-        }
-        for round in 0.. {
-            self.live.rest(REST.min(left))?;
-            left = left.saturating_sub(REST);
-            let goal_c = self.first_temp_c.map(|first| first + COOL_ENOUGH_C);
-            match self.live.status()?.temp_c.zip(goal_c) {
-                Some((now, goal)) if now > goal && !left.is_zero() => {
-                    if round == 0 {
-                        output::note(format_args!("cooling from {now:.1} to {goal:.1} °C"));
-                    }
-                }
-                _ => break,
-            }
+        if std::mem::replace(&mut self.has_run, true) {
+            measure::cool(
+                &mut self.live,
+                self.first_temp_c,
+                self.args.timing.cool_down,
+                output::VOICE,
+            )?;
         }
         Ok(())
     }
