@@ -16,6 +16,7 @@ fn examples() -> Vec<&'static str> {
 fn check(config: &str) -> Result<(), String> {
     let board = Board::orin();
     board.write("etc/jetgov/mine.json", include_str!("../models/orin-finetune.json"));
+    std::fs::create_dir_all(board.path("var/lib/prometheus/node-exporter")).unwrap();
     board.write("etc/jetgov/config.toml", config);
     let output = board.output("govern --check");
     if output.status.success() { Ok(()) } else { Err(stderr(&output)) }
