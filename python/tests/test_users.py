@@ -68,7 +68,7 @@ def test_a_member_of_the_group_works_through_the_service(board):
     run = board.start("run", "--strict", "--", *LIGHT_JOB, 10**6, under=MEMBER)
     run.until(lambda: board.limits == (510, 510))
     run.kill()
-    assert " J" in run.log.split("the job took")[1]
+    assert "J, a mean of" in run.log.split("the job took")[1]
 
     board.json(*COLLECT, "--", *LIGHT_JOB, 10**6, under=MEMBER)
     power_w = [float(row["energy_j"]) / float(row["time_s"]) for row in board.rows()]
