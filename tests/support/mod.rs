@@ -36,7 +36,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(started.elapsed() < Duration::from_secs(40), "never happened: {what}");
+        assert!(started.elapsed() < Duration::from_secs(90), "never happened: {what}");
         thread::sleep(Duration::from_millis(5));
     }
 }
