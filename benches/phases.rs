@@ -23,17 +23,17 @@ fn collect_plan_and_run_on_the_virtual_board() {
     let rows = cases.map(|(name, job, bound, switch_ms)| {
         let (mut tried, mut kept, mut collect_s, mut endings) = (0, 0, 0.0, Vec::new());
         for seed in 0..SEEDS {
-            let (mut host, mut rows) = (Replay::phased(&job, u64::MAX, seed), Vec::new());
-            collect(&mut host, &mut rows).unwrap();
-            collect_s += host.now.as_secs_f64() / SEEDS as f64;
+            let (mut runner, mut rows) = (Replay::phased(&job, u64::MAX, seed), Vec::new());
+            collect(&mut runner, &mut rows).unwrap();
+            collect_s += runner.now.as_secs_f64() / SEEDS as f64;
             let plan = planned(&read_back(&rows), bound, switch_ms);
-            let mut host = Replay::phased(&job, 400, seed + SEEDS);
-            let verdict = run(&mut host, plan.schedule().unwrap());
+            let mut runner = Replay::phased(&job, 400, seed + SEEDS);
+            let verdict = run(&mut runner, plan.schedule().unwrap());
             tried += u32::from(verdict.saving_pct.is_some());
             kept += u32::from(verdict.kept);
             let (over_single, slowdown) =
-                ending(&host, &job, plan.single_clock.unwrap().clocks.gpu_hz);
-            endings.push([ending(&host, &job, TOP).0, over_single, slowdown]);
+                ending(&runner, &job, plan.single_clock.unwrap().clocks.gpu_hz);
+            endings.push([ending(&runner, &job, TOP).0, over_single, slowdown]);
         }
         let spread = |figure: usize| {
             let mut all = Vec::from_iter(endings.iter().map(|ending| ending[figure]));
@@ -65,7 +65,7 @@ fn collect_plan_and_run_on_the_virtual_board() {
 #[ignore = "a benchmark"]
 fn the_governors_part_of_a_switch() {
     use crate::board::jetson::Jetson;
-    use crate::service::Keeper;
+    use crate::service::Actuator;
     use crate::service::linux::RunDir;
 
     let root = tempfile::tempdir_in("/dev/shm").unwrap();
@@ -78,11 +78,11 @@ fn the_governors_part_of_a_switch() {
             .unwrap()
             .success()
     );
-    let mut keeper = Keeper::new(Jetson::new(root.path()), RunDir::new(root.path()));
-    keeper.take().unwrap();
+    let mut actuator = Actuator::new(Jetson::new(root.path()), RunDir::new(root.path()));
+    actuator.take().unwrap();
     let mut times = Vec::from_iter([mhz(612), TOP].into_iter().cycle().take(2000).map(|clock| {
         let started = std::time::Instant::now();
-        assert!(keeper.set(Setting::gpu(Some(clock))).unwrap());
+        assert!(actuator.set(Setting::gpu(Some(clock))).unwrap());
         started.elapsed()
     }));
     times.sort();

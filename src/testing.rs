@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::dataset::{self, Curve, Platform};
-use crate::policy::Reach;
+use crate::policy::Capabilities;
 use crate::units::Hertz;
 
 pub fn mhz(mhz: u32) -> Hertz {
@@ -16,10 +16,10 @@ pub fn shipped_curve(workload: &str) -> Curve {
 }
 
 /// An AGX Orin's table, with one rail.
-pub fn orin_reach() -> Reach {
+pub fn orin_capabilities() -> Capabilities {
     let table: Vec<_> = shipped_curve("bert-base/sst2").points.into_keys().collect();
     let rails = vec!["VDD_IN".to_owned()];
-    Reach {
+    Capabilities {
         platform: Platform {
             board: Some("agx-orin".into()),
             power_mode: Some("MAXN".into()),

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::load::{Load, TICK_S};
 use crate::board::simulated::Simulated;
-use crate::board::{Board, Control, Survey};
-use crate::policy::{LeaseId, Options, Order};
-use crate::service::journal::Private;
-use crate::service::{Engine, Keeper, Request};
+use crate::board::{Board, Control, DeviceInfo};
+use crate::policy::{LeaseId, LeaseSpec, Options};
+use crate::service::journal::InProcessStore;
+use crate::service::{Actuator, Engine, Request};
 use crate::units::{Hertz, Knob, Watts};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -56,8 +56,9 @@ fn board(clocks: &[Hertz], seed: u64) -> Simulated {
     gpu.mode_limits = Some(gpu.full_range());
     let rails = Vec::from(["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"].map(String::from));
     let module_rails = Ok(rails.clone());
-    let survey = Survey { name: None, power_mode: None, controls: vec![gpu], module_rails, rails };
-    let mut board = Simulated::new(survey, seed);
+    let device =
+        DeviceInfo { name: None, power_mode: None, controls: vec![gpu], module_rails, rails };
+    let mut board = Simulated::new(device, seed);
     board.draw(Watts(4.0), Duration::from_secs(60));
     board
 }
@@ -65,17 +66,17 @@ fn board(clocks: &[Hertz], seed: u64) -> Simulated {
 /// The engine that ships, for a job that wants the top clock. A switch acts one tick late. The
 /// sensor is `haste` times as quick as an Orin's.
 pub fn jetgov(load: &Load, clocks: &[Hertz], haste: f64) -> Steps {
-    let keeper = Keeper::new(board(clocks, load.seed), Private::default());
+    let actuator = Actuator::new(board(clocks, load.seed), InProcessStore::default());
     let defaults = Options { power_budget_w: Some(Watts(load.budget_w)), ..Options::default() };
-    let mut engine = Engine::new(keeper, defaults);
+    let mut engine = Engine::new(actuator, defaults);
     let top = Options { fixed_hz: clocks.last().copied(), ..Options::default() };
-    engine.submit(Duration::ZERO, LeaseId(0), Request::Order(Order::govern(top)));
+    engine.submit(Duration::ZERO, LeaseId(0), Request::Open(LeaseSpec::govern(top)));
     let (mut now, mut step) = (Duration::ZERO, clocks.len() - 1);
     let play = load.moments.iter().map(|moment| {
         if engine.next_wake().is_some_and(|at| at <= now) {
             engine.tick(now);
         }
-        let board = &mut engine.keeper.board;
+        let board = &mut engine.actuator.board;
         board.load = moment.weight.min(1.0);
         board.draw(Watts(moment.power_w(step)), TICK.mul_f64(haste));
         now += TICK;
@@ -91,7 +92,7 @@ pub fn reactive(load: &Load, clocks: &[Hertz]) -> Steps {
     let play = load.moments.iter().enumerate().map(|(tick, moment)| {
         if tick % 20 == 0 {
             let reading = board.read(Duration::ZERO);
-            let share = board.survey.module_power(&reading).unwrap().0 / load.budget_w;
+            let share = board.device.module_power(&reading).unwrap().0 / load.budget_w;
             if share > 1.0 {
                 step = step.saturating_sub(1);
             } else if share < 0.9 {

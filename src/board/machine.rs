@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow, ensure};
 use super::jetson::Jetson;
 use super::nvml::{Cards, NoLibrary};
 use super::{
-    Board, Bound, Control, Gpu, Latches, Place, PowerLimit, Reading, Regime, State, Survey,
+    Board, Bound, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, LockState, PowerLimit,
+    Reading, State,
 };
 use crate::units::{Hertz, Knob, Watts};
 
@@ -20,7 +21,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(Place { root, gpu }: &Place) -> Self {
+    pub fn new(DeviceSelector { root, gpu }: &DeviceSelector) -> Self {
         let cards = Cards::new(root, gpu.clone());
         Self { gpu: gpu.clone(), jetson: Jetson::new(root), cards, has_card: false }
     }
@@ -35,25 +36,25 @@ impl Machine {
 }
 
 impl Board for Machine {
-    fn survey(&mut self) -> Result<Survey> {
+    fn discover(&mut self) -> Result<DeviceInfo> {
         if self.has_card {
-            return self.cards.survey();
+            return self.cards.discover();
         }
-        let no_node = match self.jetson.survey() {
-            Ok(survey) => {
+        let no_node = match self.jetson.discover() {
+            Ok(device) => {
                 ensure!(
                     matches!(self.gpu, None | Some(Gpu::Index(0))),
                     "this is a Jetson, which has one GPU; leave out --gpu, and gpu in the config"
                 );
-                return Ok(survey);
+                return Ok(device);
             }
             // NVML starts on a Jetson too, whose node may only be late.
             Err(error) if self.jetson.is_one() => return Err(error),
             Err(error) => error,
         };
-        let survey = self.cards.survey();
-        self.has_card = survey.is_ok();
-        survey.map_err(|error| {
+        let device = self.cards.discover();
+        self.has_card = device.is_ok();
+        device.map_err(|error| {
             if error.is::<NoLibrary>() && self.gpu.is_none() {
                 return no_node;
             }
@@ -79,12 +80,12 @@ impl Board for Machine {
         self.board_mut().write(control, writes)
     }
 
-    fn latches(&self, control: &str) -> Result<Option<Latches>> {
-        self.board().latches(control)
+    fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
+        self.board().lock_state(control)
     }
 
-    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
-        self.board_mut().unlatch(control, found)
+    fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
+        self.board_mut().unlock(control, found)
     }
 
     fn power_limit(&self, gpu: &str) -> Result<PowerLimit> {
@@ -95,8 +96,8 @@ impl Board for Machine {
         self.board_mut().limit_power(gpu, limit)
     }
 
-    fn regime(&self) -> Regime {
-        self.board().regime()
+    fn external_state(&self) -> ExternalState {
+        self.board().external_state()
     }
 
     fn read(&mut self, now: Duration) -> Reading {

@@ -7,7 +7,7 @@ pub mod machine;
 pub mod modules;
 #[cfg(target_os = "linux")]
 mod nvml;
-mod place;
+mod selector;
 pub mod simulated;
 
 use std::collections::BTreeMap;
@@ -17,19 +17,19 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use self::place::{Gpu, Place};
+pub use self::selector::{DeviceSelector, Gpu};
 use crate::units::{Hertz, Joules, Knob, Watts};
 
 /// The one rail of a desktop or server card: the whole card, and nothing of its host.
 pub const CARD_RAIL: &str = "CARD";
 
-/// Raw access to a board. What may be written, and how it is undone, is `service::Keeper`'s job.
+/// Raw access to a board. What may be written, and how it is undone, is `service::Actuator`'s job.
 pub trait Board {
     /// Looks for the board's parts anew. Fails only if there is no GPU clock to control.
-    fn survey(&mut self) -> Result<Survey>;
+    fn discover(&mut self) -> Result<DeviceInfo>;
     /// Looks for the controls of `knob` anew. The survey leaves out those that are slow to find.
     fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
-        Ok(self.survey()?.controls.into_iter().filter(|control| control.knob == knob).collect())
+        Ok(self.discover()?.controls.into_iter().filter(|control| control.knob == knob).collect())
     }
     /// Makes a control that a journal names usable, and describes it if it is still there.
     fn reopen(&mut self, knob: Knob, control: &str) -> Result<Option<Control>> {
@@ -39,12 +39,12 @@ pub trait Board {
     /// Changes a control's limits, in the order given.
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()>;
     /// Some clocks have a lock in place of limits. Their state is a pin or their whole range, a
-    /// write can only pin them, and these values are what [`Self::unlatch`] needs to undo that.
-    fn latches(&self, _control: &str) -> Result<Option<Latches>> {
+    /// write can only pin them, and these values are what [`Self::unlock`] needs to undo that.
+    fn lock_state(&self, _control: &str) -> Result<Option<LockState>> {
         Ok(None)
     }
     /// Undoes a pin, or any part of one. It can be repeated.
-    fn unlatch(&mut self, control: &str, _found: &Latches) -> Result<()> {
+    fn unlock(&mut self, control: &str, _found: &LockState) -> Result<()> {
         bail!("{control} has no lock to undo")
     }
     fn power_limit(&self, _gpu: &str) -> Result<PowerLimit> {
@@ -53,16 +53,16 @@ pub trait Board {
     fn limit_power(&mut self, gpu: &str, _limit: Watts) -> Result<()> {
         bail!("{gpu} has no power limit")
     }
-    fn regime(&self) -> Regime;
+    fn external_state(&self) -> ExternalState;
     /// Reads the sensors of the last survey.
     fn read(&mut self, now: Duration) -> Reading;
 }
 
 /// Their names are stored in the journal.
-pub type Latches = BTreeMap<String, u64>;
+pub type LockState = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Survey {
+pub struct DeviceInfo {
     pub name: Option<String>,
     pub power_mode: Option<PowerMode>,
     /// The GPU's comes first.
@@ -73,7 +73,7 @@ pub struct Survey {
     pub module_rails: Result<Vec<String>, String>,
 }
 
-impl Survey {
+impl DeviceInfo {
     pub fn gpu(&self) -> &Control {
         &self.controls[0]
     }
@@ -185,7 +185,7 @@ pub struct State {
 
 /// The traces that the board's other managers leave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Regime {
+pub struct ExternalState {
     pub mode_id: Option<u32>,
     /// On a pinned GPU this is the only sign that jetson_clocks ran.
     pub cpu_pinned: Option<bool>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Board, Bound, Limits, Reading, Regime, State, Survey};
+use super::{Board, Bound, DeviceInfo, ExternalState, Limits, Reading, State};
 use crate::units::{Hertz, Knob, Watts};
 
 /// The sensor averages 512 samples, which acts like a first-order filter.
@@ -31,7 +31,7 @@ impl Requests {
 
 #[derive(Clone)]
 pub struct Simulated {
-    pub survey: Survey,
+    pub device: DeviceInfo,
     /// One for each of the survey's controls.
     pub requests: Vec<Requests>,
     /// Linux 4.9 refuses min above max, and a read gives what was stored.
@@ -43,8 +43,8 @@ pub struct Simulated {
 }
 
 impl Simulated {
-    pub fn new(survey: Survey, seed: u64) -> Self {
-        let requests = survey.controls.iter().map(|control| Requests {
+    pub fn new(device: DeviceInfo, seed: u64) -> Self {
+        let requests = device.controls.iter().map(|control| Requests {
             user: control.mode_limits.unwrap_or(control.full_range()),
             thermal_cap: None,
         });
@@ -53,15 +53,15 @@ impl Simulated {
             old_kernel: false,
             load: 0.0,
             overcurrent_events: 0,
-            lagged_w: vec![0.0; survey.rails.len()],
+            lagged_w: vec![0.0; device.rails.len()],
             random: fastrand::Rng::with_seed(seed),
-            survey,
+            device,
         }
     }
 
     /// The clock that `knob` is held at, or `None` while the stock governor has a choice.
     pub fn pinned(&self, knob: Knob) -> Option<Hertz> {
-        let index = self.survey.controls.iter().position(|control| control.knob == knob)?;
+        let index = self.device.controls.iter().position(|control| control.knob == knob)?;
         let limits = self.requests[index].effective();
         (limits.min == limits.max).then_some(limits.max)
     }
@@ -77,7 +77,7 @@ impl Simulated {
     }
 
     fn index(&self, control: &str) -> Result<usize> {
-        let index = self.survey.controls.iter().position(|known| known.id == control);
+        let index = self.device.controls.iter().position(|known| known.id == control);
         index.with_context(|| format!("this board has no clock named {control}"))
     }
 }
@@ -88,8 +88,8 @@ pub fn gaussian(random: &mut fastrand::Rng) -> f64 {
 }
 
 impl Board for Simulated {
-    fn survey(&mut self) -> Result<Survey> {
-        Ok(self.survey.clone())
+    fn discover(&mut self) -> Result<DeviceInfo> {
+        Ok(self.device.clone())
     }
 
     fn state(&self, control: &str) -> Result<State> {
@@ -110,8 +110,11 @@ impl Board for Simulated {
         Ok(())
     }
 
-    fn regime(&self) -> Regime {
-        Regime { mode_id: self.survey.power_mode.as_ref().map(|mode| mode.id), cpu_pinned: None }
+    fn external_state(&self) -> ExternalState {
+        ExternalState {
+            mode_id: self.device.power_mode.as_ref().map(|mode| mode.id),
+            cpu_pinned: None,
+        }
     }
 
     fn read(&mut self, _: Duration) -> Reading {

@@ -11,7 +11,7 @@ use super::data::DataFlags;
 use super::features::FeatureFlags;
 use super::goal::GoalFlags;
 use super::{Global, device, output};
-use crate::measure::trial::{self, Terms};
+use crate::measure::trial::{self, TrialOptions};
 use crate::model::Model;
 use crate::policy::{Job, Options};
 use crate::units::{Hertz, Knob};
@@ -25,7 +25,7 @@ use crate::{compare, files, report};
 #[command(
     override_usage = "jetgov compare [OPTIONS] <DATA>...\n       jetgov compare [OPTIONS] -- <CMD>..."
 )]
-pub struct Args {
+pub struct CompareArgs {
     /// CSV datasets, as `jetgov collect` writes them
     #[arg(value_name = "DATA", required_unless_present = "command", conflicts_with = "command")]
     datasets: Vec<PathBuf>,
@@ -67,7 +67,7 @@ pub struct Args {
     features: FeatureFlags,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     check_report_path(args)?;
     let model = args.model.as_deref().map(Model::load).transpose()?;
     let goal = args.goal.or(model.as_ref().map(|model| model.goal).unwrap_or_default());
@@ -88,9 +88,9 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         "a dataset states its own features; leave the feature flags out, or give a command after --"
     );
     let curves = args.data.load(&args.datasets)?;
-    let terms = compare::adaptive::Terms { goal, knobs, seeds: args.seeds };
+    let terms = compare::adaptive::ReplayOptions { goal, knobs, seeds: args.seeds };
     let comparison =
-        compare::curves(&curves, compare::Options { model, fixed: args.fixed, terms })?;
+        compare::curves(&curves, compare::CompareOptions { model, fixed: args.fixed, terms })?;
     comparison.warnings.iter().for_each(output::warn);
     if let Some(path) = &args.html {
         files::write_whole(path, report::html::comparison::page(&comparison)?.as_bytes())?;
@@ -100,17 +100,17 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
+fn live(args: &CompareArgs, options: Options, global: &Global) -> Result<ExitCode> {
     let command = Some(crate::workload::command_name(&args.command));
     let flags = Job { features: args.features.features(), command, ..Job::default() };
-    let terms = Terms {
+    let terms = TrialOptions {
         options,
         fixed: args.fixed,
         flags,
         repeats: args.repeats,
         cool_down: args.cool_down,
     };
-    let trial = trial::run(&mut device::host(&args.command, global)?, &terms, output::VOICE)?;
+    let trial = trial::run(&mut device::runner(&args.command, global)?, &terms, output::VOICE)?;
     // The runs took long, so their result is printed whatever becomes of the page.
     output::result(global, &trial, || report::trial::text(&trial))?;
     if let Some(path) = &args.html {
@@ -123,7 +123,7 @@ fn live(args: &Args, options: Options, global: &Global) -> Result<ExitCode> {
 }
 
 /// `--html *.csv`, or a forgotten name, must not cost the user a dataset.
-fn check_report_path(args: &Args) -> Result<()> {
+fn check_report_path(args: &CompareArgs) -> Result<()> {
     let Some(path) = &args.html else { return Ok(()) };
     let Ok(target) = path.canonicalize() else {
         // A live comparison can take hours, so this is found out first.

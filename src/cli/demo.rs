@@ -11,11 +11,11 @@ use super::data::DataFlags;
 use super::{Global, output};
 use crate::dataset::{self, Curve, Row};
 use crate::learn::{self, Overrides};
-use crate::measure::trial::{self, Terms};
-use crate::measure::{self, Collection, Governed, Method, Voice};
-use crate::policy::{Job, Options, Order, Timing};
+use crate::measure::trial::{self, TrialOptions};
+use crate::measure::{self, CollectMethod, Collection, Governed, Voice};
+use crate::policy::{Job, LeaseSpec, Options, Timing};
 use crate::report::table::{percent, wrapped};
-use crate::service::Host;
+use crate::service::JobRunner;
 use crate::service::replay::Replay;
 use crate::text::{counted, seconds};
 use crate::units::Setting;
@@ -28,7 +28,7 @@ const MOST_CURVES: usize = 40;
 
 /// Try the whole loop on a virtual board, then see the result on real measured curves
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct DemoArgs {
     /// Replay these datasets instead of the shipped AGX Orin curves
     #[arg(value_name = "DATA")]
     datasets: Vec<PathBuf>,
@@ -47,7 +47,7 @@ struct Swept {
     error_pct: f64,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
     let real = if args.datasets.is_empty() {
         dataset::shipped()
     } else {
@@ -74,17 +74,17 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     );
     let model = learn::train(&others, &Overrides::default())?.model;
 
-    let mut host = Replay::new(job, JOB_STEPS, random.u64(..));
+    let mut runner = Replay::new(job, JOB_STEPS, random.u64(..));
     let options = Options { model: Some(model.clone()), ..Options::default() };
-    let mut governed = Governed::new(Order::govern(options.clone()), true, Voice::SILENT);
-    let totals = host.run(&mut governed)?.totals.context("the virtual job gave no totals")?;
+    let mut governed = Governed::new(LeaseSpec::govern(options.clone()), true, Voice::SILENT);
+    let totals = runner.run(&mut governed)?.totals.context("the virtual job gave no totals")?;
     let choice = governed.choice.context("the virtual job got no clock")?;
     let cool_down = Duration::from_secs(5);
-    let terms = Terms { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };
-    let trial = trial::run(&mut host, &terms, Voice::SILENT)?;
-    let replays = compare::adaptive::Terms { seeds: 3, ..Default::default() };
+    let terms = TrialOptions { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };
+    let trial = trial::run(&mut runner, &terms, Voice::SILENT)?;
+    let replays = compare::adaptive::ReplayOptions { seeds: 3, ..Default::default() };
     let comparison =
-        compare::curves(&real, compare::Options { terms: replays, ..Default::default() })?;
+        compare::curves(&real, compare::CompareOptions { terms: replays, ..Default::default() })?;
 
     let times_are_modelled = replayed.iter().any(|curve| !curve.is_timed());
     let document = json!({
@@ -137,9 +137,12 @@ fn heading(title: &str) -> String {
 }
 
 fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
-    let mut host = Replay::new(real, u64::MAX, seed);
-    let method =
-        Method::Sweep { warm_up: measure::WARM_UP, timing: Timing::default(), keep_running: false };
+    let mut runner = Replay::new(real, u64::MAX, seed);
+    let method = CollectMethod::Sweep {
+        warm_up: measure::WARM_UP,
+        timing: Timing::default(),
+        keep_running: false,
+    };
     let collection = Collection {
         workload: real.workload.clone(),
         flags: Job::default(),
@@ -149,10 +152,10 @@ fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
         seed,
     };
     let curve =
-        measure::collect(&mut host, &collection, &mut Vec::<Row>::new(), Voice::SILENT)?.curve;
+        measure::collect(&mut runner, &collection, &mut Vec::<Row>::new(), Voice::SILENT)?.curve;
     let errors = curve.points.iter().map(|(clock, point)| {
-        let truth = host.profile.energy_per_token(Setting::gpu(Some(*clock)));
+        let truth = runner.profile.energy_per_token(Setting::gpu(Some(*clock)));
         100.0 * (point.energy_j / truth - 1.0).abs()
     });
-    Ok(Swept { error_pct: errors.fold(0.0, f64::max), time_s: host.now.as_secs_f64(), curve })
+    Ok(Swept { error_pct: errors.fold(0.0, f64::max), time_s: runner.now.as_secs_f64(), curve })
 }

@@ -14,11 +14,11 @@ use crate::files;
 
 /// Write the man pages and the bash, zsh and fish completions into a folder
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct ManualArgs {
     folder: PathBuf,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &ManualArgs, global: &Global) -> Result<ExitCode> {
     let folder = &args.folder;
     fs::create_dir_all(folder).with_context(|| {
         format!("cannot create {}; name a folder that you may write to", folder.display())

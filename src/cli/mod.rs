@@ -50,21 +50,21 @@ struct Global {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(display_order = 0)]
-    Demo(demo::Args),
+    Demo(demo::DemoArgs),
     #[command(display_order = 3)]
-    Train(train::Args),
+    Train(train::TrainArgs),
     #[command(display_order = 4)]
-    Predict(predict::Args),
+    Predict(predict::PredictArgs),
     #[command(display_order = 5)]
-    Compare(compare::Args),
+    Compare(compare::CompareArgs),
     #[command(display_order = 9)]
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     #[command(display_order = 8)]
-    Monitor(monitor::Args),
+    Monitor(monitor::MonitorArgs),
     #[command(flatten)]
-    Device(device::Command),
+    Device(device::DeviceCommand),
     #[command(hide = true)]
-    Manual(manual::Args),
+    Manual(manual::ManualArgs),
 }
 
 /// Runs the command line of this process.

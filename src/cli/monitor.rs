@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail, ensure};
 
 use super::{Global, device, output};
-use crate::monitor::{self, Recorder, Report, Tally};
+use crate::monitor::{self, Report, TraceStats, TraceWriter};
 use crate::report::excursions;
 use crate::report::ticker::Ticker;
 use crate::service::Status;
@@ -23,7 +23,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 /// A live watch changes nothing, and goes through the service if that is up. Ctrl-C ends it with
 /// the report.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct MonitorArgs {
     /// A trace from --out or a log of tegrastats, instead of this board
     #[arg(conflicts_with_all = ["duration", "out"])]
     file: Option<PathBuf>,
@@ -47,7 +47,7 @@ fn positive(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "give a time above zero and up to a year, as in 500ms or 10min".to_owned())
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &MonitorArgs, global: &Global) -> Result<ExitCode> {
     match &args.file {
         Some(path) => print(&read(path, args)?, global)?,
         None => watch(args, global)?,
@@ -59,7 +59,7 @@ fn print(report: &Report, global: &Global) -> Result<()> {
     output::result(global, report, || excursions::text(report))
 }
 
-fn read(path: &Path, args: &Args) -> Result<Report> {
+fn read(path: &Path, args: &MonitorArgs) -> Result<Report> {
     let (name, trace) = (path.display(), monitor::load(path, args.interval)?);
     trace.warnings.iter().for_each(|warning| output::warn(format_args!("{name}: {warning}")));
     let report = monitor::summarise(&trace, args.limit);
@@ -71,7 +71,7 @@ fn read(path: &Path, args: &Args) -> Result<Report> {
     Ok(report)
 }
 
-fn watch(args: &Args, global: &Global) -> Result<()> {
+fn watch(args: &MonitorArgs, global: &Global) -> Result<()> {
     let interval = args.interval.unwrap_or(DEFAULT_INTERVAL);
     ensure!(
         interval >= SHORTEST_INTERVAL,
@@ -79,32 +79,32 @@ fn watch(args: &Args, global: &Global) -> Result<()> {
     );
     let mut watch = None;
     let ended =
-        device::observe(&device::place(global), interval, args.duration, &mut |time, status| {
+        device::observe(&device::selector(global), interval, args.duration, &mut |time, status| {
             match &mut watch {
                 Some(watch) => watch,
-                None => watch.insert(Watch::begin(args, interval, status)?),
+                None => watch.insert(LiveMonitor::begin(args, interval, status)?),
             }
             .take(time, status, global)
         });
     // What was seen before a failure is still reported.
-    if let Some(Watch { tally, .. }) = watch {
+    if let Some(LiveMonitor { stats, .. }) = watch {
         if !global.json {
             output::print("")?;
         }
-        print(&tally.finish(), global)?;
+        print(&stats.finish(), global)?;
     }
     ended
 }
 
-struct Watch {
+struct LiveMonitor {
     rails: Vec<String>,
-    tally: Tally,
+    stats: TraceStats,
     ticker: Ticker,
-    recorder: Option<Recorder>,
+    recorder: Option<TraceWriter>,
 }
 
-impl Watch {
-    fn begin(args: &Args, interval: Duration, first: &Status) -> Result<Self> {
+impl LiveMonitor {
+    fn begin(args: &MonitorArgs, interval: Duration, first: &Status) -> Result<Self> {
         match &first.power_error {
             Some(error) if args.limit.is_some() => bail!("{error}"),
             Some(error) => output::warn(error),
@@ -113,11 +113,11 @@ impl Watch {
         let rails = Vec::from_iter(first.rail_w.keys().cloned());
         let open = |path: &Path| {
             let mut new_file = device::NewFile::at(path);
-            Recorder::open(path, &rails).inspect(|_| new_file.hand_over())
+            TraceWriter::open(path, &rails).inspect(|_| new_file.hand_over())
         };
         Ok(Self {
             recorder: args.out.as_deref().map(open).transpose()?,
-            tally: Tally::new(
+            stats: TraceStats::new(
                 &rails,
                 first.platform.rails.clone(),
                 interval.as_secs_f64(),
@@ -130,7 +130,7 @@ impl Watch {
 
     fn take(&mut self, time: Duration, status: &Status, global: &Global) -> Result<()> {
         let moment = monitor::moment(time, status, &self.rails);
-        self.tally.add(&moment);
+        self.stats.add(&moment);
         if let Some(recorder) = &mut self.recorder {
             recorder.add(&moment, SystemTime::now())?;
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Global;
-use crate::board::Place;
+use crate::board::DeviceSelector;
 use crate::service::Status;
 use crate::service::replay::Replay;
 
@@ -16,7 +16,7 @@ const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, 
     plan, compare on a dataset, or monitor on a file";
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub enum DeviceCommand {
     #[command(hide = true, aliases = ["collect", "govern", "status", "restore", "doctor"])]
     Run {
         #[arg(allow_hyphen_values = true)]
@@ -24,7 +24,7 @@ pub enum Command {
     },
 }
 
-pub fn dispatch(_: Command, _: &Global) -> Result<ExitCode> {
+pub fn dispatch(_: DeviceCommand, _: &Global) -> Result<ExitCode> {
     bail!(NOT_HERE)
 }
 
@@ -32,16 +32,16 @@ pub fn exit_after(_: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-pub fn host(_: &[OsString], _: &Global) -> Result<Replay> {
+pub fn runner(_: &[OsString], _: &Global) -> Result<Replay> {
     bail!(NOT_HERE)
 }
 
-pub fn place(global: &Global) -> Place {
-    Place { root: global.root.clone(), gpu: global.gpu.clone() }
+pub fn selector(global: &Global) -> DeviceSelector {
+    DeviceSelector { root: global.root.clone(), gpu: global.gpu.clone() }
 }
 
 pub fn observe(
-    _: &Place,
+    _: &DeviceSelector,
     _: Duration,
     _: Option<Duration>,
     _: &mut dyn FnMut(Duration, &Status) -> Result<()>,

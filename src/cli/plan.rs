@@ -9,13 +9,13 @@ use anyhow::{Result, ensure};
 use super::{Global, output};
 use crate::dataset::Profile;
 use crate::percent::Percent;
-use crate::plan::{Options, Plan, Schedule};
+use crate::plan::{Plan, Schedule, SolverOptions};
 use crate::report;
 use crate::units::Joules;
 
 /// Find the clock for each phase or kernel of a step that takes the least energy
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     /// A CSV of phase,gpu_hz,time_s,energy_j in execution order; mem_hz and count are optional
     #[arg(value_name = "PROFILE")]
     profile: PathBuf,
@@ -34,11 +34,11 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &PlanArgs, global: &Global) -> Result<ExitCode> {
     args.out.as_deref().map(check_replaceable).transpose()?;
     let (profile, warnings) = Profile::load(&args.profile)?;
     warnings.iter().for_each(output::warn);
-    let options = Options {
+    let options = SolverOptions {
         max_slowdown: args.max_slowdown,
         switch_time: args.switch_cost,
         switch_energy_j: args.switch_energy,

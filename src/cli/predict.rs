@@ -15,7 +15,7 @@ use crate::workload::Feature;
 
 /// Give the GPU clock for a job, and the rules that led to it
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct PredictArgs {
     /// A file from `jetgov train`, instead of the built-in tree for AGX Orin in MAXN
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct PredictDocument<'a> {
     gpu_hz: Hertz,
     reason: String,
     path: Vec<String>,
@@ -38,7 +38,7 @@ struct Document<'a> {
     warnings: &'a [String],
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &PredictArgs, global: &Global) -> Result<ExitCode> {
     let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
     let features = args.features.features();
     let prediction = model.predict(&features);
@@ -46,7 +46,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let warnings = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
     warnings.iter().for_each(output::warn);
 
-    let document = Document {
+    let document = PredictDocument {
         gpu_hz: prediction.gpu_hz,
         reason: prediction.reason(),
         path: prediction.path.iter().map(|(condition, holds)| condition.phrase(*holds)).collect(),

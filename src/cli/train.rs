@@ -10,14 +10,14 @@ use super::data::DataFlags;
 use super::goal::GoalFlags;
 use super::{Global, output};
 use crate::dataset;
-use crate::learn::{self, Candidate, Overrides};
+use crate::learn::{self, CandidateTree, Overrides};
 use crate::model::{MAX_DEPTH, Model};
 use crate::report::{rules, selection};
 use crate::text::counted;
 
 /// Fit a decision tree to measured curves, print its rules and score it
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct TrainArgs {
     /// CSV files with at least the columns workload, gpu_hz and energy_j
     #[arg(required = true, value_name = "DATA")]
     data: Vec<PathBuf>,
@@ -37,13 +37,13 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct TrainDocument<'a> {
     validated: bool,
     model: &'a Model,
-    candidates: &'a [Candidate],
+    candidates: &'a [CandidateTree],
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
     ensure!(
         !is_dataset(&args.out),
         "--out would overwrite the dataset {}; name another file, such as model.json",
@@ -67,7 +67,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     let validated = model.scores.validated();
     output::result(
         global,
-        &Document { validated, model: &model, candidates: &candidates },
+        &TrainDocument { validated, model: &model, candidates: &candidates },
         || {
             format!(
                 "Learnt from {} ({})\n\n{}\n{}\nWrote {} (--max-depth {} --min-leaf {}).",

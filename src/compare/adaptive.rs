@@ -10,7 +10,7 @@ use crate::dataset::{Curve, Gain, Point};
 use crate::goal::Goal;
 use crate::model::Model;
 use crate::policy::Options;
-use crate::service::Host;
+use crate::service::JobRunner;
 use crate::service::replay::{Cost, Replay};
 use crate::units::{Hertz, Joules, Knob, Setting};
 
@@ -24,7 +24,7 @@ const MOST_STEPS: u64 = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Method {
+pub enum SearchMethod {
     /// From the clock of a tree that has not seen the job.
     Refine,
     RefineWithoutTree,
@@ -34,7 +34,7 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
+pub struct ReplayOptions {
     pub goal: Goal,
     /// Those besides the GPU's.
     pub knobs: Vec<Knob>,
@@ -50,7 +50,7 @@ pub struct Replayed {
 
 #[derive(Debug, Serialize)]
 pub struct Scored {
-    pub method: Method,
+    pub method: SearchMethod,
     #[serde(flatten)]
     pub overall: Figures,
     pub workloads: Vec<OnWorkload>,
@@ -81,10 +81,14 @@ pub struct Figures {
 }
 
 /// Each curve comes with the clock that a tree which had not seen it would start it at.
-pub fn replay(curves: &[(&Curve, Hertz)], terms: &Terms) -> Result<Replayed> {
+pub fn replay(curves: &[(&Curve, Hertz)], terms: &ReplayOptions) -> Result<Replayed> {
     let has_knobs = !terms.knobs.is_empty();
-    let methods =
-        [Method::Refine, Method::RefineWithoutTree, Method::RefineKnobs, Method::ProbeEveryClock];
+    let methods = [
+        SearchMethod::Refine,
+        SearchMethod::RefineWithoutTree,
+        SearchMethod::RefineKnobs,
+        SearchMethod::ProbeEveryClock,
+    ];
     let score = |method| {
         let on_workload = |(index, (curve, start_hz)): (usize, &(&Curve, Hertz))| {
             let seeds = (0..terms.seeds).map(|seed| seed * curves.len() as u64 + index as u64);
@@ -96,7 +100,8 @@ pub fn replay(curves: &[(&Curve, Hertz)], terms: &Terms) -> Result<Replayed> {
         let overall = Figures::over(&Vec::from_iter(workloads.iter().map(|one| one.figures)));
         Ok(Scored { method, overall, workloads })
     };
-    let methods = methods.into_iter().filter(|method| has_knobs || *method != Method::RefineKnobs);
+    let methods =
+        methods.into_iter().filter(|method| has_knobs || *method != SearchMethod::RefineKnobs);
     Ok(Replayed {
         seeds: terms.seeds,
         times_are_modelled: curves.iter().any(|(curve, _)| !curve.is_timed()),
@@ -107,20 +112,22 @@ pub fn replay(curves: &[(&Curve, Hertz)], terms: &Terms) -> Result<Replayed> {
 fn run(
     curve: &Curve,
     start_hz: Hertz,
-    method: Method,
-    terms: &Terms,
+    method: SearchMethod,
+    terms: &ReplayOptions,
     seed: u64,
 ) -> Result<Figures> {
-    let mut host = Replay::new(curve, MOST_STEPS, seed);
-    host.window_noise = WINDOW_NOISE;
-    let knobs = if method == Method::RefineKnobs { terms.knobs.clone() } else { Vec::new() };
-    let (setting, settings) = if method == Method::ProbeEveryClock {
-        let mut prober = Exhaustive::new(&host.reach()?, host.profile.clone(), terms.goal);
-        host.run(&mut prober)?;
+    let mut runner = Replay::new(curve, MOST_STEPS, seed);
+    runner.window_noise = WINDOW_NOISE;
+    let knobs = if method == SearchMethod::RefineKnobs { terms.knobs.clone() } else { Vec::new() };
+    let (setting, settings) = if method == SearchMethod::ProbeEveryClock {
+        let mut prober =
+            Exhaustive::new(&runner.capabilities()?, runner.profile.clone(), terms.goal);
+        runner.run(&mut prober)?;
         prober.choice()
     } else {
         // With no tree to trust, the worst place to begin is where the stock governor does.
-        let start_hz = if method == Method::RefineWithoutTree { curve.top().0 } else { start_hz };
+        let start_hz =
+            if method == SearchMethod::RefineWithoutTree { curve.top().0 } else { start_hz };
         let mut prober = UntilSettled::new(Options {
             model: Some(Model::constant(start_hz)),
             objective: Some(terms.goal.objective),
@@ -128,20 +135,20 @@ fn run(
             knobs: Some(knobs.clone()),
             ..Options::default()
         });
-        host.run(&mut prober)?;
+        runner.run(&mut prober)?;
         prober.settled
     }
     .with_context(|| {
         format!("the replay of {:?} never settled; check its energies and times", curve.workload)
     })?;
 
-    let cost = |setting| host.profile.cost(setting);
+    let cost = |setting| runner.profile.cost(setting);
     let top = cost(Setting::gpu(Some(curve.top().0)));
     let gpu_only = curve.points.keys().map(|clock| Setting::gpu(Some(*clock)));
     let is_reachable = |setting: &Setting| {
         [Knob::Cpu, Knob::Mem].iter().all(|knob| {
             knobs.contains(knob)
-                || [None, host.profile.top.get(*knob)].contains(&setting.get(*knob))
+                || [None, runner.profile.top.get(*knob)].contains(&setting.get(*knob))
         })
     };
     let reachable = gpu_only.chain(curve.grid.keys().copied().filter(is_reachable)).map(cost);
@@ -155,7 +162,7 @@ fn run(
         time_s: Some(cost.time_s).filter(|_| curve.is_timed()),
         repeats: 0,
     };
-    let (chosen, (spent_j, steps)) = (cost(setting), host.spent);
+    let (chosen, (spent_j, steps)) = (cost(setting), runner.spent);
     let gain = point(chosen).against(&point(top));
     let held = terms
         .goal
@@ -169,7 +176,7 @@ fn run(
         probing_pct: 100.0
             * ((spent_j - Joules(chosen.energy_j.0 * steps as f64)) / (chosen.power() * JOB)),
         most_settings: settings,
-        longest_search_s: host.now.as_secs_f64(),
+        longest_search_s: runner.now.as_secs_f64(),
         bound_held_pct: held.map(|held| if held { 100.0 } else { 0.0 }),
     })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::dataset::Platform;
 use crate::model::Model;
-use crate::policy::{Estimate, Mark, Span};
+use crate::policy::{Disturbance, Estimate, Measurement};
 use crate::units::Hertz;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -38,7 +38,7 @@ pub struct Entry {
     pub energy_j: Estimate,
     pub time_s: Estimate,
     /// One for each round.
-    pub runs: Vec<Span>,
+    pub runs: Vec<Measurement>,
 }
 
 impl Entry {
@@ -66,14 +66,14 @@ pub struct Trial {
     pub policies: Vec<Entry>,
     pub differences: Vec<Difference>,
     /// What disturbed any of the runs.
-    pub marks: BTreeSet<Mark>,
+    pub marks: BTreeSet<Disturbance>,
     #[serde(skip)]
     pub model: Model,
 }
 
 impl Trial {
     pub fn new(platform: Platform, mut policies: Vec<Entry>, model: Model) -> Self {
-        let energy = |run: &Span| run.energy_j.map_or(f64::NAN, |energy| energy.0);
+        let energy = |run: &Measurement| run.energy_j.map_or(f64::NAN, |energy| energy.0);
         for entry in &mut policies {
             entry.energy_j = Estimate::of(entry.runs.iter().map(energy));
             entry.time_s = Estimate::of(entry.runs.iter().map(|run| run.time_s));

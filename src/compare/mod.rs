@@ -12,8 +12,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-pub use outcome::{Outcome, Policy, Workload};
-pub use summary::{Mean, Scope, Summary};
+pub use outcome::{Strategy, StrategyOutcome, Workload};
+pub use summary::{Mean, Scope, StrategySummary};
 
 use crate::dataset::{self, Curve, Platform};
 use crate::goal::{Goal, Objective};
@@ -26,12 +26,12 @@ use crate::units::Hertz;
 const MOST_REPLAYED: usize = 16;
 
 #[derive(Debug, Default)]
-pub struct Options {
+pub struct CompareOptions {
     /// Score this tree instead of cross-validating.
     pub model: Option<Model>,
     /// Score this clock instead of the best single clock of the tree's training data.
     pub fixed: Option<Hertz>,
-    pub terms: adaptive::Terms,
+    pub terms: adaptive::ReplayOptions,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,7 +46,7 @@ pub struct Comparison<'a> {
     /// The clock that was asked for, as the data has it.
     pub fixed_hz: Option<Hertz>,
     /// Never empty; the first is the one to quote.
-    pub summaries: Vec<Summary>,
+    pub summaries: Vec<StrategySummary>,
     pub workloads: Vec<Workload<'a>>,
     pub replayed: Option<adaptive::Replayed>,
     /// For each curve, the clock of the tree that knew least about it.
@@ -69,7 +69,7 @@ pub enum Source {
 }
 
 /// Replays each policy on `curves`, which must be of one platform.
-pub fn curves(curves: &[Curve], options: Options) -> Result<Comparison<'_>> {
+pub fn curves(curves: &[Curve], options: CompareOptions) -> Result<Comparison<'_>> {
     learn::check_times(curves, options.terms.goal)?;
     let shipped = dataset::shipped();
     let is_shipped = |curve: &Curve| shipped.iter().any(|known| known.points == curve.points);
@@ -113,7 +113,7 @@ impl<'a> Comparison<'a> {
         Overrides { goal: self.goal, ..Overrides::default() }
     }
 
-    fn replay(&mut self, curves: &[Curve], terms: &adaptive::Terms) -> Result<()> {
+    fn replay(&mut self, curves: &[Curve], terms: &adaptive::ReplayOptions) -> Result<()> {
         for knob in &terms.knobs {
             let varies =
                 |curve: &Curve| curve.grid.keys().any(|setting| setting.get(*knob).is_some());
@@ -164,7 +164,7 @@ impl<'a> Comparison<'a> {
                     Workload::new(curve, scope, self.goal, tree, self.fixed_hz.unwrap_or(fixed))
                 })
                 .collect();
-            let summary = Summary::of(scope, &workloads);
+            let summary = StrategySummary::of(scope, &workloads);
             self.summaries.extend(summary.map(|summary| summary.with_folds(groups, folds)));
             if grouping == Grouping::Workload {
                 self.workloads = workloads;
@@ -192,7 +192,8 @@ impl<'a> Comparison<'a> {
             self.workloads.push(Workload::new(curve, scope, self.goal, tree, fixed));
         }
         let scopes = [Scope::Unseen, Scope::PerhapsTrainedOn, Scope::TrainedOn];
-        self.summaries.extend(scopes.iter().filter_map(|&s| Summary::of(s, &self.workloads)));
+        self.summaries
+            .extend(scopes.iter().filter_map(|&s| StrategySummary::of(s, &self.workloads)));
     }
 }
 

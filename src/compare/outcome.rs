@@ -13,7 +13,7 @@ use crate::workload::Features;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Policy {
+pub enum Strategy {
     Tree,
     Fixed,
     /// Each curve's own best clock, known only afterwards.
@@ -21,7 +21,7 @@ pub enum Policy {
     Top,
 }
 
-impl Policy {
+impl Strategy {
     pub const ALL: [Self; 4] = [Self::Tree, Self::Fixed, Self::Best, Self::Top];
 }
 
@@ -34,12 +34,12 @@ pub struct Workload<'a> {
     pub scope: Scope,
     /// What each energy and time is for.
     pub per: Basis,
-    pub policies: BTreeMap<Policy, Outcome>,
+    pub policies: BTreeMap<Strategy, StrategyOutcome>,
     pub stock: Option<Point>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Outcome {
+pub struct StrategyOutcome {
     pub gpu_hz: Hertz,
     /// If not, the figures are estimated from the curve's other clocks.
     pub measured: bool,
@@ -55,26 +55,26 @@ impl<'a> Workload<'a> {
     pub fn new(curve: &'a Curve, scope: Scope, goal: Goal, tree: Hertz, fixed: Hertz) -> Self {
         let judge = Judge::new(curve, goal);
         let clocks = [tree, fixed, judge.best_hz, curve.top().0];
-        let outcomes = clocks.map(|clock| Outcome::at(curve, &judge, clock));
+        let outcomes = clocks.map(|clock| StrategyOutcome::at(curve, &judge, clock));
         Self {
             curve,
             workload: &curve.workload,
             features: curve.features,
             scope,
             per: curve.basis,
-            policies: Policy::ALL.into_iter().zip(outcomes).collect(),
+            policies: Strategy::ALL.into_iter().zip(outcomes).collect(),
             stock: curve.stock,
         }
     }
 
-    pub fn under(&self, policy: Policy) -> &Outcome {
+    pub fn under(&self, policy: Strategy) -> &StrategyOutcome {
         &self.policies[&policy]
     }
 }
 
-impl Outcome {
+impl StrategyOutcome {
     fn at(curve: &Curve, judge: &Judge, gpu_hz: Hertz) -> Self {
-        let learn::Estimate { energy_j, time_s, .. } = learn::estimate(curve, gpu_hz);
+        let learn::Interpolated { energy_j, time_s, .. } = learn::estimate(curve, gpu_hz);
         let point = Point { energy_j, time_s, repeats: 0 };
         Self {
             gpu_hz,

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::goal::Goal;
 use crate::policy::sweep::{self, Visit};
-use crate::policy::{Notice, Options, Order, Reach, Timing};
+use crate::policy::{Capabilities, LeaseSpec, Notice, Options, Timing};
 use crate::service::replay::Profile;
-use crate::service::{Director, Steer};
+use crate::service::{Action, Experiment};
 use crate::units::{Joules, Setting};
 
 /// The setting, and how many were measured.
@@ -26,16 +26,16 @@ impl UntilSettled {
     }
 }
 
-impl Director for UntilSettled {
-    fn order(&self) -> Order {
-        Order::govern(self.options.clone())
+impl Experiment for UntilSettled {
+    fn spec(&self) -> LeaseSpec {
+        LeaseSpec::govern(self.options.clone())
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         if let Notice::Chose(choice) = notice {
             self.settled = choice.settings_measured.map(|count| (choice.setting, count));
         }
-        Ok(if self.settled.is_some() { Steer::EndJob } else { Steer::CarryOn })
+        Ok(if self.settled.is_some() { Action::EndJob } else { Action::CarryOn })
     }
 }
 
@@ -51,8 +51,9 @@ pub struct Exhaustive {
 }
 
 impl Exhaustive {
-    pub fn new(reach: &Reach, profile: Profile, goal: Goal) -> Self {
-        let left = sweep::settings(reach).into_iter().filter(|setting| setting.gpu_hz.is_some());
+    pub fn new(capabilities: &Capabilities, profile: Profile, goal: Goal) -> Self {
+        let left =
+            sweep::settings(capabilities).into_iter().filter(|setting| setting.gpu_hz.is_some());
         Self { profile, goal, left: left.collect(), measured: Vec::new() }
     }
 
@@ -67,22 +68,22 @@ impl Exhaustive {
     }
 }
 
-impl Director for Exhaustive {
-    fn order(&self) -> Order {
+impl Experiment for Exhaustive {
+    fn spec(&self) -> LeaseSpec {
         let setting = self.left.last().copied().unwrap_or_default();
         let step = Duration::from_secs_f64(self.profile.cost(setting).time_s);
         // The first step only starts the clock.
         let timing = Timing { settle: step.mul_f64(8.5), window: step * 40 };
-        Order::Sweep { visits: vec![Visit::new(setting, 1)], timing }
+        LeaseSpec::Sweep { visits: vec![Visit::new(setting, 1)], timing }
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
-        let Notice::Measured(visit, span) = notice else { return Ok(Steer::CarryOn) };
-        let steps = span.steps as f64;
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        let Notice::Measured(visit, measurement) = notice else { return Ok(Action::CarryOn) };
+        let steps = measurement.steps as f64;
         let per_step =
-            |energy: Joules| (visit.setting, Joules(energy.0 / steps), span.time_s / steps);
-        self.measured.extend(span.energy_j.map(per_step));
+            |energy: Joules| (visit.setting, Joules(energy.0 / steps), measurement.time_s / steps);
+        self.measured.extend(measurement.energy_j.map(per_step));
         self.left.pop();
-        Ok(if self.left.is_empty() { Steer::EndJob } else { Steer::Reorder })
+        Ok(if self.left.is_empty() { Action::EndJob } else { Action::Respecify })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Outcome, Policy, Workload};
+use super::{Strategy, StrategyOutcome, Workload};
 use crate::dataset::Gain;
 
 /// How the scored workloads stand to the tree's training data.
@@ -19,7 +19,7 @@ pub enum Scope {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Summary {
+pub struct StrategySummary {
     pub scope: Scope,
     /// Only then do the figures say how the tree will do on new work.
     pub held_out: bool,
@@ -28,11 +28,11 @@ pub struct Summary {
     pub groups: Option<usize>,
     /// As many as `groups` where each was left out alone.
     pub folds: Option<usize>,
-    pub policies: BTreeMap<Policy, Score>,
+    pub policies: BTreeMap<Strategy, RegretScore>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Score {
+pub struct RegretScore {
     pub mean_regret_pct: f64,
     pub worst_regret_pct: f64,
     /// The curves that it makes slower than --max-slowdown allows.
@@ -51,13 +51,13 @@ pub struct Mean {
     pub gain: Gain,
 }
 
-impl Summary {
+impl StrategySummary {
     /// `None` if no workload has this `scope`.
     pub fn of(scope: Scope, workloads: &[Workload]) -> Option<Self> {
         let workloads: Vec<_> = workloads.iter().filter(|one| one.scope == scope).collect();
         let score = |policy| {
             let outcomes: Vec<_> = workloads.iter().map(|one| one.under(policy)).collect();
-            Some((policy, Score::of(&outcomes)?))
+            Some((policy, RegretScore::of(&outcomes)?))
         };
         Some(Self {
             scope,
@@ -65,7 +65,7 @@ impl Summary {
             curves: workloads.len(),
             groups: None,
             folds: None,
-            policies: Policy::ALL.into_iter().map(score).collect::<Option<_>>()?,
+            policies: Strategy::ALL.into_iter().map(score).collect::<Option<_>>()?,
         })
     }
 
@@ -73,13 +73,13 @@ impl Summary {
         Self { groups: Some(groups), folds: Some(folds), ..self }
     }
 
-    pub fn under(&self, policy: Policy) -> &Score {
+    pub fn under(&self, policy: Strategy) -> &RegretScore {
         &self.policies[&policy]
     }
 }
 
-impl Score {
-    fn of(outcomes: &[&Outcome]) -> Option<Self> {
+impl RegretScore {
+    fn of(outcomes: &[&StrategyOutcome]) -> Option<Self> {
         let regrets: Vec<_> = outcomes.iter().map(|outcome| outcome.regret_pct).collect();
         Some(Self {
             mean_regret_pct: mean(&regrets)?,

@@ -31,7 +31,7 @@ pub use kind::Kind;
 pub use platform::{rail_labels, single_platform};
 pub use profile::{Cost, Phase, Profile};
 pub use row::{Part, Platform, Row};
-pub use trace::{Moment, Trace};
+pub use trace::{Trace, TraceRow};
 
 use self::column::{ClockUnit, Column, Domain};
 use self::layout::Layout;

@@ -2,7 +2,7 @@
 
 /// What a cell can mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
+pub enum Interpretation {
     /// One value, and the decimal mark that its spelling proves, if any.
     Certain(f64, Option<char>),
     /// `1,234` or `1.234`, which depends on whether `mark` is the decimal mark.
@@ -18,7 +18,7 @@ pub fn split_unit(cell: &str) -> (&str, &str) {
 }
 
 /// Reads a finite number with any decimal mark, thousands separator and exponent.
-pub fn read(text: &str) -> Option<Reading> {
+pub fn read(text: &str) -> Option<Interpretation> {
     let text = text.strip_prefix('\'').unwrap_or(text);
     let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
     let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
@@ -32,18 +32,18 @@ pub fn read(text: &str) -> Option<Reading> {
     };
 
     let Some(at) = digits.rfind(['.', ',']) else {
-        return Some(Reading::Certain(value(digits, "")?, None));
+        return Some(Interpretation::Certain(value(digits, "")?, None));
     };
     let (whole, fraction) = (&digits[..at], &digits[at + 1..]);
     let (mark, other) = if digits[at..].starts_with('.') { ('.', ',') } else { (',', '.') };
     if whole.contains(mark) {
-        return Some(Reading::Certain(value(digits, "")?, Some(other)));
+        return Some(Interpretation::Certain(value(digits, "")?, Some(other)));
     }
     let decimal = value(whole, fraction)?;
     let could_group = is_digits(whole) && exponent.is_empty();
     Some(match value(digits, "").filter(|_| could_group) {
-        Some(grouped) => Reading::Either { mark, decimal, grouped },
-        None => Reading::Certain(decimal, Some(mark)),
+        Some(grouped) => Interpretation::Either { mark, decimal, grouped },
+        None => Interpretation::Certain(decimal, Some(mark)),
     })
 }
 
@@ -73,7 +73,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn add(&mut self, cell: &str) {
-        if let Some(Reading::Certain(_, Some(mark))) = read(split_unit(cell).0) {
+        if let Some(Interpretation::Certain(_, Some(mark))) = read(split_unit(cell).0) {
             self.point |= mark == '.';
             self.comma |= mark == ',';
         }
@@ -106,13 +106,13 @@ mod tests {
             ("0,125", 0.125, Some(',')),
             ("−.5", -0.5, Some('.')),
         ] {
-            assert_eq!(read(text), Some(Reading::Certain(value, mark)), "{text}");
+            assert_eq!(read(text), Some(Interpretation::Certain(value, mark)), "{text}");
         }
     }
 
     #[test]
     fn three_digits_after_one_mark_have_two_meanings() {
-        let either = Reading::Either { mark: ',', decimal: 1.234, grouped: 1234.0 };
+        let either = Interpretation::Either { mark: ',', decimal: 1.234, grouped: 1234.0 };
         assert_eq!(read("1,234"), Some(either));
     }
 

@@ -16,7 +16,7 @@ const MOST_W: f64 = 2000.0;
 const MOST_TIME_S: f64 = 1e10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Moment {
+pub struct TraceRow {
     pub time_s: f64,
     /// Of the module.
     pub power_w: Option<Watts>,
@@ -35,7 +35,7 @@ pub struct Moment {
 pub struct Trace {
     pub rails: Vec<String>,
     /// Each in order of time, by a clock of its own.
-    pub recordings: Vec<Vec<Moment>>,
+    pub recordings: Vec<Vec<TraceRow>>,
     pub warnings: Vec<String>,
 }
 
@@ -104,8 +104,8 @@ impl Trace {
         reader: &RowReader,
         fields: &[(usize, Field)],
         record: &Record,
-    ) -> Result<Moment> {
-        let mut moment = Moment { rail_w: vec![None; self.rails.len()], ..Moment::default() };
+    ) -> Result<TraceRow> {
+        let mut moment = TraceRow { rail_w: vec![None; self.rails.len()], ..TraceRow::default() };
         for (at, field) in fields {
             let cell = record.cell(*at);
             if !is_missing(cell) && !cell.eq_ignore_ascii_case("nan") {
@@ -123,7 +123,7 @@ impl Trace {
     }
 }
 
-impl Moment {
+impl TraceRow {
     fn fill(&mut self, reader: &RowReader, at: usize, field: &Field, cell: &str) -> Result<()> {
         let within = |cell: &str, unit: &str, least: f64, most: f64| {
             let value = reader.real(at, cell, unit)?;
@@ -165,15 +165,15 @@ impl Moment {
 
 /// Time starts again with each recording. Where it goes back otherwise, the rows were sorted by
 /// another column.
-fn recordings(mut moments: Vec<Moment>) -> Result<Vec<Vec<Moment>>> {
-    let goes_back = |pair: &[Moment]| pair[1].time_s < pair[0].time_s && pair[1].time_s > 0.0;
+fn recordings(mut moments: Vec<TraceRow>) -> Result<Vec<Vec<TraceRow>>> {
+    let goes_back = |pair: &[TraceRow]| pair[1].time_s < pair[0].time_s && pair[1].time_s > 0.0;
     if moments.windows(2).any(goes_back) {
         moments.sort_by(|a, b| a.time_s.total_cmp(&b.time_s));
         if moments.windows(2).any(|pair| pair[0].time_s == pair[1].time_s) {
             bail!("its rows are out of order and some share a time; sort them by column utc");
         }
     }
-    let mut recordings: Vec<Vec<Moment>> = Vec::new();
+    let mut recordings: Vec<Vec<TraceRow>> = Vec::new();
     for moment in moments {
         match recordings.last_mut().filter(|last| last[last.len() - 1].time_s <= moment.time_s) {
             Some(recording) => recording.push(moment),

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use super::cell::{is_missing, unguarded};
 use super::column::{ClockUnit, Column, Domain};
 use super::kind::Kind;
-use super::number::{self, Evidence, Reading};
+use super::number::{self, Evidence, Interpretation};
 use super::platform::rail_labels;
 use super::sheet::{Record, Sheet};
 use super::{Part, Row};
@@ -189,8 +189,8 @@ impl<'a> RowReader<'a> {
     fn number(&self, at: usize, digits: &str, possible: impl Fn(f64) -> bool) -> Result<f64> {
         let (mark, decimal, grouped) = match number::read(digits) {
             None => bail!("is not a number; correct it, or empty the cell if it is unknown"),
-            Some(Reading::Certain(value, _)) => return Ok(value),
-            Some(Reading::Either { mark, decimal, grouped }) => (mark, decimal, grouped),
+            Some(Interpretation::Certain(value, _)) => return Ok(value),
+            Some(Interpretation::Either { mark, decimal, grouped }) => (mark, decimal, grouped),
         };
         if possible(decimal) != possible(grouped) {
             return Ok(if possible(decimal) { decimal } else { grouped });

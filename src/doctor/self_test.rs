@@ -11,7 +11,7 @@ use crate::units::Hertz;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum ProbeVerdict {
     /// The limits read back, and the driver of a working GPU asked for that clock.
     Followed,
     /// The limits read back, which is all that an idle GPU can show, or a card took the lock.
@@ -28,7 +28,7 @@ pub struct Probe {
     #[serde(flatten)]
     pub limits: Limits,
     pub gpu_hz: Option<Hertz>,
-    pub verdict: Verdict,
+    pub verdict: ProbeVerdict,
 }
 
 impl Probe {
@@ -39,12 +39,12 @@ impl Probe {
             None => status.load_pct != Some(0.0),
         };
         let verdict = match status.gpu_hz.filter(is_proof) {
-            _ if status.throttled && status.limits.max < pinned_hz => Verdict::CappedByHeat,
-            _ if status.limits != Limits::pin(pinned_hz) => Verdict::NotPinned,
-            None => Verdict::LimitsOnly,
-            Some(clock) if clock.means(pinned_hz) => Verdict::Followed,
-            Some(_) if status.throttled => Verdict::CappedByHeat,
-            Some(_) => Verdict::NotFollowed,
+            _ if status.throttled && status.limits.max < pinned_hz => ProbeVerdict::CappedByHeat,
+            _ if status.limits != Limits::pin(pinned_hz) => ProbeVerdict::NotPinned,
+            None => ProbeVerdict::LimitsOnly,
+            Some(clock) if clock.means(pinned_hz) => ProbeVerdict::Followed,
+            Some(_) if status.throttled => ProbeVerdict::CappedByHeat,
+            Some(_) => ProbeVerdict::NotFollowed,
         };
         Self { pinned_hz, limits: status.limits, gpu_hz: status.gpu_hz, verdict }
     }
@@ -69,15 +69,25 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>, is_card: bool) -> Vec<Fi
     };
     let troubles = [
         (
-            Verdict::NotPinned,
+            ProbeVerdict::NotPinned,
             Failure,
             "the limits did not read back",
             "look for another program that manages the clock, and at dmesg",
         ),
-        (Verdict::NotFollowed, Failure, not_followed, "check the driver's messages with dmesg"),
-        (Verdict::CappedByHeat, Warning, "heat kept the GPU lower", "let it cool, and test again"),
         (
-            Verdict::LimitsOnly,
+            ProbeVerdict::NotFollowed,
+            Failure,
+            not_followed,
+            "check the driver's messages with dmesg",
+        ),
+        (
+            ProbeVerdict::CappedByHeat,
+            Warning,
+            "heat kept the GPU lower",
+            "let it cool, and test again",
+        ),
+        (
+            ProbeVerdict::LimitsOnly,
             Note,
             unproven,
             "test again while a CUDA program runs outside jetgov",
@@ -87,7 +97,7 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>, is_card: bool) -> Vec<Fi
     let held = |probe: &&Probe| probe.limits == Limits::pin(probe.pinned_hz);
     let count = probes.iter().filter(held).count();
     if count > 0 {
-        let followed = probes.iter().all(|probe| probe.verdict == Verdict::Followed);
+        let followed = probes.iter().all(|probe| probe.verdict == ProbeVerdict::Followed);
         let proof = if followed { followed_too } else { "" };
         let text = format!("{held_at} {}{proof}", counted(count, "clock"));
         findings.push(Finding::ok(CHECK, text));

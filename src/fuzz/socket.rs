@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::Target;
-use super::stored::Tree;
+use super::stored::BoardTree;
 use crate::board::simulated::Simulated;
 use crate::model::Model;
-use crate::policy::{LeaseId, Notice, Options, Order, Timing, sweep};
-use crate::service::journal::Private;
+use crate::policy::{LeaseId, LeaseSpec, Notice, Options, Timing, sweep};
+use crate::service::journal::InProcessStore;
 use crate::service::protocol::{self, Call, Lines, Reply};
-use crate::service::{Engine, Keeper, Request};
+use crate::service::{Actuator, Engine, Request};
 use crate::units::{Hertz, Setting, Watts};
 
 pub const SOCKET: Target = Target { name: "socket", seeds, feed };
@@ -23,32 +23,32 @@ const CLIENTS: u64 = 3;
 fn seeds() -> Vec<Vec<u8>> {
     let clock = Some(Hertz::from_mhz(510.0));
     let visits = sweep::shuffled_rounds(&[Setting::gpu(clock), Setting::default()], 1, 0);
-    let govern = |options| Order::govern(serde_json::from_str(options).unwrap());
-    let orders = [
-        Order::govern(Options::default()),
-        Order::govern(Options { fixed_hz: clock, min_clock_hz: clock, ..Options::default() }),
-        Order::govern(Options { model: Some(Model::shipped()), ..Options::default() }),
+    let govern = |options| LeaseSpec::govern(serde_json::from_str(options).unwrap());
+    let specs = [
+        LeaseSpec::govern(Options::default()),
+        LeaseSpec::govern(Options { fixed_hz: clock, min_clock_hz: clock, ..Options::default() }),
+        LeaseSpec::govern(Options { model: Some(Model::shipped()), ..Options::default() }),
         govern(r#"{"power_budget_w":12}"#),
         govern(r#"{"latency_target":0.2,"latency_percentile":95}"#),
         govern(r#"{"objective":"edp","max_slowdown":"10%","knobs":["gpu","cpu"]}"#),
-        Order::Hold(Setting::gpu(clock)),
-        Order::Sweep { visits, timing: Timing::default() },
+        LeaseSpec::Hold(Setting::gpu(clock)),
+        LeaseSpec::Sweep { visits, timing: Timing::default() },
     ];
     let steps = format!("{STEP}\n").repeat(10);
     let requests = format!("{{\"event\":\"arrival\"}}\n{REQUEST}\n").repeat(4);
     let events =
         format!("{START}\n{steps}{{\"event\":\"pause\"}}\n{steps}{requests}{START} \n{STEP}\n");
-    let seed =
-        |order| [protocol::encode(&Call::Lease(Request::Order(order))), events.clone().into()];
-    orders.map(|order| seed(order).concat()).into()
+    let seed = |spec| [protocol::encode(&Call::Lease(Request::Open(spec))), events.clone().into()];
+    specs.map(|spec| seed(spec).concat()).into()
 }
 
 /// The spaces in a line choose its client. Accepted means that every line made sense.
 fn feed(bytes: &[u8]) -> bool {
-    thread_local!(static BOARD: Simulated = Simulated::new(Tree::fresh().survey().unwrap(), 0));
+    thread_local!(static BOARD: Simulated = Simulated::new(BoardTree::fresh().discover().unwrap(), 0));
     let board = BOARD.with(Simulated::clone);
-    let (gpu, found) = (board.survey.gpu().clone(), board.requests[0].user);
-    let mut engine = Engine::new(Keeper::new(board, Private::default()), Options::default());
+    let (gpu, found) = (board.device.gpu().clone(), board.requests[0].user);
+    let mut engine =
+        Engine::new(Actuator::new(board, InProcessStore::default()), Options::default());
     let (mut now, mut accepted) = (Duration::ZERO, true);
 
     Lines::default().feed(bytes, |line| {
@@ -62,17 +62,17 @@ fn feed(bytes: &[u8]) -> bool {
             engine.submit(now, LeaseId(client), request);
         }
         engine.tick(now).into_iter().for_each(can_be_told);
-        let limits = engine.keeper.board.requests[0].user;
+        let limits = engine.actuator.board.requests[0].user;
         assert!(gpu.clocks.contains(&limits.min) && gpu.clocks.contains(&limits.max), "{limits}");
         assert!(limits.min <= limits.max && limits.max <= found.max, "{limits} breaks the cap");
-        engine.keeper.board.load = 0.9;
-        engine.keeper.board.draw(Watts(limits.max.mhz() / 50.0), LINE_TIME);
+        engine.actuator.board.load = 0.9;
+        engine.actuator.board.draw(Watts(limits.max.mhz() / 50.0), LINE_TIME);
         now += LINE_TIME;
     });
 
     (0..CLIENTS).for_each(|client| engine.submit(now, LeaseId(client), Request::Close));
     engine.tick(now).into_iter().for_each(can_be_told);
-    assert_eq!(engine.keeper.board.requests[0].user, found);
+    assert_eq!(engine.actuator.board.requests[0].user, found);
     accepted
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Target;
 use crate::board::jetson::Jetson;
-use crate::board::{Board, Survey};
+use crate::board::{Board, DeviceInfo};
 use crate::cli::config;
 use crate::dataset::{self, Appender};
 use crate::model::Model;
@@ -42,7 +42,7 @@ pub const JOURNAL: Target = Target {
     name: "journal",
     seeds: || vec![contents!("tests/fixtures/formats/journal-v1.json")],
     feed: |bytes| {
-        let tree = Tree::fresh();
+        let tree = BoardTree::fresh();
         tree.write("proc/sys/kernel/random/boot_id", "frozen-boot");
         let journal = tree.write("run/jetgov/journal.json", bytes);
         let restored = guardian::restore(&tree.0, Duration::ZERO);
@@ -60,7 +60,7 @@ pub const MODEL: Target = Target {
         ]
     },
     feed: |bytes| {
-        let path = Tree::fresh().write("model.json", bytes);
+        let path = BoardTree::fresh().write("model.json", bytes);
         let Ok(model) = Model::load(&path) else { return false };
         let features =
             Features { params: Some(1 << 27), seq_len: Some(128), ..Features::default() };
@@ -84,7 +84,7 @@ pub const CONFIG: Target = Target {
         settings.map(|line| line.trim_start_matches(['#', ' ']).into()).collect()
     },
     feed: |bytes| {
-        let tree = Tree::fresh();
+        let tree = BoardTree::fresh();
         tree.write("etc/jetgov/config.toml", bytes);
         config::load(&tree.0).is_ok()
     },
@@ -98,7 +98,7 @@ pub const DATASET: Target = Target {
         vec![contents!("tests/fixtures/formats/dataset-v1.csv"), typed.into()]
     },
     feed: |bytes| {
-        let path = Tree::fresh().write("data.csv", bytes);
+        let path = BoardTree::fresh().write("data.csv", bytes);
         let Ok(rows) = dataset::read_rows(&path) else { return false };
         for curve in dataset::curves(rows.clone()).curves {
             let gain = curve.best().1.against(&curve.top().1);
@@ -114,23 +114,23 @@ pub const DATASET: Target = Target {
     },
 };
 
-fn survey_with(file: &str, bytes: &[u8]) -> Result<Survey> {
-    let tree = Tree::fresh();
+fn survey_with(file: &str, bytes: &[u8]) -> Result<DeviceInfo> {
+    let tree = BoardTree::fresh();
     tree.write(file, bytes);
-    let survey = tree.survey()?;
-    let gpu = survey.gpu();
+    let device = tree.discover()?;
+    let gpu = device.gpu();
     assert!(!gpu.clocks.is_empty() && gpu.clocks.is_sorted_by(|a, b| a < b), "{gpu:?}");
     if let Some(limits) = gpu.mode_limits {
         let in_table = gpu.clocks.contains(&limits.min) && gpu.clocks.contains(&limits.max);
         assert!(in_table && limits.min <= limits.max, "{gpu:?}");
     }
-    Ok(survey)
+    Ok(device)
 }
 
 /// This thread's board, as a folder.
-pub struct Tree(PathBuf);
+pub struct BoardTree(PathBuf);
 
-impl Tree {
+impl BoardTree {
     /// An Orin in a capped power mode, pinned at 612 MHz.
     pub fn fresh() -> Self {
         thread_local!(static ROOT: tempfile::TempDir = tempfile::tempdir().unwrap());
@@ -149,8 +149,8 @@ impl Tree {
         tree
     }
 
-    pub fn survey(&self) -> Result<Survey> {
-        Jetson::new(&self.0).survey()
+    pub fn discover(&self) -> Result<DeviceInfo> {
+        Jetson::new(&self.0).discover()
     }
 
     fn write(&self, file: &str, bytes: impl AsRef<[u8]>) -> PathBuf {

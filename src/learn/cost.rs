@@ -13,7 +13,7 @@ const OUTWARD_SLOPE: (f64, f64) = (0.1, 1.0);
 
 /// A curve's figures at one clock, per unit of its basis.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Estimate {
+pub struct Interpolated {
     pub energy_j: Joules,
     /// `None` where the curve has no times, and outside its measured range.
     pub time_s: Option<f64>,
@@ -23,7 +23,7 @@ pub struct Estimate {
 
 /// The measurement at `clock`, else a line between its neighbours. Outside the measured range it
 /// is a guess that is always worse than the nearest end.
-pub fn estimate(curve: &Curve, clock: Hertz) -> Estimate {
+pub fn estimate(curve: &Curve, clock: Hertz) -> Interpolated {
     let mut below = curve.points.range(..=clock).rev();
     let mut above = curve.points.range(clock..);
     let energy_j = match (below.next(), above.next()) {
@@ -31,7 +31,7 @@ pub fn estimate(curve: &Curve, clock: Hertz) -> Estimate {
         (Some(end), None) => extrapolate(end, below.next(), clock),
         (None, end) => extrapolate(end.expect("a curve has a point"), above.next(), clock),
     };
-    Estimate { energy_j, time_s: None, in_range: false }
+    Interpolated { energy_j, time_s: None, in_range: false }
 }
 
 /// A curve's clocks, judged by a goal. All that learning knows of its goal comes from here.
@@ -97,19 +97,27 @@ pub fn check_times(curves: &[Curve], goal: Goal) -> Result<()> {
     }
 }
 
-type Measured<'a> = (&'a Hertz, &'a Point);
+type MeasuredCurve<'a> = (&'a Hertz, &'a Point);
 
-fn interpolate((low_hz, low): Measured, (high_hz, high): Measured, clock: Hertz) -> Estimate {
+fn interpolate(
+    (low_hz, low): MeasuredCurve,
+    (high_hz, high): MeasuredCurve,
+    clock: Hertz,
+) -> Interpolated {
     let share = (clock.0 - low_hz.0) as f64 / (high_hz.0 - low_hz.0).max(1) as f64;
     let between = |low: f64, high: f64| low + share * (high - low);
-    Estimate {
+    Interpolated {
         energy_j: Joules(between(low.energy_j.0, high.energy_j.0)),
         time_s: low.time_s.zip(high.time_s).map(|(low, high)| between(low, high)),
         in_range: true,
     }
 }
 
-fn extrapolate((&end_hz, end): Measured, inner: Option<Measured>, clock: Hertz) -> Joules {
+fn extrapolate(
+    (&end_hz, end): MeasuredCurve,
+    inner: Option<MeasuredCurve>,
+    clock: Hertz,
+) -> Joules {
     let step = |other: Hertz| end_hz.0.abs_diff(other.0) as f64 / end_hz.min(other).0 as f64;
     let slope = inner.map_or(0.0, |(&hz, inner)| (end.energy_j / inner.energy_j - 1.0) / step(hz));
     Joules(end.energy_j.0 * (1.0 + slope.clamp(OUTWARD_SLOPE.0, OUTWARD_SLOPE.1) * step(clock)))

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::cost::{Estimate, estimate};
+use super::cost::{Interpolated, estimate};
 use super::tree::{Tree, divide};
 use crate::dataset::Curve;
 use crate::model::{
@@ -51,12 +51,12 @@ pub fn percent(share: f64) -> f64 {
 
 fn node(curves: &[Curve], rows: &[usize], tree: &Tree, top_hz: Hertz) -> Node {
     // A stated saving rests on no guess past a curve's end.
-    let pairs: Vec<[Estimate; 2]> = rows
+    let pairs: Vec<[Interpolated; 2]> = rows
         .iter()
         .map(|&row| [tree.gpu_hz, top_hz].map(|clock| estimate(&curves[row], clock)))
         .filter(|pair| pair.iter().all(|estimate| estimate.in_range))
         .collect();
-    let mean_pct = |share: fn(&[Estimate; 2]) -> Option<f64>| {
+    let mean_pct = |share: fn(&[Interpolated; 2]) -> Option<f64>| {
         let sum: f64 = pairs.iter().map(share).sum::<Option<_>>()?;
         Some(percent(sum / pairs.len() as f64)).filter(|mean| mean.is_finite())
     };

@@ -15,10 +15,10 @@ mod validation;
 
 use anyhow::Result;
 
-pub use cost::{Estimate, Judge, check_times, estimate};
+pub use cost::{Interpolated, Judge, check_times, estimate};
 pub use folds::Grouping;
 pub use selection::Overrides;
-pub use validation::{Candidate, HeldOut, Method};
+pub use validation::{CandidateTree, HeldOut, TreeMethod};
 
 use crate::dataset::Curve;
 use crate::model::{Model, Scores};
@@ -29,7 +29,7 @@ use tree::Tree;
 pub struct Trained {
     pub model: Model,
     /// Every method's cross-validated regret; empty if all curves are of one workload.
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<CandidateTree>,
     /// What the user should know of the data, each with its remedy.
     pub warnings: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
     let settings = selection::select(&samples, &rows, overrides);
     let tree = Tree::by_regret(&samples, &rows, settings);
     let candidates = validation::candidates(&samples, overrides);
-    let selected = candidates.iter().find(|candidate| candidate.method == Method::SelectedTree);
+    let selected = candidates.iter().find(|candidate| candidate.method == TreeMethod::SelectedTree);
     let scores = selected.map_or_else(Scores::default, |candidate| candidate.scores);
     let model = Model { goal: overrides.goal, ..export::model(curves, &tree, settings, scores)? };
     Ok(Trained { model, candidates, warnings: Vec::from_iter(samples.partial_warning()) })

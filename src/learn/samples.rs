@@ -22,7 +22,7 @@ pub struct Samples<'a> {
     /// Every clock that some curve measured, ascending.
     pub clocks: Vec<Hertz>,
     /// The features that vary.
-    pub columns: Vec<Column>,
+    pub columns: Vec<FeatureColumn>,
     /// Where among `clocks` each curve's bottom lies. Unlike the best clock, noise hardly moves it.
     pub soft_labels: Vec<f64>,
     /// By curve and clock.
@@ -30,7 +30,7 @@ pub struct Samples<'a> {
 }
 
 /// A count, or one kind of a category: 0 for that kind and 1 for any other.
-pub struct Column {
+pub struct FeatureColumn {
     pub feature: Feature,
     pub kind: Option<Value>,
     pub values: Vec<Option<u64>>,
@@ -38,7 +38,7 @@ pub struct Column {
 
 /// The clock of least regret for some curves, and their summed regret there.
 #[derive(Clone, Copy, Debug)]
-pub struct Choice {
+pub struct BestClock {
     pub gpu_hz: Hertz,
     pub regret: f64,
 }
@@ -84,13 +84,13 @@ impl<'a> Samples<'a> {
     }
 
     /// Of equally good clocks, the faster.
-    pub fn choose(&self, rows: &[usize]) -> Choice {
+    pub fn choose(&self, rows: &[usize]) -> BestClock {
         let mut sums = vec![0.0; self.clocks.len()];
         for &row in rows {
             sums.iter_mut().zip(self.of(row)).for_each(|(sum, regret)| *sum += regret);
         }
         let choices =
-            self.clocks.iter().zip(sums).map(|(&gpu_hz, regret)| Choice { gpu_hz, regret });
+            self.clocks.iter().zip(sums).map(|(&gpu_hz, regret)| BestClock { gpu_hz, regret });
         choices.rev().min_by_key(|choice| comparable(choice.regret)).expect("there is a clock")
     }
 
@@ -122,7 +122,7 @@ fn soft_label(regrets: &[f64]) -> f64 {
     moment / weights.sum::<f64>()
 }
 
-fn columns(curves: &[Curve], feature: Feature) -> Vec<Column> {
+fn columns(curves: &[Curve], feature: Feature) -> Vec<FeatureColumn> {
     let values = || curves.iter().map(|curve| curve.features.get(feature));
     let distinct: BTreeSet<Value> = values().flatten().collect();
     let column = |kind: Option<Value>| {
@@ -130,7 +130,7 @@ fn columns(curves: &[Curve], feature: Feature) -> Vec<Column> {
             Value::Count(count) => count,
             Value::Category(_) => u64::from(Some(value) != kind),
         };
-        Column { feature, kind, values: values().map(|value| value.map(number)).collect() }
+        FeatureColumn { feature, kind, values: values().map(|value| value.map(number)).collect() }
     };
     match distinct.first() {
         _ if distinct.len() < 2 => Vec::new(),

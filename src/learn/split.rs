@@ -12,7 +12,7 @@ use linfa::traits::Fit;
 use linfa_trees::DecisionTree;
 use ndarray::{Array1, Array2};
 
-use super::samples::{Column, Samples, comparable};
+use super::samples::{FeatureColumn, Samples, comparable};
 use crate::model::Condition;
 use crate::units::Hertz;
 use crate::workload::Value;
@@ -22,14 +22,14 @@ const TOTAL_WEIGHT: usize = 1 << 24;
 
 /// The curves of a node that have a column's feature, in the order of its value.
 pub struct Sorted<'a> {
-    column: &'a Column,
+    column: &'a FeatureColumn,
     pub rows: Vec<usize>,
     /// Where in `rows` each run of one value ends.
     pub ends: Vec<usize>,
 }
 
 impl<'a> Sorted<'a> {
-    pub fn new(column: &'a Column, rows: &[usize]) -> Self {
+    pub fn new(column: &'a FeatureColumn, rows: &[usize]) -> Self {
         let mut known: Vec<_> =
             rows.iter().filter_map(|&row| Some((column.values[row]?, row))).collect();
         known.sort_unstable();
@@ -59,7 +59,7 @@ impl<'a> Sorted<'a> {
 /// A split that gains nothing is still made, because the next may gain, as with XOR.
 pub fn by_regret<'a>(
     samples: &Samples,
-    columns: impl Iterator<Item = &'a Column>,
+    columns: impl Iterator<Item = &'a FeatureColumn>,
     rows: &[usize],
     gpu_hz: Hertz,
     min_leaf: usize,

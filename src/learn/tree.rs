@@ -1,6 +1,6 @@
 //! A tree while it is being fitted and scored.
 
-use super::samples::{Column, Samples, comparable};
+use super::samples::{FeatureColumn, Samples, comparable};
 use super::split;
 use crate::dataset::Curve;
 use crate::model::{Condition, Settings};
@@ -26,7 +26,7 @@ pub struct ByRegret<'a, Offer> {
     pub offer: Offer,
 }
 
-impl<'a, Offer: FnMut() -> Vec<&'a Column>> Learner for ByRegret<'a, Offer> {
+impl<'a, Offer: FnMut() -> Vec<&'a FeatureColumn>> Learner for ByRegret<'a, Offer> {
     fn clock(&self, rows: &[usize]) -> Hertz {
         self.samples.choose(rows).gpu_hz
     }

@@ -19,7 +19,7 @@ const SHOWN_DEPTHS: [usize; 5] = [1, 2, 3, 5, DEEPEST];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
-pub enum Method {
+pub enum TreeMethod {
     FixedClock,
     GiniStump,
     GiniTree,
@@ -32,7 +32,7 @@ pub enum Method {
     SelectedTree,
 }
 
-impl fmt::Display for Method {
+impl fmt::Display for TreeMethod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FixedClock => write!(f, "one fixed clock"),
@@ -47,9 +47,9 @@ impl fmt::Display for Method {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Candidate {
+pub struct CandidateTree {
     #[serde(flatten)]
-    pub method: Method,
+    pub method: TreeMethod,
     #[serde(flatten)]
     pub scores: Scores,
 }
@@ -65,7 +65,7 @@ pub struct HeldOut {
 }
 
 /// Each method's clocks for some curves.
-type Picks = BTreeMap<Method, Vec<Hertz>>;
+type Picks = BTreeMap<TreeMethod, Vec<Hertz>>;
 
 pub fn held_out(samples: &Samples, grouping: Grouping, overrides: &Overrides) -> Option<HeldOut> {
     let folds = Folds::new(samples.curves, &samples.rows(), grouping)?;
@@ -74,12 +74,12 @@ pub fn held_out(samples: &Samples, grouping: Grouping, overrides: &Overrides) ->
     Some(HeldOut {
         groups: folds.groups,
         folds: folds.count(),
-        tree: picks.remove(&Method::SelectedTree)?,
-        fixed: picks.remove(&Method::FixedClock)?,
+        tree: picks.remove(&TreeMethod::SelectedTree)?,
+        fixed: picks.remove(&TreeMethod::FixedClock)?,
     })
 }
 
-pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<Candidate> {
+pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<CandidateTree> {
     let folds = |grouping| Folds::new(samples.curves, &samples.rows(), grouping);
     let (workloads, models) = (folds(Grouping::Workload), folds(Grouping::Model));
     let score_all = |folds: &Option<Folds>| {
@@ -89,16 +89,17 @@ pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<Candidate> {
     let by_model = if models == workloads { by_workload.clone() } else { score_all(&models) };
     let candidate = |(method, score)| {
         let scores = Scores { by_workload: Some(score), by_model: by_model.get(&method).copied() };
-        Candidate { method, scores }
+        CandidateTree { method, scores }
     };
     let mut candidates: Vec<_> = by_workload.into_iter().map(candidate).collect();
     candidates.dedup_by(|next, kept| {
-        matches!(next.method, Method::RegretTree { max_depth: 4.. }) && next.scores == kept.scores
+        matches!(next.method, TreeMethod::RegretTree { max_depth: 4.. })
+            && next.scores == kept.scores
     });
     candidates
 }
 
-fn scores(samples: &Samples, folds: &Folds, overrides: &Overrides) -> BTreeMap<Method, Score> {
+fn scores(samples: &Samples, folds: &Folds, overrides: &Overrides) -> BTreeMap<TreeMethod, Score> {
     let picks = cross_validate(samples, folds, |fitted, held| {
         let mut picks = policies(samples, fitted, held, overrides);
         picks.append(&mut rivals(samples, fitted, held, overrides));
@@ -142,8 +143,8 @@ fn cross_validate(
 fn policies(samples: &Samples, fitted: &[usize], held: &[usize], overrides: &Overrides) -> Picks {
     let tree = Tree::by_regret(samples, fitted, select(samples, fitted, overrides));
     Picks::from([
-        (Method::FixedClock, vec![tree.gpu_hz; held.len()]),
-        (Method::SelectedTree, ask(samples, &tree, held, MAX_DEPTH)),
+        (TreeMethod::FixedClock, vec![tree.gpu_hz; held.len()]),
+        (TreeMethod::SelectedTree, ask(samples, &tree, held, MAX_DEPTH)),
     ])
 }
 
@@ -153,14 +154,17 @@ fn rivals(samples: &Samples, fitted: &[usize], held: &[usize], overrides: &Overr
     let neighbours = baselines::neighbours(samples, fitted);
     let forest = baselines::forest(samples, fitted, min_leaf);
     let mut picks = Picks::from([
-        (Method::GiniStump, ask(samples, &gini, held, 1)),
-        (Method::GiniTree, ask(samples, &gini, held, MAX_DEPTH)),
-        (Method::Neighbours, held.iter().map(|&row| neighbours(row)).collect()),
-        (Method::Forest, held.iter().map(|&row| forest(&samples.curves[row].features)).collect()),
+        (TreeMethod::GiniStump, ask(samples, &gini, held, 1)),
+        (TreeMethod::GiniTree, ask(samples, &gini, held, MAX_DEPTH)),
+        (TreeMethod::Neighbours, held.iter().map(|&row| neighbours(row)).collect()),
+        (
+            TreeMethod::Forest,
+            held.iter().map(|&row| forest(&samples.curves[row].features)).collect(),
+        ),
     ]);
     let tree = Tree::by_regret(samples, fitted, Settings { max_depth: DEEPEST, min_leaf });
     for max_depth in SHOWN_DEPTHS {
-        picks.insert(Method::RegretTree { max_depth }, ask(samples, &tree, held, max_depth));
+        picks.insert(TreeMethod::RegretTree { max_depth }, ask(samples, &tree, held, max_depth));
     }
     picks
 }

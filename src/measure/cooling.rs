@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Voice;
-use crate::service::Host;
+use crate::service::JobRunner;
 
 /// The sensor needs this long to forget the last run.
 const SHORTEST_REST: Duration = Duration::from_secs(2);
@@ -13,7 +13,7 @@ const COOL_ENOUGH_C: f64 = 2.0;
 
 /// Rests until the board is near `first_temp_c`, `at_most` that long, and gives the time it took.
 pub fn cool(
-    host: &mut dyn Host,
+    runner: &mut dyn JobRunner,
     first_temp_c: Option<f64>,
     at_most: Duration,
     voice: Voice,
@@ -22,9 +22,9 @@ pub fn cool(
     let mut rested = Duration::ZERO;
     loop {
         let rest = SHORTEST_REST.min(at_most - rested);
-        host.rest(rest)?;
+        runner.rest(rest)?;
         rested += rest;
-        match host.status()?.temp_c.zip(goal_c) {
+        match runner.status()?.temp_c.zip(goal_c) {
             Some((now, goal)) if now > goal && rested < at_most => {
                 if rested == rest {
                     (voice.note)(&format!("cooling from {now:.1} to {goal:.1} °C"));

@@ -3,18 +3,18 @@
 use anyhow::{Result, ensure};
 
 use super::Voice;
-use crate::policy::{BudgetRecord, Choice, Notice, Order, Reach, Served, Verdict};
-use crate::service::{Director, Steer};
+use crate::policy::{BudgetRecord, Capabilities, Choice, LeaseSpec, Notice, Served, Verdict};
+use crate::service::{Action, Experiment};
 
 pub struct Governed {
-    order: Order,
+    spec: LeaseSpec,
     /// Fail rather than start the job ungoverned.
     strict: bool,
     voice: Voice,
     /// Held back until the first line, the clock, has been said.
     pub warnings: Vec<String>,
     pub choice: Option<Choice>,
-    pub reach: Option<Reach>,
+    pub capabilities: Option<Capabilities>,
     pub was_lost: bool,
     pub verdict: Option<Verdict>,
     pub served: Option<Served>,
@@ -22,14 +22,14 @@ pub struct Governed {
 }
 
 impl Governed {
-    pub fn new(order: Order, strict: bool, voice: Voice) -> Self {
+    pub fn new(spec: LeaseSpec, strict: bool, voice: Voice) -> Self {
         Self {
-            order,
+            spec,
             strict,
             voice,
             warnings: Vec::new(),
             choice: None,
-            reach: None,
+            capabilities: None,
             was_lost: false,
             verdict: None,
             served: None,
@@ -38,20 +38,20 @@ impl Governed {
     }
 }
 
-impl Director for Governed {
-    fn order(&self) -> Order {
-        self.order.clone()
+impl Experiment for Governed {
+    fn spec(&self) -> LeaseSpec {
+        self.spec.clone()
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         match notice {
             Notice::Chose(choice) => {
                 (self.voice.note)(&choice.to_string());
                 self.choice = Some(choice);
             }
-            Notice::Ready(reach) => self.reach = Some(*reach),
+            Notice::Ready(capabilities) => self.capabilities = Some(*capabilities),
             Notice::Lost(loss) => {
-                ensure!(!self.strict || self.reach.is_some(), loss.message);
+                ensure!(!self.strict || self.capabilities.is_some(), loss.message);
                 self.was_lost = true;
                 let until = match loss.kind {
                     crate::policy::LossKind::Unavailable => "",
@@ -71,6 +71,6 @@ impl Director for Governed {
             Notice::Measured(..) | Notice::Closed(_) => {}
         }
         self.warnings.drain(..).for_each(|warning| (self.voice.warn)(&warning));
-        Ok(Steer::CarryOn)
+        Ok(Action::CarryOn)
     }
 }

@@ -1,9 +1,9 @@
 //! Experiments on a host, real or virtual: a sweep within one run, whole runs, and a live comparison.
 
-mod agenda;
+mod collector;
 mod cooling;
+mod curve;
 mod governed;
-mod ledger;
 pub mod phases;
 mod preflight;
 mod sweep;
@@ -17,16 +17,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 pub use self::cooling::cool;
+use self::curve::CurveCollector;
 pub use self::governed::Governed;
-use self::ledger::Ledger;
 pub use self::preflight::busy_warning;
 use crate::dataset::{Curve, Row};
-use crate::policy::{Job, Reach, Timing};
-use crate::service::Host;
+use crate::policy::{Capabilities, Job, Timing};
+use crate::service::JobRunner;
 use crate::units::Knob;
 
 /// Where an experiment's rows and words go.
-pub trait Recorder<R = Row> {
+pub trait RowStore<R = Row> {
     /// Readies the store for rows with these rails, and gives the rows that it has.
     fn open(&mut self, rails: &[String]) -> Result<Vec<R>>;
     fn keep(&mut self, row: &R) -> Result<()>;
@@ -43,7 +43,7 @@ impl Voice {
     pub const SILENT: Self = Self { note: |_| {}, warn: |_| {} };
 }
 
-impl<R: Clone> Recorder<R> for Vec<R> {
+impl<R: Clone> RowStore<R> for Vec<R> {
     fn open(&mut self, _: &[String]) -> Result<Vec<R>> {
         Ok(self.clone())
     }
@@ -63,12 +63,12 @@ pub struct Collection {
     /// Those besides the GPU's.
     pub knobs: Vec<Knob>,
     pub repeats: Option<u32>,
-    pub method: Method,
+    pub method: CollectMethod,
     pub seed: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Method {
+pub enum CollectMethod {
     Sweep { warm_up: Duration, timing: Timing, keep_running: bool },
     WholeRuns { cool_down: Duration },
 }
@@ -84,38 +84,39 @@ pub struct Collected {
     pub afterwards: Option<anyhow::Error>,
 }
 
-/// The curve that `recorder` has under the workload's name, if [`collect`] would add nothing to it.
+/// The curve that `store` has under the workload's name, if [`collect`] would add nothing to it.
 pub fn complete_curve(
-    reach: &Reach,
+    capabilities: &Capabilities,
     collection: &Collection,
-    recorder: &mut dyn Recorder,
+    store: &mut dyn RowStore,
 ) -> Result<Option<Curve>> {
-    let mut ledger = Ledger::open(collection, reach.clone(), false, recorder, Voice::SILENT)?;
-    ledger.identify(None);
-    Ok(ledger.curve().filter(|_| ledger.missing().is_empty()))
+    let mut collector =
+        CurveCollector::open(collection, capabilities.clone(), false, store, Voice::SILENT)?;
+    collector.identify(None);
+    Ok(collector.curve().filter(|_| collector.missing().is_empty()))
 }
 
-/// Measures what `recorder` lacks of the job's curve.
+/// Measures what `store` lacks of the job's curve.
 pub fn collect(
-    host: &mut dyn Host,
+    runner: &mut dyn JobRunner,
     collection: &Collection,
-    recorder: &mut dyn Recorder,
+    store: &mut dyn RowStore,
     voice: Voice,
 ) -> Result<Collected> {
-    let (reach, busy) = preflight::examine(host, voice)?;
-    reach.lacking(&collection.knobs).for_each(|warning| (voice.warn)(&warning));
-    let mut ledger = Ledger::open(collection, reach, busy, recorder, voice)?;
+    let (capabilities, busy) = preflight::examine(runner, voice)?;
+    capabilities.lacking(&collection.knobs).for_each(|warning| (voice.warn)(&warning));
+    let mut collector = CurveCollector::open(collection, capabilities, busy, store, voice)?;
     let measured = match collection.method {
-        Method::Sweep { warm_up, timing, keep_running } => {
-            sweep::run(host, &mut ledger, warm_up, timing, keep_running)
+        CollectMethod::Sweep { warm_up, timing, keep_running } => {
+            sweep::run(runner, &mut collector, warm_up, timing, keep_running)
         }
-        Method::WholeRuns { cool_down } => {
-            whole_runs::run(host, &mut ledger, cool_down).map(|()| None)
+        CollectMethod::WholeRuns { cool_down } => {
+            whole_runs::run(runner, &mut collector, cool_down).map(|()| None)
         }
     };
-    let afterwards = match ledger.kept_so_far() {
+    let afterwards = match collector.kept_so_far() {
         Some(kept) => measured.context(kept),
         None => measured,
     }?;
-    Ok(Collected { afterwards, ..ledger.finish()? })
+    Ok(Collected { afterwards, ..collector.finish()? })
 }

@@ -5,49 +5,49 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Voice;
-use crate::policy::Reach;
-use crate::service::{Host, Status};
+use crate::policy::Capabilities;
+use crate::service::{JobRunner, Status};
 
 const BUSY_LOAD_PCT: f64 = 10.0;
 /// The load is one sample, and a desktop's redraw can hit it; the kernel file wants this gap.
 const LOAD_GAP: Duration = Duration::from_millis(500);
 
 /// The clocks that can be measured, and whether other work is already on the GPU.
-pub fn examine(host: &mut dyn Host, voice: Voice) -> Result<(Reach, bool)> {
-    let reach = host.reach()?;
-    let mut status = host.status()?;
+pub fn examine(runner: &mut dyn JobRunner, voice: Voice) -> Result<(Capabilities, bool)> {
+    let capabilities = runner.capabilities()?;
+    let mut status = runner.status()?;
     for _ in 0..2 {
         if status.power_error.is_some() {
-            host.rest(Duration::from_millis(100))?;
-            status = host.status()?;
+            runner.rest(Duration::from_millis(100))?;
+            status = runner.status()?;
         }
     }
     if let Some(error) = status.power_error {
         bail!("energy can't be measured: {error}");
     }
-    for warning in limitations(&reach) {
+    for warning in limitations(&capabilities) {
         (voice.warn)(&warning);
     }
-    let busy = busy_warning(host)?;
+    let busy = busy_warning(runner)?;
     if let Some(warning) = &busy {
         (voice.warn)(&format!(
             "{warning}, and what is measured now is marked `busy` and not learnt from"
         ));
     }
-    Ok((reach, busy.is_some()))
+    Ok((capabilities, busy.is_some()))
 }
 
 /// Says so if the GPU has work that holds no lease.
-pub fn busy_warning(host: &mut dyn Host) -> Result<Option<String>> {
+pub fn busy_warning(runner: &mut dyn JobRunner) -> Result<Option<String>> {
     let load = |status: Status| {
         let is_leased = status.jobs > 0 || status.pinned_hz.is_some();
         status.load_pct.filter(|load| *load >= BUSY_LOAD_PCT && !is_leased)
     };
-    if host.status().ok().and_then(load).is_none() {
+    if runner.status().ok().and_then(load).is_none() {
         return Ok(None);
     }
-    host.rest(LOAD_GAP)?;
-    Ok(host.status().ok().and_then(load).map(|load| {
+    runner.rest(LOAD_GAP)?;
+    Ok(runner.status().ok().and_then(load).map(|load| {
         format!(
             "the GPU is already {load:.0}% busy with other work, which a low clock slows too; stop \
              it, or protect it with --min-clock. Its energy counts as the job's"
@@ -55,10 +55,10 @@ pub fn busy_warning(host: &mut dyn Host) -> Result<Option<String>> {
     }))
 }
 
-fn limitations(reach: &Reach) -> Vec<String> {
+fn limitations(capabilities: &Capabilities) -> Vec<String> {
     let mut warnings = Vec::new();
-    if let Some(reason) = &reach.cap_reason {
-        let beyond = reach.table.iter().filter(|clock| **clock > reach.cap);
+    if let Some(reason) = &capabilities.cap_reason {
+        let beyond = capabilities.table.iter().filter(|clock| **clock > capabilities.cap);
         let beyond: Vec<_> = beyond.map(|clock| clock.mhz().to_string()).collect();
         let list = match beyond.as_slice() {
             [first, .., last] if beyond.len() > 12 => format!("{first} to {last}"),
@@ -66,10 +66,10 @@ fn limitations(reach: &Reach) -> Vec<String> {
         };
         warnings.push(format!("{list} MHz can't be reached: {reason}"));
     }
-    if reach.floor > reach.table[0] {
-        warnings.push(format!("min_clock leaves out the clocks under {}", reach.floor));
+    if capabilities.floor > capabilities.table[0] {
+        warnings.push(format!("min_clock leaves out the clocks under {}", capabilities.floor));
     }
-    if reach.found_pinned {
+    if capabilities.found_pinned {
         warnings.push(
             "the GPU was found pinned, as by jetson_clocks, so the stock governor is not measured; \
              undo that with `sudo jetson_clocks --restore` or a reboot"

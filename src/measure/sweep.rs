@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::Ledger;
-use super::agenda::Agenda;
-use crate::policy::{Job, JobEvent, Loss, LossKind, Notice, Options, Order, Reach, Timing};
-use crate::service::{Director, Exit, Host, Interrupted, Steer};
+use super::CurveCollector;
+use super::collector::Collector;
+use crate::policy::{
+    Capabilities, Job, JobEvent, LeaseSpec, Loss, LossKind, Notice, Options, Timing,
+};
+use crate::service::{Action, Exit, Experiment, Interrupted, JobRunner};
 use crate::text::seconds;
 use crate::units::Setting;
 
@@ -23,18 +25,18 @@ const OTHER_COMMANDS: &str =
     "; for any other command add --whole-runs, which makes one run per clock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
+enum SweepStage {
     WarmingUp,
     Sweeping,
     Done,
 }
 
 struct Sweeper<'a> {
-    agenda: &'a mut dyn Agenda,
+    collector: &'a mut dyn Collector,
     warm_up: Duration,
     timing: Timing,
     keep_running: bool,
-    stage: Stage,
+    stage: SweepStage,
     reported: Job,
     now: Duration,
     /// When the job, as it last described itself, made its first step, and how many since.
@@ -49,16 +51,16 @@ struct Sweeper<'a> {
 
 /// Gives what became of the job after the sweep was done, if that was not good.
 pub fn run(
-    host: &mut dyn Host,
-    ledger: &mut Ledger,
+    runner: &mut dyn JobRunner,
+    collector: &mut CurveCollector,
     warm_up: Duration,
     timing: Timing,
     keep_running: bool,
 ) -> Result<Option<anyhow::Error>> {
-    let windows = ledger.planned().len();
+    let windows = collector.planned().len();
     let length =
         warm_up.as_secs_f64() + windows as f64 * (timing.settle + timing.window).as_secs_f64();
-    (ledger.voice.note)(&format!(
+    (collector.voice.note)(&format!(
         "measuring {windows} windows in about {} of training; {}",
         seconds(length.round()),
         if keep_running {
@@ -67,22 +69,22 @@ pub fn run(
             "jetgov will then end the job by signal, before it saves a model (--keep-running lets it finish)"
         }
     ));
-    direct(host, ledger, warm_up, timing, keep_running)
+    direct(runner, collector, warm_up, timing, keep_running)
 }
 
 pub fn direct(
-    host: &mut dyn Host,
-    agenda: &mut dyn Agenda,
+    runner: &mut dyn JobRunner,
+    collector: &mut dyn Collector,
     warm_up: Duration,
     timing: Timing,
     keep_running: bool,
 ) -> Result<Option<anyhow::Error>> {
     let mut sweeper = Sweeper {
-        agenda,
+        collector,
         warm_up,
         timing,
         keep_running,
-        stage: Stage::WarmingUp,
+        stage: SweepStage::WarmingUp,
         reported: Job::default(),
         now: Duration::ZERO,
         stepping: None,
@@ -92,14 +94,14 @@ pub fn direct(
         losses: 0,
         progress: (Duration::ZERO, 0),
     };
-    let outcome = host.run(&mut sweeper)?;
+    let outcome = runner.run(&mut sweeper)?;
     match (outcome.interrupt, outcome.exit, sweeper.stage) {
-        (None, Exit::Ended | Exit::Code(0), Stage::Done) => Ok(None),
-        (None, failure, Stage::Done) => {
-            let what = if sweeper.agenda.is_curve() { "curve" } else { "profile" };
+        (None, Exit::Ended | Exit::Code(0), SweepStage::Done) => Ok(None),
+        (None, failure, SweepStage::Done) => {
+            let what = if sweeper.collector.is_curve() { "curve" } else { "profile" };
             Ok(Some(anyhow!("the {what} is whole, but the job {failure}")))
         }
-        (Some(signal), _, Stage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
+        (Some(signal), _, SweepStage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
         (Some(signal), ..) => bail!(Interrupted(signal)),
         (None, Exit::Ended | Exit::Code(0), _) if sweeper.has_stepped => bail!(
             "the job ended before the sweep did; let it train for longer{}",
@@ -117,94 +119,98 @@ pub fn direct(
 
 impl Sweeper<'_> {
     fn for_curves(&self, advice: &'static str) -> &'static str {
-        if self.agenda.is_curve() { advice } else { "" }
+        if self.collector.is_curve() { advice } else { "" }
     }
 
-    fn begin_sweep(&mut self) -> Result<Steer> {
-        self.agenda.begin(&self.reported)?;
-        (self.stage, self.progress) = (Stage::Sweeping, (self.now, 0));
-        Ok(self.conclude().unwrap_or(Steer::Reorder))
+    fn begin_sweep(&mut self) -> Result<Action> {
+        self.collector.begin(&self.reported)?;
+        (self.stage, self.progress) = (SweepStage::Sweeping, (self.now, 0));
+        Ok(self.conclude().unwrap_or(Action::Respecify))
     }
 
     /// What to do if nothing is left to measure.
-    fn conclude(&mut self) -> Option<Steer> {
-        self.agenda.missing().is_empty().then(|| {
-            self.stage = Stage::Done;
-            match (self.keep_running, self.agenda.curve()) {
-                (false, _) => Steer::EndJob,
-                (true, Some(_)) => Steer::Reorder,
-                (true, None) => Steer::Release,
+    fn conclude(&mut self) -> Option<Action> {
+        self.collector.missing().is_empty().then(|| {
+            self.stage = SweepStage::Done;
+            match (self.keep_running, self.collector.curve()) {
+                (false, _) => Action::EndJob,
+                (true, Some(_)) => Action::Respecify,
+                (true, None) => Action::Release,
             }
         })
     }
 
-    fn on_ready(&mut self, reach: Reach) -> Result<Steer> {
+    fn on_ready(&mut self, capabilities: Capabilities) -> Result<Action> {
         self.was_ready = true;
-        if self.stage == Stage::Done || reach == *self.agenda.reach() {
-            return Ok(Steer::CarryOn);
+        if self.stage == SweepStage::Done || capabilities == *self.collector.capabilities() {
+            return Ok(Action::CarryOn);
         }
         ensure!(
-            reach.platform == self.agenda.reach().platform,
+            capabilities.platform == self.collector.capabilities().platform,
             "the board became {}, and a curve holds for one power mode only; collect again",
-            reach.platform
+            capabilities.platform
         );
-        reach.cap_reason.as_deref().inspect(|reason| (self.agenda.voice().warn)(reason));
-        *self.agenda.reach() = reach;
+        capabilities.cap_reason.as_deref().inspect(|reason| (self.collector.voice().warn)(reason));
+        *self.collector.capabilities() = capabilities;
         Ok(match self.stage {
-            Stage::Sweeping => self.conclude().unwrap_or(Steer::Reorder),
-            _ => Steer::CarryOn,
+            SweepStage::Sweeping => self.conclude().unwrap_or(Action::Respecify),
+            _ => Action::CarryOn,
         })
     }
 
-    fn on_loss(&mut self, loss: Loss) -> Result<Steer> {
-        if self.stage == Stage::Done {
-            (self.agenda.voice().warn)(&loss.message);
-            return Ok(Steer::CarryOn);
+    fn on_loss(&mut self, loss: Loss) -> Result<Action> {
+        if self.stage == SweepStage::Done {
+            (self.collector.voice().warn)(&loss.message);
+            return Ok(Action::CarryOn);
         }
         self.losses += 1;
         let may_retry =
             self.was_ready && self.losses <= MOST_LOSSES && loss.kind != LossKind::ModeChanged;
         ensure!(may_retry, "the sweep can't go on: {}", loss.message);
-        (self.agenda.voice().warn)(&format!(
+        (self.collector.voice().warn)(&format!(
             "the pin did not hold, so its window is measured again: {}",
             loss.message
         ));
-        Ok(Steer::Reorder)
+        Ok(Action::Respecify)
     }
 }
 
-impl Director for Sweeper<'_> {
-    fn order(&self) -> Order {
+impl Experiment for Sweeper<'_> {
+    fn spec(&self) -> LeaseSpec {
         match self.stage {
-            Stage::WarmingUp => Order::Hold(Setting::default()),
-            Stage::Sweeping => Order::Sweep { visits: self.agenda.missing(), timing: self.timing },
-            Stage::Done => {
-                let fixed_hz = self.agenda.curve().and_then(|curve| {
+            SweepStage::WarmingUp => LeaseSpec::Hold(Setting::default()),
+            SweepStage::Sweeping => {
+                LeaseSpec::Sweep { visits: self.collector.missing(), timing: self.timing }
+            }
+            SweepStage::Done => {
+                let fixed_hz = self.collector.curve().and_then(|curve| {
                     let near_least = curve.best().1.energy_j.0 * SAME_ENERGY;
                     let mut points = curve.points.into_iter();
                     points
                         .rfind(|(_, point)| point.energy_j.0 <= near_least)
                         .map(|(clock, _)| clock)
                 });
-                Order::govern(Options { fixed_hz, ..Options::default() })
+                LeaseSpec::govern(Options { fixed_hz, ..Options::default() })
             }
         }
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
-        let voice = self.agenda.voice();
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        let voice = self.collector.voice();
         match notice {
-            Notice::Ready(reach) => return self.on_ready(*reach),
+            Notice::Ready(capabilities) => return self.on_ready(*capabilities),
             Notice::Lost(loss) => return self.on_loss(loss),
-            Notice::Measured(visit, span)
-                if self.stage == Stage::Sweeping && self.agenda.missing().contains(&visit) =>
+            Notice::Measured(visit, measurement)
+                if self.stage == SweepStage::Sweeping
+                    && self.collector.missing().contains(&visit) =>
             {
                 self.progress.1 += 1;
                 let each = (self.now - self.progress.0) / self.progress.1;
-                let ordered = self.agenda.missing();
-                self.agenda.record(visit, span, each.as_secs_f64())?;
-                let has_grown = self.agenda.missing().iter().any(|visit| !ordered.contains(visit));
-                let onward = if has_grown { Steer::Reorder } else { Steer::CarryOn };
+                let ordered = self.collector.missing();
+                self.collector.record(visit, measurement, each.as_secs_f64())?;
+                let has_grown =
+                    self.collector.missing().iter().any(|visit| !ordered.contains(visit));
+                let onward = if has_grown { Action::Respecify } else { Action::CarryOn };
                 return Ok(self.conclude().unwrap_or(onward));
             }
             Notice::Chose(choice) => {
@@ -218,23 +224,23 @@ impl Director for Sweeper<'_> {
             | Notice::Served(_)
             | Notice::Closed(_) => {}
         }
-        Ok(Steer::CarryOn)
+        Ok(Action::CarryOn)
     }
 
-    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Steer> {
+    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
         self.now = since_start;
         match event {
             Some(JobEvent::Start(job)) => {
                 self.reported = job.clone();
-                if self.stage == Stage::Sweeping && !self.agenda.is_still(job) {
-                    (self.agenda.voice().warn)(
+                if self.stage == SweepStage::Sweeping && !self.collector.is_still(job) {
+                    (self.collector.voice().warn)(
                         "the job's features have changed, so the sweep begins anew",
                     );
-                    (self.stage, self.stepping) = (Stage::WarmingUp, None);
-                    return Ok(Steer::Reorder);
+                    (self.stage, self.stepping) = (SweepStage::WarmingUp, None);
+                    return Ok(Action::Respecify);
                 }
             }
-            Some(JobEvent::Step { .. }) if self.stage == Stage::WarmingUp => {
+            Some(JobEvent::Step { .. }) if self.stage == SweepStage::WarmingUp => {
                 self.has_stepped = true;
                 let (first, steps) = self.stepping.get_or_insert((since_start, 0));
                 *steps += 1;
@@ -244,17 +250,17 @@ impl Director for Sweeper<'_> {
             }
             None if since_start >= SILENCE && !self.has_stepped && !self.has_hinted => {
                 self.has_hinted = true;
-                (self.agenda.voice().warn)(&format!(
+                (self.collector.voice().warn)(&format!(
                     "the job has reported no steps yet; {NO_STEPS_REMEDY}{}",
                     self.for_curves(OTHER_COMMANDS)
                 ));
             }
             _ => {}
         }
-        Ok(Steer::CarryOn)
+        Ok(Action::CarryOn)
     }
 
-    fn on_interrupt(&mut self) -> Steer {
-        Steer::Release
+    fn on_interrupt(&mut self) -> Action {
+        Action::Release
     }
 }

@@ -4,42 +4,49 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Ledger, Voice};
-use crate::policy::{Choice, Job, JobEvent, Mark, Notice, Order, Reach, Span};
-use crate::service::{Director, Exit, Host, Interrupted, Steer};
+use super::{CurveCollector, Voice};
+use crate::policy::{
+    Capabilities, Choice, Disturbance, Job, JobEvent, LeaseSpec, Measurement, Notice,
+};
+use crate::service::{Action, Exit, Experiment, Interrupted, JobRunner};
 
 /// The sensor's lag of 0.43 s is over 4% of a shorter run.
 const SHORT_RUN_S: f64 = 10.0;
 
-pub fn run(host: &mut dyn Host, ledger: &mut Ledger, cool_down: Duration) -> Result<()> {
-    ledger.identify(None);
-    let visits = ledger.missing();
-    (ledger.voice.note)(&format!(
+pub fn run(
+    runner: &mut dyn JobRunner,
+    collector: &mut CurveCollector,
+    cool_down: Duration,
+) -> Result<()> {
+    collector.identify(None);
+    let visits = collector.missing();
+    (collector.voice.note)(&format!(
         "running the job {} times, with a cool-down between runs",
         visits.len()
     ));
-    ledger.announce_resume();
-    let mut runner = Runner::new(host, ledger.reach.clone(), cool_down, ledger.voice)?;
+    collector.announce_resume();
+    let mut runner =
+        Runner::new(runner, collector.capabilities.clone(), cool_down, collector.voice)?;
     for (index, visit) in visits.into_iter().enumerate() {
-        let run = runner.measure(&Order::Hold(visit.setting))?;
+        let run = runner.measure(&LeaseSpec::Hold(visit.setting))?;
         if index == 0 {
-            ledger.identify(Some(&run.job));
+            collector.identify(Some(&run.job));
         }
-        ledger.record(visit, run.totals, runner.spent_s / (index + 1) as f64)?;
+        collector.record(visit, run.totals, runner.spent_s / (index + 1) as f64)?;
     }
     Ok(())
 }
 
 pub struct Run {
-    pub totals: Span,
+    pub totals: Measurement,
     pub job: Job,
     pub choice: Option<Choice>,
 }
 
 /// Makes runs that compare: each starts about as cool as the first.
 pub struct Runner<'a> {
-    host: &'a mut dyn Host,
-    reach: Reach,
+    runner: &'a mut dyn JobRunner,
+    capabilities: Capabilities,
     cool_down: Duration,
     voice: Voice,
     first_temp_c: Option<f64>,
@@ -50,40 +57,43 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(
-        host: &'a mut dyn Host,
-        reach: Reach,
+        runner: &'a mut dyn JobRunner,
+        capabilities: Capabilities,
         cool_down: Duration,
         voice: Voice,
     ) -> Result<Self> {
-        let first_temp_c = host.status()?.temp_c;
-        Ok(Self { host, reach, cool_down, voice, first_temp_c, runs: 0, spent_s: 0.0 })
+        let first_temp_c = runner.status()?.temp_c;
+        Ok(Self { runner, capabilities, cool_down, voice, first_temp_c, runs: 0, spent_s: 0.0 })
     }
 
     /// A disturbed run is made once more; if that is disturbed too, it keeps its marks.
-    pub fn measure(&mut self, order: &Order) -> Result<Run> {
-        let run = self.run_once(order)?;
+    pub fn measure(&mut self, spec: &LeaseSpec) -> Result<Run> {
+        let run = self.run_once(spec)?;
         if run.totals.marks.is_empty() {
             return Ok(run);
         }
-        (self.voice.note)(&format!("{}; making that run again", Mark::explain(&run.totals.marks)));
-        self.run_once(order)
+        (self.voice.note)(&format!(
+            "{}; making that run again",
+            Disturbance::explain(&run.totals.marks)
+        ));
+        self.run_once(spec)
     }
 
-    fn run_once(&mut self, order: &Order) -> Result<Run> {
+    fn run_once(&mut self, spec: &LeaseSpec) -> Result<Run> {
         if self.runs > 0 {
-            let rested = super::cool(self.host, self.first_temp_c, self.cool_down, self.voice)?;
+            let rested = super::cool(self.runner, self.first_temp_c, self.cool_down, self.voice)?;
             self.spent_s += rested.as_secs_f64();
         }
         self.runs += 1;
         let mut single = Single {
-            order,
-            reach: &self.reach,
+            spec,
+            capabilities: &self.capabilities,
             voice: self.voice,
             job: Job::default(),
             choice: None,
             was_ready: false,
         };
-        let outcome = self.host.run(&mut single)?;
+        let outcome = self.runner.run(&mut single)?;
         if let Some(signal) = outcome.interrupt {
             bail!(Interrupted(signal));
         }
@@ -102,25 +112,27 @@ impl<'a> Runner<'a> {
 
 /// Directs one run under one order.
 struct Single<'a> {
-    order: &'a Order,
-    reach: &'a Reach,
+    spec: &'a LeaseSpec,
+    capabilities: &'a Capabilities,
     voice: Voice,
     job: Job,
     choice: Option<Choice>,
     was_ready: bool,
 }
 
-impl Director for Single<'_> {
-    fn order(&self) -> Order {
-        self.order.clone()
+impl Experiment for Single<'_> {
+    fn spec(&self) -> LeaseSpec {
+        self.spec.clone()
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         match notice {
-            Notice::Ready(reach) => {
-                let key = |reach: &Reach| (reach.platform.clone(), reach.cap, reach.found_pinned);
+            Notice::Ready(capabilities) => {
+                let key = |capabilities: &Capabilities| {
+                    (capabilities.platform.clone(), capabilities.cap, capabilities.found_pinned)
+                };
                 ensure!(
-                    key(&reach) == key(self.reach),
+                    key(&capabilities) == key(self.capabilities),
                     "the power mode or the GPU's limits have changed since the first run; start again"
                 );
                 self.was_ready = true;
@@ -137,17 +149,17 @@ impl Director for Single<'_> {
             | Notice::Served(_)
             | Notice::Closed(_) => {}
         }
-        Ok(Steer::CarryOn)
+        Ok(Action::CarryOn)
     }
 
-    fn on_job(&mut self, _: Duration, event: Option<&JobEvent>) -> Result<Steer> {
+    fn on_job(&mut self, _: Duration, event: Option<&JobEvent>) -> Result<Action> {
         if let Some(JobEvent::Start(job)) = event {
             self.job = job.clone();
         }
-        Ok(Steer::CarryOn)
+        Ok(Action::CarryOn)
     }
 
-    fn on_interrupt(&mut self) -> Steer {
-        Steer::Release
+    fn on_interrupt(&mut self) -> Action {
+        Action::Release
     }
 }

@@ -8,7 +8,7 @@ use crate::workload::{Feature, Features, Value};
 
 /// Whether `feature` is at most a count, or is a category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Stored", into = "Stored")]
+#[serde(try_from = "StoredCondition", into = "StoredCondition")]
 pub struct Condition {
     pub feature: Feature,
     pub value: Value,
@@ -53,7 +53,7 @@ pub(super) fn short(count: u64) -> String {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct StoredCondition {
     feature: Feature,
     #[serde(skip_serializing_if = "Option::is_none")]
     at_most: Option<u64>,
@@ -61,7 +61,7 @@ struct Stored {
     is: Option<String>,
 }
 
-impl From<Condition> for Stored {
+impl From<Condition> for StoredCondition {
     fn from(Condition { feature, value }: Condition) -> Self {
         match value {
             Value::Count(limit) => Self { feature, at_most: Some(limit), is: None },
@@ -70,10 +70,10 @@ impl From<Condition> for Stored {
     }
 }
 
-impl TryFrom<Stored> for Condition {
+impl TryFrom<StoredCondition> for Condition {
     type Error = String;
 
-    fn try_from(Stored { feature, at_most, is }: Stored) -> Result<Self, String> {
+    fn try_from(StoredCondition { feature, at_most, is }: StoredCondition) -> Result<Self, String> {
         let mut parsed = Features::default();
         if let Some(text) = at_most.map(|limit| limit.to_string()).xor(is) {
             parsed.set(feature, &text)?;

@@ -1,8 +1,8 @@
 //! Power over time, live or from a file, and its excursions over a limit.
 
-mod outline;
+mod envelope;
 mod recorder;
-mod tally;
+mod stats;
 mod tegrastats;
 #[cfg(test)]
 mod tests;
@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::recorder::Recorder;
-pub use self::tally::{Excursions, Report, Spread, Tally};
+pub use self::recorder::TraceWriter;
+pub use self::stats::{Excursions, Report, Spread, TraceStats};
 use crate::board::modules::module_rails;
-use crate::dataset::{Moment, Trace};
+use crate::dataset::{Trace, TraceRow};
 use crate::files;
 use crate::service::Status;
 use crate::units::Watts;
@@ -49,17 +49,17 @@ pub fn summarise(trace: &Trace, limit: Option<Watts>) -> Report {
     let module = module_rails(|label| trace.rails.iter().any(|rail| rail == label));
     let mut module = module.unwrap_or_default();
     module.sort();
-    let mut tally = Tally::new(&trace.rails, module, median(steps).unwrap_or(1.0), limit);
+    let mut stats = TraceStats::new(&trace.rails, module, median(steps).unwrap_or(1.0), limit);
     for recording in &trace.recordings {
-        recording.iter().for_each(|moment| tally.add(moment));
-        tally.end_recording();
+        recording.iter().for_each(|moment| stats.add(moment));
+        stats.end_recording();
     }
-    tally.finish()
+    stats.finish()
 }
 
 /// `status` as a reading of `rails`.
-pub fn moment(time: Duration, status: &Status, rails: &[String]) -> Moment {
-    Moment {
+pub fn moment(time: Duration, status: &Status, rails: &[String]) -> TraceRow {
+    TraceRow {
         time_s: time.as_secs_f64(),
         power_w: status.power_w,
         rail_w: rails.iter().map(|label| *status.rail_w.get(label)?).collect(),

@@ -7,18 +7,18 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::dataset::Moment;
+use crate::dataset::TraceRow;
 use crate::units::Watts;
 
 /// Longer than any row.
 const TAIL_BYTES: u64 = 4096;
 
-pub struct Recorder {
+pub struct TraceWriter {
     path: PathBuf,
     file: File,
 }
 
-impl Recorder {
+impl TraceWriter {
     /// Starts a file, or goes on with one that has the same columns.
     pub fn open(path: &Path, rails: &[String]) -> Result<Self> {
         let file = File::options().read(true).append(true).create(true).open(path);
@@ -37,7 +37,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    pub fn add(&mut self, moment: &Moment, at: SystemTime) -> Result<()> {
+    pub fn add(&mut self, moment: &TraceRow, at: SystemTime) -> Result<()> {
         let watts = |power: &Option<Watts>| power.map(|power| format!("{:.3}", power.0));
         let mut cells = vec![Some(format!("{:.3}", moment.time_s)), watts(&moment.power_w)];
         cells.extend(moment.rail_w.iter().map(watts));

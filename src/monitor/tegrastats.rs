@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::median;
 use crate::board::modules::{is_known, module_rails};
-use crate::dataset::{Moment, Trace, listed};
+use crate::dataset::{Trace, TraceRow, listed};
 use crate::units::{Hertz, Watts};
 
 /// What tegrastats uses unless it is told otherwise.
@@ -16,7 +16,7 @@ const DAY_S: u32 = 86_400;
 struct Line {
     /// Seconds since midnight. The date is left alone, as it matters only across a break.
     stamp: Option<u32>,
-    moment: Moment,
+    moment: TraceRow,
 }
 
 /// Every release starts its line with the memory in use, as in `RAM 2206/7607MB`.
@@ -63,7 +63,7 @@ pub fn parse(text: &str, interval: Option<Duration>) -> Result<Trace> {
     };
     for run in lines.chunk_by_mut(follows) {
         let interval_s = interval.map_or_else(|| spacing_s(run), |given| given.as_secs_f64());
-        let timed = run.iter_mut().enumerate().map(|(index, line)| Moment {
+        let timed = run.iter_mut().enumerate().map(|(index, line)| TraceRow {
             time_s: index as f64 * interval_s,
             ..std::mem::take(&mut line.moment)
         });
@@ -98,7 +98,7 @@ fn pairs(line: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Adds the rails that it is the first to name to `rails`.
 fn read_line(line: &str, rails: &mut Vec<String>) -> Line {
-    let mut moment = Moment::default();
+    let mut moment = TraceRow::default();
     for (name, value) in pairs(line) {
         if matches!(name, "GR3D_FREQ" | "GR3D") {
             (moment.load_pct, moment.gpu_hz) = gpu(value);

@@ -111,33 +111,33 @@ fn the_recorder_writes_the_first_format_and_mends_a_torn_row() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let trace = parse(TRACE, None).unwrap();
     let started = humantime::parse_rfc3339("2026-01-05T09:00:00Z").unwrap();
-    let record = |moments: &[Moment]| {
-        let mut recorder = Recorder::open(file.path(), &trace.rails).unwrap();
+    let record = |moments: &[TraceRow]| {
+        let mut recorder = TraceWriter::open(file.path(), &trace.rails).unwrap();
         let at =
-            |moment: &Moment| -> SystemTime { started + Duration::from_secs_f64(moment.time_s) };
+            |moment: &TraceRow| -> SystemTime { started + Duration::from_secs_f64(moment.time_s) };
         moments.iter().for_each(|moment| recorder.add(moment, at(moment)).unwrap());
         fs::read_to_string(&file).unwrap()
     };
     let (first, rest) = trace.recordings[0].split_at(3);
     fs::write(&file, record(first) + "1.500,2").unwrap();
     assert_eq!(record(rest), TRACE);
-    assert!(Recorder::open(file.path(), &[]).is_err());
+    assert!(TraceWriter::open(file.path(), &[]).is_err());
     assert_eq!(fs::read_to_string(&file).unwrap(), TRACE);
 }
 
 #[test]
 fn a_long_watch_stays_small_and_keeps_its_spikes() {
-    let mut tally = Tally::new(&[], Vec::new(), 1.0, Some(Watts(15.0)));
+    let mut stats = TraceStats::new(&[], Vec::new(), 1.0, Some(Watts(15.0)));
     for second in 0..100_000 {
         let watts = if second == 776 { 40.0 } else { [16.0, 10.0][second % 2] };
-        tally.add(&Moment {
+        stats.add(&TraceRow {
             time_s: second as f64,
             power_w: Some(Watts(watts)),
-            ..Moment::default()
+            ..TraceRow::default()
         });
     }
-    let report = tally.finish();
+    let report = stats.finish();
     let over = report.excursions.unwrap();
     assert_eq!((over.count, over.highest.len(), over.peak_w), (50_000, 10, Some(Watts(40.0))));
-    assert!(report.outline.0.len() < 5000 && report.outline.0.contains(&(776.0, 40.0)));
+    assert!(report.envelope.0.len() < 5000 && report.envelope.0.contains(&(776.0, 40.0)));
 }

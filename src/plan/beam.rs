@@ -7,12 +7,12 @@ pub struct Partial {
     pub spent: Spent,
     /// No whole step that begins so takes less.
     pub bound_j: f64,
-    pub link: Link,
+    pub link: BackPointer,
 }
 
 /// A phase's setting, and the place in the previous phase's beam of what came before.
 #[derive(Clone, Copy, Debug)]
-pub struct Link {
+pub struct BackPointer {
     pub setting: u32,
     pub parent: u32,
 }

@@ -1,7 +1,7 @@
 //! Chooses a setting for each phase of a step: the least energy within a bound on the slowdown.
 
 mod beam;
-mod outlook;
+mod lagrangian;
 mod problem;
 mod schedule;
 mod search;
@@ -21,7 +21,7 @@ pub use schedule::{Clocks, Schedule};
 use search::Solution;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct SolverOptions {
     pub max_slowdown: Percent,
     pub switch_time: Duration,
     /// By default a switch draws the step's mean power at the top clock.
@@ -31,10 +31,10 @@ pub struct Options {
 #[derive(Debug, Serialize)]
 pub struct Plan {
     #[serde(flatten)]
-    pub best: Outcome,
+    pub best: StepOutcome,
     /// `None` if no setting of all the phases keeps the bound.
-    pub single_clock: Option<Single>,
-    pub free_switching: Outcome,
+    pub single_clock: Option<SingleClock>,
+    pub free_switching: StepOutcome,
     /// The baseline.
     pub top_clock: Cost,
     pub max_slowdown_pct: f64,
@@ -57,7 +57,7 @@ pub struct Totals {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Single {
+pub struct SingleClock {
     #[serde(flatten)]
     pub clocks: Clocks,
     #[serde(flatten)]
@@ -65,7 +65,7 @@ pub struct Single {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Outcome {
+pub struct StepOutcome {
     #[serde(flatten)]
     pub totals: Totals,
     /// How many points of saving a better schedule could add at most.
@@ -86,11 +86,11 @@ pub struct Planned {
 }
 
 impl Plan {
-    pub fn of(profile: &Profile, options: Options) -> Result<Self> {
+    pub fn of(profile: &Profile, options: SolverOptions) -> Result<Self> {
         Self::with_effort(profile, options, search::EFFORT)
     }
 
-    fn with_effort(profile: &Profile, options: Options, effort: usize) -> Result<Self> {
+    fn with_effort(profile: &Profile, options: SolverOptions, effort: usize) -> Result<Self> {
         let phases = &profile.phases;
         let free = Problem::new(phases, options.max_slowdown)?;
         let time_s = options.switch_time.as_secs_f64();
@@ -118,12 +118,12 @@ impl Plan {
             )
         });
         Ok(Self {
-            best: Outcome::of(&best, &charged, phases),
-            single_clock: single.map(|schedule| Single {
+            best: StepOutcome::of(&best, &charged, phases),
+            single_clock: single.map(|schedule| SingleClock {
                 clocks: Clocks::of(free.settings[schedule[0]]),
                 totals: Totals::of(&schedule, &free),
             }),
-            free_switching: Outcome::of(unhindered.as_ref().unwrap_or(&best), &free, phases),
+            free_switching: StepOutcome::of(unhindered.as_ref().unwrap_or(&best), &free, phases),
             top_clock: free.top,
             max_slowdown_pct: options.max_slowdown.pct(),
             max_slowdown: options.max_slowdown,
@@ -157,7 +157,7 @@ impl Totals {
     }
 }
 
-impl Outcome {
+impl StepOutcome {
     fn of(Solution { schedule, gap_j }: &Solution, problem: &Problem, phases: &[Phase]) -> Self {
         let planned = |(phase, setting): (&Phase, Setting)| Planned {
             phase: phase.name.clone(),

@@ -5,8 +5,8 @@
 //! least noted bound holds for every schedule. The beams widen until that meets the best schedule
 //! or the effort is spent.
 
-use super::beam::{Beam, Link, Partial};
-use super::outlook::Outlook;
+use super::beam::{BackPointer, Beam, Partial};
+use super::lagrangian::LagrangianBound;
 use super::problem::{Problem, Spent};
 
 /// Counted in bounds evaluated, not in seconds, so that every machine finds the same plan.
@@ -24,9 +24,9 @@ pub struct Solution {
     pub gap_j: f64,
 }
 
-struct Search<'a> {
+struct Solver<'a> {
     problem: &'a Problem,
-    outlook: Outlook<'a>,
+    lagrangian: LagrangianBound<'a>,
     best: Option<Vec<usize>>,
     /// What a schedule must stay under to beat `best`.
     to_beat_j: f64,
@@ -41,9 +41,9 @@ struct Start {
 
 /// Improves on `known`, which must keep the bound. `None` if no schedule does.
 pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Option<Solution> {
-    let outlook = Outlook::new(problem);
+    let lagrangian = LagrangianBound::new(problem);
     let mut search =
-        Search { problem, outlook, best: None, to_beat_j: f64::INFINITY, effort_left: effort };
+        Solver { problem, lagrangian, best: None, to_beat_j: f64::INFINITY, effort_left: effort };
     known.into_iter().for_each(|schedule| search.keep(schedule));
     let mut starts = search.starts();
     let mut width = NARROWEST;
@@ -64,11 +64,11 @@ pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Opt
     Some(Solution { schedule, gap_j })
 }
 
-impl Search<'_> {
+impl Solver<'_> {
     fn starts(&self) -> Vec<Start> {
         let measured = self.problem.options[0].iter().enumerate();
         let starts = measured.filter_map(|(setting, &spent)| {
-            let bound_j = self.outlook.bound_j(0, setting, spent?);
+            let bound_j = self.lagrangian.bound_j(0, setting, spent?);
             Some(Start { setting: Some(setting), bound_j })
         });
         if self.problem.switch == Spent::NOTHING {
@@ -88,7 +88,7 @@ impl Search<'_> {
     /// One pass through the step. Returns a lower bound on the schedules that it did not reach.
     fn sweep(&mut self, first: Option<usize>, width: usize) -> f64 {
         let (phases, settings) = (self.problem.options.len(), self.problem.settings.len());
-        self.outlook.end_at(first);
+        self.lagrangian.end_at(first);
         self.effort_left = self.effort_left.saturating_sub(phases * settings);
         let (mut partials, mut trail) = (Vec::new(), Vec::new());
         let mut unreached_j = f64::INFINITY;
@@ -127,8 +127,8 @@ impl Search<'_> {
             evaluated += 1;
             if let Some(own) = options[setting] {
                 let (spent, link) =
-                    (before + own, Link { setting: setting as u32, parent: parent as u32 });
-                let bound_j = self.outlook.bound_j(phase, setting, spent);
+                    (before + own, BackPointer { setting: setting as u32, parent: parent as u32 });
+                let bound_j = self.lagrangian.bound_j(phase, setting, spent);
                 beam.offer(Partial { spent, bound_j, link });
             }
         };
@@ -154,7 +154,7 @@ impl Search<'_> {
 }
 
 /// The schedule that ends at `place` in the last beam.
-fn traced(trail: &[Vec<Link>], mut place: usize) -> Vec<usize> {
+fn traced(trail: &[Vec<BackPointer>], mut place: usize) -> Vec<usize> {
     let mut schedule = vec![0; trail.len()];
     for (setting, links) in schedule.iter_mut().zip(trail).rev() {
         (*setting, place) = (links[place].setting as usize, links[place].parent as usize);

@@ -31,7 +31,7 @@ impl Case {
             count: 1,
             costs: costs.iter().map(cost).collect(),
         });
-        let options = Options {
+        let options = SolverOptions {
             max_slowdown: format!("{}%", self.bound_permille as f64 / 10.0).parse().unwrap(),
             switch_time: Duration::from_millis(self.switch_ms),
             switch_energy_j: Some(Joules(self.switch_j)),
@@ -70,7 +70,7 @@ impl Case {
     }
 
     /// Checks that the outcome is true to its schedule, and that its gap covers the optimum.
-    fn check(&self, plan: &Plan, outcome: &Outcome, least_j: f64) {
+    fn check(&self, plan: &Plan, outcome: &StepOutcome, least_j: f64) {
         let steps = Vec::from_iter(outcome.schedule.iter().map(|phase| phase.clocks.gpu_hz.0));
         let energy_j = self.energy_j(&steps).expect("the bound is kept");
         let gap_j = outcome.gap_pct / 100.0 * plan.top_clock.energy_j.0;

@@ -7,7 +7,10 @@ use super::applied::Applied;
 use super::budget::Budget;
 use super::lease::{Lease, Surroundings};
 use super::meter::Meter;
-use super::{JobEvent, Lesson, Loss, Mark, Memory, Notice, Options, Order, Reach, Sample};
+use super::{
+    Capabilities, Disturbance, JobEvent, LeaseSpec, Loss, Notice, Options, ResultCache, Sample,
+    SearchResult,
+};
 use crate::units::{Knob, Setting, Watts};
 
 /// Enough for a sensor that lags by 0.43 s, over a long run.
@@ -24,31 +27,31 @@ pub struct LeaseId(pub u64);
 #[derive(Debug)]
 pub enum Input {
     /// Opens a lease, or changes what it is for.
-    Order(LeaseId, Order),
+    Open(LeaseId, LeaseSpec),
     /// Opens a lease under the defaults, if need be.
     Job(LeaseId, JobEvent),
     Close(LeaseId),
     Sample(Sample),
-    Gained(Reach),
+    Gained(Capabilities),
     /// The CPU or the memory clock can no longer be set.
-    Narrowed(Reach),
+    Narrowed(Capabilities),
     /// About the board, for every lease.
     Warning(String),
     Lost(Loss),
     Defaults(Box<Options>),
-    Memory(Memory),
+    ResultCache(ResultCache),
 }
 
 pub struct Governor {
     defaults: Options,
     leases: BTreeMap<LeaseId, Lease>,
     /// The board as it was last gained. Its rails are still read after it is lost.
-    reach: Option<Reach>,
+    capabilities: Option<Capabilities>,
     has_board: bool,
     meter: Meter,
-    memory: Memory,
+    cache: ResultCache,
     /// Those that the memory holds but no disk does yet.
-    pub lessons: Vec<Lesson>,
+    pub results: Vec<SearchResult>,
     budget: Budget,
     idle_since: Option<Duration>,
     /// A job that another jetgov process runs ungoverned is on the GPU.
@@ -64,11 +67,11 @@ impl Governor {
         Self {
             defaults,
             leases: BTreeMap::new(),
-            reach: None,
+            capabilities: None,
             has_board: false,
             meter: Meter::default(),
-            memory: Memory::default(),
-            lessons: Vec::new(),
+            cache: ResultCache::default(),
+            results: Vec::new(),
             budget: Budget::default(),
             idle_since: None,
             has_guest: false,
@@ -83,43 +86,45 @@ impl Governor {
         let around = Surroundings {
             now,
             meter: &self.meter,
-            memory: &self.memory,
+            cache: &self.cache,
             alone: self.alone,
             applied: self.applied,
         };
         match input {
-            Input::Order(id, order) => self.order(now, id, order),
+            Input::Open(id, spec) => self.spec(now, id, spec),
             Input::Job(id, event) => {
                 self.leases.entry(id).or_insert_with(|| Lease::new(around)).hear(event, around);
             }
             Input::Close(id) => {
                 if let Some(lease) = self.leases.remove(&id) {
                     self.farewells.extend(self.budget.close(id).map(|notice| (id, notice)));
-                    let notices = lease.close(self.reach.as_ref(), around);
+                    let notices = lease.close(self.capabilities.as_ref(), around);
                     self.farewells.extend(notices.into_iter().map(|notice| (id, notice)));
                 }
             }
             Input::Sample(sample) => {
                 self.meter.record(now, &sample);
-                self.budget.record(now, &sample, self.reach.as_ref());
-                self.applied.is_throttled = sample.marks.contains(&Mark::Heat);
-                self.has_guest = sample.marks.contains(&Mark::Shared);
+                self.budget.record(now, &sample, self.capabilities.as_ref());
+                self.applied.is_throttled = sample.marks.contains(&Disturbance::Heat);
+                self.has_guest = sample.marks.contains(&Disturbance::Shared);
                 let idle = sample.load.is_some_and(|load| load <= IDLE_LOAD);
                 self.idle_since = idle.then(|| self.idle_since.unwrap_or(now));
             }
-            Input::Gained(reach) => (self.reach, self.has_board) = (Some(reach), true),
-            Input::Narrowed(reach) => {
-                self.meter.disturb(Mark::Pin);
-                self.leases.values_mut().for_each(|lease| lease.narrow(&reach));
-                self.reach = Some(reach);
+            Input::Gained(capabilities) => {
+                (self.capabilities, self.has_board) = (Some(capabilities), true)
+            }
+            Input::Narrowed(capabilities) => {
+                self.meter.disturb(Disturbance::Pin);
+                self.leases.values_mut().for_each(|lease| lease.narrow(&capabilities));
+                self.capabilities = Some(capabilities);
             }
             Input::Warning(text) => self.leases.values_mut().for_each(|lease| lease.warn(&text)),
             Input::Lost(loss) => {
                 self.has_board = false;
-                self.meter.disturb(Mark::Pin);
+                self.meter.disturb(Disturbance::Pin);
                 self.leases.values_mut().for_each(|lease| lease.lose(&loss));
             }
-            Input::Memory(memory) => self.memory = memory,
+            Input::ResultCache(cache) => self.cache = cache,
             Input::Defaults(defaults) => {
                 self.defaults = *defaults;
                 self.leases.values_mut().for_each(Lease::reconsider);
@@ -141,8 +146,8 @@ impl Governor {
 
     /// The lowest of all applies, while there is a job.
     pub fn power_limit(&self) -> Option<Watts> {
-        Watts::least(self.leases.values().flat_map(|lease| match &lease.order {
-            Some(Order::Govern { options, .. }) => {
+        Watts::least(self.leases.values().flat_map(|lease| match &lease.spec {
+            Some(LeaseSpec::Govern { options, .. }) => {
                 [options.power_limit_w, self.defaults.power_limit_w]
             }
             _ => [None, self.defaults.power_limit_w],
@@ -170,18 +175,18 @@ impl Governor {
         self.leases.len()
     }
 
-    fn order(&mut self, now: Duration, id: LeaseId, order: Order) {
+    fn spec(&mut self, now: Duration, id: LeaseId, spec: LeaseSpec) {
         let mut others = self.leases.iter().filter(|(other, _)| **other != id);
-        let refused = order.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
+        let refused = spec.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
         let around = Surroundings {
             now,
             meter: &self.meter,
-            memory: &self.memory,
+            cache: &self.cache,
             alone: true,
             applied: self.applied,
         };
         let lease = self.leases.entry(id).or_insert_with(|| Lease::new(around));
-        lease.give(order);
+        lease.give(spec);
         if refused {
             lease.lose(&Loss::unavailable(
                 "another jetgov is measuring on this board; wait until it has finished",
@@ -194,7 +199,7 @@ impl Governor {
         let mut notices = std::mem::take(&mut self.farewells);
         let awake: usize = self.leases.values().map(Lease::activities).sum();
         if awake > 1 {
-            self.meter.disturb(Mark::Shared);
+            self.meter.disturb(Disturbance::Shared);
         }
         if self.leases.is_empty() {
             self.idle_since = None;
@@ -204,15 +209,15 @@ impl Governor {
         let around = Surroundings {
             now,
             meter: &self.meter,
-            memory: &self.memory,
+            cache: &self.cache,
             alone: self.alone,
             applied: self.applied,
         };
         let gpu_idle_for = self.idle_since.map(|since| now - since).unwrap_or_default();
-        let reach = self.reach.as_ref().filter(|_| self.has_board);
+        let capabilities = self.capabilities.as_ref().filter(|_| self.has_board);
         for (id, lease) in &mut self.leases {
-            if let Some(reach) = reach {
-                lease.begin(reach, &self.defaults, around);
+            if let Some(capabilities) = capabilities {
+                lease.begin(capabilities, &self.defaults, around);
             }
             lease.tick(gpu_idle_for, around);
             if is_shared {
@@ -220,9 +225,9 @@ impl Governor {
             }
             notices.extend(lease.notices.drain(..).map(|notice| (*id, notice)));
         }
-        for lesson in self.leases.values_mut().filter_map(Lease::take_lesson) {
-            self.memory.keep(lesson.settled.clone());
-            self.lessons.push(lesson);
+        for result in self.leases.values_mut().filter_map(Lease::take_result) {
+            self.cache.keep(result.settled.clone());
+            self.results.push(result);
         }
         notices.extend(self.enforce_budget(now));
         self.applied.record(now, self.setting().gpu_hz);
@@ -231,15 +236,17 @@ impl Governor {
 
     /// The tightest budget of all applies, while there is a job.
     fn enforce_budget(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
-        let asked = self.leases.values().map(|lease| lease.order.as_ref()?.power_budget());
+        let asked = self.leases.values().map(|lease| lease.spec.as_ref()?.power_budget());
         let tightest = Watts::least(asked.chain([self.defaults.power_budget_w]));
-        let reach = self.reach.as_ref().filter(|_| self.has_board && !self.leases.is_empty());
+        let capabilities =
+            self.capabilities.as_ref().filter(|_| self.has_board && !self.leases.is_empty());
         let (wanted, leases) = (self.wanted(), self.leases.keys().copied());
         let only_serves = self.leases.values().any(Lease::is_serving)
             && !self.leases.values().any(Lease::is_training);
-        let notices = self.budget.steer(now, tightest.zip(reach), wanted, only_serves, leases);
+        let notices =
+            self.budget.steer(now, tightest.zip(capabilities), wanted, only_serves, leases);
         if self.budget.disturbs() {
-            self.meter.disturb(Mark::Budget);
+            self.meter.disturb(Disturbance::Budget);
         }
         notices
     }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::applied::Applied;
 use super::hold::Hold;
-use super::meter::{Meter, Stamp, Work};
+use super::meter::{Meter, Snapshot, Work};
 use super::phases::{Scheduled, Timeline};
 use super::refine::Refine;
 use super::serve::Serving;
 use super::steady::Steady;
 use super::sweep::Sweep;
 use super::{
-    Event, Job, JobEvent, Lesson, Loss, Memory, Notice, Options, Order, Policy, Reach, View,
+    Capabilities, Event, Job, JobEvent, LeaseSpec, Loss, Notice, Options, Policy, ResultCache,
+    SearchResult, View,
 };
 use crate::units::{Knob, Setting};
 
@@ -22,16 +23,16 @@ const IDLENESS: Duration = Duration::from_secs(5);
 
 pub(super) struct Lease {
     /// None once a measurement has lost the board.
-    pub order: Option<Order>,
+    pub spec: Option<LeaseSpec>,
     /// The policy and its clocks, while the governor has the board.
-    running: Option<(Box<dyn Policy>, Reach)>,
+    running: Option<(Box<dyn Policy>, Capabilities)>,
     serving: Serving,
     reported: Job,
     /// What the job reported, under the order's flags.
     job: Job,
     work: Work,
     phases: Timeline,
-    opened: Stamp,
+    opened: Snapshot,
     /// When the last step ended, and how long it took.
     last_step: Option<(Duration, Duration)>,
     dormant: bool,
@@ -46,7 +47,7 @@ pub(super) struct Lease {
 pub(super) struct Surroundings<'a> {
     pub now: Duration,
     pub meter: &'a Meter,
-    pub memory: &'a Memory,
+    pub cache: &'a ResultCache,
     pub alone: bool,
     pub applied: Applied,
 }
@@ -54,14 +55,14 @@ pub(super) struct Surroundings<'a> {
 impl Lease {
     pub fn new(around: Surroundings) -> Self {
         Self {
-            order: Some(Order::govern(Options::default())),
+            spec: Some(LeaseSpec::govern(Options::default())),
             running: None,
             serving: Serving::default(),
             reported: Job::default(),
             job: Job::default(),
             work: Work::default(),
             phases: Timeline::default(),
-            opened: around.meter.stamp(around.now, Work::default()),
+            opened: around.meter.snapshot(around.now, Work::default()),
             last_step: None,
             dormant: false,
             knows_of_sharing: false,
@@ -71,52 +72,54 @@ impl Lease {
         }
     }
 
-    pub fn give(&mut self, order: Order) {
-        (self.order, self.running, self.last_loss) = (Some(order), None, None);
+    pub fn give(&mut self, spec: LeaseSpec) {
+        (self.spec, self.running, self.last_loss) = (Some(spec), None, None);
         self.dormant = false;
     }
 
     /// Puts the order in force, unless it is already.
-    pub fn begin(&mut self, reach: &Reach, defaults: &Options, around: Surroundings) {
-        let Some(order) = self.order.as_ref().filter(|_| self.running.is_none()) else { return };
+    pub fn begin(&mut self, capabilities: &Capabilities, defaults: &Options, around: Surroundings) {
+        let Some(spec) = self.spec.as_ref().filter(|_| self.running.is_none()) else { return };
         let mut min_clock = defaults.min_clock_hz;
-        let policy: Box<dyn Policy> = match order {
-            Order::Govern { options, .. } => {
+        let policy: Box<dyn Policy> = match spec {
+            LeaseSpec::Govern { options, .. } => {
                 self.serving.configure(options, defaults);
                 let options = options.or(defaults);
                 min_clock = options.min_clock_hz;
                 if let Some(schedule) = &options.schedule {
                     Box::new(Scheduled::new(schedule.clone(), options.other_knobs()))
-                } else if options.refines() && !reach.platform.rails.is_empty() {
+                } else if options.refines() && !capabilities.platform.rails.is_empty() {
                     // Without a power sensor there is nothing to refine by.
                     Box::new(Refine::new(options))
                 } else {
                     Box::new(Steady::new(options))
                 }
             }
-            Order::Hold(setting) => Box::new(Hold(*setting)),
-            Order::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
+            LeaseSpec::Hold(setting) => Box::new(Hold(*setting)),
+            LeaseSpec::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
         };
-        let reach = reach.above(min_clock);
-        (self.running, self.last_loss) = (Some((policy, reach.clone())), None);
+        let capabilities = capabilities.above(min_clock);
+        (self.running, self.last_loss) = (Some((policy, capabilities.clone())), None);
         self.describe(around);
-        if let Some(min_clock) = min_clock.filter(|min| *min > reach.cap && !min.means(reach.cap)) {
+        if let Some(min_clock) =
+            min_clock.filter(|min| *min > capabilities.cap && !min.means(capabilities.cap))
+        {
             let warning = format!(
                 "min_clock, {min_clock}, is above the cap, so every job runs at {}",
-                reach.cap
+                capabilities.cap
             );
             self.notices.push(Notice::Warning(warning));
         }
-        self.notices.push(Notice::Ready(Box::new(reach)));
+        self.notices.push(Notice::Ready(Box::new(capabilities)));
     }
 
     pub fn lose(&mut self, loss: &Loss) {
         self.running = None;
-        if self.order.is_some() && self.last_loss.as_ref() != Some(loss) {
+        if self.spec.is_some() && self.last_loss.as_ref() != Some(loss) {
             self.notices.push(Notice::Lost(loss.clone()));
             self.last_loss = Some(loss.clone());
         }
-        self.order.take_if(|order| order.is_measurement());
+        self.spec.take_if(|spec| spec.is_measurement());
     }
 
     /// Says it once, though each try at taking the board may bring it up.
@@ -127,8 +130,8 @@ impl Lease {
     }
 
     pub fn knobs<'a>(&'a self, defaults: &'a Options) -> &'a [Knob] {
-        match &self.order {
-            Some(Order::Govern { options, .. }) => {
+        match &self.spec {
+            Some(LeaseSpec::Govern { options, .. }) => {
                 options.knobs.as_deref().or(defaults.knobs.as_deref()).unwrap_or_default()
             }
             Some(_) => &[Knob::Cpu, Knob::Mem],
@@ -137,11 +140,13 @@ impl Lease {
     }
 
     /// A measurement goes on asking for a knob that has failed, so that its rows are marked.
-    pub fn narrow(&mut self, narrowed: &Reach) {
+    pub fn narrow(&mut self, narrowed: &Capabilities) {
         let wanted = self.wants();
         let used = [Knob::Cpu, Knob::Mem].into_iter().filter(|knob| wanted.get(*knob).is_some());
         self.notices.extend(narrowed.lacking(&Vec::from_iter(used)).map(Notice::Warning));
-        let is_stale = |(_, reach): &(_, Reach)| !reach.others.keys().eq(narrowed.others.keys());
+        let is_stale = |(_, capabilities): &(_, Capabilities)| {
+            !capabilities.others.keys().eq(narrowed.others.keys())
+        };
         if self.running.as_ref().is_some_and(is_stale) {
             self.reconsider();
         }
@@ -178,13 +183,13 @@ impl Lease {
             }
             JobEvent::Phase(name) => self.phases.mark(around.now, name),
             JobEvent::Arrival | JobEvent::Request { .. } => {
-                let Surroundings { now, meter, memory, alone, applied } = around;
+                let Surroundings { now, meter, cache, alone, applied } = around;
                 let (job, work) = (&self.job, self.work);
-                let view = (self.running.as_ref()).map(|(_, reach)| View {
+                let view = (self.running.as_ref()).map(|(_, capabilities)| View {
                     now,
-                    reach,
+                    capabilities,
                     meter,
-                    memory,
+                    cache,
                     job,
                     phases: &self.phases,
                     work,
@@ -219,12 +224,12 @@ impl Lease {
         }
     }
 
-    pub fn take_lesson(&mut self) -> Option<Lesson> {
-        self.running.as_mut()?.0.take_lesson()
+    pub fn take_result(&mut self) -> Option<SearchResult> {
+        self.running.as_mut()?.0.take_result()
     }
 
     pub fn is_measurement(&self) -> bool {
-        self.order.as_ref().is_some_and(Order::is_measurement)
+        self.spec.as_ref().is_some_and(LeaseSpec::is_measurement)
     }
 
     fn is_server(&self) -> bool {
@@ -255,36 +260,40 @@ impl Lease {
 
     /// Whatever a policy asks for, only clocks within reach come out.
     pub fn wants(&self) -> Setting {
-        let Some((policy, reach)) = &self.running else { return Setting::default() };
+        let Some((policy, capabilities)) = &self.running else { return Setting::default() };
         let training = if self.is_training() { policy.wants() } else { Setting::default() };
         let serving = Setting::gpu(self.serving.wants().filter(|_| self.is_serving()));
-        reach.allow_setting(training.highest(serving))
+        capabilities.allow_setting(training.highest(serving))
     }
 
-    pub fn close(mut self, reach: Option<&Reach>, around: Surroundings) -> Vec<Notice> {
-        let totals = around.meter.stamp(around.now, self.work).since(&self.opened, reach);
+    pub fn close(
+        mut self,
+        capabilities: Option<&Capabilities>,
+        around: Surroundings,
+    ) -> Vec<Notice> {
+        let totals = around.meter.snapshot(around.now, self.work).since(&self.opened, capabilities);
         self.notices.extend(self.serving.served().map(Notice::Served));
         self.notices.push(Notice::Closed(totals));
         self.notices
     }
 
     fn describe(&mut self, around: Surroundings) {
-        self.job = match &self.order {
-            Some(Order::Govern { flags, .. }) => flags.or(&self.reported),
+        self.job = match &self.spec {
+            Some(LeaseSpec::Govern { flags, .. }) => flags.or(&self.reported),
             _ => self.reported.clone(),
         };
         self.tell(Event::Described, around);
     }
 
     fn tell(&mut self, event: Event, around: Surroundings) {
-        let Surroundings { now, meter, memory, alone, applied } = around;
+        let Surroundings { now, meter, cache, alone, applied } = around;
         let (is_server, only_serves) = (self.is_server(), self.only_serves());
-        if let Some((policy, reach)) = &mut self.running {
+        if let Some((policy, capabilities)) = &mut self.running {
             let view = View {
                 now,
-                reach,
+                capabilities,
                 meter,
-                memory,
+                cache,
                 job: &self.job,
                 phases: &self.phases,
                 work: self.work,

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Visit;
-use super::{BudgetRecord, Options, PhaseName, Reach, Served, Span, Timing, Verdict};
+use super::{BudgetRecord, Capabilities, Measurement, Options, PhaseName, Served, Timing, Verdict};
 use crate::dataset::Gain;
 use crate::units::{Hertz, Setting, Watts};
 use crate::workload::{Features, Labels};
@@ -49,7 +49,7 @@ pub enum JobEvent {
 
 /// What a lease is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum LeaseSpec {
     /// Save energy. `flags` outranks what the job reports.
     Govern {
         options: Box<Options>,
@@ -63,7 +63,7 @@ pub enum Order {
     },
 }
 
-impl Order {
+impl LeaseSpec {
     pub fn govern(options: Options) -> Self {
         Self::Govern { options: Box::new(options), flags: Job::default() }
     }
@@ -84,14 +84,14 @@ impl Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
     /// The order is in force. Its first choice and warnings come before this.
-    Ready(Box<Reach>),
+    Ready(Box<Capabilities>),
     /// The order is not in force, and the board's limits are no longer jetgov's.
     Lost(Loss),
     Chose(Choice),
     Note(String),
     Warning(String),
     /// One finished window of a sweep.
-    Measured(Visit, Span),
+    Measured(Visit, Measurement),
     /// Whether a schedule is kept.
     Verdict(Verdict),
     /// How the power budget held; it comes just before `Closed`.
@@ -99,7 +99,7 @@ pub enum Notice {
     /// What a server achieved; it comes just before `Closed`.
     Served(Served),
     /// The lease has ended; its totals.
-    Closed(Span),
+    Closed(Measurement),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,8 +115,14 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(setting: Setting, reason: String, reach: &Reach) -> Self {
-        Self { setting, reason, top_hz: reach.cap, settings_measured: None, against_top: None }
+    pub fn new(setting: Setting, reason: String, capabilities: &Capabilities) -> Self {
+        Self {
+            setting,
+            reason,
+            top_hz: capabilities.cap,
+            settings_measured: None,
+            against_top: None,
+        }
     }
 }
 

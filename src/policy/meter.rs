@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::phases::PhaseTime;
-use super::{Job, Reach};
+use super::{Capabilities, Job};
 use crate::dataset::{Platform, Row};
 use crate::units::{Joules, Setting, Watts};
 
@@ -19,7 +19,7 @@ const FIRST_READING: Duration = Duration::from_millis(200);
 /// What can spoil a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Mark {
+pub enum Disturbance {
     Pin,
     Heat,
     Overcurrent,
@@ -29,7 +29,7 @@ pub enum Mark {
     Budget,
 }
 
-impl Mark {
+impl Disturbance {
     /// Its name in a dataset, and its meaning.
     pub fn describe(self) -> (&'static str, &'static str) {
         match self {
@@ -50,14 +50,14 @@ impl Mark {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
-    /// One for each of [`Reach::rails`].
+    /// One for each of [`Capabilities::rails`].
     pub rail_w: Vec<Option<Watts>>,
     /// The energy counter of a card, which has one rail. It is trusted over the power.
     pub counted_j: Option<Joules>,
     pub temp_c: Option<f64>,
     pub load: Option<f64>,
     /// What went wrong since the last sample.
-    pub marks: Vec<Mark>,
+    pub marks: Vec<Disturbance>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,7 +101,7 @@ impl Integral {
 #[derive(Clone, Debug, Default)]
 pub struct Meter {
     rails: Vec<Integral>,
-    disturbances: BTreeMap<Mark, u64>,
+    disturbances: BTreeMap<Disturbance, u64>,
     temp_c: Option<f64>,
     sampled_at: Duration,
     /// When sampling last began again after a gap.
@@ -109,7 +109,7 @@ pub struct Meter {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stamp {
+pub struct Snapshot {
     pub at: Duration,
     pub work: Work,
     meter: Meter,
@@ -147,16 +147,16 @@ impl Meter {
         now.saturating_sub(self.sampled_at) > LONGEST_GAP
     }
 
-    pub fn disturb(&mut self, mark: Mark) {
+    pub fn disturb(&mut self, mark: Disturbance) {
         *self.disturbances.entry(mark).or_default() += 1;
     }
 
-    pub fn stamp(&self, now: Duration, work: Work) -> Stamp {
-        Stamp { at: now, work, meter: self.clone(), phases: Vec::new() }
+    pub fn snapshot(&self, now: Duration, work: Work) -> Snapshot {
+        Snapshot { at: now, work, meter: self.clone(), phases: Vec::new() }
     }
 }
 
-impl Stamp {
+impl Snapshot {
     pub fn with_phases(self, phases: Vec<PhaseTime>) -> Self {
         Self { phases, ..self }
     }
@@ -165,9 +165,9 @@ impl Stamp {
         self.meter.rails.get(index).copied().unwrap_or_default().extended(self.at, None)
     }
 
-    pub fn since(&self, start: &Self, reach: Option<&Reach>) -> Span {
+    pub fn since(&self, start: &Self, capabilities: Option<&Capabilities>) -> Measurement {
         let time = self.at.saturating_sub(start.at);
-        let labels = reach.into_iter().flat_map(|reach| &reach.rails);
+        let labels = capabilities.into_iter().flat_map(|capabilities| &capabilities.rails);
         let rail_j: BTreeMap<_, _> = labels
             .enumerate()
             .filter_map(|(index, label)| {
@@ -180,7 +180,7 @@ impl Stamp {
                 is_enough.then(|| (label.clone(), energy))
             })
             .collect();
-        let module = reach.into_iter().flat_map(|reach| &reach.platform.rails);
+        let module = capabilities.into_iter().flat_map(|capabilities| &capabilities.platform.rails);
         let energy_j = module.map(|label| rail_j.get(label).copied()).sum::<Option<Joules>>();
         let energy_j = energy_j.filter(|energy| energy.0 > 0.0);
 
@@ -188,11 +188,11 @@ impl Stamp {
         let grown =
             disturbances.filter(|(mark, count)| start.meter.disturbances.get(mark) != Some(count));
         let mut marks: BTreeSet<_> = grown.map(|(mark, _)| *mark).collect();
-        marks.extend(energy_j.is_none().then_some(Mark::Sensor));
+        marks.extend(energy_j.is_none().then_some(Disturbance::Sensor));
 
         let (from, to) = (start.work, self.work);
         let all_had_tokens = to.steps_without_tokens == from.steps_without_tokens;
-        Span {
+        Measurement {
             time_s: time.as_secs_f64(),
             energy_j,
             rail_j,
@@ -207,7 +207,7 @@ impl Stamp {
 
 /// The totals of a stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Span {
+pub struct Measurement {
     pub time_s: f64,
     /// Of the module's rails.
     pub energy_j: Option<Joules>,
@@ -216,13 +216,13 @@ pub struct Span {
     pub tokens: Option<u64>,
     /// At its end.
     pub temp_c: Option<f64>,
-    pub marks: BTreeSet<Mark>,
+    pub marks: BTreeSet<Disturbance>,
     /// Of a window, in the order in which they last ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub phases: Vec<PhaseTime>,
 }
 
-impl std::fmt::Display for Span {
+impl std::fmt::Display for Measurement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&crate::text::seconds(self.time_s))?;
         match self.energy_j {
@@ -232,7 +232,7 @@ impl std::fmt::Display for Span {
     }
 }
 
-impl Span {
+impl Measurement {
     /// None if the energy is unknown.
     pub fn row(
         &self,
@@ -283,30 +283,31 @@ impl Span {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::orin_reach;
+    use crate::testing::orin_capabilities;
 
-    fn measure(readings: impl IntoIterator<Item = (f64, Option<f64>)>) -> Span {
+    fn measure(readings: impl IntoIterator<Item = (f64, Option<f64>)>) -> Measurement {
         let mut meter = Meter::default();
         let (mut start, mut now) = (None, Duration::ZERO);
         for (time_s, watts) in readings {
             now = Duration::from_secs_f64(time_s);
             meter.record(now, &Sample { rail_w: vec![watts.map(Watts)], ..Sample::default() });
-            start.get_or_insert_with(|| meter.stamp(now, Work::default()));
+            start.get_or_insert_with(|| meter.snapshot(now, Work::default()));
         }
-        meter.stamp(now, Work::default()).since(&start.unwrap(), Some(&orin_reach()))
+        meter.snapshot(now, Work::default()).since(&start.unwrap(), Some(&orin_capabilities()))
     }
 
     #[test]
     fn a_ramp_is_integrated_and_one_failed_reading_is_bridged() {
-        let span = measure([(5.0, Some(10.0)), (5.5, None), (6.0, Some(20.0))]);
-        assert_eq!(span.energy_j, Some(Joules(15.0)));
-        assert!(span.marks.is_empty());
+        let measurement = measure([(5.0, Some(10.0)), (5.5, None), (6.0, Some(20.0))]);
+        assert_eq!(measurement.energy_j, Some(Joules(15.0)));
+        assert!(measurement.marks.is_empty());
     }
 
     #[test]
     fn a_long_silence_gives_no_energy_rather_than_too_little() {
-        let span = measure([(0.0, Some(10.0)), (1.0, Some(10.0)), (2.0, None), (3.0, Some(10.0))]);
-        assert_eq!(span.energy_j, None);
-        assert!(span.marks.contains(&Mark::Sensor));
+        let measurement =
+            measure([(0.0, Some(10.0)), (1.0, Some(10.0)), (2.0, None), (3.0, Some(10.0))]);
+        assert_eq!(measurement.energy_j, None);
+        assert!(measurement.marks.contains(&Disturbance::Sensor));
     }
 }

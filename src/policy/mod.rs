@@ -2,6 +2,7 @@
 
 mod applied;
 mod budget;
+mod capabilities;
 mod estimate;
 mod governor;
 mod hold;
@@ -10,7 +11,6 @@ mod message;
 mod meter;
 mod options;
 mod phases;
-mod reach;
 mod refine;
 mod serve;
 mod steady;
@@ -20,19 +20,19 @@ mod window;
 use std::time::Duration;
 
 pub use budget::BudgetRecord;
+pub use capabilities::Capabilities;
 pub use estimate::Estimate;
 pub use governor::{Governor, Input, LeaseId};
-pub use message::{Choice, Job, JobEvent, Loss, LossKind, Notice, Order};
-pub use meter::{Mark, Sample, Span};
+pub use message::{Choice, Job, JobEvent, LeaseSpec, Loss, LossKind, Notice};
+pub use meter::{Disturbance, Measurement, Sample};
 pub use options::Options;
 pub use phases::{NO_PHASES, PhaseName, Verdict};
-pub use reach::Reach;
-pub use refine::{Lesson, Memory};
+pub use refine::{ResultCache, SearchResult};
 pub use serve::{Latency, Percentile, Served};
 pub use window::Timing;
 
 use self::applied::Applied;
-use self::meter::{Meter, Stamp, Work};
+use self::meter::{Meter, Snapshot, Work};
 use self::phases::Timeline;
 use crate::units::Setting;
 
@@ -48,7 +48,7 @@ trait Policy {
     }
 
     /// What it has found out that later jobs can use.
-    fn take_lesson(&mut self) -> Option<Lesson> {
+    fn take_result(&mut self) -> Option<SearchResult> {
         None
     }
 }
@@ -67,9 +67,9 @@ enum Event {
 /// What a policy may know when it decides.
 struct View<'a> {
     now: Duration,
-    reach: &'a Reach,
+    capabilities: &'a Capabilities,
     meter: &'a Meter,
-    memory: &'a Memory,
+    cache: &'a ResultCache,
     job: &'a Job,
     work: Work,
     phases: &'a Timeline,
@@ -79,7 +79,7 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn stamp(&self) -> Stamp {
-        self.meter.stamp(self.now, self.work).with_phases(self.phases.totals(self.now))
+    fn snapshot(&self) -> Snapshot {
+        self.meter.snapshot(self.now, self.work).with_phases(self.phases.totals(self.now))
     }
 }

@@ -18,7 +18,7 @@ impl Steady {
 
     /// The usable clock that is expected to be best, whatever it costs in time.
     pub fn predicted(&self, view: &View) -> Hertz {
-        view.reach.allow(self.wish(view).0)
+        view.capabilities.allow(self.wish(view).0)
     }
 
     /// Takes `choice`, or else its own, and says whatever is new.
@@ -35,16 +35,16 @@ impl Steady {
 
     /// A clock, the reason for it, and any doubts.
     fn wish(&self, view: &View) -> (Hertz, String, Vec<String>) {
-        let (reach, features) = (view.reach, &view.job.features);
+        let (capabilities, features) = (view.capabilities, &view.job.features);
         if self.options.goal().objective == Objective::Speed {
-            return (reach.cap, "least time".to_owned(), Vec::new());
+            return (capabilities.cap, "least time".to_owned(), Vec::new());
         }
         if let Some(clock) = self.options.fixed_hz {
             return (clock, "fixed".to_owned(), Vec::new());
         }
         let model = self.options.model.clone().unwrap_or_else(Model::shipped);
         let prediction = model.predict(features);
-        let (board, mode) = (&reach.platform.board, &reach.platform.power_mode);
+        let (board, mode) = (&capabilities.platform.board, &capabilities.platform.power_mode);
         let mut doubts = model.unfamiliar(features, board.as_deref(), mode.as_deref());
         if !self.options.refines() && model.goal.objective != self.options.goal().objective {
             doubts.push(format!(
@@ -52,8 +52,8 @@ impl Steady {
                 model.goal
             ));
         }
-        if let Some(clock) = reach.scaled(&model, prediction.gpu_hz) {
-            let share = clock.mhz() / reach.cap.mhz();
+        if let Some(clock) = capabilities.scaled(&model, prediction.gpu_hz) {
+            let share = clock.mhz() / capabilities.cap.mhz();
             let reason = format!("{:.0}% of the top clock, as on the model's board", share * 100.0);
             return (clock, reason, doubts);
         }
@@ -61,20 +61,20 @@ impl Steady {
     }
 
     fn choose(&self, view: &View) -> (Choice, Vec<String>) {
-        let reach = view.reach;
+        let capabilities = view.capabilities;
         let (wanted, mut reason, mut warnings) = self.wish(view);
-        warnings.extend(reach.objection(wanted));
-        let mut clock = reach.allow(wanted);
+        warnings.extend(capabilities.objection(wanted));
+        let mut clock = capabilities.allow(wanted);
         // Until the job has been timed, only a clock that no job could break the bound at will do.
         if let Some(bound) = self.options.max_slowdown {
             let is_safe =
-                |clock: &Hertz| reach.cap.mhz() / clock.mhz() - 1.0 <= bound.pct() / 100.0;
+                |clock: &Hertz| capabilities.cap.mhz() / clock.mhz() - 1.0 <= bound.pct() / 100.0;
             if !is_safe(&clock) {
-                clock = reach.clocks().into_iter().find(is_safe).unwrap_or(reach.cap);
+                clock = capabilities.clocks().into_iter().find(is_safe).unwrap_or(capabilities.cap);
                 reason = format!("the lowest clock that keeps any job within {bound}");
             }
         }
-        (Choice::new(Setting::gpu(Some(clock)), reason, reach), warnings)
+        (Choice::new(Setting::gpu(Some(clock)), reason, capabilities), warnings)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::window::Window;
-use super::{Event, Mark, Notice, PhaseName, Policy, Reach, Timing, View};
+use super::{Capabilities, Disturbance, Event, Notice, PhaseName, Policy, Timing, View};
 use crate::units::{Hertz, Knob, Setting};
 
 /// A longer table, such as Thor's 141 steps, is thinned to this many.
@@ -27,7 +27,7 @@ impl Visit {
 
     fn setting_now(self, view: &View) -> Setting {
         let is_elsewhere = self.phase.is_some() && self.phase != view.phases.current(view.now);
-        if is_elsewhere { Setting::gpu(Some(view.reach.cap)) } else { self.setting }
+        if is_elsewhere { Setting::gpu(Some(view.capabilities.cap)) } else { self.setting }
     }
 }
 
@@ -39,22 +39,24 @@ impl std::fmt::Display for Visit {
 }
 
 /// The clocks within reach and, where it has a say, the stock governor.
-pub fn settings(reach: &Reach) -> Vec<Setting> {
-    let clocks = thinned(&reach.clocks(), MOST_CLOCKS).into_iter().map(Some);
-    clocks.chain((!reach.found_pinned).then_some(None)).map(Setting::gpu).collect()
+pub fn settings(capabilities: &Capabilities) -> Vec<Setting> {
+    let clocks = thinned(&capabilities.clocks(), MOST_CLOCKS).into_iter().map(Some);
+    clocks.chain((!capabilities.found_pinned).then_some(None)).map(Setting::gpu).collect()
 }
 
 /// A coarse grid over the GPU's clock and those of `knobs` that the board can set.
-pub fn grid(reach: &Reach, knobs: &[Knob]) -> Vec<Setting> {
+pub fn grid(capabilities: &Capabilities, knobs: &[Knob]) -> Vec<Setting> {
     // Under a fifth of its top, a CPU or memory clock all but stops the board.
     let coarse = |clocks: &[Hertz], most| {
         let top = clocks.last().map_or(0, |top| top.0);
         thinned(&clocks[clocks.partition_point(|clock| clock.0 * 5 < top)..], most)
     };
     let mut grid: Vec<_> =
-        coarse(&reach.clocks(), 4).into_iter().map(Some).map(Setting::gpu).collect();
-    for (knob, clocks) in
-        reach.others.iter().filter(|(knob, clocks)| knobs.contains(knob) && !clocks.is_empty())
+        coarse(&capabilities.clocks(), 4).into_iter().map(Some).map(Setting::gpu).collect();
+    for (knob, clocks) in capabilities
+        .others
+        .iter()
+        .filter(|(knob, clocks)| knobs.contains(knob) && !clocks.is_empty())
     {
         let clocks = coarse(clocks, if *knob == Knob::Cpu { 4 } else { 3 });
         let with_each =
@@ -133,15 +135,15 @@ impl Sweep {
             ));
         }
         if event == Event::Step
-            && let Some(span) = window.step(view)
+            && let Some(measurement) = window.step(view)
         {
             self.queue.pop_front();
             self.window = Some(Window::new(self.timing, Some(view.now)));
-            if span.marks.is_empty() || is_retry {
-                notices.push(Notice::Measured(visit, span));
+            if measurement.marks.is_empty() || is_retry {
+                notices.push(Notice::Measured(visit, measurement));
             } else {
                 self.queue.push_back((visit, true));
-                let cause = Mark::explain(&span.marks);
+                let cause = Disturbance::explain(&measurement.marks);
                 notices.push(Notice::Note(format!("{visit}: {cause}; measuring it again later")));
             }
         }

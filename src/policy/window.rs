@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::meter::Stamp;
-use super::{Span, View};
+use super::meter::Snapshot;
+use super::{Measurement, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timing {
@@ -32,9 +32,9 @@ pub struct Window {
     last_step: Duration,
     steps_seen: u32,
     /// The first and the latest step since the sensor settled.
-    stretch: Option<(Stamp, Stamp)>,
+    stretch: Option<(Snapshot, Snapshot)>,
     /// The stretches that pauses have cut off.
-    earlier: Option<Span>,
+    earlier: Option<Measurement>,
     /// Pauses in a row that came before a single step was measured.
     fruitless_pauses: u32,
 }
@@ -65,7 +65,8 @@ impl Window {
         self.steps_seen = 0;
         match self.stretch.take().filter(|(first, latest)| latest.at > first.at) {
             Some((first, latest)) => {
-                self.earlier = Some(self.with_earlier(latest.since(&first, Some(view.reach))));
+                self.earlier =
+                    Some(self.with_earlier(latest.since(&first, Some(view.capabilities))));
                 self.fruitless_pauses = 0;
             }
             None => self.fruitless_pauses += 1,
@@ -73,7 +74,7 @@ impl Window {
     }
 
     /// Takes the end of a step, and gives the window's totals once it is long enough.
-    pub fn step(&mut self, view: &View) -> Option<Span> {
+    pub fn step(&mut self, view: &View) -> Option<Measurement> {
         if self.was_stall(view.now) || view.meter.stalled_after(self.last_step, view.now) {
             self.pause(view);
         }
@@ -82,11 +83,14 @@ impl Window {
         let steady_for = view.now - *self.steady_since.get_or_insert(view.now);
         let past_settling = steady_for.checked_sub(self.timing.settle)?;
 
-        let stamp = view.stamp();
-        let (first, latest) = self.stretch.get_or_insert_with(|| (stamp.clone(), stamp.clone()));
-        *latest = stamp;
-        let (earlier_s, earlier_steps) =
-            self.earlier.as_ref().map_or((0.0, 0), |span| (span.time_s, span.steps));
+        let snapshot = view.snapshot();
+        let (first, latest) =
+            self.stretch.get_or_insert_with(|| (snapshot.clone(), snapshot.clone()));
+        *latest = snapshot;
+        let (earlier_s, earlier_steps) = self
+            .earlier
+            .as_ref()
+            .map_or((0.0, 0), |measurement| (measurement.time_s, measurement.steps));
         let measured_s = earlier_s + (latest.at - first.at).as_secs_f64();
         // The wait for the first step counts towards the window, so that a sweep's length is known.
         let wanted_s = self.timing.window.as_secs_f64();
@@ -94,8 +98,8 @@ impl Window {
             && earlier_s + past_settling.as_secs_f64() >= wanted_s
             && measured_s >= wanted_s / 2.0
             && earlier_steps + latest.work.steps - first.work.steps >= FEWEST_STEPS;
-        let span = long_enough.then(|| latest.since(first, Some(view.reach)))?;
-        Some(self.with_earlier(span))
+        let measurement = long_enough.then(|| latest.since(first, Some(view.capabilities)))?;
+        Some(self.with_earlier(measurement))
     }
 
     /// A job that reports no pauses still has them: a step far longer than those before it.
@@ -106,10 +110,10 @@ impl Window {
         usual.is_some_and(|usual| now - self.last_step > usual * 4 + Duration::from_millis(500))
     }
 
-    fn with_earlier(&mut self, span: Span) -> Span {
+    fn with_earlier(&mut self, measurement: Measurement) -> Measurement {
         match self.earlier.take() {
-            Some(earlier) => earlier.joined(span),
-            None => span,
+            Some(earlier) => earlier.joined(measurement),
+            None => measurement,
         }
     }
 }

@@ -1,15 +1,15 @@
 //! The policies that measure the job as it runs, as tables.
 
 use super::table::{Titled, percent, time_change};
-use crate::compare::adaptive::{Figures, JOB, Method, Replayed, Scored, WINDOW_NOISE};
+use crate::compare::adaptive::{Figures, JOB, Replayed, Scored, SearchMethod, WINDOW_NOISE};
 use crate::text::counted;
 
-fn name(method: Method) -> &'static str {
+fn name(method: SearchMethod) -> &'static str {
     match method {
-        Method::Refine => "tree, then refined",
-        Method::RefineWithoutTree => "refined, no tree",
-        Method::RefineKnobs => "refined, with --knobs",
-        Method::ProbeEveryClock => "probe every clock",
+        SearchMethod::Refine => "tree, then refined",
+        SearchMethod::RefineWithoutTree => "refined, no tree",
+        SearchMethod::RefineKnobs => "refined, with --knobs",
+        SearchMethod::ProbeEveryClock => "probe every clock",
     }
 }
 

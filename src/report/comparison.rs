@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::table::{Titled, percent, time_change, wrapped};
-use crate::compare::{Comparison, Mean, Outcome, Policy, Scope, Source, Summary, Workload};
+use crate::compare::{
+    Comparison, Mean, Scope, Source, Strategy, StrategyOutcome, StrategySummary, Workload,
+};
 use crate::dataset::Gain;
 use crate::text::counted;
 use crate::workload::Feature;
 
 /// More than a person reads. The means are always over all.
 const MAX_SHOWN: usize = 60;
-const PICKERS: [Policy; 3] = [Policy::Tree, Policy::Fixed, Policy::Best];
+const PICKERS: [Strategy; 3] = [Strategy::Tree, Strategy::Fixed, Strategy::Best];
 
 pub fn text(comparison: &Comparison) -> String {
     let mut parts = vec![wrapped(&introduction(comparison))];
@@ -81,7 +83,7 @@ fn outcomes_differ_in_top(comparison: &Comparison) -> bool {
 }
 
 fn is_timed(comparison: &Comparison) -> bool {
-    comparison.workloads.iter().any(|one| one.under(Policy::Top).time_s.is_some())
+    comparison.workloads.iter().any(|one| one.under(Strategy::Top).time_s.is_some())
 }
 
 /// The heading over what [`gain`] writes.
@@ -98,7 +100,7 @@ pub(super) fn shown<'a>(comparison: &'a Comparison) -> Vec<(String, &'a Workload
     }
     let mut shown: Vec<_> = comparison.workloads.iter().collect();
     if shown.len() > MAX_SHOWN {
-        let regret = |one: &Workload| one.under(Policy::Tree).regret_pct;
+        let regret = |one: &Workload| one.under(Strategy::Tree).regret_pct;
         shown.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
         shown.truncate(MAX_SHOWN);
     }
@@ -133,10 +135,10 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
     let mut stock =
         Titled::new(format!("Energy saved against {}", comparison.platform.stock_phrase()));
     stock.headings.push("workload".into());
-    stock.headings.extend(Policy::ALL.map(|policy| policy_name(comparison, policy)));
+    stock.headings.extend(Strategy::ALL.map(|policy| policy_name(comparison, policy)));
 
     for (name, one) in &shown {
-        let pick = |outcome: &Outcome| [clock(outcome), gain(outcome.against_top)];
+        let pick = |outcome: &StrategyOutcome| [clock(outcome), gain(outcome.against_top)];
         let mut row = vec![name.clone()];
         row.extend(PICKERS.iter().flat_map(|&policy| pick(one.under(policy))));
         if comparison.tree != Source::CrossValidated {
@@ -154,9 +156,9 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
     tables.map(|table| Titled { note: selection_note(comparison), ..table }).collect()
 }
 
-pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Titled {
+pub(super) fn summary_table(comparison: &Comparison, summary: &StrategySummary) -> Titled {
     let mut table = Titled::new(scope_title(summary));
-    let tree = summary.under(Policy::Tree);
+    let tree = summary.under(Strategy::Tree);
     let stock = comparison.platform.stock_name();
     let against = |baseline: &str| format!("{} against\n{baseline}", saving(comparison));
     table.headings = vec!["policy".into(), against("the top clock")];
@@ -192,7 +194,7 @@ pub(super) fn summary_table(comparison: &Comparison, summary: &Summary) -> Title
     table
 }
 
-pub(super) fn scope_title(summary: &Summary) -> String {
+pub(super) fn scope_title(summary: &StrategySummary) -> String {
     let curves = counted(summary.curves, "curve");
     let left_out = |group: &str| match summary.groups.zip(summary.folds) {
         Some((groups, folds)) if folds < groups => {
@@ -232,17 +234,17 @@ fn trained_on(scope: Scope) -> &'static str {
     }
 }
 
-pub(super) fn policy_name(comparison: &Comparison, policy: Policy) -> String {
+pub(super) fn policy_name(comparison: &Comparison, policy: Strategy) -> String {
     match (policy, comparison.fixed_hz) {
-        (Policy::Tree, _) => "tree".into(),
-        (Policy::Fixed, Some(clock)) => format!("fixed {clock}"),
-        (Policy::Fixed, None) => "fixed clock".into(),
-        (Policy::Best, _) => "best possible".into(),
-        (Policy::Top, _) => "top clock".into(),
+        (Strategy::Tree, _) => "tree".into(),
+        (Strategy::Fixed, Some(clock)) => format!("fixed {clock}"),
+        (Strategy::Fixed, None) => "fixed clock".into(),
+        (Strategy::Best, _) => "best possible".into(),
+        (Strategy::Top, _) => "top clock".into(),
     }
 }
 
-pub(super) fn clock(outcome: &Outcome) -> String {
+pub(super) fn clock(outcome: &StrategyOutcome) -> String {
     let marks = [(outcome.breaks_bound, '!'), (!outcome.measured, '~')];
     let marks = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark));
     String::from_iter(marks) + &outcome.gpu_hz.mhz().to_string()

@@ -12,7 +12,7 @@ pub(super) const ROWS: usize = 12;
 pub(super) const LABEL_WIDTH: usize = 9;
 
 #[derive(Debug, Serialize)]
-pub struct Summary {
+pub struct CurveSummary {
     pub workload: String,
     #[serde(flatten)]
     pub platform: Platform,
@@ -42,7 +42,7 @@ pub struct Measured {
     pub point: Point,
 }
 
-impl Summary {
+impl CurveSummary {
     pub fn of(curve: &Curve) -> Self {
         let ((best_hz, best), (top_hz, top)) = (curve.best(), curve.top());
         let pinned = curve.points.iter().map(|(&clock, &point)| (Some(clock), point));
@@ -65,7 +65,7 @@ impl Summary {
 
 /// The plot, then the best clock and what it saves against each baseline.
 pub fn draw(curve: &Curve) -> String {
-    let summary = Summary::of(curve);
+    let summary = CurveSummary::of(curve);
     let per = curve.basis.name();
     let mut lines = vec![format!("{}: energy per {per} by GPU clock", printable(&curve.workload))];
     if curve.points.len() > 1 {

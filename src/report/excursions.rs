@@ -72,7 +72,7 @@ fn excursions(over: &Excursions) -> String {
 
 /// The limit is a dashed row, and the axis is marked under each reading above it.
 fn plot(report: &Report) -> Option<String> {
-    let (points, power) = (&report.outline.0, report.power_w?);
+    let (points, power) = (&report.envelope.0, report.power_w?);
     let end_s = points.last().map(|point| point.0).filter(|end_s| *end_s > 0.0)?;
     let limit_w = report.excursions.as_ref().map(|over| over.limit_w.0);
     let low_w = power.min.min(limit_w.unwrap_or(power.min));

@@ -1,7 +1,7 @@
 //! A plan in the terminal: its schedule as a table and a drawing, and what it saves.
 
 use super::table::{table, wrapped};
-use crate::plan::{Outcome, Plan, Planned, Totals};
+use crate::plan::{Plan, Planned, StepOutcome, Totals};
 use crate::text::counted;
 use crate::units::{Hertz, Joules};
 
@@ -74,7 +74,7 @@ fn drawings(plan: &Plan) -> String {
 }
 
 /// Each column is the clock at one moment, and a tick on the axis is where the phase changes.
-fn bars(outcome: &Outcome, highest: Hertz) -> String {
+fn bars(outcome: &StepOutcome, highest: Hertz) -> String {
     const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let mut elapsed_s = 0.0;
     let ends_s = Vec::from_iter(outcome.schedule.iter().map(|phase| {
@@ -109,7 +109,7 @@ fn results(plan: &Plan) -> String {
         let (energy, time) = (cost.energy_j.to_string(), time(cost.time_s));
         vec![name, fine(*saving_pct), fine(*slowdown_pct), energy, time, switches.to_string()]
     };
-    let outcome = |name: &str, of: &Outcome| row(name.into(), &of.totals, of.switches);
+    let outcome = |name: &str, of: &StepOutcome| row(name.into(), &of.totals, of.switches);
     let top = Totals { saving_pct: 0.0, slowdown_pct: 0.0, cost: plan.top_clock };
     let mut rows = vec![outcome("the schedule", &plan.best)];
     rows.extend(is_charged(plan).then(|| outcome("with free switching", &plan.free_switching)));
@@ -144,7 +144,7 @@ fn notes(plan: &Plan) -> Vec<String> {
     notes
 }
 
-fn proof(outcome: &Outcome) -> String {
+fn proof(outcome: &StepOutcome) -> String {
     if outcome.gap_pct == 0.0 {
         return "no schedule saves more".into();
     }

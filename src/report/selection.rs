@@ -2,7 +2,7 @@
 
 use super::table::{percent, table};
 use crate::goal::Goal;
-use crate::learn::{Candidate, Method};
+use crate::learn::{CandidateTree, TreeMethod};
 use crate::model::{Score, Scores};
 
 fn meaning(goal: Goal) -> String {
@@ -16,9 +16,10 @@ fn meaning(goal: Goal) -> String {
 }
 
 /// Each method's regret under each grouping, or why there is none.
-pub fn candidates(candidates: &[Candidate], goal: Goal) -> String {
+pub fn candidates(candidates: &[CandidateTree], goal: Goal) -> String {
     let scores_of = |method| candidates.iter().find(|c| c.method == method).map(|c| c.scores);
-    let Some((tree, fixed)) = scores_of(Method::SelectedTree).zip(scores_of(Method::FixedClock))
+    let Some((tree, fixed)) =
+        scores_of(TreeMethod::SelectedTree).zip(scores_of(TreeMethod::FixedClock))
     else {
         return "Not validated: all curves are of one workload, so none can be held out.\n\
                 To learn and score rules, collect other workloads, each under its own name.\n"

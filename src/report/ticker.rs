@@ -1,6 +1,6 @@
 //! A live watch, one line a reading.
 
-use crate::dataset::Moment;
+use crate::dataset::TraceRow;
 use crate::text::counted;
 use crate::units::Watts;
 
@@ -22,7 +22,7 @@ impl Ticker {
     }
 
     /// With the header above it now and then.
-    pub fn line(&mut self, moment: &Moment) -> String {
+    pub fn line(&mut self, moment: &TraceRow) -> String {
         let mut figures = vec![(Some(moment.time_s), 1)];
         let powers = std::iter::once(&moment.power_w).chain(&moment.rail_w);
         figures.extend(powers.map(|power| (power.map(|power| power.0), 1)));
@@ -40,7 +40,7 @@ impl Ticker {
         }
     }
 
-    fn events(&mut self, moment: &Moment) -> Vec<String> {
+    fn events(&mut self, moment: &TraceRow) -> Vec<String> {
         let before = self.overcurrent_events;
         self.overcurrent_events = moment.overcurrent_events.or(before);
         let new = self.overcurrent_events.zip(before).map(|(now, then)| now.saturating_sub(then));

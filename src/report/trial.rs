@@ -6,8 +6,8 @@ use super::html::page::{self, Bar};
 use super::html::tree;
 use super::table::{Titled, percent, time_change, wrapped};
 use crate::compare::live::{Contender, Difference, Trial};
+use crate::policy::Disturbance;
 use crate::policy::Estimate;
-use crate::policy::Mark;
 use crate::text::{counted, seconds};
 use crate::units::{Joules, Setting};
 
@@ -110,7 +110,7 @@ fn notes(trial: &Trial) -> Vec<String> {
     if !trial.marks.is_empty() {
         notes.push(format!(
             "Do not rely on these figures: in some runs {}.",
-            Mark::explain(&trial.marks)
+            Disturbance::explain(&trial.marks)
         ));
     }
     notes

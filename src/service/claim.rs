@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::board::{Board, Bound, Control, Latches, Limits, State};
+use crate::board::{Board, Bound, Control, Limits, LockState, State};
 use crate::units::{Hertz, Knob};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct SavedLimits {
     pub control: String,
     #[serde(default = "gpu")]
     pub knob: Knob,
@@ -29,7 +29,7 @@ fn gpu() -> Knob {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lock {
-    pub found: Latches,
+    pub found: LockState,
     /// No write is under way. During one, the clock can be locked at a rate that nobody chose.
     pub settled: bool,
 }
@@ -42,7 +42,7 @@ pub struct Since {
     pub jetson_clocks: bool,
 }
 
-impl Claim {
+impl SavedLimits {
     /// Reads the control as it is now.
     pub fn new(board: &impl Board, control: &Control) -> Result<Self> {
         let state = board.state(&control.id)?;
@@ -62,7 +62,7 @@ impl Claim {
             knob: control.knob,
             found,
             written_hz: Vec::new(),
-            lock: board.latches(&control.id)?.map(|found| Lock { found, settled: false }),
+            lock: board.lock_state(&control.id)?.map(|found| Lock { found, settled: false }),
             outdated: false,
         })
     }
@@ -103,7 +103,7 @@ impl Claim {
             return Ok(seen);
         }
         amend(Self { lock: Some(Lock { settled: false, ..lock.clone() }), ..self.clone() });
-        board.unlatch(&self.control, &lock.found)?;
+        board.unlock(&self.control, &lock.found)?;
         Ok(board.state(&self.control)?.limits)
     }
 

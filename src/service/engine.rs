@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::journal::Custody;
-use super::metrics::Tally;
-use super::{Keeper, Status};
+use super::journal::JournalStore;
+use super::metrics::Metrics;
+use super::{Actuator, Status};
 use crate::board::{Board, Limits, Reading};
 use crate::policy::{
-    Governor, Input, JobEvent, LeaseId, Lesson, Loss, LossKind, Mark, Memory, Notice, Options,
-    Order, Sample,
+    Disturbance, Governor, Input, JobEvent, LeaseId, LeaseSpec, Loss, LossKind, Notice, Options,
+    ResultCache, Sample, SearchResult,
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
@@ -24,13 +24,13 @@ const SWITCH_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    Order(Order),
+    Open(LeaseSpec),
     Job(JobEvent),
     Close,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Grip {
+enum ControlState {
     /// The board is not held, and only a new lease or order takes it.
     Loose,
     Held,
@@ -44,11 +44,11 @@ enum Grip {
     },
 }
 
-pub struct Engine<B: Board, C: Custody> {
-    pub keeper: Keeper<B, C>,
-    pub tally: Tally,
+pub struct Engine<B: Board, C: JournalStore> {
+    pub actuator: Actuator<B, C>,
+    pub metrics: Metrics,
     governor: Governor,
-    grip: Grip,
+    control_state: ControlState,
     /// A lease or order has come that the board should be taken for.
     asked: bool,
     sampled_at: Option<Duration>,
@@ -58,13 +58,13 @@ pub struct Engine<B: Board, C: Custody> {
     restore_failure: Option<anyhow::Error>,
 }
 
-impl<B: Board, C: Custody> Engine<B, C> {
-    pub fn new(keeper: Keeper<B, C>, defaults: Options) -> Self {
+impl<B: Board, C: JournalStore> Engine<B, C> {
+    pub fn new(actuator: Actuator<B, C>, defaults: Options) -> Self {
         Self {
-            keeper,
-            tally: Tally::default(),
+            actuator,
+            metrics: Metrics::default(),
             governor: Governor::new(defaults),
-            grip: Grip::Loose,
+            control_state: ControlState::Loose,
             asked: false,
             sampled_at: None,
             switched_at: Duration::ZERO,
@@ -88,13 +88,13 @@ impl<B: Board, C: Custody> Engine<B, C> {
             Request::Job(event) => {
                 self.asked |= is_new;
                 if let JobEvent::Request { latency_s: Some(latency_s) } = event {
-                    self.tally.request(latency_s);
+                    self.metrics.request(latency_s);
                 }
                 Input::Job(lease, event)
             }
-            Request::Order(order) => {
+            Request::Open(spec) => {
                 self.asked = true;
-                Input::Order(lease, order)
+                Input::Open(lease, spec)
             }
         };
         self.governor.handle(now, input);
@@ -104,17 +104,17 @@ impl<B: Board, C: Custody> Engine<B, C> {
         self.governor.handle(now, Input::Defaults(Box::new(defaults)));
     }
 
-    pub fn set_memory(&mut self, memory: Memory) {
-        self.governor.handle(Duration::ZERO, Input::Memory(memory));
+    pub fn set_cache(&mut self, cache: ResultCache) {
+        self.governor.handle(Duration::ZERO, Input::ResultCache(cache));
     }
 
-    pub fn take_lessons(&mut self) -> Vec<Lesson> {
-        std::mem::take(&mut self.governor.lessons)
+    pub fn take_results(&mut self) -> Vec<SearchResult> {
+        std::mem::take(&mut self.governor.results)
     }
 
     /// Does all that is due. Call it after submitting, and at [`Self::next_wake`].
     pub fn tick(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
-        self.adjust_grip(now);
+        self.take_or_release(now);
         // The clock comes before the sensors, which are slow to read.
         let mut notices = self.act(now);
         if self.next_sample().is_some_and(|due| due <= now) {
@@ -126,17 +126,17 @@ impl<B: Board, C: Custody> Engine<B, C> {
 
     /// None while there is nothing to do but wait for a job.
     pub fn next_wake(&self) -> Option<Duration> {
-        let grip = match self.grip {
-            Grip::GivingWay { until: at } | Grip::Retrying { at } => Some(at),
-            Grip::Loose | Grip::Held => None,
+        let control_state = match self.control_state {
+            ControlState::GivingWay { until: at } | ControlState::Retrying { at } => Some(at),
+            ControlState::Loose | ControlState::Held => None,
         };
-        grip.into_iter().chain(self.next_sample()).min()
+        control_state.into_iter().chain(self.next_sample()).min()
     }
 
     /// How long another program should still be given before the engine is dropped.
     pub fn giving_way_for(&self, now: Duration) -> Duration {
-        match self.grip {
-            Grip::GivingWay { until } => until.saturating_sub(now),
+        match self.control_state {
+            ControlState::GivingWay { until } => until.saturating_sub(now),
             _ => Duration::ZERO,
         }
     }
@@ -150,19 +150,19 @@ impl<B: Board, C: Custody> Engine<B, C> {
     }
 
     pub fn status(&mut self, now: Duration) -> Result<Status> {
-        let board = &mut self.keeper.board;
-        let survey = board.survey()?;
-        let limits = board.state(&survey.gpu().id)?.limits;
-        let status = Status::new(&survey, &board.read(now), limits);
-        let pinned_hz = match self.keeper.gpu_claim() {
+        let board = &mut self.actuator.board;
+        let device = board.discover()?;
+        let limits = board.state(&device.gpu().id)?.limits;
+        let status = Status::new(&device, &board.read(now), limits);
+        let pinned_hz = match self.actuator.gpu_claim() {
             Some(claim) => claim.pin(),
             None => {
-                let journal = self.keeper.custody.load().ok().flatten();
-                journal.and_then(|journal| journal.claim(&survey.gpu().id)?.pin())
+                let journal = self.actuator.store.load().ok().flatten();
+                journal.and_then(|journal| journal.claim(&device.gpu().id)?.pin())
             }
         };
         // A card can't show a lock that another process set.
-        let limits = pinned_hz.filter(|_| survey.is_card()).map_or(limits, Limits::pin);
+        let limits = pinned_hz.filter(|_| device.is_card()).map_or(limits, Limits::pin);
         Ok(Status { pinned_hz, limits, jobs: self.governor.jobs(), ..status })
     }
 
@@ -171,65 +171,70 @@ impl<B: Board, C: Custody> Engine<B, C> {
         (self.governor.jobs() > 0).then(|| due.unwrap_or_default())
     }
 
-    fn adjust_grip(&mut self, now: Duration) {
+    fn take_or_release(&mut self, now: Duration) {
         let has_jobs = self.governor.jobs() > 0;
         self.asked &= has_jobs;
-        match self.grip {
-            Grip::GivingWay { until } if now < until => return,
-            Grip::GivingWay { .. } => self.release(now),
-            Grip::Held if !has_jobs => self.release(now),
-            Grip::Retrying { at } if now >= at && !has_jobs => {
-                let repaired = self.keeper.repair().is_ok();
-                self.grip =
-                    if repaired { Grip::Loose } else { Grip::Retrying { at: now + RETRY_PERIOD } };
+        match self.control_state {
+            ControlState::GivingWay { until } if now < until => return,
+            ControlState::GivingWay { .. } => self.release(now),
+            ControlState::Held if !has_jobs => self.release(now),
+            ControlState::Retrying { at } if now >= at && !has_jobs => {
+                let repaired = self.actuator.repair().is_ok();
+                self.control_state = if repaired {
+                    ControlState::Loose
+                } else {
+                    ControlState::Retrying { at: now + RETRY_PERIOD }
+                };
             }
-            Grip::Retrying { at } => self.asked |= now >= at,
-            Grip::Held | Grip::Loose => {}
+            ControlState::Retrying { at } => self.asked |= now >= at,
+            ControlState::Held | ControlState::Loose => {}
         }
-        if std::mem::take(&mut self.asked) && self.grip != Grip::Held {
-            match self.keeper.take() {
-                Ok(reach) => {
-                    (self.grip, self.sampled_at, self.overcurrent_events) =
-                        (Grip::Held, None, None);
-                    self.tally.gain(&reach);
-                    self.governor.handle(now, Input::Gained(reach));
+        if std::mem::take(&mut self.asked) && self.control_state != ControlState::Held {
+            match self.actuator.take() {
+                Ok(capabilities) => {
+                    (self.control_state, self.sampled_at, self.overcurrent_events) =
+                        (ControlState::Held, None, None);
+                    self.metrics.gain(&capabilities);
+                    self.governor.handle(now, Input::Gained(capabilities));
                 }
                 Err(error) => self.lose(now, Loss::unavailable(error)),
             }
         }
-        if let Some((reach, warning)) = self.keeper.limit_power(self.governor.power_limit()) {
-            self.governor.handle(now, Input::Gained(reach));
+        if let Some((capabilities, warning)) =
+            self.actuator.limit_power(self.governor.power_limit())
+        {
+            self.governor.handle(now, Input::Gained(capabilities));
             warning.into_iter().for_each(|text| self.governor.handle(now, Input::Warning(text)));
         }
-        if let Some(reach) = self.keeper.widen(&self.governor.knobs()) {
-            self.governor.handle(now, Input::Gained(reach));
+        if let Some(capabilities) = self.actuator.widen(&self.governor.knobs()) {
+            self.governor.handle(now, Input::Gained(capabilities));
         }
     }
 
     fn release(&mut self, now: Duration) {
-        self.grip = Grip::Loose;
-        if let Err(error) = self.keeper.release() {
-            self.grip = Grip::Retrying { at: now + RETRY_PERIOD };
+        self.control_state = ControlState::Loose;
+        if let Err(error) = self.actuator.release() {
+            self.control_state = ControlState::Retrying { at: now + RETRY_PERIOD };
             self.restore_failure = Some(error);
         }
     }
 
     fn lose(&mut self, now: Duration, loss: Loss) {
-        self.grip = if loss.kind == LossKind::Unavailable {
+        self.control_state = if loss.kind == LossKind::Unavailable {
             self.release(now);
-            Grip::Retrying { at: now + RETRY_PERIOD }
+            ControlState::Retrying { at: now + RETRY_PERIOD }
         } else {
-            Grip::GivingWay { until: now + GIVE_WAY_TIME }
+            ControlState::GivingWay { until: now + GIVE_WAY_TIME }
         };
         self.governor.handle(now, Input::Lost(loss));
     }
 
     fn act(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         let mut notices = self.governor.advance(now);
-        if self.grip != Grip::Held {
+        if self.control_state != ControlState::Held {
             return notices;
         }
-        match self.keeper.set(self.governor.setting()) {
+        match self.actuator.set(self.governor.setting()) {
             Ok(false) => {}
             Ok(true) => self.switched_at = now,
             Err(loss) => {
@@ -240,29 +245,29 @@ impl<B: Board, C: Custody> Engine<B, C> {
                 notices.extend(self.governor.advance(now));
             }
         }
-        if let Some(reach) = self.keeper.take_narrowed() {
-            self.governor.handle(now, Input::Narrowed(reach));
+        if let Some(capabilities) = self.actuator.take_narrowed() {
+            self.governor.handle(now, Input::Narrowed(capabilities));
             notices.extend(self.act(now));
         }
         notices
     }
 
     fn sample(&mut self, now: Duration) {
-        if self.grip == Grip::Held
-            && let Err(loss) = self.keeper.check()
+        if self.control_state == ControlState::Held
+            && let Err(loss) = self.actuator.check()
         {
             self.lose(now, loss);
         }
-        let reading = self.keeper.board.read(now);
-        self.tally.sample(now, &reading);
+        let reading = self.actuator.board.read(now);
+        self.metrics.sample(now, &reading);
         let before = self.overcurrent_events;
         self.overcurrent_events = reading.overcurrent_events.or(before);
         let marks = [
-            (Mark::Pin, self.slipped(now, &reading)),
-            (Mark::Pin, self.keeper.falls_short_of(self.governor.setting())),
-            (Mark::Heat, reading.throttled),
-            (Mark::Overcurrent, before.is_some() && self.overcurrent_events > before),
-            (Mark::Shared, self.keeper.custody.has_guests()),
+            (Disturbance::Pin, self.slipped(now, &reading)),
+            (Disturbance::Pin, self.actuator.falls_short_of(self.governor.setting())),
+            (Disturbance::Heat, reading.throttled),
+            (Disturbance::Overcurrent, before.is_some() && self.overcurrent_events > before),
+            (Disturbance::Shared, self.actuator.store.has_guests()),
         ];
         let sample = Sample {
             rail_w: reading.rail_w.into_iter().map(Result::ok).collect(),
@@ -277,7 +282,7 @@ impl<B: Board, C: Custody> Engine<B, C> {
 
     /// The limits can be right while the driver runs the GPU at another clock.
     fn slipped(&self, now: Duration, reading: &Reading) -> bool {
-        let pin = self.keeper.gpu_claim().and_then(|claim| claim.pin());
+        let pin = self.actuator.gpu_claim().and_then(|claim| claim.pin());
         now - self.switched_at >= SWITCH_TIME
             && reading.load != Some(0.0)
             && pin.is_some_and(|pin| reading.is_off(pin))

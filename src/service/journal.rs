@@ -3,29 +3,29 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::claim::{Claim, Since};
-use crate::board::{Board, Limits, Regime};
+use super::claim::{SavedLimits, Since};
+use crate::board::{Board, ExternalState, Limits};
 use crate::units::{Knob, Watts};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     /// The power mode that the claims were made under.
     pub mode_id: Option<u32>,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<SavedLimits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub power: Option<PowerClaim>,
+    pub power: Option<SavedPowerLimit>,
 }
 
 /// A card's power limit as it was found, and what was written over it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PowerClaim {
+pub struct SavedPowerLimit {
     pub control: String,
     pub found_w: Watts,
     /// Any other value is someone else's, and is left alone.
     pub written_w: Vec<Watts>,
 }
 
-impl PowerClaim {
+impl SavedPowerLimit {
     pub fn undo(&self, board: &mut impl Board) -> Result<Repair> {
         board.reopen(Knob::Gpu, &self.control)?;
         let mut power_limit_w = board.power_limit(&self.control)?.now;
@@ -63,7 +63,7 @@ impl std::fmt::Display for Repair {
 }
 
 impl Journal {
-    pub fn claim(&self, control: &str) -> Option<&Claim> {
+    pub fn claim(&self, control: &str) -> Option<&SavedLimits> {
         self.claims.iter().find(|claim| claim.control == control)
     }
 
@@ -72,7 +72,7 @@ impl Journal {
     }
 
     /// A status file that can't be read, as while nvpmodel rewrites it, is no change.
-    pub fn mode_changed(&self, now: Regime) -> bool {
+    pub fn mode_changed(&self, now: ExternalState) -> bool {
         now.mode_id.is_some() && now.mode_id != self.mode_id
     }
 
@@ -80,21 +80,21 @@ impl Journal {
     pub fn undo(
         &mut self,
         board: &mut impl Board,
-        custody: &mut impl Custody,
+        store: &mut impl JournalStore,
     ) -> Result<Vec<Repair>> {
         self.claims.retain(|claim| claim.pin().is_some());
-        let regime = board.regime();
+        let external_state = board.external_state();
         // A CPU that jetgov pinned is no witness.
-        let jetson_clocks = regime.cpu_pinned == Some(true) && !self.pins(Knob::Cpu);
+        let jetson_clocks = external_state.cpu_pinned == Some(true) && !self.pins(Knob::Cpu);
         // The power limit goes first, as the clock's undoing may let the driver unload.
         let mut repairs = Vec::from_iter(self.power.as_ref().map(|power| power.undo(board)));
         self.power.take_if(|_| repairs.iter().all(Result::is_ok));
         for claim in self.claims.clone() {
-            let is_outdated = claim.outdated || self.mode_changed(regime);
+            let is_outdated = claim.outdated || self.mode_changed(external_state);
             let limits = board.reopen(claim.knob, &claim.control).and_then(|control| {
                 let new_mode = control.and_then(|control| control.mode_limits);
                 let since = Since { new_mode: new_mode.filter(|_| is_outdated), jetson_clocks };
-                self.free(&claim.control, since, board, custody)
+                self.free(&claim.control, since, board, store)
             });
             repairs.extend(limits.transpose().map(|limits| {
                 limits.map(|limits| Repair {
@@ -105,10 +105,10 @@ impl Journal {
         }
         self.claims.retain(|claim| claim.pin().is_some());
         if self.claims.is_empty() && self.power.is_none() {
-            custody.clear()?;
+            store.clear()?;
         } else if repairs.iter().any(Result::is_ok) {
             // The older journal still holds what is left, so this may fail.
-            let _ = custody.save(self);
+            let _ = store.save(self);
         }
         repairs.into_iter().collect()
     }
@@ -119,7 +119,7 @@ impl Journal {
         control: &str,
         since: Since,
         board: &mut impl Board,
-        custody: &mut impl Custody,
+        store: &mut impl JournalStore,
     ) -> Result<Option<Limits>> {
         let Some(index) = self.claims.iter().position(|claim| claim.control == control) else {
             return Ok(None);
@@ -127,7 +127,7 @@ impl Journal {
         let limits = self.claims[index].clone().undo(board, since, |amended| {
             self.claims[index] = amended;
             // A full disk must not keep the clock from being put back.
-            let _ = custody.save(self);
+            let _ = store.save(self);
         })?;
         self.claims[index].written_hz.clear();
         Ok(Some(limits))
@@ -135,10 +135,10 @@ impl Journal {
 }
 
 /// Who owns the board's clocks, and where the journal is kept.
-pub trait Custody {
+pub trait JournalStore {
     /// Becomes the one owner, or says who is.
     fn acquire(&mut self) -> Result<()>;
-    fn surrender(&mut self);
+    fn release(&mut self);
     /// The journal of this boot, if there is one.
     fn load(&self) -> Result<Option<Journal>>;
     fn save(&mut self, journal: &Journal) -> Result<()>;
@@ -149,14 +149,14 @@ pub trait Custody {
 
 /// Custody of a board that no other process can see.
 #[derive(Clone, Debug, Default)]
-pub struct Private(pub Option<Journal>);
+pub struct InProcessStore(pub Option<Journal>);
 
-impl Custody for Private {
+impl JournalStore for InProcessStore {
     fn acquire(&mut self) -> Result<()> {
         Ok(())
     }
 
-    fn surrender(&mut self) {}
+    fn release(&mut self) {}
 
     fn load(&self) -> Result<Option<Journal>> {
         Ok(self.0.clone())

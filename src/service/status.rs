@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::claim::Claim;
-use crate::board::{CardReading, Limits, Reading, Survey};
+use super::claim::SavedLimits;
+use crate::board::{CardReading, DeviceInfo, Limits, Reading};
 use crate::dataset::Platform;
-use crate::policy::Reach;
+use crate::policy::Capabilities;
 use crate::units::{Hertz, Watts};
 
 /// The JSON of `jetgov status`.
@@ -39,14 +39,14 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn new(survey: &Survey, reading: &Reading, limits: Limits) -> Self {
-        let power = survey.module_power(reading);
-        let rails = survey.rails.iter().zip(&reading.rail_w);
+    pub fn new(device: &DeviceInfo, reading: &Reading, limits: Limits) -> Self {
+        let power = device.module_power(reading);
+        let rails = device.rails.iter().zip(&reading.rail_w);
         Self {
-            platform: platform(survey),
-            node: survey.gpu().id.clone(),
-            clocks_hz: survey.gpu().clocks.clone(),
-            mode_cap_hz: survey.gpu().mode_limits.map(|limits| limits.max),
+            platform: platform(device),
+            node: device.gpu().id.clone(),
+            clocks_hz: device.gpu().clocks.clone(),
+            mode_cap_hz: device.gpu().mode_limits.map(|limits| limits.max),
             gpu_hz: reading.gpu_hz,
             limits,
             pinned_hz: None,
@@ -65,17 +65,17 @@ impl Status {
     }
 }
 
-fn platform(survey: &Survey) -> Platform {
-    let mut rails = survey.module_rails.clone().unwrap_or_default();
+fn platform(device: &DeviceInfo) -> Platform {
+    let mut rails = device.module_rails.clone().unwrap_or_default();
     rails.sort();
-    let power_mode = survey.power_mode.as_ref().map(|mode| mode.name.clone());
-    Platform { board: survey.name.clone(), power_mode, rails }
+    let power_mode = device.power_mode.as_ref().map(|mode| mode.name.clone());
+    Platform { board: device.name.clone(), power_mode, rails }
 }
 
-pub fn reach(survey: &Survey, claim: &Claim) -> Reach {
-    let gpu = survey.gpu();
+pub fn capabilities(device: &DeviceInfo, claim: &SavedLimits) -> Capabilities {
+    let gpu = device.gpu();
     let cap = claim.ceiling(gpu);
-    let mode = survey
+    let mode = device
         .power_mode
         .as_ref()
         .filter(|_| gpu.mode_limits.is_some_and(|limits| limits.max == cap));
@@ -91,15 +91,15 @@ pub fn reach(survey: &Survey, claim: &Claim) -> Reach {
             format!("power mode {} caps the GPU at {cap}{}", mode.name, remedy.unwrap_or_default())
         }
     });
-    Reach {
-        platform: platform(survey),
-        rails: survey.rails.clone(),
+    Capabilities {
+        platform: platform(device),
+        rails: device.rails.clone(),
         table: gpu.clocks.clone(),
         floor: gpu.full_range().min,
         cap,
         cap_reason,
         found_pinned: claim.found.min >= claim.found.max,
-        is_card: survey.is_card(),
+        is_card: device.is_card(),
         others: BTreeMap::new(),
         barred: BTreeMap::new(),
     }

@@ -6,25 +6,25 @@ mod watched;
 use std::time::Duration;
 
 use self::watched::{Watched, watched};
-use super::journal::Private;
-use super::{Engine, Keeper, Request};
+use super::journal::InProcessStore;
+use super::{Actuator, Engine, Request};
 use crate::board::Limits;
-use crate::policy::{JobEvent, LeaseId, Mark, Notice, Options, Order, Timing, sweep};
+use crate::policy::{Disturbance, JobEvent, LeaseId, LeaseSpec, Notice, Options, Timing, sweep};
 use crate::testing::mhz;
 use crate::units::{Hertz, Knob, Setting};
 
-type TestEngine = Engine<Watched, Private>;
+type TestEngine = Engine<Watched, InProcessStore>;
 
-fn engine(watched: Watched, custody: Private) -> TestEngine {
-    Engine::new(Keeper::new(watched, custody), Options::default())
+fn engine(watched: Watched, store: InProcessStore) -> TestEngine {
+    Engine::new(Actuator::new(watched, store), Options::default())
 }
 
 fn fixed(clock: Hertz) -> Request {
-    Request::Order(Order::govern(Options { fixed_hz: Some(clock), ..Options::default() }))
+    Request::Open(LeaseSpec::govern(Options { fixed_hz: Some(clock), ..Options::default() }))
 }
 
 fn user_limits(engine: &TestEngine) -> Limits {
-    engine.keeper.board.board.requests[0].user
+    engine.actuator.board.board.requests[0].user
 }
 
 fn at(seconds: f64) -> Duration {
@@ -34,7 +34,7 @@ fn at(seconds: f64) -> Duration {
 #[test]
 fn the_highest_clock_wins() {
     let watched = watched(false);
-    let mut engine = engine(watched, Private::default());
+    let mut engine = engine(watched, InProcessStore::default());
     for (lease, request, expected) in [
         (0, fixed(mhz(408)), 408),
         (1, fixed(mhz(816)), 816),
@@ -50,10 +50,10 @@ fn the_highest_clock_wins() {
 #[test]
 fn a_lower_max_from_another_tool_does_not_leave_our_min_hidden_beneath_it() {
     let watched = watched(false);
-    let mut engine = engine(watched, Private::default());
+    let mut engine = engine(watched, InProcessStore::default());
     engine.submit(at(0.0), LeaseId(0), fixed(mhz(816)));
     engine.tick(at(0.0));
-    engine.keeper.board.board.requests[0].user.max = mhz(510);
+    engine.actuator.board.board.requests[0].user.max = mhz(510);
     assert!(matches!(engine.tick(at(0.5))[..], [(_, Notice::Lost(_))]));
     for seconds in [1.0, 2.0, 60.0] {
         engine.tick(at(seconds));
@@ -64,13 +64,13 @@ fn a_lower_max_from_another_tool_does_not_leave_our_min_hidden_beneath_it() {
 #[test]
 fn a_hot_board_of_unknown_mode_is_left_alone_until_it_cools() {
     let mut watched = watched(false);
-    watched.board.survey.controls[0].mode_limits = None;
+    watched.board.device.controls[0].mode_limits = None;
     watched.board.requests[0].thermal_cap = Some(mhz(510));
     let found = watched.board.requests[0].user;
-    let mut keeper = Keeper::new(watched.board, Private::default());
-    assert!(keeper.take().unwrap_err().to_string().contains("let the board cool"));
-    keeper.board.requests[0].thermal_cap = None;
-    assert_eq!(keeper.take().unwrap().cap, found.max);
+    let mut actuator = Actuator::new(watched.board, InProcessStore::default());
+    assert!(actuator.take().unwrap_err().to_string().contains("let the board cool"));
+    actuator.board.requests[0].thermal_cap = None;
+    assert_eq!(actuator.take().unwrap().cap, found.max);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_job_that_stops_stepping_on_an_idle_gpu_gives_up_its_pin_until_its_next_step
     for (load, expected_max) in [(0.0, Hertz::from_mhz(1300.5)), (0.9, mhz(612))] {
         let mut watched = watched(false);
         watched.board.load = load;
-        let mut engine = engine(watched, Private::default());
+        let mut engine = engine(watched, InProcessStore::default());
         let step = || Request::Job(JobEvent::Step { tokens: None });
         engine.submit(at(0.0), LeaseId(0), fixed(mhz(612)));
         engine.submit(at(0.0), LeaseId(0), step());
@@ -97,14 +97,14 @@ fn a_job_that_stops_stepping_on_an_idle_gpu_gives_up_its_pin_until_its_next_step
 fn a_window_leaves_out_pauses_whether_reported_or_not() {
     for is_reported in [true, false] {
         let watched = watched(false);
-        let mut engine = engine(watched, Private::default());
+        let mut engine = engine(watched, InProcessStore::default());
         let visits = sweep::shuffled_rounds(&[Setting::gpu(Some(mhz(612)))], 1, 0);
         let timing = Timing { settle: at(1.0), window: at(4.0) };
-        engine.submit(at(0.0), LeaseId(0), Request::Order(Order::Sweep { visits, timing }));
+        engine.submit(at(0.0), LeaseId(0), Request::Open(LeaseSpec::Sweep { visits, timing }));
         let mut measured = Vec::new();
         for tenth in 0..400 {
             let now = at(f64::from(tenth) / 10.0);
-            engine.keeper.board.board.draw(crate::units::Watts(20.0), at(0.1));
+            engine.actuator.board.board.draw(crate::units::Watts(20.0), at(0.1));
             match tenth % 60 {
                 ..30 => {
                     engine.submit(now, LeaseId(0), Request::Job(JobEvent::Step { tokens: Some(5) }))
@@ -113,35 +113,36 @@ fn a_window_leaves_out_pauses_whether_reported_or_not() {
                 _ => {}
             }
             measured.extend(engine.tick(now).into_iter().filter_map(|(_, notice)| match notice {
-                Notice::Measured(_, span) => Some(span),
+                Notice::Measured(_, measurement) => Some(measurement),
                 _ => None,
             }));
         }
-        let [span] = &measured[..] else { panic!("{measured:?}") };
+        let [measurement] = &measured[..] else { panic!("{measured:?}") };
         assert!(
-            (span.time_s / span.steps as f64 - 0.1).abs() < 1e-6 && span.time_s > 3.9,
-            "{span:?}"
+            (measurement.time_s / measurement.steps as f64 - 0.1).abs() < 1e-6
+                && measurement.time_s > 3.9,
+            "{measurement:?}"
         );
-        assert_eq!(span.tokens, Some(span.steps * 5));
+        assert_eq!(measurement.tokens, Some(measurement.steps * 5));
     }
 }
 
 fn all_three() -> Request {
     let (cpu_hz, mem_hz) = (Some(mhz(408)), Some(mhz(510)));
-    Request::Order(Order::Hold(Setting { gpu_hz: Some(mhz(612)), cpu_hz, mem_hz }))
+    Request::Open(LeaseSpec::Hold(Setting { gpu_hz: Some(mhz(612)), cpu_hz, mem_hz }))
 }
 
 #[test]
 fn the_other_knobs_are_not_even_read_unless_a_job_asks_for_them() {
-    let mut engine = engine(watched(false), Private::default());
+    let mut engine = engine(watched(false), InProcessStore::default());
     let mut offered = |lease, knobs| {
-        let order = Order::govern(Options { knobs, ..Options::default() });
-        engine.submit(at(0.0), LeaseId(lease), Request::Order(order));
+        let spec = LeaseSpec::govern(Options { knobs, ..Options::default() });
+        engine.submit(at(0.0), LeaseId(lease), Request::Open(spec));
         let ready = engine.tick(at(0.0)).into_iter().find_map(|(_, notice)| match notice {
-            Notice::Ready(reach) => Some(Vec::from_iter(reach.others.into_keys())),
+            Notice::Ready(capabilities) => Some(Vec::from_iter(capabilities.others.into_keys())),
             _ => None,
         });
-        (ready.unwrap(), engine.keeper.board.other_reads.get() > 0)
+        (ready.unwrap(), engine.actuator.board.other_reads.get() > 0)
     };
     assert_eq!(offered(0, None), (vec![], false));
     assert_eq!(offered(1, Some(vec![Knob::Gpu, Knob::Mem])), (vec![Knob::Mem], true));
@@ -149,12 +150,13 @@ fn the_other_knobs_are_not_even_read_unless_a_job_asks_for_them() {
 
 #[test]
 fn a_cluster_that_goes_offline_costs_only_the_cpu_and_is_put_back_when_it_returns() {
-    let mut engine = engine(watched(false), Private::default());
-    let limits = |engine: &TestEngine, index: usize| engine.keeper.board.board.requests[index].user;
+    let mut engine = engine(watched(false), InProcessStore::default());
+    let limits =
+        |engine: &TestEngine, index: usize| engine.actuator.board.board.requests[index].user;
     let free = limits(&engine, 1);
     engine.submit(at(0.0), LeaseId(0), all_three());
     engine.tick(at(0.0));
-    engine.keeper.board.offline = true;
+    engine.actuator.board.offline = true;
     let notices: Vec<_> = (1..5).flat_map(|second| engine.tick(at(second.into()))).collect();
     assert!(matches!(&notices[..], [(_, Notice::Warning(text))] if text.contains("CPU")));
     let pins = [612, 408, 510].map(|clock| Limits::pin(mhz(clock)));
@@ -162,13 +164,15 @@ fn a_cluster_that_goes_offline_costs_only_the_cpu_and_is_put_back_when_it_return
 
     engine.submit(at(5.0), LeaseId(0), Request::Close);
     let closed = engine.tick(at(5.0));
-    assert!(matches!(&closed[..], [(_, Notice::Closed(span))] if span.marks.contains(&Mark::Pin)));
+    assert!(
+        matches!(&closed[..], [(_, Notice::Closed(measurement))] if measurement.marks.contains(&Disturbance::Pin))
+    );
     assert!(engine.take_restore_failure().is_some());
     engine.submit(at(6.0), LeaseId(1), fixed(mhz(816)));
     engine.tick(at(6.0));
     assert_eq!(limits(&engine, 0), Limits::pin(mhz(816)));
 
-    engine.keeper.board.offline = false;
+    engine.actuator.board.offline = false;
     engine.submit(at(7.0), LeaseId(1), Request::Close);
     engine.tick(at(7.0));
     assert!((0..4).all(|index| limits(&engine, index) == free));

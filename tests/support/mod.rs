@@ -165,7 +165,7 @@ impl Board {
     pub fn hold(&self, mhz: [f64; 3]) -> UnixStream {
         let [gpu, cpu, mem] = mhz.map(|mhz| (mhz * 1e6).round() as u64);
         let setting = serde_json::json!({"gpu_hz": gpu, "cpu_hz": cpu, "mem_hz": mem});
-        let body = serde_json::json!({"Lease": {"Order": {"Hold": setting}}});
+        let body = serde_json::json!({"Lease": {"Open": {"Hold": setting}}});
         let mut stream = self.connect();
         stream.write_all(format!("{{\"jetgov\":1,\"body\":{body}}}\n").as_bytes()).unwrap();
         // The first answer comes once the clocks are set.

@@ -30,13 +30,13 @@ impl Devfreq {
     }
 }
 
-pub struct Node {
+pub struct DevfreqClock {
     device: Devfreq,
     top: Hertz,
     pub coolers: Coolers,
 }
 
-impl Node {
+impl DevfreqClock {
     pub fn open(
         device: Devfreq,
         knob: Knob,
@@ -71,7 +71,7 @@ impl Node {
     }
 }
 
-impl Clock for Node {
+impl Clock for DevfreqClock {
     fn state(&self) -> Result<State> {
         self.coolers.state(|| {
             let (min, max) = (self.device.number("min_freq")?, self.device.number("max_freq")?);

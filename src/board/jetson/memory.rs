@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use sysfs_class::SysClass;
 
-use super::devfreq::Node;
+use super::devfreq::DevfreqClock;
 use super::heat::Heat;
 use super::nvpmodel::Mode;
 use super::sysfs::{Bpmp, Devfreq, Device};
 use super::{Clock, Found, await_effect, identity};
-use crate::board::{Bound, Control, Latches, Limits, State};
+use crate::board::{Bound, Control, Limits, LockState, State};
 use crate::units::{Hertz, Knob};
 
 const LOCK: &str = "clk/emc/mrq_rate_locked";
@@ -35,7 +35,7 @@ struct Emc {
 
 pub fn find(root: &Path, mode: Option<&Mode>, heat: &Heat) -> Result<Vec<Found>> {
     if let Some(device) = Devfreq::all_under(root).into_iter().find(|node| node.id() == "bwmgr") {
-        let (control, node) = Node::open(device, Knob::Mem, mode, heat)?;
+        let (control, node) = DevfreqClock::open(device, Knob::Mem, mode, heat)?;
         return Ok(vec![(control, Box::new(node))]);
     }
     let bpmp = Bpmp::at(Bpmp::folder(root));
@@ -112,13 +112,13 @@ impl Clock for Emc {
         Ok(())
     }
 
-    fn latches(&self) -> Result<Option<Latches>> {
+    fn lock_state(&self) -> Result<Option<LockState>> {
         let files = self.flags.iter().chain([&RATE]);
-        let latches = files.map(|file| Ok((file.to_string(), self.bpmp.number(file)?)));
-        latches.collect::<Result<_>>().map(Some)
+        let lock_state = files.map(|file| Ok((file.to_string(), self.bpmp.number(file)?)));
+        lock_state.collect::<Result<_>>().map(Some)
     }
 
-    fn unlatch(&self, found: &Latches) -> Result<()> {
+    fn unlock(&self, found: &LockState) -> Result<()> {
         let mut outcome = Ok(());
         if let Some(rate) = found.get(RATE)
             && self.is_set(LOCK)?

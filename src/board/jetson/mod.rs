@@ -18,11 +18,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use self::devfreq::Node;
+use self::devfreq::DevfreqClock;
 use self::heat::Heat;
 use self::rails::Rail;
 use self::sysfs::{Devfreq, Device};
-use super::{Board, Bound, Control, Latches, Reading, Regime, State, Survey};
+use super::{Board, Bound, Control, DeviceInfo, ExternalState, LockState, Reading, State};
 use crate::units::{Hertz, Knob};
 
 /// Reading the load more often keeps an AGX Orin's GPU from powering down.
@@ -39,7 +39,7 @@ pub struct Jetson {
 }
 
 struct Parts {
-    gpu: Node,
+    gpu: DevfreqClock,
     rails: Vec<Rail>,
     heat: Heat,
 }
@@ -49,11 +49,11 @@ trait Clock {
     fn state(&self) -> Result<State>;
     fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()>;
 
-    fn latches(&self) -> Result<Option<Latches>> {
+    fn lock_state(&self) -> Result<Option<LockState>> {
         Ok(None)
     }
 
-    fn unlatch(&self, _found: &Latches) -> Result<()> {
+    fn unlock(&self, _found: &LockState) -> Result<()> {
         bail!("this clock has no lock to undo")
     }
 }
@@ -98,14 +98,14 @@ impl Jetson {
 }
 
 impl Board for Jetson {
-    fn survey(&mut self) -> Result<Survey> {
+    fn discover(&mut self) -> Result<DeviceInfo> {
         let gpu = Devfreq::find_gpu(&self.root)?;
         let (mode, heat) = (nvpmodel::current(&self.root), Heat::find(&self.root));
-        let (control, gpu) = Node::open(gpu, Knob::Gpu, mode.as_ref(), &heat)?;
+        let (control, gpu) = DevfreqClock::open(gpu, Knob::Gpu, mode.as_ref(), &heat)?;
         let (rails, module_rails) = rails::find(&self.root);
         let labels = rails.iter().map(|rail| rail.label.clone()).collect();
         self.parts = Some(Parts { gpu, rails, heat });
-        Ok(Survey {
+        Ok(DeviceInfo {
             name: identity::name(&self.root),
             power_mode: mode.map(|mode| mode.name),
             controls: vec![control],
@@ -116,7 +116,7 @@ impl Board for Jetson {
 
     fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
         let find = match knob {
-            Knob::Gpu => return Ok(self.survey()?.controls),
+            Knob::Gpu => return Ok(self.discover()?.controls),
             Knob::Cpu => cpu::find,
             Knob::Mem => memory::find,
         };
@@ -137,16 +137,19 @@ impl Board for Jetson {
         self.clock(control)?.write(writes)
     }
 
-    fn latches(&self, control: &str) -> Result<Option<Latches>> {
-        self.clock(control)?.latches()
+    fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
+        self.clock(control)?.lock_state()
     }
 
-    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
-        self.clock(control)?.unlatch(found)
+    fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
+        self.clock(control)?.unlock(found)
     }
 
-    fn regime(&self) -> Regime {
-        Regime { mode_id: nvpmodel::current_id(&self.root), cpu_pinned: cpu::is_pinned(&self.root) }
+    fn external_state(&self) -> ExternalState {
+        ExternalState {
+            mode_id: nvpmodel::current_id(&self.root),
+            cpu_pinned: cpu::is_pinned(&self.root),
+        }
     }
 
     fn read(&mut self, now: Duration) -> Reading {

@@ -32,13 +32,13 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Its paths are relative to the root.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct BoardFiles {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Left out because only root may read them.
     pub denied: Vec<PathBuf>,
 }
 
-impl Snapshot {
+impl BoardFiles {
     pub fn of(root: &Path) -> Self {
         let mut snapshot = Self::default();
         let patterns = ALLOWED.iter().flat_map(|(folder, files)| {

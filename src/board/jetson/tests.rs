@@ -10,19 +10,19 @@ mod tree;
 
 fn describe(root: &Path) -> String {
     let mut board = Jetson::new(root);
-    let survey = board.survey().unwrap();
-    let (gpu, reading) = (survey.gpu(), board.read(Duration::ZERO));
+    let device = board.discover().unwrap();
+    let (gpu, reading) = (device.gpu(), board.read(Duration::ZERO));
     format!(
         "{}, {}, {} clocks from {}, {} up to {}, {} on {} of {} rails, {:?} °C, load {:?}, over-current {:?}",
-        survey.name.as_deref().unwrap(),
+        device.name.as_deref().unwrap(),
         gpu.id,
         gpu.clocks.len(),
         gpu.full_range(),
-        survey.power_mode.as_ref().unwrap().name,
+        device.power_mode.as_ref().unwrap().name,
         gpu.mode_limits.unwrap().max,
-        survey.module_power(&reading).unwrap(),
-        survey.module_rails.as_ref().unwrap().join("+"),
-        survey.rails.len(),
+        device.module_power(&reading).unwrap(),
+        device.module_rails.as_ref().unwrap().join("+"),
+        device.rails.len(),
         reading.temp_c,
         reading.load,
         reading.overcurrent_events,
@@ -85,22 +85,22 @@ fn a_cpu_cooling_device_throttles_its_own_cluster_only() {
 fn a_bad_sensor_gives_an_error_and_never_a_figure() {
     let root = tree::copy_of("agx-orin-jp6");
     let mut board = Jetson::new(root.path());
-    let survey = board.survey().unwrap();
+    let device = board.discover().unwrap();
     let current = root.path().join("sys/class/hwmon/hwmon1/curr1_input");
     for text in ["", "abc", "NaN", "2147483647", "-5000"] {
         fs::write(&current, text).unwrap();
-        let error = survey.module_power(&board.read(Duration::ZERO)).unwrap_err();
+        let error = device.module_power(&board.read(Duration::ZERO)).unwrap_err();
         assert!(error.contains("hwmon1"), "{text}: {error}");
     }
     fs::write(root.path().join("sys/class/hwmon/hwmon1/in3_label"), "VIN_SYS_5V0_EXTRA").unwrap();
-    assert!(board.survey().unwrap().module_rails.unwrap_err().contains("no complete set"));
+    assert!(board.discover().unwrap().module_rails.unwrap_err().contains("no complete set"));
 }
 
 #[test]
 fn only_the_gpus_own_cooling_device_means_throttling() {
     let root = tree::copy_of("agx-orin-jp6");
     let mut board = Jetson::new(root.path());
-    board.survey().unwrap();
+    board.discover().unwrap();
     assert!(!board.state("17000000.gpu").unwrap().throttled, "the fan is on, which is no cap");
     fs::write(root.path().join("sys/class/thermal/cooling_device1/cur_state"), "3").unwrap();
     assert!(board.state("17000000.gpu").unwrap().throttled);
@@ -110,7 +110,7 @@ fn only_the_gpus_own_cooling_device_means_throttling() {
 fn the_load_is_read_at_most_twice_a_second() {
     let root = tree::copy_of("agx-orin-jp6");
     let mut board = Jetson::new(root.path());
-    board.survey().unwrap();
+    board.discover().unwrap();
     assert_eq!(board.read(Duration::ZERO).load, Some(0.0));
     fs::write(root.path().join("sys/class/devfreq/17000000.gpu/device/load"), "500").unwrap();
     assert_eq!(board.read(Duration::from_millis(499)).load, Some(0.0));

@@ -19,8 +19,8 @@ pub use self::driver::NoLibrary;
 use self::driver::{Driver, failed, whole_mhz};
 use self::sensors::{Sensors, watts};
 use super::{
-    Board, Bound, CARD_RAIL, Control, Gpu, Latches, Limits, PowerLimit, PowerMode, Reading, Regime,
-    State, Survey,
+    Board, Bound, CARD_RAIL, Control, DeviceInfo, ExternalState, Gpu, Limits, LockState,
+    PowerLimit, PowerMode, Reading, State,
 };
 use crate::units::{Hertz, Knob, Watts};
 
@@ -67,7 +67,7 @@ impl Cards {
 
     /// Whether `control` is a card's.
     pub fn names(control: &str) -> bool {
-        control.starts_with(super::place::UUID_PREFIX)
+        control.starts_with(super::selector::UUID_PREFIX)
     }
 
     /// Runs `look` with the driver started.
@@ -96,14 +96,14 @@ impl Cards {
 }
 
 impl Board for Cards {
-    fn survey(&mut self) -> Result<Survey> {
+    fn discover(&mut self) -> Result<DeviceInfo> {
         self.look(|cards| {
             let uuid = cards.driver()?.choose(cards.wish.as_ref())?;
             let control = cards.open(uuid.clone())?;
             let name = cards.card(&uuid)?.name().ok().map(|name| label(&name));
             let limit = cards.power_limit(&uuid).ok();
             cards.chosen = Some(uuid);
-            Ok(Survey {
+            Ok(DeviceInfo {
                 name,
                 power_mode: limit.map(|limit| PowerMode::of_limit(limit.now)),
                 controls: vec![control],
@@ -166,12 +166,12 @@ impl Board for Cards {
         locked.map_err(failed(&format!("lock the {knob} clock")))
     }
 
-    fn latches(&self, control: &str) -> Result<Option<Latches>> {
+    fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
         let mode = is_persistent(&self.card(control)?).filter(|_| parse(control).1 == Knob::Gpu);
         Ok(Some(mode.map(|is_on| (PERSISTENCE.to_owned(), is_on.into())).into_iter().collect()))
     }
 
-    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
+    fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
         if self.locks.remove(control) == Some(Attempt::Refused) {
             return Ok(());
         }
@@ -205,8 +205,8 @@ impl Board for Cards {
             .map_err(failed("set the power limit"))
     }
 
-    fn regime(&self) -> Regime {
-        Regime::default()
+    fn external_state(&self) -> ExternalState {
+        ExternalState::default()
     }
 
     fn read(&mut self, now: Duration) -> Reading {

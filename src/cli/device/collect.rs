@@ -18,9 +18,9 @@ use super::NewFile;
 use crate::cli::features::FeatureFlags;
 use crate::cli::{Global, output};
 use crate::dataset::{Appender, Row};
-use crate::measure::{self, Collected, Collection, Method, Recorder};
+use crate::measure::{self, CollectMethod, Collected, Collection, RowStore};
 use crate::policy::{Job, Timing};
-use crate::report::curve::{self, Summary};
+use crate::report::curve::{self, CurveSummary};
 use crate::units::Knob;
 use crate::workload::{Labels, command_name, is_script};
 
@@ -29,7 +29,7 @@ use crate::workload::{Labels, command_name, is_script};
 /// A job that reports steps, as PyTorch jobs do, is swept within one run of about 3 minutes, and
 /// is then ended by signal. The same command resumes an interrupted sweep.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct CollectArgs {
     /// The dataset to append to
     #[arg(long, value_name = "CSV")]
     out: PathBuf,
@@ -87,14 +87,14 @@ struct TimingFlags {
 }
 
 #[derive(Serialize)]
-struct Document {
+struct CollectDocument {
     #[serde(flatten)]
-    curve: Summary,
+    curve: CurveSummary,
     new_rows: usize,
     marked_rows: usize,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
     if let Some(file) = &args.plan {
         return plan::execute(file, args, global);
     }
@@ -102,25 +102,25 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
     });
     let collection = args.collection(name, &Job::default());
-    let mut host = super::live(&args.command, global)?;
+    let mut runner = super::live(&args.command, global)?;
     if args.phases {
-        phases::collect(host, &collection, &args.out, global)?;
+        phases::collect(runner, &collection, &args.out, global)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut dataset = Dataset::at(&args.out);
     let Collected { curve, new_rows, marked_rows, afterwards } =
-        measure::collect(&mut host, &collection, &mut dataset, output::VOICE)?;
+        measure::collect(&mut runner, &collection, &mut dataset, output::VOICE)?;
     output::note(format_args!(
         "added {} to {}",
         crate::text::counted(new_rows, "row"),
         args.out.display()
     ));
-    let document = Document { curve: Summary::of(&curve), new_rows, marked_rows };
+    let document = CollectDocument { curve: CurveSummary::of(&curve), new_rows, marked_rows };
     output::result(global, &document, || curve::draw(&curve))?;
     afterwards.map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
-impl Args {
+impl CollectArgs {
     /// The flags outrank what a plan has `stated` of the job.
     fn collection(&self, workload: String, stated: &Job) -> Collection {
         let labels = Labels { model: self.model_name.clone(), task: self.task.clone() };
@@ -134,12 +134,12 @@ impl Args {
         }
     }
 
-    fn method(&self) -> Method {
+    fn method(&self) -> CollectMethod {
         if self.whole_runs {
-            return Method::WholeRuns { cool_down: self.timing.cool_down };
+            return CollectMethod::WholeRuns { cool_down: self.timing.cool_down };
         }
         let usual = Timing::default();
-        Method::Sweep {
+        CollectMethod::Sweep {
             warm_up: self.timing.warm_up.unwrap_or(measure::WARM_UP),
             timing: Timing {
                 settle: self.timing.settle.unwrap_or(usual.settle),
@@ -162,7 +162,7 @@ impl<'a> Dataset<'a> {
     }
 }
 
-impl Recorder for Dataset<'_> {
+impl RowStore for Dataset<'_> {
     fn open(&mut self, rails: &[String]) -> Result<Vec<Row>> {
         let (appender, rows) = Appender::open(self.path, rails)?;
         self.appender = Some(appender);

@@ -19,7 +19,7 @@ use crate::doctor::{self, Finding};
 /// Needs no root, and without --self-test changes nothing. Exits with 1 only if jetgov could not
 /// govern a job of this user.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     /// Also pin each clock in turn, check it, and put the limits back
     #[arg(long)]
     self_test: bool,
@@ -29,26 +29,26 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct DoctorDocument<'a> {
     works: bool,
     findings: &'a [Finding],
     self_test: Option<Vec<Probe>>,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &DoctorArgs, global: &Global) -> Result<ExitCode> {
     if let Some(folder) = &args.snapshot {
         return snapshot::save(folder, global).map(|()| ExitCode::SUCCESS);
     }
-    let place = super::place(global);
-    let mut findings = doctor::examine(&facts::gather(&place));
+    let selector = super::selector(global);
+    let mut findings = doctor::examine(&facts::gather(&selector));
     let mut self_test = None;
     if args.self_test && doctor::works(&findings) {
-        self_test = Some(self_test::run(&place, &mut findings)?);
+        self_test = Some(self_test::run(&selector, &mut findings)?);
     } else if args.self_test {
         output::warn("the self-test was not run; first mend what failed");
     }
     let works = doctor::works(&findings);
-    let document = Document { works, findings: &findings, self_test };
+    let document = DoctorDocument { works, findings: &findings, self_test };
     output::result(global, &document, || doctor::text(&findings))?;
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

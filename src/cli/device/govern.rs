@@ -15,7 +15,7 @@ use crate::service::linux::{Config, Server};
 ///
 /// SIGHUP reads the config and the model again; SIGTERM puts the clock back and stops.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct GovernArgs {
     /// Only check the config and the model
     #[arg(long)]
     check: bool,
@@ -26,7 +26,7 @@ pub struct Args {
     policy: PolicyFlags,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
     let read = || {
         let (flags, file) = (args.policy.options()?, config::load_all(&global.root)?);
         Ok(Config {
@@ -47,7 +47,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         first.metrics.as_deref().map(check_place).transpose()?;
         output::note("the config and the model are good");
     } else {
-        Server::open(&super::place(global), first, |line| output::note(line))?.serve(read)?;
+        Server::open(&super::selector(global), first, |line| output::note(line))?.serve(read)?;
     }
     if global.json {
         output::json(&json!({ "ok": true }))?;

@@ -18,39 +18,39 @@ use anyhow::Result;
 use super::{Global, output};
 use crate::board::jetson::Jetson;
 use crate::board::machine::Machine;
-use crate::board::{Board, Place};
+use crate::board::{Board, DeviceSelector};
 pub use crate::service::linux::observe;
-use crate::service::linux::{self, JobCommand, Live, SpawnError, guardian};
-use crate::service::{Host, Interrupted};
+use crate::service::linux::{self, JobCommand, ProcessRunner, SpawnError, guardian};
+use crate::service::{Interrupted, JobRunner};
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub enum DeviceCommand {
     #[command(display_order = 1)]
-    Run(run::Args),
+    Run(run::RunArgs),
     #[command(display_order = 2)]
-    Collect(collect::Args),
+    Collect(collect::CollectArgs),
     #[command(display_order = 6)]
-    Govern(govern::Args),
+    Govern(govern::GovernArgs),
     #[command(display_order = 7)]
-    Status(status::Args),
+    Status(status::StatusArgs),
     #[command(display_order = 10)]
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     #[command(display_order = 11)]
-    Restore(restore::Args),
+    Restore(restore::RestoreArgs),
     /// Put the clock back once stdin closes; jetgov starts this itself
     #[command(hide = true)]
     Guard,
 }
 
-pub fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
+pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
     match command {
-        Command::Run(args) => run::execute(&args, global),
-        Command::Collect(args) => collect::execute(&args, global),
-        Command::Govern(args) => govern::execute(&args, global),
-        Command::Status(_) => status::execute(global),
-        Command::Doctor(args) => doctor::execute(&args, global),
-        Command::Restore(_) => restore::execute(global),
-        Command::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
+        DeviceCommand::Run(args) => run::execute(&args, global),
+        DeviceCommand::Collect(args) => collect::execute(&args, global),
+        DeviceCommand::Govern(args) => govern::execute(&args, global),
+        DeviceCommand::Status(_) => status::execute(global),
+        DeviceCommand::Doctor(args) => doctor::execute(&args, global),
+        DeviceCommand::Restore(_) => restore::execute(global),
+        DeviceCommand::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
     }
 }
 
@@ -62,30 +62,30 @@ pub fn exit_after(error: &anyhow::Error) -> ExitCode {
     error.downcast_ref().map_or(ExitCode::FAILURE, |error: &SpawnError| error.exit_code().into())
 }
 
-pub fn place(global: &Global) -> Place {
-    Place {
+pub fn selector(global: &Global) -> DeviceSelector {
+    DeviceSelector {
         root: global.root.clone(),
         gpu: global.gpu.clone().or_else(|| config::gpu(&global.root)),
     }
 }
 
-fn live(words: &[OsString], global: &Global) -> Result<Live> {
+fn live(words: &[OsString], global: &Global) -> Result<ProcessRunner> {
     let command = JobCommand { words: words.to_vec(), stdout_to_stderr: global.json };
-    Live::new(place(global), command, config::load, |line| output::note(line))
+    ProcessRunner::new(selector(global), command, config::load, |line| output::note(line))
 }
 
-pub fn host(words: &[OsString], global: &Global) -> Result<impl Host + use<>> {
+pub fn runner(words: &[OsString], global: &Global) -> Result<impl JobRunner + use<>> {
     live(words, global)
 }
 
 /// The board and its power mode, as far as they can be told.
 pub fn identity(global: &Global) -> (Option<String>, Option<String>) {
     // A laptop's own card is not what a prediction is for, unless it was chosen.
-    let survey = match place(global) {
-        Place { root, gpu: None } => Jetson::new(&root).survey().ok(),
-        place => Machine::new(&place).survey().ok(),
+    let device = match selector(global) {
+        DeviceSelector { root, gpu: None } => Jetson::new(&root).discover().ok(),
+        selector => Machine::new(&selector).discover().ok(),
     };
-    survey.map(|survey| (survey.name, survey.power_mode.map(|mode| mode.name))).unwrap_or_default()
+    device.map(|device| (device.name, device.power_mode.map(|mode| mode.name))).unwrap_or_default()
 }
 
 /// A file that jetgov may be about to make, and that under sudo should belong to the user.

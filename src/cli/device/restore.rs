@@ -11,7 +11,7 @@ use crate::service::linux::guardian;
 
 /// Put back the limits that a killed jetgov left changed; harmless when there are none
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct RestoreArgs {}
 
 pub fn execute(global: &Global) -> Result<ExitCode> {
     let repairs = guardian::restore(&global.root, Duration::from_millis(500))?;

@@ -14,9 +14,9 @@ use crate::cli::{Global, output};
 use crate::dataset::Gain;
 use crate::measure::{self, Governed};
 use crate::plan::Schedule;
-use crate::policy::{BudgetRecord, Job, Mark, Order, Served, Span, Verdict};
-use crate::service::linux::{self, Live, SpawnError};
-use crate::service::{Exit, Host, Interrupted, Outcome};
+use crate::policy::{BudgetRecord, Disturbance, Job, LeaseSpec, Measurement, Served, Verdict};
+use crate::service::linux::{self, ProcessRunner, SpawnError};
+use crate::service::{Exit, Interrupted, JobRunner, Outcome};
 use crate::units::{Hertz, Joules};
 
 const CANNOT_GOVERN: u8 = 125;
@@ -26,7 +26,7 @@ const CANNOT_GOVERN: u8 = 125;
 /// Goes through the service if that is up; without it, this needs sudo. The command keeps its
 /// stdio, gets jetgov's signals, and gives its exit status.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     /// Exit with 125 if the clock can't be set, instead of running the command ungoverned
     #[arg(long)]
     strict: bool,
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 #[derive(Debug, Default, Serialize)]
-struct Summary {
+struct RunDocument {
     exit_code: Option<i32>,
     signal: Option<i32>,
     /// From the job's start to its end.
@@ -62,13 +62,13 @@ struct Summary {
     rails: Vec<String>,
     steps: Option<u64>,
     tokens: Option<u64>,
-    marks: BTreeSet<Mark>,
+    marks: BTreeSet<Disturbance>,
     serving: Option<Served>,
     schedule: Option<Verdict>,
     power_budget: Option<BudgetRecord>,
 }
 
-pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &RunArgs, global: &Global) -> Result<ExitCode> {
     let mut live = super::live(&args.command, global)?;
     let (outcome, mut summary) = match govern(&mut live, args) {
         Ok(run) => run,
@@ -79,11 +79,11 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         }
         Err(error) => {
             output::warn(format_args!("the job runs ungoverned: {error:#}"));
-            (live.run_ungoverned()?, Summary::default())
+            (live.run_ungoverned()?, RunDocument::default())
         }
     };
     let time_s = outcome.time.as_secs_f64();
-    let totals = outcome.totals.unwrap_or(Span { time_s, ..Span::default() });
+    let totals = outcome.totals.unwrap_or(Measurement { time_s, ..Measurement::default() });
     let rails = totals
         .energy_j
         .filter(|_| !summary.rails.is_empty())
@@ -100,10 +100,10 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
         None => {}
     }
     summary.power_budget.as_ref().inspect(|record| output::note(record));
-    let is_told = |mark: &&Mark| matches!(mark, Mark::Sensor | Mark::Budget);
+    let is_told = |mark: &&Disturbance| matches!(mark, Disturbance::Sensor | Disturbance::Budget);
     summary.marks.extend(totals.marks.iter().filter(|mark| !is_told(mark)));
     if summary.governed && !summary.marks.is_empty() {
-        output::warn(format_args!("in that time {}", Mark::explain(&summary.marks)));
+        output::warn(format_args!("in that time {}", Disturbance::explain(&summary.marks)));
     }
     match outcome.exit {
         Exit::Code(code) => summary.exit_code = Some(code),
@@ -112,9 +112,9 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     if global.json {
         let steps = Some(totals.steps).filter(|steps| *steps > 0);
-        let Span { time_s, energy_j, tokens, .. } = totals;
+        let Measurement { time_s, energy_j, tokens, .. } = totals;
         // The job's exit status matters more than a summary that can't be printed.
-        output::json(&Summary { time_s, energy_j, steps, tokens, ..summary })
+        output::json(&RunDocument { time_s, energy_j, steps, tokens, ..summary })
             .unwrap_or_else(output::warn);
     }
     match outcome.exit {
@@ -125,7 +125,7 @@ pub fn execute(args: &Args, global: &Global) -> Result<ExitCode> {
 }
 
 /// Fails only before the job has started.
-fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
+fn govern(live: &mut ProcessRunner, args: &RunArgs) -> Result<(Outcome, RunDocument)> {
     let mut options = Box::new(args.policy.options()?);
     options.schedule = args.schedule.as_deref().map(Schedule::load).transpose()?;
     live.asks_for_phases = options.schedule.is_some();
@@ -137,12 +137,13 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
     }
     let command = Some(crate::workload::command_name(&args.command));
     let flags = Job { features: args.features.features(), command, ..Job::default() };
-    let mut director = Governed::new(Order::Govern { options, flags }, args.strict, output::VOICE);
-    director.warnings.extend(busy.clone());
-    let outcome = live.run(&mut director)?;
-    if args.schedule.is_some() && director.verdict.is_none() {
+    let mut experiment =
+        Governed::new(LeaseSpec::Govern { options, flags }, args.strict, output::VOICE);
+    experiment.warnings.extend(busy.clone());
+    let outcome = live.run(&mut experiment)?;
+    if args.schedule.is_some() && experiment.verdict.is_none() {
         let why = "the job reported too few steps and phases to judge it by";
-        output::warn(director.verdict.insert(Verdict::untried(why)));
+        output::warn(experiment.verdict.insert(Verdict::untried(why)));
     }
     if !outcome.reported && args.policy.latency_target.is_some() {
         output::warn(
@@ -150,7 +151,7 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
              `@jetgov.request` on the handler",
         );
     } else if !outcome.reported {
-        let effect = if is_fixed || director.choice.is_none() {
+        let effect = if is_fixed || experiment.choice.is_none() {
             ""
         } else {
             ", so only the flags chose its clock"
@@ -160,23 +161,26 @@ fn govern(live: &mut Live, args: &Args) -> Result<(Outcome, Summary)> {
              a container or with PYTHONPATH dropped"
         ));
     }
-    let setting = director.choice.as_ref().map(|choice| choice.setting).unwrap_or_default();
-    let gain = director.choice.as_ref().and_then(|choice| choice.against_top);
-    let summary = Summary {
-        governed: director.reach.is_some() && !director.was_lost,
+    let setting = experiment.choice.as_ref().map(|choice| choice.setting).unwrap_or_default();
+    let gain = experiment.choice.as_ref().and_then(|choice| choice.against_top);
+    let summary = RunDocument {
+        governed: experiment.capabilities.is_some() && !experiment.was_lost,
         gpu_hz: setting.gpu_hz,
         cpu_hz: setting.cpu_hz,
         mem_hz: setting.mem_hz,
-        top_hz: director.choice.as_ref().map(|choice| choice.top_hz),
+        top_hz: experiment.choice.as_ref().map(|choice| choice.top_hz),
         saving_pct: gain.map(|gain| gain.saving_pct),
         slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
-        reason: director.choice.map(|choice| choice.reason),
-        rails: director.reach.map(|reach| reach.platform.rails).unwrap_or_default(),
-        serving: director.served,
-        schedule: director.verdict,
-        power_budget: director.budget,
-        marks: busy.map(|_| Mark::Busy).into_iter().collect(),
-        ..Summary::default()
+        reason: experiment.choice.map(|choice| choice.reason),
+        rails: experiment
+            .capabilities
+            .map(|capabilities| capabilities.platform.rails)
+            .unwrap_or_default(),
+        serving: experiment.served,
+        schedule: experiment.verdict,
+        power_budget: experiment.budget,
+        marks: busy.map(|_| Disturbance::Busy).into_iter().collect(),
+        ..RunDocument::default()
     };
     Ok((outcome, summary))
 }

@@ -10,14 +10,14 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use self::profiler::Profiler;
-use super::{Collection, Method, Recorder, Voice, agenda, preflight, sweep};
+use super::{CollectMethod, Collection, RowStore, Voice, collector, preflight, sweep};
 use crate::dataset::{Part, Row};
 use crate::policy::PhaseName;
-use crate::service::Host;
+use crate::service::JobRunner;
 
 /// A phase as the job showed it at the top clock.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Outline {
+pub struct PhaseSummary {
     pub phase: PhaseName,
     /// In one step, as is the time.
     pub runs: u64,
@@ -29,29 +29,29 @@ pub struct Outline {
 /// The JSON of `collect --phases`.
 #[derive(Debug, Serialize)]
 pub struct Profiled {
-    pub phases: Vec<Outline>,
+    pub phases: Vec<PhaseSummary>,
     pub new_rows: usize,
     pub marked_rows: usize,
 }
 
-/// Measures what `recorder` lacks of the job's profile.
+/// Measures what `store` lacks of the job's profile.
 pub fn profile(
-    host: &mut dyn Host,
+    runner: &mut dyn JobRunner,
     collection: &Collection,
-    recorder: &mut dyn Recorder<(Part, Row)>,
+    store: &mut dyn RowStore<(Part, Row)>,
     voice: Voice,
 ) -> Result<Profiled> {
-    let Method::Sweep { warm_up, timing, keep_running: false } = collection.method else {
+    let CollectMethod::Sweep { warm_up, timing, keep_running: false } = collection.method else {
         bail!("a profile is measured within one run, which then ends; leave out the other flags");
     };
-    let (reach, busy) = preflight::examine(host, voice)?;
-    let mut profiler = Profiler::open(collection, timing, reach, busy, recorder, voice)?;
+    let (capabilities, busy) = preflight::examine(runner, voice)?;
+    let mut profiler = Profiler::open(collection, timing, capabilities, busy, store, voice)?;
     (voice.note)(
         "finding the job's phases, to measure each; jetgov will then end the job by signal, before \
          it saves a model",
     );
-    let measured = sweep::direct(host, &mut profiler, warm_up, timing, false);
-    let mishap = match agenda::kept_so_far(profiler.new_rows().len()) {
+    let measured = sweep::direct(runner, &mut profiler, warm_up, timing, false);
+    let mishap = match collector::kept_so_far(profiler.new_rows().len()) {
         Some(kept) => measured.context(kept),
         None => measured,
     }?;

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Outline, Profiled, route};
+use super::{PhaseSummary, Profiled, route};
 use crate::dataset::{Part, Row, listed};
-use crate::measure::agenda::Agenda;
-use crate::measure::{Collection, Recorder, Voice};
+use crate::measure::collector::Collector;
+use crate::measure::{Collection, RowStore, Voice};
 use crate::policy::sweep::Visit;
-use crate::policy::{Job, Mark, NO_PHASES, Reach, Span, Timing};
+use crate::policy::{Capabilities, Disturbance, Job, Measurement, NO_PHASES, Timing};
 use crate::text::seconds;
 use crate::units::Joules;
 
@@ -20,18 +20,18 @@ const ONE_JOB: &str = "a profile is of one job on one board, so name a new file 
 pub struct Profiler<'a> {
     collection: &'a Collection,
     timing: Timing,
-    reach: Reach,
+    capabilities: Capabilities,
     busy: bool,
-    recorder: &'a mut dyn Recorder<(Part, Row)>,
+    store: &'a mut dyn RowStore<(Part, Row)>,
     voice: Voice,
     /// The stored rows, and then the new ones.
     rows: Vec<(Part, Row)>,
     stored: usize,
     job: Job,
     /// Empty until the first window has shown them.
-    phases: Vec<Outline>,
+    phases: Vec<PhaseSummary>,
     /// Measured in this run, marked or not.
-    spans: BTreeMap<Visit, Span>,
+    measurements: BTreeMap<Visit, Measurement>,
     /// The stops whose rows are there.
     done: BTreeSet<Visit>,
 }
@@ -40,29 +40,29 @@ impl<'a> Profiler<'a> {
     pub fn open(
         collection: &'a Collection,
         timing: Timing,
-        reach: Reach,
+        capabilities: Capabilities,
         busy: bool,
-        recorder: &'a mut dyn Recorder<(Part, Row)>,
+        store: &'a mut dyn RowStore<(Part, Row)>,
         voice: Voice,
     ) -> Result<Self> {
-        let rows = recorder.open(&reach.rails)?;
+        let rows = store.open(&capabilities.rails)?;
         for (_, Row { workload, platform, .. }) in &rows {
-            let is_own = *workload == collection.workload && *platform == reach.platform;
+            let is_own = *workload == collection.workload && *platform == capabilities.platform;
             ensure!(is_own, "the file has rows of {workload:?} on {platform}; {ONE_JOB}");
         }
-        let (stored, (job, phases, spans, done)) = (rows.len(), Default::default());
+        let (stored, (job, phases, measurements, done)) = (rows.len(), Default::default());
         Ok(Self {
             collection,
             timing,
-            reach,
+            capabilities,
             busy,
-            recorder,
+            store,
             voice,
             rows,
             stored,
             job,
             phases,
-            spans,
+            measurements,
             done,
         })
     }
@@ -73,8 +73,13 @@ impl<'a> Profiler<'a> {
 
     pub fn finish(self) -> Result<Profiled> {
         if self.rows.iter().all(|(_, row)| !row.marks.is_empty()) {
-            let marks = self.spans.values().flat_map(|span| &span.marks).copied().collect();
-            let cause = Mark::explain(&marks);
+            let marks = self
+                .measurements
+                .values()
+                .flat_map(|measurement| &measurement.marks)
+                .copied()
+                .collect();
+            let cause = Disturbance::explain(&marks);
             bail!("no row is unmarked, because {cause}; mend that and run the same command again");
         }
         if let Some((phase, setting)) = self.impossibly_cheap() {
@@ -95,11 +100,11 @@ impl<'a> Profiler<'a> {
 
     fn stops(&self) -> Vec<Visit> {
         let rounds = self.collection.repeats.unwrap_or(route::DEFAULT_ROUNDS);
-        route::stops(&self.reach, rounds, self.collection.seed)
+        route::stops(&self.capabilities, rounds, self.collection.seed)
     }
 
     fn windows(&self, stop: Visit) -> Vec<Visit> {
-        route::windows(stop, &self.phases, &self.reach)
+        route::windows(stop, &self.phases, &self.capabilities)
     }
 
     fn planned(&self) -> usize {
@@ -108,14 +113,14 @@ impl<'a> Profiler<'a> {
 
     /// The latest row of each phase among those that `fit`, if each has one.
     fn latest(&self, fit: impl Fn(&Row) -> bool) -> Option<Vec<&Row>> {
-        let of = |phase: &Outline| {
+        let of = |phase: &PhaseSummary| {
             self.rows.iter().rfind(|(part, row)| *part.phase == phase.phase && fit(row))
         };
         self.phases.iter().map(|phase| of(phase).map(|(_, row)| row)).collect()
     }
 
-    fn learn_phases(&mut self, span: &Span) -> Result<()> {
-        self.phases = route::outline(span);
+    fn learn_phases(&mut self, measurement: &Measurement) -> Result<()> {
+        self.phases = route::outline(measurement);
         let is_known = |name: &&String| self.phases.iter().any(|phase| phase.phase == ***name);
         let others = BTreeSet::from_iter(
             self.rows.iter().map(|(part, _)| &part.phase).filter(|name| !is_known(name)),
@@ -134,7 +139,8 @@ impl<'a> Profiler<'a> {
         };
         self.done = self.stops().into_iter().filter(is_stored).collect();
 
-        for Outline { phase, runs, time_s, .. } in self.phases.iter().filter(|phase| !phase.varied)
+        for PhaseSummary { phase, runs, time_s, .. } in
+            self.phases.iter().filter(|phase| !phase.varied)
         {
             let each_ms = 1e3 * time_s / *runs as f64;
             (self.voice.note)(&format!(
@@ -157,13 +163,14 @@ impl<'a> Profiler<'a> {
     }
 
     fn keep_finished_stops(&mut self) -> Result<()> {
-        let is_due = |stop: &Visit| self.spans.contains_key(stop) && !self.done.contains(stop);
+        let is_due =
+            |stop: &Visit| self.measurements.contains_key(stop) && !self.done.contains(stop);
         for stop in Vec::from_iter(self.stops().into_iter().filter(is_due)) {
             let Some(rows) = self.rows_of(stop) else { continue };
             self.done.insert(stop);
             for (phase, row) in self.phases.iter().zip(rows) {
                 let line = (Part { phase: phase.phase.to_string(), count: None }, row);
-                self.recorder.keep(&line)?;
+                self.store.keep(&line)?;
                 self.rows.push(line);
             }
         }
@@ -171,13 +178,13 @@ impl<'a> Profiler<'a> {
     }
 }
 
-impl Agenda for Profiler<'_> {
+impl Collector for Profiler<'_> {
     fn voice(&self) -> Voice {
         self.voice
     }
 
-    fn reach(&mut self) -> &mut Reach {
-        &mut self.reach
+    fn capabilities(&mut self) -> &mut Capabilities {
+        &mut self.capabilities
     }
 
     fn begin(&mut self, reported: &Job) -> Result<()> {
@@ -189,7 +196,7 @@ impl Agenda for Profiler<'_> {
             );
             (self.job.features, self.job.labels) = (row.features, row.labels.clone());
         }
-        (self.phases, self.spans) = Default::default();
+        (self.phases, self.measurements) = Default::default();
         Ok(())
     }
 
@@ -200,28 +207,28 @@ impl Agenda for Profiler<'_> {
 
     fn missing(&self) -> Vec<Visit> {
         if self.phases.is_empty() {
-            return vec![route::scout(&self.reach)];
+            return vec![route::scout(&self.capabilities)];
         }
         let stops = self.stops().into_iter().filter(|stop| !self.done.contains(stop));
         stops
             .flat_map(|stop| self.windows(stop))
-            .filter(|visit| !self.spans.contains_key(visit))
+            .filter(|visit| !self.measurements.contains_key(visit))
             .collect()
     }
 
-    fn record(&mut self, visit: Visit, mut span: Span, each_s: f64) -> Result<()> {
-        span.phases.first().context(NO_PHASES)?;
+    fn record(&mut self, visit: Visit, mut measurement: Measurement, each_s: f64) -> Result<()> {
+        measurement.phases.first().context(NO_PHASES)?;
         if self.phases.is_empty() {
-            return self.learn_phases(&span);
+            return self.learn_phases(&measurement);
         }
-        span.marks.extend(self.busy.then_some(Mark::Busy));
-        self.spans.insert(visit, span.clone());
+        measurement.marks.extend(self.busy.then_some(Disturbance::Busy));
+        self.measurements.insert(visit, measurement.clone());
         self.keep_finished_stops()?;
 
         let (left, planned) = (self.missing().len(), self.planned());
-        let energy = span
+        let energy = measurement
             .energy_j
-            .map(|energy| format!("{} per step", Joules(energy.0 / span.steps as f64)));
+            .map(|energy| format!("{} per step", Joules(energy.0 / measurement.steps as f64)));
         (self.voice.note)(&format!(
             "[{:>2}/{planned}] {:>23}  {}  ({} left)",
             planned - left,
@@ -229,8 +236,8 @@ impl Agenda for Profiler<'_> {
             energy.as_deref().unwrap_or("no row"),
             seconds((each_s * left as f64).round())
         ));
-        if !span.marks.is_empty() {
-            let cause = Mark::explain(&span.marks);
+        if !measurement.marks.is_empty() {
+            let cause = Disturbance::explain(&measurement.marks);
             (self.voice.warn)(&format!(
                 "the rows at {} will not be planned from: {cause}",
                 visit.setting

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Outline;
+use super::PhaseSummary;
 use crate::policy::sweep::Visit;
-use crate::policy::{Reach, Span};
+use crate::policy::{Capabilities, Measurement};
 use crate::units::{Hertz, Setting};
 
 pub const DEFAULT_ROUNDS: u32 = 2;
@@ -16,21 +16,22 @@ const SHORTEST_RUN_S: f64 = 0.010;
 const SMALLEST_SHARE: f64 = 0.02;
 
 /// The window that finds the phases, before the first round.
-pub fn scout(reach: &Reach) -> Visit {
-    Visit::new(Setting::gpu(Some(reach.cap)), 0)
+pub fn scout(capabilities: &Capabilities) -> Visit {
+    Visit::new(Setting::gpu(Some(capabilities.cap)), 0)
 }
 
-pub fn outline(span: &Span) -> Vec<Outline> {
-    let steps = span.steps as f64;
-    let mut long: Vec<_> = (span.phases.iter())
+pub fn outline(measurement: &Measurement) -> Vec<PhaseSummary> {
+    let steps = measurement.steps as f64;
+    let mut long: Vec<_> = (measurement.phases.iter())
         .filter(|phase| {
-            phase.time_s >= (SHORTEST_RUN_S * phase.runs as f64).max(SMALLEST_SHARE * span.time_s)
+            phase.time_s
+                >= (SHORTEST_RUN_S * phase.runs as f64).max(SMALLEST_SHARE * measurement.time_s)
         })
         .collect();
     long.sort_by(|a, b| b.time_s.total_cmp(&a.time_s));
     long.truncate(MOST_VARIED_PHASES);
-    (span.phases.iter())
-        .map(|phase| Outline {
+    (measurement.phases.iter())
+        .map(|phase| PhaseSummary {
             phase: phase.name,
             runs: ((phase.runs as f64 / steps).round() as u64).max(1),
             time_s: phase.time_s / steps,
@@ -41,10 +42,10 @@ pub fn outline(span: &Span) -> Vec<Outline> {
 
 /// Each clock of each round, as a visit of whole steps. The top clock, which the others are set
 /// against, leads a round; the rest are shuffled, so that a warming board favours none.
-pub fn stops(reach: &Reach, rounds: u32, seed: u64) -> Vec<Visit> {
+pub fn stops(capabilities: &Capabilities, rounds: u32, seed: u64) -> Vec<Visit> {
     let mut random = fastrand::Rng::with_seed(seed);
     let round = |repeat| {
-        let mut clocks = thinned_downwards(&reach.clocks());
+        let mut clocks = thinned_downwards(&capabilities.clocks());
         random.shuffle(&mut clocks[1..]);
         clocks.into_iter().map(move |clock| Visit::new(Setting::gpu(Some(clock)), repeat))
     };
@@ -52,8 +53,8 @@ pub fn stops(reach: &Reach, rounds: u32, seed: u64) -> Vec<Visit> {
 }
 
 /// The windows that the rows of one stop are made from, its own first.
-pub fn windows(stop: Visit, phases: &[Outline], reach: &Reach) -> Vec<Visit> {
-    let is_top = stop.setting.gpu_hz == Some(reach.cap);
+pub fn windows(stop: Visit, phases: &[PhaseSummary], capabilities: &Capabilities) -> Vec<Visit> {
+    let is_top = stop.setting.gpu_hz == Some(capabilities.cap);
     let varied = phases.iter().filter(|phase| phase.varied && !is_top);
     [stop]
         .into_iter()

@@ -9,7 +9,7 @@ use super::*;
 use crate::dataset::{Appender, Cost, Kind, Profile};
 use crate::measure::{Governed, WARM_UP};
 use crate::plan::{self, Clocks, Plan, Schedule};
-use crate::policy::{Job, Options, Order, Timing, Verdict};
+use crate::policy::{Job, LeaseSpec, Options, Timing, Verdict};
 use crate::service::replay::Replay;
 use crate::service::replay::phased::{ALIKE, MIXED, Phase};
 use crate::testing::{mhz, shipped_curve};
@@ -17,8 +17,9 @@ use crate::units::{Hertz, Joules, Setting};
 
 const TOP: Hertz = Hertz(1_300_500_000);
 
-fn collect(host: &mut Replay, rows: &mut Vec<(Part, Row)>) -> Result<Profiled> {
-    let method = Method::Sweep { warm_up: WARM_UP, timing: Timing::default(), keep_running: false };
+fn collect(runner: &mut Replay, rows: &mut Vec<(Part, Row)>) -> Result<Profiled> {
+    let method =
+        CollectMethod::Sweep { warm_up: WARM_UP, timing: Timing::default(), keep_running: false };
     let collection = Collection {
         workload: "job".into(),
         flags: Job::default(),
@@ -27,7 +28,7 @@ fn collect(host: &mut Replay, rows: &mut Vec<(Part, Row)>) -> Result<Profiled> {
         method,
         seed: 3,
     };
-    profile(host, &collection, rows, Voice::SILENT)
+    profile(runner, &collection, rows, Voice::SILENT)
 }
 
 /// By way of the file, as `plan` gets it.
@@ -47,8 +48,11 @@ fn measured(job: &[Phase], seed: u64) -> Profile {
 
 fn planned(profile: &Profile, bound: &str, switch_ms: u64) -> Plan {
     let switch_time = Duration::from_millis(switch_ms);
-    let options =
-        plan::Options { max_slowdown: bound.parse().unwrap(), switch_time, switch_energy_j: None };
+    let options = plan::SolverOptions {
+        max_slowdown: bound.parse().unwrap(),
+        switch_time,
+        switch_energy_j: None,
+    };
     Plan::of(profile, options).unwrap()
 }
 
@@ -62,11 +66,11 @@ fn waits_slowly() -> Schedule {
     by_hand(&[("data", 306), ("optimizer", 612)], 1224, "9%")
 }
 
-fn run(host: &mut Replay, schedule: Schedule) -> Verdict {
-    let order = Order::govern(Options { schedule: Some(schedule), ..Options::default() });
-    let mut director = Governed::new(order, true, Voice::SILENT);
-    host.run(&mut director).unwrap();
-    director.verdict.unwrap()
+fn run(runner: &mut Replay, schedule: Schedule) -> Verdict {
+    let spec = LeaseSpec::govern(Options { schedule: Some(schedule), ..Options::default() });
+    let mut experiment = Governed::new(spec, true, Voice::SILENT);
+    runner.run(&mut experiment).unwrap();
+    experiment.verdict.unwrap()
 }
 
 fn truth(job: &[Phase], clock: Hertz) -> Cost {
@@ -78,8 +82,8 @@ fn truth(job: &[Phase], clock: Hertz) -> Cost {
 }
 
 /// The true saving against `single`, and slowdown against the top clock, of the last 100 steps.
-fn ending(host: &Replay, job: &[Phase], single: Hertz) -> (f64, f64) {
-    let last = host.phased.as_ref().unwrap().steps.iter().rev().take(100);
+fn ending(runner: &Replay, job: &[Phase], single: Hertz) -> (f64, f64) {
+    let last = runner.phased.as_ref().unwrap().steps.iter().rev().take(100);
     let (time_s, energy_j) =
         last.fold((0.0, 0.0), |sum, step| (sum.0 + step.time_s, sum.1 + step.energy_j.0));
     (100.0 - energy_j / truth(job, single).energy_j.0, time_s / truth(job, TOP).time_s - 100.0)
@@ -87,10 +91,10 @@ fn ending(host: &Replay, job: &[Phase], single: Hertz) -> (f64, f64) {
 
 #[test]
 fn a_profile_adds_up_to_whole_steps_and_finds_each_phases_own_saving() {
-    let (mut host, mut rows) = (Replay::phased(&MIXED, u64::MAX, 1), Vec::new());
-    let profiled = collect(&mut host, &mut rows).unwrap();
+    let (mut runner, mut rows) = (Replay::phased(&MIXED, u64::MAX, 1), Vec::new());
+    let profiled = collect(&mut runner, &mut rows).unwrap();
     assert_eq!((profiled.new_rows, profiled.marked_rows), (4 * 8 * 2, 0));
-    assert!(host.now < Duration::from_secs(8 * 60), "{:?}", host.now);
+    assert!(runner.now < Duration::from_secs(8 * 60), "{:?}", runner.now);
     let profile = read_back(&rows);
     let top_j = truth(&MIXED, TOP).energy_j;
     for setting in profile.phases[0].costs.keys() {
@@ -112,11 +116,11 @@ fn a_profile_adds_up_to_whole_steps_and_finds_each_phases_own_saving() {
 fn a_schedule_that_pays_is_kept_and_keeps_its_bound() {
     for seed in 0..3 {
         let plan = planned(&measured(&MIXED, seed), "3%", 5);
-        let mut host = Replay::phased(&MIXED, 300, seed + 100);
-        let verdict = run(&mut host, plan.schedule().unwrap());
+        let mut runner = Replay::phased(&MIXED, 300, seed + 100);
+        let verdict = run(&mut runner, plan.schedule().unwrap());
         assert!(verdict.kept, "{verdict}");
         let (saving_pct, slowdown_pct) =
-            ending(&host, &MIXED, plan.single_clock.unwrap().clocks.gpu_hz);
+            ending(&runner, &MIXED, plan.single_clock.unwrap().clocks.gpu_hz);
         assert!(saving_pct > 3.0 && slowdown_pct < 3.0, "{saving_pct} {slowdown_pct}");
         assert!((verdict.saving_pct.unwrap().mean - saving_pct).abs() < 1.0);
     }
@@ -125,10 +129,10 @@ fn a_schedule_that_pays_is_kept_and_keeps_its_bound() {
 #[test]
 fn a_schedule_made_of_noise_gives_way_to_the_single_clock() {
     let plan = planned(&measured(&ALIKE, 1), "100%", 0);
-    let mut host = Replay::phased(&ALIKE, 400, 101);
-    let verdict = run(&mut host, plan.schedule().unwrap());
+    let mut runner = Replay::phased(&ALIKE, 400, 101);
+    let verdict = run(&mut runner, plan.schedule().unwrap());
     assert!(verdict.to_string().starts_with("the single clock is kept"), "{verdict}");
-    assert!(ending(&host, &ALIKE, plan.single_clock.unwrap().clocks.gpu_hz).0.abs() < 0.2);
+    assert!(ending(&runner, &ALIKE, plan.single_clock.unwrap().clocks.gpu_hz).0.abs() < 0.2);
 }
 
 #[test]
@@ -137,10 +141,10 @@ fn a_schedule_that_saves_but_is_too_slow_or_wastes_is_dropped() {
         (by_hand(&[("data", 306), ("backward", 918)], 1224, "10%"), "slower than the 10%"),
         (by_hand(&[("backward", 306)], 1224, "900%"), "takes more energy"),
     ] {
-        let mut host = Replay::phased(&MIXED, 250, 1);
-        let verdict = run(&mut host, schedule);
+        let mut runner = Replay::phased(&MIXED, 250, 1);
+        let verdict = run(&mut runner, schedule);
         assert!(!verdict.kept && verdict.reason.contains(why), "{verdict}");
-        assert!(ending(&host, &MIXED, mhz(1224)).0.abs() < 0.2);
+        assert!(ending(&runner, &MIXED, mhz(1224)).0.abs() < 0.2);
     }
 }
 
@@ -148,7 +152,7 @@ fn a_schedule_that_saves_but_is_too_slow_or_wastes_is_dropped() {
 fn a_schedule_that_does_not_fit_the_job_is_not_tried() {
     let unmarked = Replay::new(&shipped_curve("bert-base/sst2"), 10, 1);
     let phased = || Replay::phased(&MIXED, 10, 1);
-    for (mut host, schedule, why) in [
+    for (mut runner, schedule, why) in [
         (unmarked, waits_slowly(), "marks no phases"),
         (
             phased(),
@@ -161,7 +165,7 @@ fn a_schedule_that_does_not_fit_the_job_is_not_tried() {
             "every phase its single clock",
         ),
     ] {
-        let verdict = run(&mut host, schedule);
+        let verdict = run(&mut runner, schedule);
         assert!(!verdict.kept && verdict.reason.contains(why), "{verdict}");
     }
 }
@@ -169,11 +173,11 @@ fn a_schedule_that_does_not_fit_the_job_is_not_tried() {
 #[test]
 fn a_disturbed_trial_is_repeated_and_a_hopeless_one_given_up() {
     for (until_s, kept) in [(20, true), (999, false)] {
-        let mut host = Replay::phased(&MIXED, 200, 1);
-        host.meddle = Box::new(move |now, board| {
+        let mut runner = Replay::phased(&MIXED, 200, 1);
+        runner.meddle = Box::new(move |now, board| {
             board.overcurrent_events += u64::from(now.as_secs() < until_s)
         });
-        let verdict = run(&mut host, waits_slowly());
+        let verdict = run(&mut runner, waits_slowly());
         assert_eq!(
             (verdict.kept, verdict.reason.contains("over-current")),
             (kept, !kept),
@@ -213,21 +217,21 @@ fn an_interrupted_profile_resumes_but_not_for_another_job() {
     larger.profile.job.features.batch_size = Some(4);
     let unmarked = Replay::new(&shipped_curve("bert-base/sst2"), 999, 1);
     let shorter = Replay::phased(&MIXED[1..], 999, 1);
-    for (mut host, why) in
+    for (mut runner, why) in
         [(larger, "features differ"), (unmarked, "marks no phases"), (shorter, "has data")]
     {
-        let error = collect(&mut host, &mut rows).unwrap_err();
+        let error = collect(&mut runner, &mut rows).unwrap_err();
         assert!(error.to_string().contains(why) && rows.len() == 64, "{error:#}");
     }
 }
 
 #[test]
 fn one_disturbed_window_marks_all_the_rows_made_from_it() {
-    let (mut host, mut rows) = (Replay::phased(&MIXED, u64::MAX, 1), Vec::new());
-    host.meddle = Box::new(|_, board| {
+    let (mut runner, mut rows) = (Replay::phased(&MIXED, u64::MAX, 1), Vec::new());
+    runner.meddle = Box::new(|_, board| {
         board.overcurrent_events += u64::from(board.requests[0].user.max == mhz(306))
     });
-    assert_eq!(collect(&mut host, &mut rows).unwrap().marked_rows, 8);
+    assert_eq!(collect(&mut runner, &mut rows).unwrap().marked_rows, 8);
     assert!(
         rows.iter().all(|(_, row)| row.marks.is_empty() != (row.setting.gpu_hz == Some(mhz(306))))
     );

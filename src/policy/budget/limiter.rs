@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::peak::{self, Peak};
-use super::slope::Slope;
-use super::tracker::{Tracker, WINDOW};
-use crate::policy::{Reach, sweep};
+use super::slope::PowerSlope;
+use super::tracker::{PowerTracker, WINDOW};
+use crate::policy::{Capabilities, sweep};
 use crate::units::{Hertz, Watts};
 
 /// Finer steps than these would only make the clock fidget.
@@ -35,14 +35,14 @@ const BLINDNESS: Duration = Duration::from_millis(1200);
 const SURE: f64 = 0.03;
 
 /// A switch whose effect on power is still to be seen.
-struct Lesson {
+struct PendingSwitch {
     at: Duration,
     from: Hertz,
     before_w: f64,
 }
 
 /// What over-current has put out of reach.
-struct Bar {
+struct OvercurrentBar {
     ceiling: Hertz,
     at: Duration,
     lasts: Duration,
@@ -50,9 +50,9 @@ struct Bar {
 
 pub struct Limiter {
     clocks: Vec<Hertz>,
-    slope: Slope,
+    slope: PowerSlope,
     /// None before the first reading, and while the sensor is blind.
-    tracker: Option<Tracker>,
+    tracker: Option<PowerTracker>,
     read_at: Duration,
     /// What the GPU runs at.
     clock: Hertz,
@@ -61,8 +61,8 @@ pub struct Limiter {
     offers: VecDeque<(Duration, Hertz)>,
     patience: Duration,
     climbed_at: Option<Duration>,
-    lesson: Option<Lesson>,
-    bar: Option<Bar>,
+    pending: Option<PendingSwitch>,
+    bar: Option<OvercurrentBar>,
     /// Requests are all the load, so the GPU idles between them.
     pub only_serves: bool,
     peak: Peak,
@@ -70,19 +70,19 @@ pub struct Limiter {
 
 impl Limiter {
     /// It starts at the top: a job begins on an idle GPU, and its first load is one more burst.
-    pub fn new(now: Duration, reach: &Reach) -> Self {
-        let clocks = sweep::thinned(&reach.clocks(), MOST_CLOCKS);
-        let is_blind = reach.platform.rails.is_empty();
+    pub fn new(now: Duration, capabilities: &Capabilities) -> Self {
+        let clocks = sweep::thinned(&capabilities.clocks(), MOST_CLOCKS);
+        let is_blind = capabilities.platform.rails.is_empty();
         Self {
-            slope: Slope::new(&clocks, reach.table[reach.table.len() - 1]),
+            slope: PowerSlope::new(&clocks, capabilities.table[capabilities.table.len() - 1]),
             tracker: None,
             read_at: now,
-            clock: reach.cap,
-            ceiling: if is_blind { reach.floor } else { reach.cap },
+            clock: capabilities.cap,
+            ceiling: if is_blind { capabilities.floor } else { capabilities.cap },
             offers: VecDeque::new(),
             patience: PATIENCE.0,
             climbed_at: None,
-            lesson: None,
+            pending: None,
             bar: None,
             only_serves: false,
             peak: Peak::default(),
@@ -112,13 +112,16 @@ impl Limiter {
         if clock == self.clock {
             return;
         }
-        self.conclude_lesson();
+        self.learn_from_switch();
         if let Some(tracker) = &mut self.tracker {
             let before = tracker.present();
             // A server's load never holds still for long enough to show what a switch did.
-            let is_sure = !self.only_serves && before.doubt_w() < SURE * before.power_w;
-            self.lesson =
-                is_sure.then_some(Lesson { at: now, from: self.clock, before_w: before.power_w });
+            let is_sure = !self.only_serves && before.std_dev_w() < SURE * before.power_w;
+            self.pending = is_sure.then_some(PendingSwitch {
+                at: now,
+                from: self.clock,
+                before_w: before.power_w,
+            });
             tracker.switch(now, self.slope.ratio(self.clock, clock));
         }
         self.clock = clock;
@@ -134,29 +137,30 @@ impl Limiter {
         };
         let ceiling = self.highest(|clock| clock < self.clock);
         self.ceiling = self.ceiling.min(ceiling);
-        self.bar = Some(Bar { ceiling, at: now, lasts });
+        self.bar = Some(OvercurrentBar { ceiling, at: now, lasts });
     }
 
     pub fn read(&mut self, now: Duration, reading: Option<Watts>, budget: Watts) {
         let passed = now.saturating_sub(self.read_at);
         let Some(Watts(reading_w)) = reading else {
             if passed > BLINDNESS {
-                (self.tracker, self.lesson, self.ceiling) = (None, None, self.clocks[0]);
+                (self.tracker, self.pending, self.ceiling) = (None, None, self.clocks[0]);
                 self.offers.clear();
             }
             return;
         };
         self.read_at = now;
         let scale_w = budget.0.clamp(reading_w, 10.0 * reading_w).max(1.0);
-        let tracker = self.tracker.get_or_insert_with(|| Tracker::new(now, reading_w, scale_w));
+        let tracker =
+            self.tracker.get_or_insert_with(|| PowerTracker::new(now, reading_w, scale_w));
         tracker.read(now, reading_w, scale_w);
         let (present, noise_w) = (tracker.present(), tracker.noise_w);
         if self.only_serves {
-            self.lesson = None;
+            self.pending = None;
             self.peak.see(now, self.clock, tracker.level_w(peak::SPAN_S), &self.slope);
         }
-        if self.lesson.as_ref().is_some_and(|lesson| now >= lesson.at + WINDOW) {
-            self.conclude_lesson();
+        if self.pending.as_ref().is_some_and(|pending| now >= pending.at + WINDOW) {
+            self.learn_from_switch();
         }
         self.slope.forget(passed);
         let calmed =
@@ -165,16 +169,17 @@ impl Limiter {
 
         let target_w = budget.0 * (1.0 - MARGIN) - NOISE_MARGIN * noise_w;
         // A server repays no burst: a clock under the safe one would only lengthen its queue.
-        let (power_w, doubt_w, allowed_w) = if self.only_serves {
+        let (power_w, std_dev_w, allowed_w) = if self.only_serves {
             (self.peak.power_w(now, self.clock, &self.slope), noise_w, target_w)
         } else {
-            (present.power_w, present.doubt_w(), self.allowance_w(target_w))
+            (present.power_w, present.std_dev_w(), self.allowance_w(target_w))
         };
         let fitting = |power_w: f64, allowed_w: f64| {
             self.highest(|clock| power_w * self.slope.ratio(self.clock, clock) <= allowed_w)
         };
         let safe = fitting(power_w, allowed_w);
-        let offer = fitting(power_w + CLIMB_DOUBTS * doubt_w, allowed_w - CLIMB_MARGIN * budget.0);
+        let offer =
+            fitting(power_w + CLIMB_DOUBTS * std_dev_w, allowed_w - CLIMB_MARGIN * budget.0);
         self.descend(now, safe);
         self.climb(now, offer);
     }
@@ -183,7 +188,7 @@ impl Limiter {
     /// lower than the target, to make up for what the burst took.
     fn allowance_w(&self, target_w: f64) -> f64 {
         let window_s = WINDOW.as_secs_f64();
-        (self.tracker.iter().flat_map(Tracker::trailing))
+        (self.tracker.iter().flat_map(PowerTracker::trailing))
             .filter(|(past_s, _)| window_s - past_s >= REACTION_S)
             .map(|(past_s, energy_j)| (target_w * window_s - energy_j) / (window_s - past_s))
             .fold(target_w, f64::min)
@@ -208,11 +213,11 @@ impl Limiter {
         }
     }
 
-    fn conclude_lesson(&mut self) {
-        if let Some((lesson, tracker)) = self.lesson.take().zip(self.tracker.as_ref()) {
+    fn learn_from_switch(&mut self) {
+        if let Some((pending, tracker)) = self.pending.take().zip(self.tracker.as_ref()) {
             let after = tracker.present();
-            let doubt = after.doubt_w() / lesson.before_w;
-            self.slope.learn(lesson.from, self.clock, after.power_w / lesson.before_w, doubt);
+            let std_dev = after.std_dev_w() / pending.before_w;
+            self.slope.learn(pending.from, self.clock, after.power_w / pending.before_w, std_dev);
         }
     }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use self::limiter::Limiter;
 pub use self::record::BudgetRecord;
-use super::{LeaseId, Mark, Notice, Reach, Sample};
+use super::{Capabilities, Disturbance, LeaseId, Notice, Sample};
 use crate::units::{Hertz, Setting, Watts};
 
 /// After the clock is let go, the sensor needs this long to forget it.
@@ -25,7 +25,7 @@ const HOPELESS: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Budget {
     enforcing: Option<Enforcing>,
-    accounts: BTreeMap<LeaseId, Account>,
+    accounts: BTreeMap<LeaseId, LeaseBudget>,
 }
 
 struct Enforcing {
@@ -42,7 +42,7 @@ struct Enforcing {
 
 /// What a lease has been told, and will be at its end.
 #[derive(Default)]
-struct Account {
+struct LeaseBudget {
     record: BudgetRecord,
     told_hopeless: bool,
     told_blind: bool,
@@ -64,11 +64,13 @@ impl Budget {
         self.enforcing.as_ref().is_some_and(|enforcing| enforcing.refused.is_some())
     }
 
-    pub fn record(&mut self, now: Duration, sample: &Sample, reach: Option<&Reach>) {
-        let Some((enforcing, reach)) = self.enforcing.as_mut().zip(reach) else { return };
+    pub fn record(&mut self, now: Duration, sample: &Sample, capabilities: Option<&Capabilities>) {
+        let Some((enforcing, capabilities)) = self.enforcing.as_mut().zip(capabilities) else {
+            return;
+        };
         let Enforcing { budget, limiter, .. } = enforcing;
-        let alarmed = sample.marks.contains(&Mark::Overcurrent);
-        limiter.read(now, module_power(sample, reach), *budget);
+        let alarmed = sample.marks.contains(&Disturbance::Overcurrent);
+        limiter.read(now, module_power(sample, capabilities), *budget);
         if alarmed {
             limiter.alarm(now);
         }
@@ -79,7 +81,7 @@ impl Budget {
 
         let passed_s = (now - std::mem::replace(&mut enforcing.sampled_at, now)).as_secs_f64();
         let time_if = |counts: bool| if counts { passed_s } else { 0.0 };
-        for Account { record, .. } in self.accounts.values_mut() {
+        for LeaseBudget { record, .. } in self.accounts.values_mut() {
             record.peak_w = if mean > record.peak_w { mean } else { record.peak_w };
             record.watched_s += time_if(mean.is_some());
             record.over_s += time_if(is_over);
@@ -93,16 +95,17 @@ impl Budget {
     pub fn steer(
         &mut self,
         now: Duration,
-        in_force: Option<(Watts, &Reach)>,
+        in_force: Option<(Watts, &Capabilities)>,
         wanted: Setting,
         only_serves: bool,
         leases: impl Iterator<Item = LeaseId>,
     ) -> Vec<(LeaseId, Notice)> {
-        let Some((budget, reach)) = in_force else {
+        let Some((budget, capabilities)) = in_force else {
             self.enforcing = None;
             return Vec::new();
         };
-        let enforcing = self.enforcing.get_or_insert_with(|| Enforcing::new(now, budget, reach));
+        let enforcing =
+            self.enforcing.get_or_insert_with(|| Enforcing::new(now, budget, capabilities));
         (enforcing.budget, enforcing.limiter.only_serves) = (budget, only_serves);
         enforcing.apply(now, wanted);
         let mut notices = Vec::new();
@@ -120,11 +123,11 @@ impl Budget {
 }
 
 impl Enforcing {
-    fn new(now: Duration, budget: Watts, reach: &Reach) -> Self {
+    fn new(now: Duration, budget: Watts, capabilities: &Capabilities) -> Self {
         Self {
             budget,
-            limiter: Limiter::new(now, reach),
-            cap: reach.cap,
+            limiter: Limiter::new(now, capabilities),
+            cap: capabilities.cap,
             sampled_at: now,
             holding: None,
             refused: None,
@@ -149,7 +152,7 @@ impl Enforcing {
     }
 }
 
-impl Account {
+impl LeaseBudget {
     fn news(&mut self, now: Duration, enforcing: &Enforcing) -> Vec<Notice> {
         let (budget, mut notices) = (enforcing.budget, Vec::new());
         if std::mem::replace(&mut self.record.budget_w, budget) != budget {
@@ -176,7 +179,14 @@ impl Account {
 }
 
 /// None unless every one of the module's rails was read. A running module never draws nothing.
-fn module_power(sample: &Sample, reach: &Reach) -> Option<Watts> {
-    let rail = |label| *sample.rail_w.get(reach.rails.iter().position(|rail| rail == label)?)?;
-    reach.platform.rails.iter().map(rail).sum::<Option<Watts>>().filter(|power| power.0 > 0.0)
+fn module_power(sample: &Sample, capabilities: &Capabilities) -> Option<Watts> {
+    let rail =
+        |label| *sample.rail_w.get(capabilities.rails.iter().position(|rail| rail == label)?)?;
+    capabilities
+        .platform
+        .rails
+        .iter()
+        .map(rail)
+        .sum::<Option<Watts>>()
+        .filter(|power| power.0 > 0.0)
 }

@@ -16,7 +16,7 @@ const LOCAL_GAIN: f64 = 0.5;
 const MEMORY: Duration = Duration::from_secs(300);
 
 /// The logarithm of power, in straight pieces between clocks. It holds for any size of load.
-pub struct Slope {
+pub struct PowerSlope {
     top_mhz: f64,
     common: f64,
     pieces: Vec<Piece>,
@@ -36,7 +36,7 @@ impl Piece {
     }
 }
 
-impl Slope {
+impl PowerSlope {
     pub fn new(clocks: &[Hertz], top: Hertz) -> Self {
         let pieces = clocks.windows(2).map(|pair| Piece { from: pair[0], to: pair[1], own: 0.0 });
         Self { top_mhz: top.mhz(), common: PRIOR, pieces: pieces.collect() }
@@ -50,18 +50,18 @@ impl Slope {
         (self.pieces.iter().map(rise).sum::<f64>() / self.top_mhz).exp()
     }
 
-    /// Takes the `ratio` that a switch gave, which may be off by the share `doubt`.
-    pub fn learn(&mut self, from: Hertz, to: Hertz, ratio: f64, doubt: f64) {
+    /// Takes the `ratio` that a switch gave, which may be off by the share `std_dev`.
+    pub fn learn(&mut self, from: Hertz, to: Hertz, ratio: f64, std_dev: f64) {
         let distance = (to.mhz() - from.mhz()) / self.top_mhz;
         // No clock explains more than this: the load changed at the same moment.
         if !(-PRIOR / 2.0..PLAUSIBLE.1).contains(&(ratio.ln() / distance)) {
             return;
         }
-        let trust = 1.0 / (1.0 + (doubt / (distance * PRIOR / 2.0)).powi(2));
-        let surprise = trust * (ratio / self.ratio(from, to)).ln() / distance;
-        self.common = (self.common + COMMON_GAIN * surprise).clamp(PLAUSIBLE.0, PLAUSIBLE.1);
+        let trust = 1.0 / (1.0 + (std_dev / (distance * PRIOR / 2.0)).powi(2));
+        let innovation = trust * (ratio / self.ratio(from, to)).ln() / distance;
+        self.common = (self.common + COMMON_GAIN * innovation).clamp(PLAUSIBLE.0, PLAUSIBLE.1);
         for piece in self.pieces.iter_mut().filter(|piece| piece.crossed_mhz(from, to) != 0.0) {
-            piece.own += LOCAL_GAIN * surprise;
+            piece.own += LOCAL_GAIN * innovation;
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::policy::{Governor, Input, LeaseId, Mark, Notice, Options, Order, Sample};
-use crate::testing::{mhz, orin_reach};
+use crate::policy::{Disturbance, Governor, Input, LeaseId, LeaseSpec, Notice, Options, Sample};
+use crate::testing::{mhz, orin_capabilities};
 use crate::units::{Hertz, Setting, Watts};
 
 const LEASE: LeaseId = LeaseId(1);
@@ -12,7 +12,7 @@ struct Rig {
     governor: Governor,
     now: Duration,
     sensed_w: f64,
-    marks: Vec<Mark>,
+    marks: Vec<Disturbance>,
     notices: Vec<Notice>,
 }
 
@@ -21,8 +21,8 @@ impl Rig {
     fn holding(clock: Option<Hertz>) -> Self {
         let defaults = Options { power_budget_w: Some(Watts(25.0)), ..Options::default() };
         let (mut governor, now) = (Governor::new(defaults), Duration::ZERO);
-        governor.handle(now, Input::Gained(orin_reach()));
-        governor.handle(now, Input::Order(LEASE, Order::Hold(Setting::gpu(clock))));
+        governor.handle(now, Input::Gained(orin_capabilities()));
+        governor.handle(now, Input::Open(LEASE, LeaseSpec::Hold(Setting::gpu(clock))));
         governor.advance(now);
         Self { governor, now, sensed_w: 5.0, marks: Vec::new(), notices: Vec::new() }
     }
@@ -31,7 +31,7 @@ impl Rig {
     fn run(&mut self, time_s: u64, power_w: impl Fn(f64) -> Option<f64>) -> Vec<f64> {
         let (until, mut clocks) = (self.now + Duration::from_secs(time_s), Vec::new());
         while self.now < until {
-            let clock = self.governor.setting().gpu_hz.unwrap_or(orin_reach().cap).mhz();
+            let clock = self.governor.setting().gpu_hz.unwrap_or(orin_capabilities().cap).mhz();
             let (period, power_w) = (self.governor.sample_period(), power_w(clock));
             let taken = 1.0 - (-period.as_secs_f64() / 0.43).exp();
             self.sensed_w += taken * (power_w.unwrap_or(self.sensed_w) - self.sensed_w);
@@ -49,10 +49,10 @@ impl Rig {
 
     fn was_marked(mut self) -> bool {
         self.governor.handle(self.now, Input::Close(LEASE));
-        let Some((_, Notice::Closed(span))) = self.governor.advance(self.now).pop() else {
+        let Some((_, Notice::Closed(measurement))) = self.governor.advance(self.now).pop() else {
             panic!()
         };
-        span.marks.contains(&Mark::Budget)
+        measurement.marks.contains(&Disturbance::Budget)
     }
 }
 
@@ -88,8 +88,8 @@ fn a_clock_that_costs_more_than_foretold_is_learnt_and_seldom_tried_again() {
 fn a_wish_that_would_break_the_budget_is_lowered_ahead_of_time() {
     let mut rig = Rig::holding(Some(mhz(612)));
     assert_eq!(rig.run(5, heavy), [612.0]);
-    let wish = Order::Hold(Setting::gpu(Some(mhz(1224))));
-    rig.governor.handle(rig.now, Input::Order(LEASE, wish));
+    let wish = LeaseSpec::Hold(Setting::gpu(Some(mhz(1224))));
+    rig.governor.handle(rig.now, Input::Open(LEASE, wish));
     rig.governor.advance(rig.now);
     assert_eq!(rig.run(10, heavy).into_iter().reduce(f64::max), Some(918.0));
 }
@@ -107,7 +107,7 @@ fn only_a_measurement_whose_clock_was_lowered_is_marked() {
 fn over_current_bars_a_clock_for_longer_each_time() {
     let mut rig = Rig::holding(Some(mhz(816)));
     for barred_s in [10, 20, 40] {
-        rig.marks.push(Mark::Overcurrent);
+        rig.marks.push(Disturbance::Overcurrent);
         assert_eq!(rig.run(barred_s, light), [816.0, 714.0]);
         assert_eq!(rig.run(1, light), [714.0, 816.0]);
     }

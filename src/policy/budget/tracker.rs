@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::filter::{Filter, Guess};
+use super::filter::{Hypothesis, KalmanBank};
 
 /// The budget holds for the mean over any stretch of this length.
 pub const WINDOW: Duration = Duration::from_secs(1);
@@ -27,8 +27,8 @@ struct Slice {
     relative: f64,
 }
 
-pub struct Tracker {
-    filters: [Filter; LAGS_S.len()],
+pub struct PowerTracker {
+    filters: [KalmanBank; LAGS_S.len()],
     /// The newest first.
     slices: VecDeque<Slice>,
     readings_w: VecDeque<f64>,
@@ -37,10 +37,10 @@ pub struct Tracker {
     pub noise_w: f64,
 }
 
-impl Tracker {
+impl PowerTracker {
     pub fn new(now: Duration, reading_w: f64, scale_w: f64) -> Self {
         Self {
-            filters: LAGS_S.map(|lag_s| Filter::new(lag_s, now, reading_w, scale_w)),
+            filters: LAGS_S.map(|lag_s| KalmanBank::new(lag_s, now, reading_w, scale_w)),
             slices: VecDeque::new(),
             readings_w: VecDeque::new(),
             until: now,
@@ -49,7 +49,7 @@ impl Tracker {
         }
     }
 
-    pub fn present(&self) -> Guess {
+    pub fn present(&self) -> Hypothesis {
         let [usual, others @ ..] = &self.filters;
         let rivals = others.iter().filter(|other| other.evidence > usual.evidence + LAG_PREJUDICE);
         rivals.max_by(|a, b| a.evidence.total_cmp(&b.evidence)).unwrap_or(usual).best()

@@ -1,12 +1,12 @@
 //! Gives each phase of a step its own clock, once that has measurably beaten one clock for all.
 
-mod contest;
-mod palette;
+mod ab_test;
+mod resolved;
 mod timeline;
 
-pub use self::contest::Verdict;
-use self::contest::{Arm, Contest};
-use self::palette::Palette;
+pub use self::ab_test::Verdict;
+use self::ab_test::{AbTest, Arm};
+use self::resolved::ResolvedSchedule;
 use self::timeline::EVALUATION;
 pub(super) use self::timeline::Timeline;
 pub use self::timeline::{PhaseName, PhaseTime};
@@ -23,9 +23,9 @@ const LISTENING_STEPS: u32 = 5;
 pub const NO_PHASES: &str = "the job marks no phases; PyTorch jobs do so by themselves, and any \
     other must send \"phase\" events when JETGOV_PHASES is 1";
 
-enum Stage {
+enum ScheduleStage {
     Listening { steps: u32 },
-    Trying(Box<Contest>),
+    Trying(Box<AbTest>),
     Decided(Arm),
 }
 
@@ -33,8 +33,8 @@ pub(super) struct Scheduled {
     schedule: Schedule,
     knobs: Vec<Knob>,
     /// Made when the board is first in view.
-    palette: Option<Palette>,
-    stage: Stage,
+    resolved: Option<ResolvedSchedule>,
+    stage: ScheduleStage,
     /// Of the job that the stage is about.
     features: Features,
     wanted: Setting,
@@ -46,23 +46,24 @@ impl Scheduled {
         Self {
             schedule,
             knobs,
-            palette: None,
-            stage: Stage::Listening { steps: 0 },
+            resolved: None,
+            stage: ScheduleStage::Listening { steps: 0 },
             features,
             wanted,
         }
     }
 
-    fn introduce(&self, view: &View, notices: &mut Vec<Notice>) -> Palette {
-        let (palette, warnings) = Palette::of(&self.schedule, &self.knobs, view.reach);
+    fn introduce(&self, view: &View, notices: &mut Vec<Notice>) -> ResolvedSchedule {
+        let (resolved, warnings) =
+            ResolvedSchedule::of(&self.schedule, &self.knobs, view.capabilities);
         let reason = "the schedule's single clock".to_owned();
-        notices.push(Notice::Chose(Choice::new(palette.single, reason, view.reach)));
+        notices.push(Notice::Chose(Choice::new(resolved.single, reason, view.capabilities)));
         notices.extend(warnings.into_iter().map(Notice::Warning));
-        palette
+        resolved
     }
 
     /// Why the schedule is not even worth trying on this job.
-    fn objection(&self, palette: &Palette, view: &View) -> Option<String> {
+    fn objection(&self, resolved: &ResolvedSchedule, view: &View) -> Option<String> {
         let marked = view.phases.totals(view.now);
         let is_marked =
             |name: &str| name == EVALUATION || marked.iter().any(|phase| &phase.name == name);
@@ -78,41 +79,48 @@ impl Scheduled {
                 listed(marked.iter().map(|phase| phase.name))
             ))
         } else {
-            palette.is_one_clock().then(|| "it gives every phase its single clock".to_owned())
+            resolved.is_one_clock().then(|| "it gives every phase its single clock".to_owned())
         }
     }
 
-    fn advance(&mut self, palette: &Palette, event: Event, view: &View, notices: &mut Vec<Notice>) {
+    fn advance(
+        &mut self,
+        resolved: &ResolvedSchedule,
+        event: Event,
+        view: &View,
+        notices: &mut Vec<Notice>,
+    ) {
         let features = view.job.features;
         let verdict = match &mut self.stage {
-            Stage::Listening { steps } if *steps < LISTENING_STEPS => {
+            ScheduleStage::Listening { steps } if *steps < LISTENING_STEPS => {
                 *steps += u32::from(event == Event::Step);
                 None
             }
-            Stage::Listening { .. } => {
-                let contest =
-                    Contest::new(palette.single == palette.top, self.schedule.max_slowdown);
-                let objection = self.objection(palette, view);
+            ScheduleStage::Listening { .. } => {
+                let ab_test =
+                    AbTest::new(resolved.single == resolved.top, self.schedule.max_slowdown);
+                let objection = self.objection(resolved, view);
                 notices.extend(objection.is_none().then(|| {
-                    let length = seconds(contest.length_s().round());
+                    let length = seconds(ab_test.length_s().round());
                     Notice::Note(format!(
                         "trying the schedule against single clocks, for about {length}"
                     ))
                 }));
-                (self.stage, self.features) = (Stage::Trying(Box::new(contest)), features);
+                (self.stage, self.features) = (ScheduleStage::Trying(Box::new(ab_test)), features);
                 objection.map(Verdict::untried)
             }
             _ if event == Event::Described && !self.features.resembles(features) => {
                 let note = "the job's features have changed, so the schedule is checked again";
                 notices.push(Notice::Note(note.to_owned()));
-                self.stage = Stage::Listening { steps: 0 };
+                self.stage = ScheduleStage::Listening { steps: 0 };
                 None
             }
-            Stage::Trying(contest) => contest.on(event, view),
-            Stage::Decided(_) => None,
+            ScheduleStage::Trying(ab_test) => ab_test.on(event, view),
+            ScheduleStage::Decided(_) => None,
         };
         if let Some(verdict) = verdict {
-            self.stage = Stage::Decided(if verdict.kept { Arm::Schedule } else { Arm::Single });
+            self.stage =
+                ScheduleStage::Decided(if verdict.kept { Arm::Schedule } else { Arm::Single });
             notices.push(Notice::Verdict(verdict));
         }
     }
@@ -120,15 +128,15 @@ impl Scheduled {
 
 impl Policy for Scheduled {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        let palette = self.palette.take().unwrap_or_else(|| self.introduce(view, notices));
-        self.advance(&palette, event, view, notices);
+        let resolved = self.resolved.take().unwrap_or_else(|| self.introduce(view, notices));
+        self.advance(&resolved, event, view, notices);
         let arm = match &self.stage {
-            Stage::Listening { .. } => Arm::Single,
-            Stage::Trying(contest) => contest.arm().unwrap_or(Arm::Single),
-            Stage::Decided(arm) => *arm,
+            ScheduleStage::Listening { .. } => Arm::Single,
+            ScheduleStage::Trying(ab_test) => ab_test.arm().unwrap_or(Arm::Single),
+            ScheduleStage::Decided(arm) => *arm,
         };
-        self.wanted = palette.setting(arm, view.phases.current(view.now));
-        self.palette = Some(palette);
+        self.wanted = resolved.setting(arm, view.phases.current(view.now));
+        self.resolved = Some(resolved);
     }
 
     fn wants(&self) -> Setting {
@@ -136,6 +144,6 @@ impl Policy for Scheduled {
     }
 
     fn is_measuring(&self) -> bool {
-        matches!(&self.stage, Stage::Trying(contest) if contest.arm().is_some())
+        matches!(&self.stage, ScheduleStage::Trying(ab_test) if ab_test.arm().is_some())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::search::Unit;
+use super::search::CostPerWork;
 use crate::goal::Goal;
 use crate::policy::window::Window;
-use crate::policy::{Mark, Timing, View};
+use crate::policy::{Disturbance, Timing, View};
 
 /// Long enough to need only two sensor readings a second.
 const BLOCK: Timing = Timing { settle: Duration::from_secs(2), window: Duration::from_secs(10) };
@@ -14,16 +14,16 @@ const REAL_CHANGE: f64 = 1.15;
 /// Dynamic padding moves the tokens of a step more than it moves their cost.
 const REAL_SHAPE_CHANGE: f64 = 1.4;
 
-pub struct Drift {
+pub struct DriftDetector {
     /// None until the first block, where the search ended without a figure.
-    usual: Option<Unit>,
+    usual: Option<CostPerWork>,
     was_hot: bool,
     block: Window,
     strikes: u32,
 }
 
-impl Drift {
-    pub fn new(usual: Option<Unit>, was_hot: bool) -> Self {
+impl DriftDetector {
+    pub fn new(usual: Option<CostPerWork>, was_hot: bool) -> Self {
         Self { usual, was_hot, block: Window::new(BLOCK, None), strikes: 0 }
     }
 
@@ -33,15 +33,15 @@ impl Drift {
 
     /// Says what changed, once `patience` blocks in a row have shown it.
     pub fn step(&mut self, view: &View, goal: Goal, patience: u32) -> Option<&'static str> {
-        let span = self.block.step(view)?;
+        let measurement = self.block.step(view)?;
         self.block = Window::new(BLOCK, Some(view.now));
-        let is_hot = span.marks.contains(&Mark::Heat);
+        let is_hot = measurement.marks.contains(&Disturbance::Heat);
         let change = if is_hot != self.was_hot {
             Some(if is_hot { "heat has begun to throttle the GPU" } else { "the board has cooled" })
-        } else if span.marks.iter().any(|mark| *mark != Mark::Heat) {
+        } else if measurement.marks.iter().any(|mark| *mark != Disturbance::Heat) {
             return None;
         } else {
-            let unit = Unit::of(&span)?;
+            let unit = CostPerWork::of(&measurement)?;
             let usual = *self.usual.get_or_insert(unit);
             let differ = |a: f64, b: f64, factor: f64| a > b * factor || b > a * factor;
             // Under a bound, a change of half its size matters.

@@ -1,20 +1,20 @@
 //! Starts at the model's clock, checks it on the running job, and settles on a better one.
 
+mod cache;
 mod drift;
-mod memory;
 mod probing;
+mod process;
 mod search;
-mod surface;
 #[cfg(test)]
 mod tests;
 
-use self::drift::Drift;
-use self::memory::{Case, Settled};
-pub use self::memory::{Lesson, Memory};
-use self::probing::{Finding, Probing};
+use self::cache::{Case, Settled};
+pub use self::cache::{ResultCache, SearchResult};
+use self::drift::DriftDetector;
+use self::probing::{Probing, SearchOutcome};
 use self::search::Search;
 use super::steady::Steady;
-use super::{Choice, Event, Mark, Notice, Options, Policy, View};
+use super::{Choice, Disturbance, Event, Notice, Options, Policy, View};
 use crate::goal::Goal;
 use crate::text::counted;
 use crate::units::{Hertz, Knob, Setting};
@@ -26,7 +26,7 @@ pub(super) struct Refine {
     steady: Steady,
     goal: Goal,
     knobs: Vec<Knob>,
-    stage: Stage,
+    stage: RefineStage,
     /// What the stage is about.
     case: Option<Case>,
     /// The setting between searches.
@@ -34,13 +34,13 @@ pub(super) struct Refine {
     alone: bool,
     /// Blocks of drift that start a search. It doubles each time, so a restless job is left be.
     patience: u32,
-    lesson: Option<Lesson>,
+    result: Option<SearchResult>,
 }
 
-enum Stage {
+enum RefineStage {
     WarmingUp { steps: u32 },
     Probing(Box<Probing>),
-    Settled(Box<Drift>),
+    Settled(Box<DriftDetector>),
 }
 
 impl Refine {
@@ -49,31 +49,31 @@ impl Refine {
             goal: options.goal(),
             knobs: options.other_knobs(),
             steady: Steady::new(options),
-            stage: Stage::WarmingUp { steps: 0 },
+            stage: RefineStage::WarmingUp { steps: 0 },
             case: None,
             resting: Setting::default(),
             alone: true,
             patience: 2,
-            lesson: None,
+            result: None,
         }
     }
 
     fn axes(&self, view: &View) -> Vec<(Knob, Vec<Hertz>)> {
         let others = view
-            .reach
+            .capabilities
             .others
             .iter()
             .filter(|(knob, clocks)| self.knobs.contains(knob) && !clocks.is_empty());
         let others = others.map(|(knob, clocks)| (*knob, clocks.clone()));
-        [(Knob::Gpu, view.reach.clocks())].into_iter().chain(others).collect()
+        [(Knob::Gpu, view.capabilities.clocks())].into_iter().chain(others).collect()
     }
 
     fn case(&self, view: &View) -> Case {
         let features = view.job.features;
         Case {
-            platform: view.reach.platform.clone(),
-            floor_hz: view.reach.floor,
-            cap_hz: view.reach.cap,
+            platform: view.capabilities.platform.clone(),
+            floor_hz: view.capabilities.floor,
+            cap_hz: view.capabilities.cap,
             goal: self.goal,
             knobs: self.axes(view).into_iter().map(|(knob, _)| knob).collect(),
             features,
@@ -89,32 +89,34 @@ impl Refine {
 
     fn described(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let case = self.case(view);
-        let is_warming_up = matches!(self.stage, Stage::WarmingUp { .. });
+        let is_warming_up = matches!(self.stage, RefineStage::WarmingUp { .. });
         if !is_warming_up && self.case.as_ref().is_some_and(|old| old.is_same(&case)) {
             return;
         }
-        let recalled = view.memory.recall(&case);
+        let recalled = view.cache.recall(&case);
         let choice = recalled.map(|settled| {
-            let setting = view.reach.allow_setting(settled.setting);
-            Choice::new(setting, "where this job settled before".to_owned(), view.reach)
+            let setting = view.capabilities.allow_setting(settled.setting);
+            Choice::new(setting, "where this job settled before".to_owned(), view.capabilities)
         });
         self.steady.decide(choice, view, notices);
         self.resting = self.steady.wants();
         self.stage = match recalled {
-            Some(settled) => Stage::Settled(Box::new(Drift::new(Some(settled.unit), false))),
-            None if is_warming_up => {
-                std::mem::replace(&mut self.stage, Stage::WarmingUp { steps: 0 })
+            Some(settled) => {
+                RefineStage::Settled(Box::new(DriftDetector::new(Some(settled.unit), false)))
             }
-            None => Stage::WarmingUp { steps: 0 },
+            None if is_warming_up => {
+                std::mem::replace(&mut self.stage, RefineStage::WarmingUp { steps: 0 })
+            }
+            None => RefineStage::WarmingUp { steps: 0 },
         };
         if self.case.replace(case).is_none() {
-            notices.extend(view.reach.lacking(&self.knobs).map(Notice::Warning));
+            notices.extend(view.capabilities.lacking(&self.knobs).map(Notice::Warning));
         }
     }
 
     fn step(&mut self, view: &View, notices: &mut Vec<Notice>) {
         match &mut self.stage {
-            Stage::WarmingUp { steps } => {
+            RefineStage::WarmingUp { steps } => {
                 *steps += 1;
                 if *steps >= WARM_UP_STEPS {
                     let note = "checking that on the job; the clocks that it tries may be slower";
@@ -122,16 +124,16 @@ impl Refine {
                     self.search(self.steady.predicted(view), view);
                 }
             }
-            Stage::Probing(probing) => {
-                if let Some(finding) = probing.step(view) {
-                    self.settle(finding, view, notices);
+            RefineStage::Probing(probing) => {
+                if let Some(outcome) = probing.step(view) {
+                    self.settle(outcome, view, notices);
                 }
             }
-            Stage::Settled(drift) => {
+            RefineStage::Settled(drift) => {
                 if let Some(change) = drift.step(view, self.goal, self.patience) {
                     notices.push(Notice::Note(format!("{change}; searching again")));
                     self.patience = self.patience.saturating_mul(2);
-                    self.search(self.resting.gpu_hz.unwrap_or(view.reach.cap), view);
+                    self.search(self.resting.gpu_hz.unwrap_or(view.capabilities.cap), view);
                 }
             }
         }
@@ -139,15 +141,18 @@ impl Refine {
 
     fn search(&mut self, centre_hz: Hertz, view: &View) {
         let search = Search::new(self.axes(view), centre_hz, self.goal);
-        self.stage = Stage::Probing(Box::new(Probing::begin(search, view)));
+        self.stage = RefineStage::Probing(Box::new(Probing::begin(search, view)));
     }
 
-    fn settle(&mut self, finding: Finding, view: &View, notices: &mut Vec<Notice>) {
-        let was_hot = finding.marks.contains(&Mark::Heat);
-        self.stage =
-            Stage::Settled(Box::new(Drift::new(finding.best.map(|(_, unit)| unit), was_hot)));
-        let Some((setting, unit)) = finding.best else {
-            let cause = Some(Mark::explain(&finding.marks)).filter(|cause| !cause.is_empty());
+    fn settle(&mut self, outcome: SearchOutcome, view: &View, notices: &mut Vec<Notice>) {
+        let was_hot = outcome.marks.contains(&Disturbance::Heat);
+        self.stage = RefineStage::Settled(Box::new(DriftDetector::new(
+            outcome.best.map(|(_, unit)| unit),
+            was_hot,
+        )));
+        let Some((setting, unit)) = outcome.best else {
+            let cause =
+                Some(Disturbance::explain(&outcome.marks)).filter(|cause| !cause.is_empty());
             let cause = cause.unwrap_or("the job pauses too often".to_owned());
             return notices
                 .push(Notice::Warning(format!("the clock stays unchecked, because {cause}")));
@@ -157,12 +162,12 @@ impl Refine {
         let reason = format!(
             "{}, from {} measured on the job",
             self.goal,
-            counted(finding.settings_measured, noun)
+            counted(outcome.settings_measured, noun)
         );
         let choice = Choice {
-            against_top: finding.against_top,
-            settings_measured: Some(finding.settings_measured),
-            ..Choice::new(setting, reason, view.reach)
+            against_top: outcome.against_top,
+            settings_measured: Some(outcome.settings_measured),
+            ..Choice::new(setting, reason, view.capabilities)
         };
         self.steady.decide(Some(choice), view, notices);
 
@@ -171,7 +176,7 @@ impl Refine {
         if let Some(case) = self
             .case
             .clone()
-            .filter(|_| is_known && finding.is_complete && finding.marks.is_empty())
+            .filter(|_| is_known && outcome.is_complete && outcome.marks.is_empty())
         {
             // Runs that differ only in their arguments are one workload, or folds would leak.
             let command = view.job.command.as_deref();
@@ -180,12 +185,14 @@ impl Refine {
             let name = if has_size(view) { case.model.as_deref().or(script) } else { command };
             let name = name.unwrap_or("job");
             let job = super::Job { features: case.features, ..view.job.clone() };
-            let rows = finding
+            let rows = outcome
                 .windows
                 .iter()
-                .filter_map(|(at, span)| span.row(name, &job, &case.platform, *at));
-            self.lesson =
-                Some(Lesson { rows: rows.collect(), settled: Settled { case, setting, unit } });
+                .filter_map(|(at, measurement)| measurement.row(name, &job, &case.platform, *at));
+            self.result = Some(SearchResult {
+                rows: rows.collect(),
+                settled: Settled { case, setting, unit },
+            });
         }
     }
 }
@@ -200,23 +207,23 @@ impl Policy for Refine {
         self.alone = view.alone;
         match (event, &mut self.stage) {
             (Event::Described, _) => self.described(view, notices),
-            (_, Stage::Probing(probing)) if !view.alone => probing.suspend(),
+            (_, RefineStage::Probing(probing)) if !view.alone => probing.suspend(),
             (Event::Step, _) if view.alone => self.step(view, notices),
-            (Event::Pause, Stage::Probing(probing)) => probing.pause(view),
-            (Event::Pause | Event::Step, Stage::Settled(drift)) => drift.pause(view),
+            (Event::Pause, RefineStage::Probing(probing)) => probing.pause(view),
+            (Event::Pause | Event::Step, RefineStage::Settled(drift)) => drift.pause(view),
             _ => {}
         }
-        if let Stage::Probing(probing) = &mut self.stage
+        if let RefineStage::Probing(probing) = &mut self.stage
             && probing.is_hopeless()
         {
-            let finding = probing.conclude(view);
-            self.settle(Finding { is_complete: false, ..finding }, view, notices);
+            let outcome = probing.conclude(view);
+            self.settle(SearchOutcome { is_complete: false, ..outcome }, view, notices);
         }
     }
 
     fn wants(&self) -> Setting {
         match &self.stage {
-            Stage::Probing(probing) if probing.is_running() => probing.setting,
+            RefineStage::Probing(probing) if probing.is_running() => probing.setting,
             // The other job has not agreed to a slow CPU or memory.
             _ if !self.alone => Setting::gpu(self.resting.gpu_hz),
             _ => self.resting,
@@ -224,10 +231,10 @@ impl Policy for Refine {
     }
 
     fn is_measuring(&self) -> bool {
-        matches!(&self.stage, Stage::Probing(probing) if probing.is_running())
+        matches!(&self.stage, RefineStage::Probing(probing) if probing.is_running())
     }
 
-    fn take_lesson(&mut self) -> Option<Lesson> {
-        self.lesson.take()
+    fn take_result(&mut self) -> Option<SearchResult> {
+        self.result.take()
     }
 }

@@ -1,9 +1,9 @@
 //! Carries a search out on a running job, one window at a time.
 
-use super::search::{Next, Search, Unit};
+use super::search::{CostPerWork, Next, Search};
 use crate::dataset::{Gain, Point};
 use crate::policy::window::Window;
-use crate::policy::{Mark, Span, Timing, View};
+use crate::policy::{Disturbance, Measurement, Timing, View};
 use crate::units::Setting;
 
 /// After this many spoiled windows the search ends with what it has.
@@ -14,19 +14,19 @@ pub struct Probing {
     pub setting: Setting,
     /// None while another job shares the GPU.
     window: Option<Window>,
-    windows: Vec<(Setting, Span)>,
-    spoiled: Vec<Span>,
+    windows: Vec<(Setting, Measurement)>,
+    spoiled: Vec<Measurement>,
 }
 
-pub struct Finding {
+pub struct SearchOutcome {
     /// None if nothing could be measured.
-    pub best: Option<(Setting, Unit)>,
+    pub best: Option<(Setting, CostPerWork)>,
     pub against_top: Option<Gain>,
     pub settings_measured: usize,
     pub is_complete: bool,
-    pub windows: Vec<(Setting, Span)>,
+    pub windows: Vec<(Setting, Measurement)>,
     /// What disturbed the search so that its result may not hold for other runs.
-    pub marks: std::collections::BTreeSet<Mark>,
+    pub marks: std::collections::BTreeSet<Disturbance>,
 }
 
 impl Probing {
@@ -55,23 +55,26 @@ impl Probing {
         self.window.as_ref().is_some_and(Window::is_starved)
     }
 
-    pub fn step(&mut self, view: &View) -> Option<Finding> {
+    pub fn step(&mut self, view: &View) -> Option<SearchOutcome> {
         let window = self.window.get_or_insert_with(|| Window::new(Timing::default(), None));
-        let span = window.step(view)?;
+        let measurement = window.step(view)?;
         *window = Window::new(Timing::default(), Some(view.now));
         // A thermal cap above the pin leaves the window as true as any.
-        match Unit::of(&span).filter(|_| span.marks.iter().all(|mark| *mark == Mark::Heat)) {
+        match CostPerWork::of(&measurement)
+            .filter(|_| measurement.marks.iter().all(|mark| *mark == Disturbance::Heat))
+        {
             Some(unit) => {
                 self.search.add(self.setting, unit);
-                self.windows.push((self.setting, span));
+                self.windows.push((self.setting, measurement));
             }
             None => {
                 // Once can be a passing burst.
-                let was_refused = self.spoiled.iter().any(was_too_fast) && was_too_fast(&span);
+                let was_refused =
+                    self.spoiled.iter().any(was_too_fast) && was_too_fast(&measurement);
                 if let Some(clock) = self.setting.gpu_hz.filter(|_| was_refused) {
                     self.search.exclude_from(clock);
                 }
-                self.spoiled.push(span);
+                self.spoiled.push(measurement);
             }
         }
         match self.search.next() {
@@ -84,37 +87,46 @@ impl Probing {
         }
     }
 
-    pub fn conclude(&mut self, view: &View) -> Finding {
+    pub fn conclude(&mut self, view: &View) -> SearchOutcome {
         let best =
             self.search.best_so_far().and_then(|setting| Some((setting, self.unit_at(setting)?)));
-        let top = Some(self.search.top()).filter(|top| top.gpu_hz == Some(view.reach.cap));
-        let point =
-            |unit: Unit| Point { energy_j: unit.energy_j, time_s: Some(unit.time_s), repeats: 1 };
+        let top = Some(self.search.top()).filter(|top| top.gpu_hz == Some(view.capabilities.cap));
+        let point = |unit: CostPerWork| Point {
+            energy_j: unit.energy_j,
+            time_s: Some(unit.time_s),
+            repeats: 1,
+        };
         let rival = top.filter(|top| best.is_some_and(|(setting, _)| setting != *top));
         let pair = best.zip(rival.and_then(|top| self.unit_at(top)));
         let is_cut_short = self.spoiled.len() >= MOST_SPOILED;
-        let was_refused = self.spoiled.iter().filter(|span| was_too_fast(span)).count() > 1;
+        let was_refused =
+            self.spoiled.iter().filter(|measurement| was_too_fast(measurement)).count() > 1;
         let lasting = self.spoiled.iter().filter(|_| is_cut_short || was_refused);
-        let spans = self.windows.iter().map(|(_, span)| span).chain(lasting);
-        Finding {
+        let measurements = self.windows.iter().map(|(_, measurement)| measurement).chain(lasting);
+        SearchOutcome {
             best,
             is_complete: !is_cut_short,
             against_top: pair.map(|((_, best), top)| point(best).against(&point(top))),
             settings_measured: self.search.settings_measured(),
-            marks: spans.flat_map(|span| span.marks.iter().copied()).collect(),
+            marks: measurements.flat_map(|measurement| measurement.marks.iter().copied()).collect(),
             windows: std::mem::take(&mut self.windows),
         }
     }
 
-    fn unit_at(&self, setting: Setting) -> Option<Unit> {
-        let spans =
-            self.windows.iter().filter(|(at, _)| *at == setting).map(|(_, span)| span.clone());
-        Unit::of(&spans.reduce(Span::joined)?)
+    fn unit_at(&self, setting: Setting) -> Option<CostPerWork> {
+        let measurements = self
+            .windows
+            .iter()
+            .filter(|(at, _)| *at == setting)
+            .map(|(_, measurement)| measurement.clone());
+        CostPerWork::of(&measurements.reduce(Measurement::joined)?)
     }
 }
 
 /// Whether the board refused the window's clock, and so would refuse any higher one.
-fn was_too_fast(span: &Span) -> bool {
-    let has = |mark| span.marks.contains(&mark);
-    has(Mark::Budget) || has(Mark::Overcurrent) || (has(Mark::Heat) && has(Mark::Pin))
+fn was_too_fast(measurement: &Measurement) -> bool {
+    let has = |mark| measurement.marks.contains(&mark);
+    has(Disturbance::Budget)
+        || has(Disturbance::Overcurrent)
+        || (has(Disturbance::Heat) && has(Disturbance::Pin))
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::surface::{Belief, Logs, NOISE, Place, Surface};
+use super::process::{Coordinates, GaussianProcess, Logs, NOISE, Posterior};
 use crate::goal::Goal;
-use crate::policy::Span;
+use crate::policy::Measurement;
 use crate::policy::sweep::thinned;
 use crate::units::{Hertz, Joules, Knob, Setting};
 
@@ -36,21 +36,21 @@ const OUTCOMES: [f64; 10] =
 
 /// What one token costs, or one step where the job counts no tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Unit {
+pub struct CostPerWork {
     pub energy_j: Joules,
     pub time_s: f64,
     /// 1 where there are no tokens.
     pub per_step: f64,
 }
 
-impl Unit {
-    pub fn of(span: &Span) -> Option<Self> {
-        let work = span.tokens.unwrap_or(span.steps) as f64;
-        let energy_j = Joules(span.energy_j?.0 / work);
+impl CostPerWork {
+    pub fn of(measurement: &Measurement) -> Option<Self> {
+        let work = measurement.tokens.unwrap_or(measurement.steps) as f64;
+        let energy_j = Joules(measurement.energy_j?.0 / work);
         (work > 0.0).then_some(Self {
             energy_j,
-            time_s: span.time_s / work,
-            per_step: work / span.steps as f64,
+            time_s: measurement.time_s / work,
+            per_step: work / measurement.steps as f64,
         })
     }
 }
@@ -66,14 +66,14 @@ pub struct Search {
     axes: Vec<(Knob, Vec<Hertz>)>,
     centre_hz: Hertz,
     goal: Goal,
-    surface: Surface,
+    process: GaussianProcess,
     /// The windows measured at each setting.
     visits: BTreeMap<Setting, usize>,
 }
 
 struct Candidate {
     setting: Setting,
-    belief: Belief,
+    posterior: Posterior,
     cost: f64,
     visits: usize,
     /// How likely it is to keep the slowdown bound, and whether that is as good as sure.
@@ -87,12 +87,18 @@ impl Search {
         for ((_, clocks), most) in axes.iter_mut().zip(MOST_CLOCKS_AN_AXIS) {
             *clocks = thinned(clocks, most);
         }
-        Self { surface: Surface::new(axes.len()), axes, centre_hz, goal, visits: BTreeMap::new() }
+        Self {
+            process: GaussianProcess::new(axes.len()),
+            axes,
+            centre_hz,
+            goal,
+            visits: BTreeMap::new(),
+        }
     }
 
-    pub fn add(&mut self, setting: Setting, unit: Unit) {
+    pub fn add(&mut self, setting: Setting, unit: CostPerWork) {
         let logs = Logs { energy: unit.energy_j.0.ln(), time: unit.time_s.ln() };
-        self.surface.add(self.place(setting), logs);
+        self.process.add(self.coordinates(setting), logs);
         *self.visits.entry(setting).or_default() += 1;
     }
 
@@ -167,7 +173,7 @@ impl Search {
         let known = || candidates.iter().filter(|one| one.visits > 0 && one.fits);
         let best = cheapest(known())?;
         let ties = known().filter(|one| {
-            one.cost - best.cost <= TIE * self.surface.doubt(&one.belief, &best.belief)
+            one.cost - best.cost <= TIE * self.process.std_dev(&one.posterior, &best.posterior)
         });
         ties.map(|one| one.setting).max()
     }
@@ -179,7 +185,9 @@ impl Search {
         candidates: &'a [Candidate],
         best: &Candidate,
     ) -> Option<&'a Candidate> {
-        let hope = |one: &Candidate| one.cost - 2.0 * self.surface.doubt(&one.belief, &best.belief);
+        let hope = |one: &Candidate| {
+            one.cost - 2.0 * self.process.std_dev(&one.posterior, &best.posterior)
+        };
         let mut shortlist: Vec<_> = candidates
             .iter()
             .filter(|one| one.fits || (one.visits == 0 && one.chance > 0.2))
@@ -189,10 +197,11 @@ impl Search {
         shortlist.truncate(SHORTLIST);
         let rivals: Vec<_> = shortlist.iter().map(|(_, one)| *one).chain([best]).collect();
         let worth = |probe: &Candidate| {
-            let spread =
-                (self.surface.covariance(&probe.belief, &probe.belief) + NOISE * NOISE).sqrt();
+            let spread = (self.process.covariance(&probe.posterior, &probe.posterior)
+                + NOISE * NOISE)
+                .sqrt();
             let pull = |one: &&Candidate| {
-                (one.cost, self.surface.covariance(&one.belief, &probe.belief) / spread)
+                (one.cost, self.process.covariance(&one.posterior, &probe.posterior) / spread)
             };
             let pulls: Vec<_> = rivals.iter().map(pull).collect();
             let least_after =
@@ -214,22 +223,22 @@ impl Search {
             settings = settings.into_iter().flat_map(with_each).collect();
         }
         let top = self.top();
-        let top_belief = self.surface.at(self.place(top));
+        let top_posterior = self.process.at(self.coordinates(top));
         let (energy_power, time_power) = self.goal.objective.exponents();
         let candidate = |setting: Setting| {
-            let belief = self.surface.at(self.place(setting));
+            let posterior = self.process.at(self.coordinates(setting));
             let (mut chance, mut fits) = (1.0, true);
             if let Some(limit) =
                 self.goal.time_limit().filter(|limit| !self.cannot_exceed(setting, *limit))
             {
-                let excess = belief.mean.time - top_belief.mean.time - limit.ln();
-                let doubt = self.surface.doubt(&belief, &top_belief);
-                chance = Normal::standard().cdf(-excess / doubt);
-                fits = excess <= 0.0 && excess + SURE[self.axes.len() - 1] * doubt <= BOUND_SLACK;
+                let excess = posterior.mean.time - top_posterior.mean.time - limit.ln();
+                let std_dev = self.process.std_dev(&posterior, &top_posterior);
+                chance = Normal::standard().cdf(-excess / std_dev);
+                fits = excess <= 0.0 && excess + SURE[self.axes.len() - 1] * std_dev <= BOUND_SLACK;
             }
-            let cost = energy_power * belief.mean.energy + time_power * belief.mean.time;
+            let cost = energy_power * posterior.mean.energy + time_power * posterior.mean.time;
             let visits = self.visits.get(&setting).copied().unwrap_or(0);
-            Candidate { setting, belief, cost, visits, chance, fits }
+            Candidate { setting, posterior, cost, visits, chance, fits }
         };
         settings.into_iter().map(candidate).collect()
     }
@@ -253,16 +262,16 @@ impl Search {
         &clocks[first..end.min(clocks.len())]
     }
 
-    fn place(&self, setting: Setting) -> Place {
-        let mut place = Place::default();
-        for (x, (knob, clocks)) in place.iter_mut().zip(&self.axes) {
+    fn coordinates(&self, setting: Setting) -> Coordinates {
+        let mut coordinates = Coordinates::default();
+        for (x, (knob, clocks)) in coordinates.iter_mut().zip(&self.axes) {
             let centre_mhz = match knob {
                 Knob::Gpu => self.centre_hz.mhz(),
                 _ => clocks[clocks.len() - 1].mhz() * OTHER_CENTRE,
             };
             *x = setting.get(*knob).map_or(0.0, |clock| (clock.mhz() / centre_mhz).ln());
         }
-        place
+        coordinates
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use crate::dataset::{self, Curve, Point};
 use crate::goal::Objective;
 use crate::model::Model;
-use crate::policy::{Choice, JobEvent, LeaseId, Notice, Options, Order};
+use crate::policy::{Choice, JobEvent, LeaseId, LeaseSpec, Notice, Options};
 use crate::service::Request;
 use crate::service::replay::{Profile, Replay};
 use crate::testing::{mhz, shipped_curve};
@@ -12,39 +12,41 @@ use crate::units::{Hertz, Joules, Knob, Setting};
 
 /// A governed job that the test steps through itself.
 struct Job {
-    host: Replay,
+    runner: Replay,
     choices: Vec<Choice>,
 }
 
 impl Job {
     fn start(curve: &Curve, options: Options, seed: u64) -> Self {
-        let mut job = Self { host: Replay::new(curve, 0, seed), choices: Vec::new() };
-        job.host.window_noise = 0.01;
-        job.host.engine.keeper.board.load = 1.0;
+        let mut job = Self { runner: Replay::new(curve, 0, seed), choices: Vec::new() };
+        job.runner.window_noise = 0.01;
+        job.runner.engine.actuator.board.load = 1.0;
         job.open(options);
         job
     }
 
     fn open(&mut self, options: Options) {
-        self.tell(Request::Order(Order::govern(options)));
-        self.tell(Request::Job(JobEvent::Start(self.host.profile.job.clone())));
+        self.tell(Request::Open(LeaseSpec::govern(options)));
+        self.tell(Request::Job(JobEvent::Start(self.runner.profile.job.clone())));
     }
 
     fn tell(&mut self, request: Request) {
-        self.choices.extend(self.host.ask(request).into_iter().filter_map(|notice| match notice {
-            Notice::Chose(choice) => Some(choice),
-            _ => None,
-        }));
+        self.choices.extend(self.runner.ask(request).into_iter().filter_map(
+            |notice| match notice {
+                Notice::Chose(choice) => Some(choice),
+                _ => None,
+            },
+        ));
     }
 
     /// Gives the settings that it ran at.
     fn train(&mut self, seconds: u64) -> BTreeSet<Setting> {
-        let (end, mut settings) = (self.host.now + Duration::from_secs(seconds), BTreeSet::new());
-        while self.host.now < end {
-            settings.insert(self.host.setting());
-            self.host.step();
+        let (end, mut settings) = (self.runner.now + Duration::from_secs(seconds), BTreeSet::new());
+        while self.runner.now < end {
+            settings.insert(self.runner.setting());
+            self.runner.step();
             self.tell(Request::Job(JobEvent::Step {
-                tokens: Some(self.host.profile.tokens_per_step),
+                tokens: Some(self.runner.profile.tokens_per_step),
             }));
         }
         settings
@@ -55,7 +57,7 @@ impl Job {
     }
 
     fn clock(&self) -> Hertz {
-        self.host.setting().gpu_hz.unwrap()
+        self.runner.setting().gpu_hz.unwrap()
     }
 
     fn regret(&self, curve: &Curve) -> f64 {
@@ -85,7 +87,7 @@ fn u_around(bottom: f64) -> Curve {
 fn every_shipped_curve_settles_near_its_bottom_within_a_minute_and_stays() {
     for (seed, curve) in dataset::shipped().iter().enumerate() {
         let mut job = Job::start(curve, from(510), seed as u64);
-        job.host.profile.stretch_steps_to(0.499);
+        job.runner.profile.stretch_steps_to(0.499);
         assert!(job.train(60).len() <= 6 && job.has_settled(), "{}", curve.workload);
         assert!(job.regret(curve) < if curve.workload == "bert-tiny/sst2" { 0.06 } else { 0.02 });
         assert_eq!(job.train(120).len(), 1);
@@ -125,7 +127,7 @@ fn pauses_do_not_mislead_it() {
     for _ in 0..40 {
         job.train(4);
         job.tell(Request::Job(JobEvent::Pause));
-        crate::service::Host::rest(&mut job.host, Duration::from_secs(3)).unwrap();
+        crate::service::JobRunner::rest(&mut job.runner, Duration::from_secs(3)).unwrap();
     }
     assert!(job.has_settled() && job.regret(&curve) < 0.015, "{}", job.clock());
 }
@@ -136,7 +138,7 @@ fn a_job_that_keeps_stalling_goes_back_to_the_clock_that_was_announced() {
         Job::start(&u_around(0.4), Options { max_slowdown: "10%".parse().ok(), ..from(510) }, 2);
     for _ in 0..10 {
         job.train(1);
-        crate::service::Host::rest(&mut job.host, Duration::from_secs(2)).unwrap();
+        crate::service::JobRunner::rest(&mut job.runner, Duration::from_secs(2)).unwrap();
     }
     assert_eq!(job.train(60), BTreeSet::from([Setting::gpu(Some(mhz(1224)))]));
 }
@@ -147,11 +149,11 @@ fn it_searches_again_when_the_job_changes_whether_or_not_the_job_says_so() {
         let mut job = Job::start(&u_around(0.35), from(510), 3);
         job.train(90);
         let changed = u_around(0.8);
-        job.host.profile = Profile::of(&changed);
-        job.host.profile.tokens_per_step *= 2;
+        job.runner.profile = Profile::of(&changed);
+        job.runner.profile.tokens_per_step *= 2;
         if says_so {
-            job.host.profile.job.features.batch_size = Some(64);
-            job.tell(Request::Job(JobEvent::Start(job.host.profile.job.clone())));
+            job.runner.profile.job.features.batch_size = Some(64);
+            job.tell(Request::Job(JobEvent::Start(job.runner.profile.job.clone())));
         }
         job.train(120);
         assert!(job.regret(&changed) < 0.015, "{says_so}: {}", job.clock());
@@ -162,12 +164,12 @@ fn it_searches_again_when_the_job_changes_whether_or_not_the_job_says_so() {
 fn under_a_thermal_cap_it_stays_below_and_comes_back_when_the_board_cools() {
     let mut job = Job::start(&u_around(0.8), from(918), 4);
     job.train(60);
-    job.host.engine.take_lessons();
-    job.host.engine.keeper.board.requests[0].thermal_cap = Some(mhz(714));
+    job.runner.engine.take_results();
+    job.runner.engine.actuator.board.requests[0].thermal_cap = Some(mhz(714));
     job.train(150);
-    assert!(job.host.engine.keeper.board.requests[0].user.min <= mhz(714));
-    assert!(job.host.engine.take_lessons().is_empty());
-    job.host.engine.keeper.board.requests[0].thermal_cap = None;
+    assert!(job.runner.engine.actuator.board.requests[0].user.min <= mhz(714));
+    assert!(job.runner.engine.take_results().is_empty());
+    job.runner.engine.actuator.board.requests[0].thermal_cap = None;
     job.train(150);
     assert!(job.clock() > mhz(816));
 }
@@ -176,9 +178,9 @@ fn under_a_thermal_cap_it_stays_below_and_comes_back_when_the_board_cools() {
 fn it_holds_still_while_another_job_shares_the_gpu() {
     let mut job = Job::start(&u_around(0.35), from(816), 5);
     let other = Options { fixed_hz: Some(mhz(306)), ..Options::default() };
-    job.host.engine.submit(job.host.now, LeaseId(9), Request::Order(Order::govern(other)));
+    job.runner.engine.submit(job.runner.now, LeaseId(9), Request::Open(LeaseSpec::govern(other)));
     assert_eq!(job.train(60), BTreeSet::from([Setting::gpu(Some(mhz(816)))]));
-    job.host.engine.submit(job.host.now, LeaseId(9), Request::Close);
+    job.runner.engine.submit(job.runner.now, LeaseId(9), Request::Close);
     job.train(60);
     assert!(job.has_settled() && job.clock() < mhz(612));
 }
@@ -187,9 +189,9 @@ fn it_holds_still_while_another_job_shares_the_gpu() {
 fn the_same_job_starts_where_it_settled_but_not_under_another_goal() {
     let mut job = Job::start(&u_around(0.35), from(816), 6);
     job.train(60);
-    let settled = job.host.setting();
-    let rows = job.host.engine.take_lessons().remove(0).rows;
-    assert_eq!(dataset::curves(rows).curves[0].features, job.host.profile.job.features);
+    let settled = job.runner.setting();
+    let rows = job.runner.engine.take_results().remove(0).rows;
+    assert_eq!(dataset::curves(rows).curves[0].features, job.runner.profile.job.features);
 
     job.tell(Request::Close);
     job.open(from(816));
@@ -249,7 +251,11 @@ fn three_clocks_are_searched_together_and_all_put_back() {
         Job::start(&curve, Options { knobs: Some(vec![Knob::Cpu, Knob::Mem]), ..from(510) }, 7);
     assert!(job.train(200).len() <= 31 && job.has_settled());
     let least = curve.grid.values().map(|point| point.energy_j.0).fold(f64::MAX, f64::min);
-    assert!(curve.grid[&job.host.setting()].energy_j.0 < least * 1.02, "{}", job.host.setting());
+    assert!(
+        curve.grid[&job.runner.setting()].energy_j.0 < least * 1.02,
+        "{}",
+        job.runner.setting()
+    );
     job.tell(Request::Close);
-    assert_eq!(job.host.setting(), Setting::default());
+    assert_eq!(job.runner.setting(), Setting::default());
 }

@@ -18,13 +18,13 @@ pub fn terms<const N: usize>(trend: &[f64], speed: f64, bump_height: f64) -> [f6
 }
 
 /// Each weight starts as 0 ± 1, so the size of a term says how much it is expected to matter.
-pub struct Fit<const N: usize> {
+pub struct RecursiveLeastSquares<const N: usize> {
     weights: [f64; N],
     covariance: [[f64; N]; N],
     observed_at_s: f64,
 }
 
-impl<const N: usize> Fit<N> {
+impl<const N: usize> RecursiveLeastSquares<N> {
     pub fn new() -> Self {
         let identity = std::array::from_fn(|i| std::array::from_fn(|j| f64::from(i == j)));
         Self { weights: [0.0; N], covariance: identity, observed_at_s: 0.0 }
@@ -39,7 +39,7 @@ impl<const N: usize> Fit<N> {
     }
 
     /// Lets the next observation move one weight by about `spread`.
-    pub fn doubt(&mut self, weight: usize, spread: f64) {
+    pub fn inflate(&mut self, weight: usize, spread: f64) {
         self.covariance[weight][weight] += spread * spread;
     }
 
@@ -75,7 +75,7 @@ mod tests {
     #[test]
     fn it_learns_where_it_looked_and_forgets_in_time() {
         let at = |speed| terms::<{ BUMPS + 1 }>(&[1.0], speed, 1.0);
-        let mut fit = Fit::new();
+        let mut fit = RecursiveLeastSquares::new();
         (0..100).for_each(|_| fit.observe(0.0, &at(0.9), 2.0, 0.01));
         assert!((fit.mean(&at(0.9)) - 2.0).abs() < 0.01);
         assert!(fit.variance(&at(0.9)) < 0.001 && fit.variance(&at(0.3)) > 1.0);

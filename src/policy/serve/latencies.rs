@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::blame::Cause;
+use super::miss_causes::MissCause;
 use super::target::{Percentile, shown};
 use crate::text::counted;
 
@@ -44,7 +44,7 @@ pub struct Served {
     pub latency_s: Option<f64>,
     pub latency_target_s: Option<f64>,
     /// What most of the late requests met with, if the target was missed under jetgov.
-    pub missed_because: Option<Cause>,
+    pub missed_because: Option<MissCause>,
 }
 
 impl Served {
@@ -63,7 +63,7 @@ impl fmt::Display for Served {
             return write!(f, ", within the target of {}", shown(target_s));
         }
         let ungoverned = "jetgov did not have the clock; `jetgov doctor` tells why";
-        let why = self.missed_because.map_or(ungoverned, Cause::with_remedy);
+        let why = self.missed_because.map_or(ungoverned, MissCause::with_remedy);
         write!(f, ", over the target of {}: {why}", shown(target_s))
     }
 }

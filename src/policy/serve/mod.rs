@@ -3,19 +3,19 @@
 //! It sits beside a lease's policy and not in its place: one job may both train and serve, and
 //! what took days to learn outlives a reload.
 
-mod allowance;
-mod blame;
-mod draw;
+mod controller;
+mod error_budget;
 mod fit;
 mod latencies;
-mod pace;
+mod miss_causes;
+mod power_model;
 mod queue;
 mod rate;
-mod rhythm;
+mod seasonality;
+mod service_time;
 mod target;
 #[cfg(test)]
 mod tests;
-mod tuner;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -23,11 +23,11 @@ use std::time::Duration;
 pub use self::latencies::Served;
 pub use self::target::{Latency, Percentile};
 
-use self::allowance::Shortfall;
-use self::blame::{Blame, Cause};
+use self::controller::LatencyController;
+use self::error_budget::Shortfall;
 use self::latencies::Latencies;
-use self::target::Target;
-use self::tuner::Tuner;
+use self::miss_causes::{MissCause, MissCauses};
+use self::target::LatencyTarget;
 use super::{Choice, JobEvent, Notice, Options, View};
 use crate::units::{Hertz, Setting};
 
@@ -45,16 +45,16 @@ const QUIET_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct Serving {
-    target: Option<Target>,
+    target: Option<LatencyTarget>,
     percentile: Percentile,
     /// The job's own order named a target, so it is a server before its first request.
     is_declared: bool,
     /// A fixed clock applies, and no target outranks it.
     is_fixed: bool,
-    tuner: Option<Box<Tuner>>,
+    controller: Option<Box<LatencyController>>,
     requests: u64,
     latencies: Latencies,
-    blame: Blame,
+    miss_causes: MissCauses,
     has_reported: bool,
     announces: bool,
     /// When the requests in flight were announced.
@@ -75,8 +75,10 @@ impl Serving {
         self.percentile = options.latency_percentile.unwrap_or_default();
         self.is_declared = own.latency_target.is_some();
         let latency = options.latency_target.filter(|_| self.is_declared || own.fixed_hz.is_none());
-        self.target = latency
-            .map(|latency| Target { latency_s: latency.seconds(), percentile: self.percentile });
+        self.target = latency.map(|latency| LatencyTarget {
+            latency_s: latency.seconds(),
+            percentile: self.percentile,
+        });
         self.is_fixed = self.target.is_none() && options.fixed_hz.is_some();
         self.told = Default::default();
     }
@@ -107,19 +109,19 @@ impl Serving {
         let latency_s = latency_s?;
         self.latencies.add(latency_s);
         let (view, target) = view.zip(self.target)?;
-        let tuner = self.tuner.get_or_insert_with(|| Box::new(Tuner::new()));
+        let controller = self.controller.get_or_insert_with(|| Box::new(LatencyController::new()));
         if !was_announced {
-            tuner.arrive(view, now.as_secs_f64() - latency_s);
+            controller.arrive(view, now.as_secs_f64() - latency_s);
         }
-        tuner.finish(view, target, latency_s);
+        controller.finish(view, target, latency_s);
         let is_late = latency_s > target.latency_s;
         if is_late {
-            self.blame.add(Cause::of(view, self.clock));
+            self.miss_causes.add(MissCause::of(view, self.clock));
         }
         if was_resting && is_late {
             self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
         }
-        if self.clock != Some(view.reach.cap) {
+        if self.clock != Some(view.capabilities.cap) {
             self.shortfall = Shortfall::default();
         }
         let is_missed = self.shortfall.add(now.as_secs_f64(), target, is_late);
@@ -132,25 +134,33 @@ impl Serving {
             self.in_flight_s.push_back(now.as_secs_f64());
         }
         if let Some((view, target)) = view.zip(self.target) {
-            let tuner = self.tuner.get_or_insert_with(|| Box::new(Tuner::new()));
-            tuner.arrive(view, now.as_secs_f64());
-            tuner.see_backlog(view, target, self.in_flight_s.len());
+            let controller =
+                self.controller.get_or_insert_with(|| Box::new(LatencyController::new()));
+            controller.arrive(view, now.as_secs_f64());
+            controller.see_backlog(view, target, self.in_flight_s.len());
         }
     }
 
     pub fn tick(&mut self, view: &View) -> Option<Notice> {
         self.is_resting = self.is_silent(view.now)
-            && !self.tuner.as_mut().is_some_and(|tuner| tuner.expects_requests(view));
+            && !self
+                .controller
+                .as_mut()
+                .is_some_and(|controller| controller.expects_requests(view));
         let Some(target) = self.target else {
             // Another job's pin would shut the stock governor out.
-            self.clock = (!view.alone).then_some(view.reach.cap);
+            self.clock = (!view.alone).then_some(view.capabilities.cap);
             return self.may_warn(view.now, Duration::MAX).then(|| Notice::Warning(aimless(view)));
         };
         if self.is_resting {
             return None;
         }
-        self.tuner.iter_mut().for_each(|tuner| tuner.tick(view, target));
-        self.clock = Some(self.tuner.as_ref().map_or(view.reach.cap, |tuner| tuner.clock(view)));
+        self.controller.iter_mut().for_each(|controller| controller.tick(view, target));
+        self.clock = Some(
+            self.controller
+                .as_ref()
+                .map_or(view.capabilities.cap, |controller| controller.clock(view)),
+        );
         let (told, next_at, wait) = self.told;
         (self.clock != told && view.now >= next_at).then(|| {
             let wait = (wait * 2).clamp(Duration::from_secs(1), QUIET_TIME);
@@ -158,7 +168,7 @@ impl Serving {
             Notice::Chose(Choice::new(
                 Setting::gpu(self.clock),
                 format!("to hold {target}"),
-                view.reach,
+                view.capabilities,
             ))
         })
     }
@@ -191,7 +201,7 @@ impl Serving {
             latency_target_s: self.target.map(|target| target.latency_s),
             missed_because: None,
         };
-        let missed_because = self.blame.chief().filter(|_| served.is_missed());
+        let missed_because = self.miss_causes.chief().filter(|_| served.is_missed());
         (self.is_declared || self.has_reported).then_some(Served { missed_because, ..served })
     }
 }
@@ -204,8 +214,8 @@ fn aimless(view: &View) -> String {
     )
 }
 
-fn missed(view: &View, target: Target) -> String {
-    let cap = view.reach.cap;
+fn missed(view: &View, target: LatencyTarget) -> String {
+    let cap = view.capabilities.cap;
     let why = match view.applied.clock() {
         Some((clock, _)) if clock < cap => {
             format!(
@@ -215,6 +225,6 @@ fn missed(view: &View, target: Target) -> String {
         Some(_) => format!("even at the top clock, {cap}; raise the target or lighten the load"),
         None => "while heat throttles the GPU; cool the board or raise the target".to_owned(),
     };
-    let cap_reason = view.reach.cap_reason.as_ref().map(|reason| format!(" ({reason})"));
+    let cap_reason = view.capabilities.cap_reason.as_ref().map(|reason| format!(" ({reason})"));
     format!("the latency target, {target}, cannot be met {why}{}", cap_reason.unwrap_or_default())
 }

@@ -1,6 +1,6 @@
 //! Predicts the share of late requests, by Kingman's formula scaled to the waits that were seen.
 
-use super::pace::Pace;
+use super::service_time::ServiceTimeModel;
 
 /// The formula has no answer for a GPU that is always busy, yet clients that wait for each answer
 /// keep it so. Past this it scales the waits that were seen with the time of a request.
@@ -10,20 +10,20 @@ const MEMORY: f64 = 1000.0;
 
 /// Recent waits, as they were and as random arrivals would have had them.
 #[derive(Default)]
-pub struct Queue {
+pub struct QueueModel {
     seen_s: f64,
     predicted_s: f64,
 }
 
 /// The chance that a request waits, and its mean wait if it does.
-fn random_arrivals(pace: &Pace, time_s: f64, per_s: f64) -> (f64, f64) {
+fn random_arrivals(service_time: &ServiceTimeModel, time_s: f64, per_s: f64) -> (f64, f64) {
     let busy = (time_s * per_s).min(SATURATED);
-    (busy, time_s * (1.0 + pace.scatter()) / 2.0 / (1.0 - busy))
+    (busy, time_s * (1.0 + service_time.scatter()) / 2.0 / (1.0 - busy))
 }
 
-impl Queue {
-    pub fn mean_wait_s(pace: &Pace, time_s: f64, per_s: f64) -> f64 {
-        let (chance, wait_s) = random_arrivals(pace, time_s, per_s);
+impl QueueModel {
+    pub fn mean_wait_s(service_time: &ServiceTimeModel, time_s: f64, per_s: f64) -> f64 {
+        let (chance, wait_s) = random_arrivals(service_time, time_s, per_s);
         chance * wait_s
     }
 
@@ -33,14 +33,20 @@ impl Queue {
         self.predicted_s = self.predicted_s * kept + predicted_s;
     }
 
-    pub fn late_share(&self, pace: &Pace, time_s: f64, per_s: f64, target_s: f64) -> f64 {
-        let (chance, wait_s) = random_arrivals(pace, time_s, per_s);
+    pub fn late_share(
+        &self,
+        service_time: &ServiceTimeModel,
+        time_s: f64,
+        per_s: f64,
+        target_s: f64,
+    ) -> f64 {
+        let (chance, wait_s) = random_arrivals(service_time, time_s, per_s);
         // Near 0 for a camera's even frames, and over 1 for requests that come in clumps.
         let clumping = (self.seen_s + time_s) / (self.predicted_s + time_s);
         let late = |size: f64| match target_s - size * time_s {
             ..0.0 => 1.0,
             spare_s => chance * (-spare_s / (wait_s * clumping)).exp(),
         };
-        pace.sizes().map(|(size, share)| share * late(size)).sum()
+        service_time.sizes().map(|(size, share)| share * late(size)).sum()
     }
 }

@@ -33,13 +33,13 @@ impl Change {
 }
 
 #[derive(Default)]
-pub struct Rate {
+pub struct ArrivalRate {
     recent: Stretch,
     latest_s: Option<f64>,
     changes: [Change; 2],
 }
 
-impl Rate {
+impl ArrivalRate {
     pub fn per_s(&self) -> f64 {
         self.recent.arrivals / self.recent.time_s.max(1e-3)
     }
@@ -71,8 +71,9 @@ mod tests {
 
     #[test]
     fn chance_is_seldom_a_burst_and_a_burst_is_seen_within_a_second() {
-        let (mut rate, mut random, mut now_s) = (Rate::default(), fastrand::Rng::with_seed(1), 0.0);
-        let mut arrive = |rate: &mut Rate, per_s: f64| {
+        let (mut rate, mut random, mut now_s) =
+            (ArrivalRate::default(), fastrand::Rng::with_seed(1), 0.0);
+        let mut arrive = |rate: &mut ArrivalRate, per_s: f64| {
             now_s -= (1.0 - random.f64()).ln() / per_s;
             rate.add(now_s)
         };

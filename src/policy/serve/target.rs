@@ -79,12 +79,12 @@ impl fmt::Display for Percentile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Target {
+pub struct LatencyTarget {
     pub latency_s: f64,
     pub percentile: Percentile,
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for LatencyTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} within {}", self.percentile, shown(self.latency_s))
     }

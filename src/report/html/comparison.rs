@@ -5,13 +5,13 @@ use maud::{Markup, PreEscaped, html};
 
 use super::page::{self, Bar};
 use super::{pareto, plot, tree};
-use crate::compare::{Comparison, Mean, Policy, Source, Summary, Workload};
+use crate::compare::{Comparison, Mean, Source, Strategy, StrategySummary, Workload};
 use crate::report::comparison as words;
 use crate::report::table::{percent, time_change};
 use crate::text::{counted, printable};
 
-const PICKERS: [(Policy, &str); 3] =
-    [(Policy::Tree, "tree"), (Policy::Fixed, "fixed"), (Policy::Best, "best")];
+const PICKERS: [(Strategy, &str); 3] =
+    [(Strategy::Tree, "tree"), (Strategy::Fixed, "fixed"), (Strategy::Best, "best")];
 
 pub fn page(comparison: &Comparison) -> Result<String> {
     let shown = words::shown(comparison);
@@ -72,14 +72,14 @@ fn headlines(comparison: &Comparison) -> Markup {
             Some(pct) => format!("time {}", time_change(pct)),
             None => "no times in the data".into(),
         };
-        let broken = match first.under(Policy::Tree).broken_bounds {
+        let broken = match first.under(Strategy::Tree).broken_bounds {
             0 => String::new(),
             broken => format!(", breaking the bound on {broken} of {}", first.curves),
         };
         let meaning = format!("saved by the tree against {baseline}{broken}");
         page::figure(&percent(mean.gain.saving_pct), &meaning, &format!("{scope}; {time}"))
     };
-    let score = first.under(Policy::Tree);
+    let score = first.under(Strategy::Tree);
     html! {
         div.figures {
             (saving(score.against_top, "the top clock", &words::scope_title(first)))
@@ -89,20 +89,20 @@ fn headlines(comparison: &Comparison) -> Markup {
             }
             @for summary in &comparison.summaries {
                 @let regret = |policy| percent(summary.under(policy).mean_regret_pct);
-                @let meaning = format!("mean regret; the fixed clock has {}", regret(Policy::Fixed));
-                (page::figure(&regret(Policy::Tree), &meaning, &words::scope_title(summary)))
+                @let meaning = format!("mean regret; the fixed clock has {}", regret(Strategy::Fixed));
+                (page::figure(&regret(Strategy::Tree), &meaning, &words::scope_title(summary)))
             }
         }
     }
 }
 
 /// Against the top clock, where the best possible saving is the full width.
-fn savings(comparison: &Comparison, summary: &Summary) -> Markup {
+fn savings(comparison: &Comparison, summary: &StrategySummary) -> Markup {
     let saving = |policy| summary.under(policy).against_top.gain.saving_pct;
     page::bars(PICKERS.map(|(policy, class)| Bar {
         name: words::policy_name(comparison, policy),
         class,
-        share: saving(policy) / saving(Policy::Best).max(f64::EPSILON),
+        share: saving(policy) / saving(Strategy::Best).max(f64::EPSILON),
         label: percent(saving(policy)),
     }))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use plotters::prelude::*;
 
 use super::plot::{self, STOCK};
-use crate::compare::{Policy, Workload};
+use crate::compare::{Strategy, Workload};
 use crate::dataset::Point;
 use crate::goal::Goal;
 
@@ -23,7 +23,7 @@ pub fn draw(workload: &Workload, goal: Goal) -> Result<Option<String>> {
         curve.points.values().chain(curve.grid.values()).filter_map(place).collect();
     let front = front(&mut cloud);
     let Some(&(slowest, _)) = front.last() else { return Ok(None) };
-    let picks = [Policy::Tree, Policy::Fixed, Policy::Best].map(|policy| {
+    let picks = [Strategy::Tree, Strategy::Fixed, Strategy::Best].map(|policy| {
         let gain = workload.under(policy).against_top;
         Some((100.0 + gain.slowdown_pct?, 100.0 - gain.saving_pct))
     });

@@ -6,7 +6,7 @@ use anyhow::Result;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use crate::compare::{Policy, Workload};
+use crate::compare::{Strategy, Workload};
 use crate::dataset::Point;
 
 // The same colours as in page.css.
@@ -23,7 +23,7 @@ pub fn curve(workload: &Workload) -> Result<String> {
     let height = |point: &Point| 100.0 * (point.energy_j / top);
     let line: Vec<_> =
         workload.curve.points.iter().map(|(hz, at)| (hz.mhz(), height(at))).collect();
-    let [tree, fixed, best] = [Policy::Tree, Policy::Fixed, Policy::Best].map(|policy| {
+    let [tree, fixed, best] = [Strategy::Tree, Strategy::Fixed, Strategy::Best].map(|policy| {
         let outcome = workload.under(policy);
         (outcome.gpu_hz.mhz(), 100.0 - outcome.against_top.saving_pct)
     });

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::SigSet;
 
-use super::{RunDir, keeper};
-use crate::board::Place;
+use super::{RunDir, actuator};
+use crate::board::DeviceSelector;
 use crate::service::Repair;
 
 /// Holds the pipe whose closing, by whatever death, wakes the guardian.
@@ -50,10 +50,10 @@ pub fn watch(root: &Path) -> Result<()> {
 /// Undoes the journal. A dying owner can hold the lock a moment longer, hence `patience`.
 pub fn restore(root: &Path, patience: Duration) -> Result<Vec<Repair>> {
     // The journal names its own card.
-    let place = Place { root: root.to_owned(), gpu: None };
-    let (mut keeper, started) = (keeper(&place, RunDir::new(root)), Instant::now());
+    let selector = DeviceSelector { root: root.to_owned(), gpu: None };
+    let (mut actuator, started) = (actuator(&selector, RunDir::new(root)), Instant::now());
     loop {
-        match keeper.repair() {
+        match actuator.repair() {
             Err(_) if started.elapsed() < patience => std::thread::sleep(Duration::from_millis(20)),
             outcome => return outcome,
         }

@@ -53,12 +53,16 @@ impl fmt::Display for SpawnError {
 
 impl std::error::Error for SpawnError {}
 
-pub struct Job(Child);
+pub struct JobProcess(Child);
 
 impl JobCommand {
     /// The job stays in jetgov's process group, so that it has the terminal as it would alone.
     #[allow(unsafe_code)]
-    pub fn spawn(&self, environment: &[(&str, OsString)], mask: SigSet) -> Result<Job, SpawnError> {
+    pub fn spawn(
+        &self,
+        environment: &[(&str, OsString)],
+        mask: SigSet,
+    ) -> Result<JobProcess, SpawnError> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(environment.iter().cloned());
         if self.stdout_to_stderr {
@@ -82,11 +86,13 @@ impl JobCommand {
         };
         // SAFETY: between fork and exec the closure only makes system calls; it does not allocate.
         let spawned = unsafe { command.pre_exec(prepare) }.spawn();
-        spawned.map(Job).map_err(|cause| SpawnError { program: self.words[0].clone(), cause })
+        spawned
+            .map(JobProcess)
+            .map_err(|cause| SpawnError { program: self.words[0].clone(), cause })
     }
 }
 
-impl Job {
+impl JobProcess {
     fn pid(&self) -> Pid {
         Pid::from_raw(self.0.id() as i32)
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::hub::{Hub, Traffic};
+use super::clients::{SocketServer, Traffic};
 use super::{hand_over, hook};
 use crate::policy::JobEvent;
 use crate::service::protocol;
@@ -17,7 +17,7 @@ use crate::service::protocol;
 pub const SOCKET_NAME: &str = "jetgov.sock";
 
 pub struct JobSocket {
-    pub hub: Hub,
+    pub clients: SocketServer,
     /// Laid out like /run/jetgov. It is open to all, for a container's users, but lies inside a
     /// folder that only the job's user can enter.
     pub folder: PathBuf,
@@ -43,7 +43,7 @@ impl JobSocket {
         fs::set_permissions(folder.join(SOCKET_NAME), Permissions::from_mode(0o666))?;
         hook::unpack(&folder)?;
         hand_over(outer.path());
-        Ok(Self { hub: Hub::new(listener, false)?, folder, _outer: outer })
+        Ok(Self { clients: SocketServer::new(listener, false)?, folder, _outer: outer })
     }
 
     pub fn environment(&self) -> Vec<(&'static str, OsString)> {
@@ -57,7 +57,7 @@ impl JobSocket {
     /// The events that have come, or None if no client stirred.
     pub fn events(&mut self) -> Option<Vec<JobEvent>> {
         let mut events = Vec::new();
-        let stirred = self.hub.turn(|_, traffic| match traffic {
+        let stirred = self.clients.turn(|_, traffic| match traffic {
             Traffic::Line(line) => {
                 protocol::parse_event(line).map(|event| events.push(event)).is_some()
             }

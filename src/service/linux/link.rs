@@ -3,37 +3,37 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::notebook::Notebook;
-use super::remote::{ANSWER_TIME, Remote};
-use super::{RunDir, chosen_node, keeper, wait};
-use crate::board::Place;
+use super::remote::{ANSWER_TIME, Client};
+use super::state_dir::StateDir;
+use super::{RunDir, actuator, chosen_node, wait};
+use crate::board::DeviceSelector;
 use crate::board::machine::Machine;
-use crate::policy::{LeaseId, Loss, Notice, Options, Order};
+use crate::policy::{LeaseId, LeaseSpec, Loss, Notice, Options};
 use crate::service::{Engine, Request};
 
-pub struct Link {
+pub struct GovernorHandle {
     holder: Holder,
-    notebook: Notebook,
+    state_dir: StateDir,
     opened: Instant,
 }
 
 enum Holder {
-    Service(Box<Remote>),
+    Service(Box<Client>),
     Alone(Box<Engine<Machine, RunDir>>),
 }
 
-impl Link {
+impl GovernorHandle {
     /// `defaults` are used only where there is no service, which has its own.
     pub fn open(
-        place: &Place,
+        selector: &DeviceSelector,
         defaults: impl FnOnce() -> anyhow::Result<Options>,
     ) -> anyhow::Result<Self> {
-        let root = &place.root;
+        let root = &selector.root;
         let run_dir = RunDir::guarded(root);
-        let notebook = Notebook::new(root);
-        let holder = match Remote::open(&run_dir.socket()) {
+        let state_dir = StateDir::new(root);
+        let holder = match Client::open(&run_dir.socket()) {
             Some(remote) => {
-                if let Some(node) = chosen_node(place)?
+                if let Some(node) = chosen_node(selector)?
                     && let Some(Ok(status)) = super::remote::status(&run_dir.socket())
                 {
                     anyhow::ensure!(
@@ -46,12 +46,12 @@ impl Link {
                 Holder::Service(Box::new(remote))
             }
             None => {
-                let mut engine = Engine::new(keeper(place, run_dir), defaults()?);
-                engine.set_memory(notebook.recall());
+                let mut engine = Engine::new(actuator(selector, run_dir), defaults()?);
+                engine.set_cache(state_dir.recall());
                 Holder::Alone(Box::new(engine))
             }
         };
-        Ok(Self { holder, notebook, opened: Instant::now() })
+        Ok(Self { holder, state_dir, opened: Instant::now() })
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -68,7 +68,7 @@ impl Link {
             Holder::Alone(engine) => {
                 let mut notices: Vec<_> =
                     engine.tick(now).into_iter().map(|(_, notice)| notice).collect();
-                notices.extend(self.notebook.keep_all(engine.take_lessons()).map(Notice::Warning));
+                notices.extend(self.state_dir.keep_all(engine.take_results()).map(Notice::Warning));
                 notices.extend(engine.take_restore_failure().map(|error| {
                     Notice::Warning(format!(
                         "the clock is not back; run `jetgov restore`: {error:#}"
@@ -96,8 +96,8 @@ impl Link {
     }
 
     /// Gives the first order, and the notices up to whether it is in force.
-    pub fn begin(&mut self, order: Order) -> Vec<Notice> {
-        self.submit(Request::Order(order));
+    pub fn begin(&mut self, spec: LeaseSpec) -> Vec<Notice> {
+        self.submit(Request::Open(spec));
         let is_answer = |notice: &Notice| matches!(notice, Notice::Ready(_) | Notice::Lost(_));
         let mut notices = self.gather(is_answer);
         if !notices.iter().any(is_answer) {

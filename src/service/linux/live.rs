@@ -6,32 +6,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 
-use super::job::Job;
+use super::job::JobProcess;
 use super::job_socket::JobSocket;
-use super::link::Link;
+use super::link::GovernorHandle;
 use super::signals::Signals;
 use super::steering::Steering;
 use super::watch::Watch;
 use super::{JobCommand, RunDir, Say, container, wait};
-use crate::board::Place;
-use crate::policy::{Notice, Options, Order, Reach};
-use crate::service::{Director, Host, Interrupted, Outcome, Status};
+use crate::board::DeviceSelector;
+use crate::policy::{Capabilities, LeaseSpec, Notice, Options};
+use crate::service::{Experiment, Interrupted, JobRunner, Outcome, Status};
 use crate::units::Setting;
 
-pub struct Live {
+pub struct ProcessRunner {
     pub command: JobCommand,
     /// Marking phases costs the job a little, so it does that only when asked.
     pub asks_for_phases: bool,
-    pub(super) place: Place,
+    pub(super) selector: DeviceSelector,
     defaults: fn(&Path) -> Result<Options>,
     pub(super) signals: Signals,
     pub(super) say: Say,
 }
 
-impl Live {
+impl ProcessRunner {
     /// `defaults` reads the config, for when there is no service to apply it.
     pub fn new(
-        place: Place,
+        selector: DeviceSelector,
         command: JobCommand,
         defaults: fn(&Path) -> Result<Options>,
         say: Say,
@@ -39,7 +39,7 @@ impl Live {
         Ok(Self {
             command,
             asks_for_phases: false,
-            place,
+            selector,
             defaults,
             signals: Signals::catch()?,
             say,
@@ -52,8 +52,8 @@ impl Live {
         Ok(Watch::new(self, job, None).finish())
     }
 
-    fn link(&self) -> Result<Link> {
-        Link::open(&self.place, || (self.defaults)(&self.place.root))
+    fn link(&self) -> Result<GovernorHandle> {
+        GovernorHandle::open(&self.selector, || (self.defaults)(&self.selector.root))
     }
 
     fn check_interrupt(&self) -> Result<()> {
@@ -63,7 +63,7 @@ impl Live {
         }
     }
 
-    fn spawn(&self, socket: &JobSocket) -> Result<Job> {
+    fn spawn(&self, socket: &JobSocket) -> Result<JobProcess> {
         let mut command = self.command.clone();
         let wishes = Vec::from_iter(self.asks_for_phases.then_some(("JETGOV_PHASES", "1")));
         if let Some(prepared) = container::prepare(&command.words, &socket.folder, &wishes) {
@@ -77,17 +77,17 @@ impl Live {
     }
 }
 
-impl Host for Live {
+impl JobRunner for ProcessRunner {
     fn status(&mut self) -> Result<Status> {
-        super::status(&self.place)
+        super::status(&self.selector)
     }
 
-    fn reach(&mut self) -> Result<Reach> {
+    fn capabilities(&mut self) -> Result<Capabilities> {
         let mut link = self.link()?;
-        let notices = link.begin(Order::Hold(Setting::default()));
+        let notices = link.begin(LeaseSpec::Hold(Setting::default()));
         link.close();
         let answer = notices.into_iter().find_map(|notice| match notice {
-            Notice::Ready(reach) => Some(Ok(*reach)),
+            Notice::Ready(capabilities) => Some(Ok(*capabilities)),
             Notice::Lost(loss) => Some(Err(anyhow!(loss.message))),
             _ => None,
         });
@@ -103,13 +103,13 @@ impl Host for Live {
         Ok(())
     }
 
-    fn run(&mut self, director: &mut dyn Director) -> Result<Outcome> {
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {
         let socket = JobSocket::open()?;
-        let mut lease = Steering::new(self.link()?, director, RunDir::new(&self.place.root));
+        let mut lease = Steering::new(self.link()?, experiment, RunDir::new(&self.selector.root));
         let job = match lease.begin().and_then(|()| self.spawn(&socket)) {
             Ok(job) => job,
             Err(error) => {
-                lease.link.map(Link::close);
+                lease.link.map(GovernorHandle::close);
                 return Err(error);
             }
         };

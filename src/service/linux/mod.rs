@@ -1,20 +1,20 @@
 //! The parts that need a real Linux machine: sockets, processes, signals and /run.
 
+mod clients;
 mod container;
 mod footprint;
 pub mod guardian;
 mod hook;
-mod hub;
 mod job;
 mod job_socket;
 mod link;
 mod live;
-mod notebook;
 mod observer;
 mod remote;
 mod run_dir;
 mod server;
 mod signals;
+mod state_dir;
 mod steering;
 mod user;
 mod watch;
@@ -25,41 +25,41 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use job::{JobCommand, SpawnError};
-pub use link::Link;
-pub use live::Live;
+pub use link::GovernorHandle;
+pub use live::ProcessRunner;
 pub use observer::observe;
 pub use run_dir::RunDir;
 pub use server::{Config, Server};
 pub use signals::die_of;
 pub use user::hand_over;
 
-use super::{Engine, Keeper, Status};
+use super::{Actuator, Engine, Status};
 use crate::board::machine::Machine;
-use crate::board::{Board, Gpu, Place};
+use crate::board::{Board, DeviceSelector, Gpu};
 use crate::policy::Options;
 
 /// Where this module's warnings go, as it prints nothing itself.
 pub type Say = fn(std::fmt::Arguments);
 
-fn keeper(place: &Place, run_dir: RunDir) -> Keeper<Machine, RunDir> {
-    Keeper::new(Machine::new(place), run_dir)
+fn actuator(selector: &DeviceSelector, run_dir: RunDir) -> Actuator<Machine, RunDir> {
+    Actuator::new(Machine::new(selector), run_dir)
 }
 
 /// Asks the service, which can read sensors that only root may, and else the board itself.
-pub fn status(place: &Place) -> anyhow::Result<Status> {
-    let run_dir = RunDir::new(&place.root);
+pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
+    let run_dir = RunDir::new(&selector.root);
     match remote::status(&run_dir.socket()) {
-        Some(answer) if is_about(chosen_node(place)?.as_deref(), &answer) => answer,
-        _ => Engine::new(keeper(place, run_dir), Options::default()).status(Duration::ZERO),
+        Some(answer) if is_about(chosen_node(selector)?.as_deref(), &answer) => answer,
+        _ => Engine::new(actuator(selector, run_dir), Options::default()).status(Duration::ZERO),
     }
 }
 
 /// The GPU that was chosen, if one was, as [`Status::node`] names it.
-fn chosen_node(place: &Place) -> anyhow::Result<Option<String>> {
-    Ok(match &place.gpu {
+fn chosen_node(selector: &DeviceSelector) -> anyhow::Result<Option<String>> {
+    Ok(match &selector.gpu {
         None => None,
         Some(Gpu::Uuid(uuid)) => Some(uuid.clone()),
-        Some(Gpu::Index(_)) => Some(Machine::new(place).survey()?.gpu().id.clone()),
+        Some(Gpu::Index(_)) => Some(Machine::new(selector).discover()?.gpu().id.clone()),
     })
 }
 

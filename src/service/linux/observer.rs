@@ -7,21 +7,21 @@ use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
-use super::{RunDir, chosen_node, is_about, keeper, remote, wait};
-use crate::board::{Board, Place};
+use super::{RunDir, actuator, chosen_node, is_about, remote, wait};
+use crate::board::{Board, DeviceSelector};
 use crate::service::Status;
 
 /// Hands `each` the time since the first reading and the board's status, until `duration` has
 /// passed, a signal asks to stop, or nobody reads stdout any more.
 pub fn observe(
-    place: &Place,
+    selector: &DeviceSelector,
     interval: Duration,
     duration: Option<Duration>,
     each: &mut dyn FnMut(Duration, &Status) -> Result<()>,
 ) -> Result<()> {
     let signals = Signals::catch()?;
-    let (run_dir, node) = (RunDir::new(&place.root), chosen_node(place)?);
-    let (socket, mut keeper) = (run_dir.socket(), keeper(place, run_dir));
+    let (run_dir, node) = (RunDir::new(&selector.root), chosen_node(selector)?);
+    let (socket, mut actuator) = (run_dir.socket(), actuator(selector, run_dir));
     // One board throughout: it is surveyed once, and it spaces its own reads of the load.
     let mut found = None;
     let (started, mut now) = (Instant::now(), Duration::ZERO);
@@ -30,10 +30,10 @@ pub fn observe(
             match remote::status(&socket).filter(|answer| is_about(node.as_deref(), answer)) {
                 Some(answer) => answer?,
                 None => {
-                    let board = &mut keeper.board;
-                    let survey = found.take().map_or_else(|| board.survey(), Ok)?;
-                    let limits = survey.gpu().full_range();
-                    Status::new(found.insert(survey), &board.read(now), limits)
+                    let board = &mut actuator.board;
+                    let device = found.take().map_or_else(|| board.discover(), Ok)?;
+                    let limits = device.gpu().full_range();
+                    Status::new(found.insert(device), &board.read(now), limits)
                 }
             };
         each(now, &status)?;

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
 
 use super::wait;
-use crate::policy::{JobEvent, Loss, Notice, Order};
+use crate::policy::{JobEvent, LeaseSpec, Loss, Notice};
 use crate::service::protocol::{self, Call, Lines, Reply};
 use crate::service::{Request, Status};
 
@@ -79,11 +79,11 @@ pub fn status(path: &Path) -> Option<Result<Status>> {
     }
 }
 
-pub struct Remote {
+pub struct Client {
     path: PathBuf,
     connection: Option<Connection>,
     /// What a new connection is told, so that the lease goes on.
-    order: Option<Order>,
+    spec: Option<LeaseSpec>,
     start: Option<JobEvent>,
     redial_at: Duration,
     /// The service was lost during this lease, so its totals are incomplete.
@@ -91,7 +91,7 @@ pub struct Remote {
     has_complained: bool,
 }
 
-impl Remote {
+impl Client {
     /// None if no service is listening.
     pub fn open(path: &Path) -> Option<Self> {
         let connection = match Connection::dial(path) {
@@ -106,7 +106,7 @@ impl Remote {
         Some(Self {
             path: path.to_owned(),
             connection,
-            order: None,
+            spec: None,
             start: None,
             redial_at: Duration::ZERO,
             was_cut: false,
@@ -116,10 +116,10 @@ impl Remote {
 
     pub fn submit(&mut self, request: Request) {
         match &request {
-            Request::Order(order) => self.order = Some(order.clone()),
+            Request::Open(spec) => self.spec = Some(spec.clone()),
             Request::Job(start @ JobEvent::Start(_)) => self.start = Some(start.clone()),
             Request::Job(_) => {}
-            Request::Close => (self.order, self.start) = (None, None),
+            Request::Close => (self.spec, self.start) = (None, None),
         }
         if let Some(connection) = &mut self.connection {
             connection.queue(&Call::Lease(request));
@@ -154,7 +154,7 @@ impl Remote {
     }
 
     pub fn next_wake(&self) -> Option<Duration> {
-        (self.connection.is_none() && self.order.is_some()).then_some(self.redial_at)
+        (self.connection.is_none() && self.spec.is_some()).then_some(self.redial_at)
     }
 
     pub fn owes_totals(&self) -> bool {
@@ -170,8 +170,8 @@ impl Remote {
     fn redial(&mut self, now: Duration) -> io::Result<()> {
         self.redial_at = now + REDIAL_PERIOD;
         let connection = self.connection.insert(Connection::dial(&self.path)?);
-        let order = self.order.clone().map(Request::Order);
-        for request in order.into_iter().chain(self.start.clone().map(Request::Job)) {
+        let spec = self.spec.clone().map(Request::Open);
+        for request in spec.into_iter().chain(self.start.clone().map(Request::Job)) {
             connection.queue(&Call::Lease(request));
         }
         Ok(())
@@ -183,7 +183,7 @@ impl Remote {
             return None;
         }
         // As in the governor, a measurement does not carry on by itself.
-        self.order.take_if(|order| order.is_measurement());
+        self.spec.take_if(|spec| spec.is_measurement());
         Some(Notice::Lost(Loss::unavailable(why)))
     }
 }

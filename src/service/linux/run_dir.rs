@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::guardian::Guardian;
 use crate::files;
-use crate::service::journal::{Custody, Journal};
+use crate::service::journal::{Journal, JournalStore};
 
 const JOURNAL_FORMAT: u32 = 1;
 const BOOT_ID: &str = "proc/sys/kernel/random/boot_id";
@@ -27,7 +27,7 @@ pub struct RunDir {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct JournalFile {
     format: u32,
     boot_id: Option<String>,
     #[serde(flatten)]
@@ -126,7 +126,7 @@ impl RunDir {
     }
 }
 
-impl Custody for RunDir {
+impl JournalStore for RunDir {
     fn acquire(&mut self) -> Result<()> {
         match self.lock("clock.lock")? {
             Ok(lock) => self.clock_lock = Some(lock),
@@ -142,7 +142,7 @@ impl Custody for RunDir {
         Ok(())
     }
 
-    fn surrender(&mut self) {
+    fn release(&mut self) {
         (self.clock_lock, self.guests) = (None, None);
     }
 
@@ -152,7 +152,7 @@ impl Custody for RunDir {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other.with_context(|| format!("cannot read {}; use sudo", path.display()))?,
         };
-        let stored = serde_json::from_slice::<Stored>(&bytes).ok();
+        let stored = serde_json::from_slice::<JournalFile>(&bytes).ok();
         let stored =
             stored.filter(|stored| stored.format == JOURNAL_FORMAT).with_context(|| {
                 format!(
@@ -167,8 +167,11 @@ impl Custody for RunDir {
 
     fn save(&mut self, journal: &Journal) -> Result<()> {
         self.start_guardian()?;
-        let stored =
-            Stored { format: JOURNAL_FORMAT, boot_id: self.boot_id(), journal: journal.clone() };
+        let stored = JournalFile {
+            format: JOURNAL_FORMAT,
+            boot_id: self.boot_id(),
+            journal: journal.clone(),
+        };
         files::write_volatile(&self.journal(), &serde_json::to_vec_pretty(&stored)?)
     }
 

@@ -12,11 +12,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 
-use super::hub::{Hub, PeerId, Traffic};
-use super::notebook::Notebook;
+use super::clients::{PeerId, SocketServer, Traffic};
 use super::signals::Signals;
-use super::{RunDir, Say, hook, keeper, user, wait};
-use crate::board::Place;
+use super::state_dir::StateDir;
+use super::{RunDir, Say, actuator, hook, user, wait};
+use crate::board::DeviceSelector;
 use crate::board::machine::Machine;
 use crate::policy::{LeaseId, Notice, Options};
 use crate::service::metrics::Textfile;
@@ -37,9 +37,9 @@ pub struct Config {
 
 pub struct Server {
     engine: Engine<Machine, RunDir>,
-    notebook: Notebook,
+    state_dir: StateDir,
     metrics: Textfile,
-    hub: Hub,
+    clients: SocketServer,
     signals: Signals,
     started: Instant,
     /// The clients that are `run`, `collect` or `compare`, and so read what they are told.
@@ -72,11 +72,11 @@ impl Log {
 }
 
 impl Server {
-    pub fn open(place: &Place, config: Config, say: Say) -> Result<Self> {
+    pub fn open(selector: &DeviceSelector, config: Config, say: Say) -> Result<Self> {
         let (defaults, mut metrics) = (config.defaults, Textfile::default());
         metrics.configure(config.metrics, &defaults);
         super::footprint::shed();
-        let (root, signals) = (&place.root, Signals::catch()?);
+        let (root, signals) = (&selector.root, Signals::catch()?);
         // Under systemd the unit's ExecStopPost does the guardian's work.
         let under_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
         let mut run_dir = if under_systemd { RunDir::new(root) } else { RunDir::guarded(root) };
@@ -94,17 +94,17 @@ impl Server {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
 
         let socket = run_dir.socket();
-        let mut engine = Engine::new(keeper(place, run_dir), defaults);
-        let notebook = Notebook::new(root);
-        engine.set_memory(notebook.recall());
-        match engine.keeper.repair() {
+        let mut engine = Engine::new(actuator(selector, run_dir), defaults);
+        let state_dir = StateDir::new(root);
+        engine.set_cache(state_dir.recall());
+        match engine.actuator.repair() {
             Ok(repairs) => repairs.iter().for_each(|repair| say(format_args!("{repair}"))),
             Err(error) => say(format_args!("warning: {error:#}")),
         }
         if let Err(error) = engine.status(Duration::ZERO) {
             say(format_args!("warning: waiting for the GPU: {error:#}"));
         }
-        let hub = listen(&socket, user::group_id(root), say).with_context(|| {
+        let clients = listen(&socket, user::group_id(root), say).with_context(|| {
             format!("cannot listen on {}; its path must be short and writable", socket.display())
         })?;
         say(format_args!("listening on {}", socket.display()));
@@ -112,9 +112,9 @@ impl Server {
         let (started, reaped_at) = (Instant::now(), Duration::ZERO);
         Ok(Self {
             engine,
-            notebook,
+            state_dir,
             metrics,
-            hub,
+            clients,
             signals,
             started,
             commands,
@@ -134,7 +134,7 @@ impl Server {
             let wakes = [self.engine.next_wake(), self.metrics.next_wake(), next_beat];
             let wake = wakes.into_iter().flatten().min();
             let timeout = wake.map(|at| at.saturating_sub(self.started.elapsed()));
-            wait(&[self.hub.fd(), self.signals.fd()], None, timeout);
+            wait(&[self.clients.fd(), self.signals.fd()], None, timeout);
             let now = self.started.elapsed();
             while let Some(caught) = self.signals.next() {
                 match caught.signal {
@@ -144,7 +144,7 @@ impl Server {
                 }
             }
             self.turn(now);
-            if let Err(error) = self.metrics.update(now, &self.engine.tally, self.engine.jobs()) {
+            if let Err(error) = self.metrics.update(now, &self.engine.metrics, self.engine.jobs()) {
                 self.log.write(now, format_args!("warning: no metrics: {error:#}"));
             }
             if next_beat.is_some_and(|at| at <= now) {
@@ -156,16 +156,16 @@ impl Server {
 
     fn stop(mut self) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        self.metrics.close(&self.engine.tally);
-        let _ = fs::remove_file(self.engine.keeper.custody.socket());
-        self.engine.keeper.release().context("the clock was not put back; run `jetgov restore`")
+        self.metrics.close(&self.engine.metrics);
+        let _ = fs::remove_file(self.engine.actuator.store.socket());
+        self.engine.actuator.release().context("the clock was not put back; run `jetgov restore`")
     }
 
     fn reload(&mut self, now: Duration, config: Result<Config>) {
         match config {
             Ok(Config { defaults, metrics }) => {
                 self.metrics.configure(metrics, &defaults);
-                self.engine.set_memory(self.notebook.recall());
+                self.engine.set_cache(self.state_dir.recall());
                 self.engine.set_defaults(now, defaults);
                 (self.log.say)(format_args!("reloaded the config and the model"));
             }
@@ -179,7 +179,7 @@ impl Server {
         // The clients whose one answer ends the connection: a refusal, or else the status.
         let mut leaving: BTreeMap<PeerId, Option<String>> = BTreeMap::new();
         let (engine, commands) = (&mut self.engine, &mut self.commands);
-        self.hub.turn(|id, traffic| {
+        self.clients.turn(|id, traffic| {
             let call = match traffic {
                 Traffic::Gone => {
                     commands.remove(&id);
@@ -209,7 +209,7 @@ impl Server {
         });
         if now - self.reaped_at >= REAP_PERIOD {
             self.reaped_at = now;
-            self.hub.reap().into_iter().for_each(|id| self.dismiss(now, id));
+            self.clients.reap().into_iter().for_each(|id| self.dismiss(now, id));
         }
         let mut status = None;
         for (id, refusal) in leaving {
@@ -217,7 +217,7 @@ impl Server {
                 Some(why) => &protocol::encode(&Reply::Refused(why)),
                 None => &*status.get_or_insert_with(|| self.status(now)),
             };
-            self.hub.send(id, answer);
+            self.clients.send(id, answer);
             self.dismiss(now, id);
         }
         // Dismissing a client that no longer reads gives the engine more to do.
@@ -232,7 +232,7 @@ impl Server {
     }
 
     fn dismiss(&mut self, now: Duration, id: PeerId) {
-        self.hub.remove(id);
+        self.clients.remove(id);
         self.commands.remove(&id);
         self.engine.submit(now, LeaseId(id), Request::Close);
     }
@@ -245,16 +245,16 @@ impl Server {
                 self.log.write(now, format_args!("job {id}: {line}"));
             }
             if self.commands.contains(&id)
-                && !self.hub.send(id, &protocol::encode(&Reply::Notice(Box::new(notice))))
+                && !self.clients.send(id, &protocol::encode(&Reply::Notice(Box::new(notice))))
             {
                 self.dismiss(now, id);
                 dismissed = true;
             }
         }
-        let lessons = self.engine.take_lessons();
-        if !lessons.is_empty() {
+        let results = self.engine.take_results();
+        if !results.is_empty() {
             super::footprint::shed();
-            for warning in self.notebook.keep_all(lessons) {
+            for warning in self.state_dir.keep_all(results) {
                 self.log.write(now, format_args!("warning: {warning}"));
             }
             super::footprint::shed();
@@ -285,13 +285,13 @@ fn log_line(notice: &Notice) -> Option<String> {
 }
 
 /// The socket gets its name only once it has its permissions and is listening.
-fn listen(socket: &Path, group: Option<u32>, say: Say) -> std::io::Result<Hub> {
+fn listen(socket: &Path, group: Option<u32>, say: Say) -> std::io::Result<SocketServer> {
     let unready = socket.with_extension("new");
     let _ = fs::remove_file(&unready);
     let umask = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o177));
     let listener = UnixListener::bind(&unready);
     nix::sys::stat::umask(umask);
-    let hub = Hub::new(listener?, true)?;
+    let clients = SocketServer::new(listener?, true)?;
     match group.map(|group| std::os::unix::fs::chown(&unready, None, Some(group))) {
         Some(Ok(())) => fs::set_permissions(&unready, fs::Permissions::from_mode(0o660))?,
         Some(Err(error)) => {
@@ -303,5 +303,5 @@ fn listen(socket: &Path, group: Option<u32>, say: Say) -> std::io::Result<Hub> {
         )),
     }
     fs::rename(&unready, socket)?;
-    Ok(hub)
+    Ok(clients)
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::RunDir;
-use super::link::Link;
-use crate::policy::{JobEvent, LossKind, Notice, Span};
-use crate::service::{Director, Request, Steer};
+use super::link::GovernorHandle;
+use crate::policy::{JobEvent, LossKind, Measurement, Notice};
+use crate::service::{Action, Experiment, Request};
 
 pub struct Steering<'a> {
-    pub link: Option<Link>,
-    director: &'a mut dyn Director,
+    pub link: Option<GovernorHandle>,
+    experiment: &'a mut dyn Experiment,
     run_dir: RunDir,
     /// Some while the job runs although another jetgov owns the clock.
     guest: Option<Option<File>>,
@@ -21,34 +21,34 @@ pub struct Steering<'a> {
 }
 
 impl<'a> Steering<'a> {
-    pub fn new(link: Link, director: &'a mut dyn Director, run_dir: RunDir) -> Self {
-        Self { link: Some(link), director, run_dir, guest: None, ends_job: false }
+    pub fn new(link: GovernorHandle, experiment: &'a mut dyn Experiment, run_dir: RunDir) -> Self {
+        Self { link: Some(link), experiment, run_dir, guest: None, ends_job: false }
     }
 
     pub fn interrupt(&mut self) -> bool {
-        let steer = self.director.on_interrupt();
-        self.steer(steer)
+        let action = self.experiment.on_interrupt();
+        self.action(action)
     }
 
     pub fn begin(&mut self) -> Result<()> {
-        let notices = self.link.as_mut().map(|link| link.begin(self.director.order()));
+        let notices = self.link.as_mut().map(|link| link.begin(self.experiment.spec()));
         self.deliver(notices.unwrap_or_default()).map(drop)
     }
 
-    fn steer(&mut self, steer: Steer) -> bool {
-        if let (Steer::Reorder, Some(link)) = (steer, &mut self.link) {
-            link.submit(Request::Order(self.director.order()));
+    fn action(&mut self, action: Action) -> bool {
+        if let (Action::Respecify, Some(link)) = (action, &mut self.link) {
+            link.submit(Request::Open(self.experiment.spec()));
         }
-        self.ends_job |= steer == Steer::EndJob;
-        matches!(steer, Steer::CarryOn | Steer::Reorder)
+        self.ends_job |= action == Action::EndJob;
+        matches!(action, Action::CarryOn | Action::Respecify)
     }
 
     pub fn hear(&mut self, since_start: Duration, event: Option<JobEvent>) -> Result<bool> {
-        let steer = self.director.on_job(since_start, event.as_ref())?;
+        let action = self.experiment.on_job(since_start, event.as_ref())?;
         if let Some((link, event)) = self.link.as_mut().zip(event) {
             link.submit(Request::Job(event));
         }
-        Ok(self.steer(steer))
+        Ok(self.action(action))
     }
 
     pub fn deliver(&mut self, notices: Vec<Notice>) -> Result<bool> {
@@ -57,15 +57,15 @@ impl<'a> Steering<'a> {
             match &notice {
                 Notice::Ready(_) => self.guest = None,
                 Notice::Lost(loss) if loss.kind == LossKind::Unavailable => {
-                    self.guest = (!self.director.order().is_measurement()).then_some(None);
+                    self.guest = (!self.experiment.spec().is_measurement()).then_some(None);
                 }
                 _ => {}
             }
-            let steer = self.director.on_notice(notice)?;
-            if !self.steer(steer) {
+            let action = self.experiment.on_notice(notice)?;
+            if !self.action(action) {
                 return Ok(false);
             }
-            if let (Steer::Reorder, Some(link)) = (steer, &mut self.link) {
+            if let (Action::Respecify, Some(link)) = (action, &mut self.link) {
                 notices.extend(link.tick());
             }
         }
@@ -75,13 +75,13 @@ impl<'a> Steering<'a> {
         Ok(true)
     }
 
-    pub fn close(&mut self) -> Result<Option<Span>> {
+    pub fn close(&mut self) -> Result<Option<Measurement>> {
         let mut totals = None;
-        for notice in self.link.take().map(Link::close).unwrap_or_default() {
+        for notice in self.link.take().map(GovernorHandle::close).unwrap_or_default() {
             match notice {
-                Notice::Closed(span) => totals = Some(span),
+                Notice::Closed(measurement) => totals = Some(measurement),
                 Notice::Ready(_) | Notice::Chose(_) => {}
-                other => drop(self.director.on_notice(other)?),
+                other => drop(self.experiment.on_notice(other)?),
             }
         }
         Ok(totals)

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::job::Job;
+use super::job::JobProcess;
 use super::job_socket::JobSocket;
-use super::link::Link;
+use super::link::GovernorHandle;
 use super::steering::Steering;
-use super::{Live, RunDir, wait};
+use super::{ProcessRunner, RunDir, wait};
 use crate::policy::JobEvent;
 use crate::service::{Exit, Outcome};
 
@@ -17,8 +17,8 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 const LAST_TURNS: usize = 100;
 
 pub struct Watch<'a> {
-    live: &'a Live,
-    job: Job,
+    live: &'a ProcessRunner,
+    job: JobProcess,
     socket: Option<JobSocket>,
     started: Instant,
     ended: Option<(Exit, Duration)>,
@@ -27,7 +27,7 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(live: &'a Live, job: Job, socket: Option<JobSocket>) -> Self {
+    pub fn new(live: &'a ProcessRunner, job: JobProcess, socket: Option<JobSocket>) -> Self {
         Self {
             live,
             job,
@@ -53,7 +53,7 @@ impl<'a> Watch<'a> {
                     return Ok(());
                 }
             }
-            let notices = lease.link.as_mut().map(Link::tick).unwrap_or_default();
+            let notices = lease.link.as_mut().map(GovernorHandle::tick).unwrap_or_default();
             if !lease.deliver(notices)? || self.ended.is_some() {
                 return Ok(());
             }
@@ -81,7 +81,7 @@ impl<'a> Watch<'a> {
     }
 
     fn fds(&self) -> Vec<std::os::fd::BorrowedFd<'_>> {
-        let socket = self.socket.as_ref().map(|socket| socket.hub.fd());
+        let socket = self.socket.as_ref().map(|socket| socket.clients.fd());
         [self.live.signals.fd()].into_iter().chain(socket).collect()
     }
 
@@ -97,7 +97,7 @@ impl<'a> Watch<'a> {
         if self.ended.is_some() {
             return;
         }
-        for pid in self.job.end(self.socket.iter().flat_map(|socket| socket.hub.pids())) {
+        for pid in self.job.end(self.socket.iter().flat_map(|socket| socket.clients.pids())) {
             (self.live.say)(format_args!(
                 "warning: process {pid} of the job is still running; stop it or its container \
                  before it saves a model"
@@ -108,7 +108,7 @@ impl<'a> Watch<'a> {
 
     /// Waits for the job, and keeps reading its socket so that it never blocks on a write.
     pub fn finish(mut self) -> Outcome {
-        let _guest = RunDir::new(&self.live.place.root).register_guest();
+        let _guest = RunDir::new(&self.live.selector.root).register_guest();
         loop {
             self.attend();
             self.events();

@@ -1,8 +1,8 @@
 //! Prometheus metrics, for node_exporter's textfile collector.
 
+mod metrics;
 mod page;
-mod tally;
 mod textfile;
 
-pub use tally::Tally;
+pub use metrics::Metrics;
 pub use textfile::Textfile;

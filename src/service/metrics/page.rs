@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::tally::{LATENCY_BUCKETS_S, Tally};
+use super::metrics::{LATENCY_BUCKETS_S, Metrics};
 
 /// What the service knows beyond its tally.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,8 +43,8 @@ fn labels(pairs: &[(&str, Option<&str>)]) -> String {
     format!("{{{}}}", pairs.collect::<Vec<_>>().join(","))
 }
 
-pub fn render(tally: &Tally, standing: &Standing) -> String {
-    let (mut page, platform) = (Page::default(), &tally.platform);
+pub fn render(metrics: &Metrics, standing: &Standing) -> String {
+    let (mut page, platform) = (Page::default(), &metrics.platform);
     let rails = Some(platform.rails.join("+")).filter(|rails| !rails.is_empty());
     let info = labels(&[
         ("version", Some(env!("CARGO_PKG_VERSION"))),
@@ -59,16 +59,16 @@ pub fn render(tally: &Tally, standing: &Standing) -> String {
     page.gauge("up", "0 once the service has stopped.", Some(standing.is_up.into()));
     page.gauge("jobs", "Jobs that hold a lease.", Some(standing.jobs as f64));
 
-    if let Some(now) = tally.gauges.filter(|_| standing.jobs > 0) {
+    if let Some(now) = metrics.gauges.filter(|_| standing.jobs > 0) {
         let clock = now.gpu_hz.map(|clock| clock.0 as f64).filter(|clock| *clock > 0.0);
         page.gauge("gpu_clock_hertz", "The GPU's clock.", clock);
         page.gauge("power_watts", "Module power.", now.power_w.map(|power| power.0));
         page.gauge("gpu_temperature_celsius", "The GPU's temperature.", now.temp_c);
         page.gauge("throttled", "1 while heat throttles the GPU.", Some(now.throttled.into()));
     }
-    let energy = [(String::new(), tally.energy_j.map(|energy| energy.0))];
+    let energy = [(String::new(), metrics.energy_j.map(|energy| energy.0))];
     page.family("energy_joules_total", "counter", "Module energy while there were jobs.", &energy);
-    let causes = [("heat", Some(tally.heat_events)), ("overcurrent", tally.overcurrent_events)];
+    let causes = [("heat", Some(metrics.heat_events)), ("overcurrent", metrics.overcurrent_events)];
     let events =
         causes.map(|(cause, count)| (labels(&[("cause", Some(cause))]), count.map(|n| n as f64)));
     page.family("throttle_events_total", "counter", "Times that the board throttled.", &events);
@@ -80,11 +80,11 @@ pub fn render(tally: &Tally, standing: &Standing) -> String {
     );
     let edges = LATENCY_BUCKETS_S.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
     let (mut series, mut total) = (Vec::new(), 0);
-    for (edge, count) in edges.zip(tally.latency_counts) {
+    for (edge, count) in edges.zip(metrics.latency_counts) {
         total += count;
         series.push((format!("_bucket{{le=\"{edge}\"}}"), Some(total as f64)));
     }
-    series.push(("_sum".to_owned(), Some(tally.latency_sum_s)));
+    series.push(("_sum".to_owned(), Some(metrics.latency_sum_s)));
     series.push(("_count".to_owned(), Some(total as f64)));
     page.family("request_latency_seconds", "histogram", "The requests of all jobs.", &series);
     page.0
@@ -96,10 +96,10 @@ mod tests {
 
     #[test]
     fn labels_are_escaped_and_buckets_include_their_edge() {
-        let mut tally = Tally::default();
-        tally.platform.power_mode = Some("a\"b\\c\nd".to_owned());
-        [0.2, 0.21, 99.0].into_iter().for_each(|latency_s| tally.request(latency_s));
-        let page = render(&tally, &Standing::default());
+        let mut metrics = Metrics::default();
+        metrics.platform.power_mode = Some("a\"b\\c\nd".to_owned());
+        [0.2, 0.21, 99.0].into_iter().for_each(|latency_s| metrics.request(latency_s));
+        let page = render(&metrics, &Standing::default());
         let lines = [r#"power_mode="a\"b\\c\nd"} 1"#, "\"0.2\"} 1\n", "\"30\"} 2\n", "Inf\"} 3\n"];
         assert!(lines.iter().all(|line| page.contains(line)), "{page}");
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Tally;
+use super::Metrics;
 use super::page::{Standing, render};
 use crate::files;
 use crate::model::Model;
@@ -52,9 +52,9 @@ impl Textfile {
     }
 
     /// Of a run of failures, gives the first.
-    pub fn update(&mut self, now: Duration, tally: &Tally, jobs: usize) -> Result<()> {
-        let clock = tally.gauges.and_then(|gauges| Some(gauges.gpu_hz?.0));
-        let news = (clock, tally.heat_events, tally.overcurrent_events);
+    pub fn update(&mut self, now: Duration, metrics: &Metrics, jobs: usize) -> Result<()> {
+        let clock = metrics.gauges.and_then(|gauges| Some(gauges.gpu_hz?.0));
+        let news = (clock, metrics.heat_events, metrics.overcurrent_events);
         let is_old = jobs > 0 && self.written_at.is_some_and(|at| now >= at + PERIOD);
         self.is_stale |= is_old || news != self.news || jobs != self.standing.jobs;
         (self.news, self.standing.jobs) = (news, jobs);
@@ -62,18 +62,18 @@ impl Textfile {
             return Ok(());
         }
         (self.is_stale, self.written_at) = (false, Some(now));
-        let written = self.write(tally);
+        let written = self.write(metrics);
         if std::mem::replace(&mut self.has_complained, written.is_err()) { Ok(()) } else { written }
     }
 
-    pub fn close(&mut self, tally: &Tally) {
+    pub fn close(&mut self, metrics: &Metrics) {
         (self.standing.is_up, self.standing.jobs) = (false, 0);
-        let _ = self.write(tally);
+        let _ = self.write(metrics);
     }
 
-    fn write(&self, tally: &Tally) -> Result<()> {
+    fn write(&self, metrics: &Metrics) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        files::publish(path, render(tally, &self.standing).as_bytes())
+        files::publish(path, render(metrics, &self.standing).as_bytes())
     }
 }
 
@@ -87,7 +87,7 @@ mod tests {
         let (path, mut file) = (folder.path().join("jetgov.prom"), Textfile::default());
         file.configure(Some(path.clone()), &Options::default());
         let mut writes = |time_ms, jobs| {
-            file.update(Duration::from_millis(time_ms), &Tally::default(), jobs).unwrap();
+            file.update(Duration::from_millis(time_ms), &Metrics::default(), jobs).unwrap();
             (std::fs::remove_file(&path).is_ok(), file.next_wake().map(|at| at.as_millis()))
         };
         assert_eq!(writes(0, 0), (true, None));

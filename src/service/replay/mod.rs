@@ -9,12 +9,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 pub use self::profile::{Cost, Profile};
-use super::journal::Private;
-use super::{Director, Engine, Exit, Host, Keeper, Outcome, Request, Status, Steer};
+use super::journal::InProcessStore;
+use super::{Action, Actuator, Engine, Exit, Experiment, JobRunner, Outcome, Request, Status};
 use crate::board::simulated::{Simulated, gaussian};
-use crate::board::{Control, Limits, PowerMode, Survey};
+use crate::board::{Control, DeviceInfo, Limits, PowerMode};
 use crate::dataset::Curve;
-use crate::policy::{JobEvent, LeaseId, Notice, Options, Order, Reach, Timing};
+use crate::policy::{Capabilities, JobEvent, LeaseId, LeaseSpec, Notice, Options, Timing};
 use crate::units::{Joules, Knob, Setting, Watts};
 
 const LEASE: LeaseId = LeaseId(0);
@@ -24,7 +24,7 @@ const IDLE_POWER: Watts = Watts(4.0);
 type Meddler = Box<dyn FnMut(Duration, &mut Simulated)>;
 
 pub struct Replay {
-    pub engine: Engine<Simulated, Private>,
+    pub engine: Engine<Simulated, InProcessStore>,
     pub profile: Profile,
     /// How long the job is.
     pub steps: u64,
@@ -54,7 +54,7 @@ impl Replay {
         let platform = curve.platform.clone();
         let rails =
             if platform.rails.is_empty() { vec!["VDD_IN".to_owned()] } else { platform.rails };
-        let survey = Survey {
+        let device = DeviceInfo {
             // The prefix keeps simulated rows from ever pooling with measured ones.
             name: Some(format!("virtual-{}", platform.board.as_deref().unwrap_or("board"))),
             power_mode: platform.power_mode.map(|name| PowerMode { id: 0, name, maxn_id: None }),
@@ -63,10 +63,13 @@ impl Replay {
             rails,
         };
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut board = Simulated::new(survey, random.u64(..));
+        let mut board = Simulated::new(device, random.u64(..));
         board.draw(IDLE_POWER, Duration::from_secs(60));
         Self {
-            engine: Engine::new(Keeper::new(board, Private::default()), Options::default()),
+            engine: Engine::new(
+                Actuator::new(board, InProcessStore::default()),
+                Options::default(),
+            ),
             profile,
             steps,
             now: Duration::ZERO,
@@ -80,14 +83,14 @@ impl Replay {
     }
 
     fn pass(&mut self, time: Duration, power: Watts) {
-        self.engine.keeper.board.draw(power, time);
+        self.engine.actuator.board.draw(power, time);
         self.spent.0 += power * time;
         self.now += time;
     }
 
     /// The clocks that the board is held at.
     pub fn setting(&self) -> Setting {
-        let pinned = |knob| self.engine.keeper.board.pinned(knob);
+        let pinned = |knob| self.engine.actuator.board.pinned(knob);
         Setting { gpu_hz: pinned(Knob::Gpu), cpu_hz: pinned(Knob::Cpu), mem_hz: pinned(Knob::Mem) }
     }
 
@@ -103,7 +106,7 @@ impl Replay {
 
     /// Works through one step at whatever the clocks are, waking the engine when it asks.
     pub fn step(&mut self) -> Vec<Notice> {
-        (self.meddle)(self.now, &mut self.engine.keeper.board);
+        (self.meddle)(self.now, &mut self.engine.actuator.board);
         #[cfg(test)]
         if let Some(mut job) = self.phased.take() {
             let notices = job.step(self);
@@ -133,30 +136,30 @@ impl Replay {
     }
 
     /// Says whether the job is to go on.
-    fn obey(&mut self, steer: Steer, director: &mut dyn Director) -> Result<bool> {
-        match steer {
-            Steer::CarryOn => Ok(true),
-            Steer::Release | Steer::EndJob => Ok(false),
-            Steer::Reorder => {
-                let notices = self.ask(Request::Order(director.order()));
-                self.deliver(notices, director)
+    fn obey(&mut self, action: Action, experiment: &mut dyn Experiment) -> Result<bool> {
+        match action {
+            Action::CarryOn => Ok(true),
+            Action::Release | Action::EndJob => Ok(false),
+            Action::Respecify => {
+                let notices = self.ask(Request::Open(experiment.spec()));
+                self.deliver(notices, experiment)
             }
         }
     }
 
-    fn deliver(&mut self, notices: Vec<Notice>, director: &mut dyn Director) -> Result<bool> {
+    fn deliver(&mut self, notices: Vec<Notice>, experiment: &mut dyn Experiment) -> Result<bool> {
         for notice in notices {
-            let steer = director.on_notice(notice)?;
-            if !self.obey(steer, director)? {
+            let action = experiment.on_notice(notice)?;
+            if !self.obey(action, experiment)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn play(&mut self, director: &mut dyn Director) -> Result<Exit> {
+    fn play(&mut self, experiment: &mut dyn Experiment) -> Result<Exit> {
         let started = self.now;
-        let mut going = self.obey(Steer::Reorder, director)?;
+        let mut going = self.obey(Action::Respecify, experiment)?;
         for step in 0..=self.steps {
             if !going {
                 return Ok(Exit::Ended);
@@ -166,25 +169,25 @@ impl Replay {
                 _ => (self.step(), JobEvent::Step { tokens: Some(self.profile.tokens_per_step) }),
             };
             notices.extend(self.ask(Request::Job(event.clone())));
-            going = self.deliver(notices, director)? && {
-                let steer = director.on_job(self.now - started, Some(&event))?;
-                self.obey(steer, director)?
+            going = self.deliver(notices, experiment)? && {
+                let action = experiment.on_job(self.now - started, Some(&event))?;
+                self.obey(action, experiment)?
             };
         }
         Ok(Exit::Code(0))
     }
 }
 
-impl Host for Replay {
+impl JobRunner for Replay {
     fn status(&mut self) -> Result<Status> {
         self.engine.status(self.now)
     }
 
-    fn reach(&mut self) -> Result<Reach> {
-        let answer = self.ask(Request::Order(Order::Hold(Setting::default()))).pop();
+    fn capabilities(&mut self) -> Result<Capabilities> {
+        let answer = self.ask(Request::Open(LeaseSpec::Hold(Setting::default()))).pop();
         self.ask(Request::Close);
         match answer {
-            Some(Notice::Ready(reach)) => Ok(*reach),
+            Some(Notice::Ready(capabilities)) => Ok(*capabilities),
             other => bail!("the virtual board could not be taken: {other:?}"),
         }
     }
@@ -195,15 +198,15 @@ impl Host for Replay {
         Ok(())
     }
 
-    fn run(&mut self, director: &mut dyn Director) -> Result<Outcome> {
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {
         let started = self.now;
-        self.engine.keeper.board.load = 1.0;
-        let exit = self.play(director);
+        self.engine.actuator.board.load = 1.0;
+        let exit = self.play(experiment);
         let totals = self.ask(Request::Close).into_iter().find_map(|notice| match notice {
             Notice::Closed(totals) => Some(totals),
             _ => None,
         });
-        self.engine.keeper.board.load = 0.0;
+        self.engine.actuator.board.load = 0.0;
         Ok(Outcome {
             exit: exit?,
             interrupt: None,

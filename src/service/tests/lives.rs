@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::watched::{MEM, Watched, watched};
 use super::{TestEngine, engine, fixed};
 use crate::board::{Board, Limits};
-use crate::policy::{Job, JobEvent, LeaseId, Order, Timing, sweep};
+use crate::policy::{Job, JobEvent, LeaseId, LeaseSpec, Timing, sweep};
 use crate::service::Request;
-use crate::service::journal::Private;
-use crate::testing::orin_reach;
+use crate::service::journal::InProcessStore;
+use crate::testing::orin_capabilities;
 use crate::units::{Hertz, Setting};
 use crate::workload::Architecture;
 
@@ -18,13 +18,13 @@ fn random_request(random: &mut fastrand::Rng) -> Request {
     let setting = Setting { gpu_hz: clock(), cpu_hz: clock(), mem_hz: clock() };
     match random.u8(..10) {
         0 | 1 => fixed(Hertz(random.u64(1..2_000_000_000))),
-        2..5 => Request::Order(Order::Hold(setting)),
+        2..5 => Request::Open(LeaseSpec::Hold(setting)),
         5 => {
-            let mut settings = sweep::settings(&orin_reach());
+            let mut settings = sweep::settings(&orin_capabilities());
             settings.iter_mut().step_by(2).for_each(|visit| *visit = visit.highest(setting));
             let visits = sweep::shuffled_rounds(&settings, 1, random.u64(..));
             let timing = Timing { settle: Duration::ZERO, window: Duration::ZERO };
-            Request::Order(Order::Sweep { visits, timing })
+            Request::Open(LeaseSpec::Sweep { visits, timing })
         }
         6 => {
             let mut job = Job::default();
@@ -37,24 +37,24 @@ fn random_request(random: &mut fastrand::Rng) -> Request {
 }
 
 fn user_limits(engine: &TestEngine) -> Vec<Limits> {
-    engine.keeper.board.board.requests.iter().map(|requests| requests.user).collect()
+    engine.actuator.board.board.requests.iter().map(|requests| requests.user).collect()
 }
 
 /// One life of a board. `owners` are the limits that its owner's own tools last set.
 fn live_through(seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let watched = Watched { has_lock: seed % 4 >= 2, ..watched(seed.is_multiple_of(2)) };
-    let table = orin_reach().table;
-    let mut engine = engine(watched, Private::default());
+    let table = orin_capabilities().table;
+    let mut engine = engine(watched, InProcessStore::default());
     let mut owners = user_limits(&engine);
     let (mut now, mut open) = (Duration::ZERO, BTreeSet::new());
     let mut was_sabotaged = false;
 
     for _ in 0..40 {
         let (lease, clock) = (LeaseId(random.u64(..3)), *random.choice(&table).unwrap());
-        let (watched, index) = (&mut engine.keeper.board, random.usize(..owners.len()));
+        let (watched, index) = (&mut engine.actuator.board, random.usize(..owners.len()));
         let (board, is_lock) = (&mut watched.board, watched.has_lock && index == MEM);
-        let mode = board.survey.controls[index].mode_limits.unwrap();
+        let mode = board.device.controls[index].mode_limits.unwrap();
         match random.u8(..20) {
             0..9 => {
                 open.insert(lease);
@@ -69,14 +69,14 @@ fn live_through(seed: u64) {
                 board.requests[index].thermal_cap = random.bool().then_some(clock);
             }
             15 => {
-                board.survey.power_mode.as_mut().unwrap().id += 1;
+                board.device.power_mode.as_mut().unwrap().id += 1;
                 for (index, owner) in owners.iter_mut().enumerate() {
                     let cap = *random.choice(&table).unwrap();
                     let mode = Limits { min: table[0], max: cap };
-                    board.survey.controls[index].mode_limits = Some(mode);
+                    board.device.controls[index].mode_limits = Some(mode);
                     let user = &mut board.requests[index].user;
                     // nvpmodel lowers a lock to its cap, but lifts none, jetgov's included.
-                    let journal = engine.keeper.custody.0.as_ref();
+                    let journal = engine.actuator.store.0.as_ref();
                     let is_held = journal.is_some_and(|journal| journal.claim("mem").is_some());
                     let stays = watched.has_lock && index == MEM && is_held;
                     *user = if stays { Limits::pin(user.max.min(cap)) } else { mode };
@@ -88,11 +88,11 @@ fn live_through(seed: u64) {
             // Another tool, with a value that can be told from jetgov's own.
             16 | 19 if board.requests[index].thermal_cap.is_none() && clock < mode.max => {
                 let min = if is_lock || random.bool() { clock } else { table[0] };
-                let is_ambiguous = engine.keeper.custody.0.as_ref().is_some_and(|journal| {
-                    let claim = journal.claim(&board.survey.controls[index].id);
+                let is_ambiguous = engine.actuator.store.0.as_ref().is_some_and(|journal| {
+                    let claim = journal.claim(&board.device.controls[index].id);
                     let mut ours = claim.iter().flat_map(|claim| &claim.written_hz);
                     ours.any(|ours| [min, clock].contains(ours))
-                        || journal.mode_id != board.regime().mode_id
+                        || journal.mode_id != board.external_state().mode_id
                 });
                 if !is_ambiguous && !was_sabotaged {
                     owners[index] = Limits { min, max: clock };
@@ -107,7 +107,7 @@ fn live_through(seed: u64) {
                 // SIGKILL: no destructor gets to write, and only the journal survives.
                 let survivor = Watched { writes_left: None, ..watched.clone() };
                 watched.writes_left = Some(0);
-                engine = super::engine(survivor, engine.keeper.custody.clone());
+                engine = super::engine(survivor, engine.actuator.store.clone());
                 open.clear();
                 was_sabotaged = true;
             }
@@ -116,7 +116,8 @@ fn live_through(seed: u64) {
         engine.tick(now);
         now += Duration::from_millis(random.u64(..700));
         engine.tick(now);
-        let (limits, controls) = (user_limits(&engine), &engine.keeper.board.board.survey.controls);
+        let (limits, controls) =
+            (user_limits(&engine), &engine.actuator.board.board.device.controls);
         for (limits, control) in limits.iter().zip(controls) {
             assert!(limits.max <= control.mode_limits.unwrap().max, "seed {seed}");
         }
@@ -125,13 +126,13 @@ fn live_through(seed: u64) {
         }
     }
 
-    engine.keeper.board.writes_left = None;
+    engine.actuator.board.writes_left = None;
     open.into_iter().for_each(|lease| engine.submit(now, lease, Request::Close));
     engine.tick(now);
     engine.tick(now + Duration::from_secs(5));
-    engine.keeper.repair().unwrap();
+    engine.actuator.repair().unwrap();
     assert_eq!(user_limits(&engine), owners, "seed {seed}");
-    assert_eq!(engine.keeper.custody.0, None, "seed {seed}");
+    assert_eq!(engine.actuator.store.0, None, "seed {seed}");
 }
 
 #[test]

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 
 use crate::board::simulated::Simulated;
 use crate::board::{
-    Board, Bound, Control, Latches, Limits, PowerMode, Reading, Regime, State, Survey,
+    Board, Bound, Control, DeviceInfo, ExternalState, Limits, LockState, PowerMode, Reading, State,
 };
-use crate::testing::orin_reach;
+use crate::testing::orin_capabilities;
 use crate::units::{Hertz, Knob};
 
 pub const MEM: usize = 3;
@@ -29,19 +29,20 @@ pub struct Watched {
 
 pub fn watched(old_kernel: bool) -> Watched {
     let control = |(knob, id): (Knob, &str)| {
-        let bare = Control { knob, id: id.into(), clocks: orin_reach().table, mode_limits: None };
+        let bare =
+            Control { knob, id: id.into(), clocks: orin_capabilities().table, mode_limits: None };
         Control { mode_limits: Some(bare.full_range()), ..bare }
     };
     let ids = [(Knob::Gpu, "gpu"), (Knob::Cpu, "cpu0"), (Knob::Cpu, "cpu4"), (Knob::Mem, "mem")];
-    let rails = orin_reach().rails;
-    let survey = Survey {
+    let rails = orin_capabilities().rails;
+    let device = DeviceInfo {
         name: Some("agx-orin".into()),
         power_mode: Some(PowerMode { id: 0, name: "MAXN".into(), maxn_id: Some(0) }),
         controls: ids.map(control).into(),
         module_rails: Ok(rails.clone()),
         rails,
     };
-    let mut board = Simulated::new(survey, 0);
+    let mut board = Simulated::new(device, 0);
     board.old_kernel = old_kernel;
     Watched { board, writes_left: None, has_lock: false, offline: false, other_reads: Cell::new(0) }
 }
@@ -54,7 +55,7 @@ impl Watched {
     }
 
     fn mode_limits(&self, control: &str) -> Limits {
-        let known = self.board.survey.controls.iter().find(|known| known.id == control);
+        let known = self.board.device.controls.iter().find(|known| known.id == control);
         known.unwrap().mode_limits.unwrap()
     }
 
@@ -69,8 +70,8 @@ impl Watched {
 }
 
 impl Board for Watched {
-    fn survey(&mut self) -> Result<Survey> {
-        self.board.survey()
+    fn discover(&mut self) -> Result<DeviceInfo> {
+        self.board.discover()
     }
 
     fn state(&self, control: &str) -> Result<State> {
@@ -81,7 +82,7 @@ impl Board for Watched {
 
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
         for (_, clock) in writes {
-            assert!(self.board.survey.gpu().clocks.contains(clock), "{clock} is not in the table");
+            assert!(self.board.device.gpu().clocks.contains(clock), "{clock} is not in the table");
             assert!(*clock <= self.mode_limits(control).max, "{clock} is above the mode's cap");
         }
         if self.has_lock && control == "mem" {
@@ -94,21 +95,21 @@ impl Board for Watched {
         Ok(())
     }
 
-    fn latches(&self, control: &str) -> Result<Option<Latches>> {
+    fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
         let Limits { min, max } = self.board.requests[MEM].user;
         let locked =
             (min == max && Limits { min, max } != self.mode_limits("mem")).then_some(max.0);
-        let latches = || Latches::from_iter(locked.map(|rate| ("rate".to_owned(), rate)));
-        Ok((self.has_lock && control == "mem").then(latches))
+        let lock_state = || LockState::from_iter(locked.map(|rate| ("rate".to_owned(), rate)));
+        Ok((self.has_lock && control == "mem").then(lock_state))
     }
 
-    fn unlatch(&mut self, control: &str, found: &Latches) -> Result<()> {
+    fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
         let mode = self.mode_limits(control);
         self.relock(found.get("rate").map_or(mode, |rate| Limits::pin(mode.max.min(Hertz(*rate)))))
     }
 
-    fn regime(&self) -> Regime {
-        self.board.regime()
+    fn external_state(&self) -> ExternalState {
+        self.board.external_state()
     }
 
     fn read(&mut self, now: Duration) -> Reading {

@@ -7,28 +7,28 @@ use anyhow::{Context, Result};
 use super::Dataset;
 use crate::cli::{Global, output};
 use crate::dataset::{Appender, Kind, Part, Row};
-use crate::measure::phases::{self, Outline, Profiled};
-use crate::measure::{Collection, Recorder};
+use crate::measure::phases::{self, PhaseSummary, Profiled};
+use crate::measure::{Collection, RowStore};
 use crate::report::table::table;
-use crate::service::linux::Live;
+use crate::service::linux::ProcessRunner;
 use crate::text::counted;
 
 const SWITCH_MS: u64 = 5;
 
 pub fn collect(
-    mut host: Live,
+    mut runner: ProcessRunner,
     collection: &Collection,
     path: &Path,
     global: &Global,
 ) -> Result<()> {
-    host.asks_for_phases = true;
-    let profiled = phases::profile(&mut host, collection, &mut Dataset::at(path), output::VOICE)?;
+    runner.asks_for_phases = true;
+    let profiled = phases::profile(&mut runner, collection, &mut Dataset::at(path), output::VOICE)?;
     output::note(format_args!("added {} to {}", counted(profiled.new_rows, "row"), path.display()));
     output::result(global, &profiled, || describe(&profiled, path))
 }
 
 fn describe(Profiled { phases, .. }: &Profiled, path: &Path) -> String {
-    let row = |Outline { phase, runs, time_s, varied }: &Outline| {
+    let row = |PhaseSummary { phase, runs, time_s, varied }: &PhaseSummary| {
         let own_clock = if *varied { "measured" } else { "too short" };
         vec![
             phase.to_string(),
@@ -47,7 +47,7 @@ fn describe(Profiled { phases, .. }: &Profiled, path: &Path) -> String {
     )
 }
 
-impl Recorder<(Part, Row)> for Dataset<'_> {
+impl RowStore<(Part, Row)> for Dataset<'_> {
     fn open(&mut self, _: &[String]) -> Result<Vec<(Part, Row)>> {
         // A phase's energy is not split by rail.
         let (appender, stored) = Appender::open_as(Kind::Profile, self.path, &[])?;

@@ -6,29 +6,29 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::plan_file::{Plan, Workload};
-use super::tally::{self, Entry, Outcome};
+use super::plan_file::{CollectPlan, PlannedWorkload};
+use super::tally::{self, WorkloadOutcome, WorkloadResult};
 use super::unattended::Unattended;
-use super::{Args, Dataset};
+use super::{CollectArgs, Dataset};
 use crate::cli::{Global, device, output};
 use crate::dataset::Platform;
 use crate::measure;
-use crate::report::curve::Summary;
-use crate::service::linux::{Live, SpawnError};
-use crate::service::{Host, Interrupted};
+use crate::report::curve::CurveSummary;
+use crate::service::linux::{ProcessRunner, SpawnError};
+use crate::service::{Interrupted, JobRunner};
 
 struct Campaign<'a> {
-    args: &'a Args,
-    plan: &'a Plan,
-    live: Live,
+    args: &'a CollectArgs,
+    plan: &'a CollectPlan,
+    live: ProcessRunner,
     dataset: Dataset<'a>,
     platform: Platform,
     first_temp_c: Option<f64>,
     has_run: bool,
 }
 
-pub fn execute(file: &Path, args: &Args, global: &Global) -> Result<ExitCode> {
-    let plan = Plan::load(file)?;
+pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitCode> {
+    let plan = CollectPlan::load(file)?;
     // Paths on the command line are the shell's, and those in the plan are the plan's.
     let out = path::absolute(&args.out)?;
     let global =
@@ -36,19 +36,19 @@ pub fn execute(file: &Path, args: &Args, global: &Global) -> Result<ExitCode> {
     enter_folder_of(file)?;
 
     let mut live = device::live(&plan.command_of(&plan.workloads[0]), global)?;
-    let (platform, first_temp_c) = (live.reach()?.platform, live.status()?.temp_c);
+    let (platform, first_temp_c) = (live.capabilities()?.platform, live.status()?.temp_c);
     let dataset = Dataset::at(&out);
     let mut campaign =
         Campaign { args, plan: &plan, live, dataset, platform, first_temp_c, has_run: false };
-    let mut entries = Vec::from_iter(plan.workloads.iter().map(|workload| Entry {
+    let mut entries = Vec::from_iter(plan.workloads.iter().map(|workload| WorkloadResult {
         workload: workload.name.0.clone(),
-        outcome: Outcome::NotStarted,
+        outcome: WorkloadOutcome::NotStarted,
         error: None,
         curve: None,
     }));
     let finished = campaign.run(&mut entries);
 
-    let complete = entries.iter().all(Entry::is_complete);
+    let complete = entries.iter().all(WorkloadResult::is_complete);
     let document = json!({ "complete": complete, "workloads": entries });
     let printed = output::result(global, &document, || tally::text(&entries, &campaign.platform));
     finished.and(printed)?;
@@ -65,13 +65,13 @@ fn enter_folder_of(file: &Path) -> Result<()> {
 
 impl Campaign<'_> {
     /// An error is one that every later workload would meet too.
-    fn run(&mut self, entries: &mut [Entry]) -> Result<()> {
+    fn run(&mut self, entries: &mut [WorkloadResult]) -> Result<()> {
         let workloads = &self.plan.workloads;
         // All are looked up first, so that the table of an interrupted plan counts them.
         for (workload, entry) in workloads.iter().zip(&mut *entries) {
             entry.curve = self.complete_curve(workload)?;
             if entry.is_complete() {
-                entry.outcome = Outcome::AlreadyThere;
+                entry.outcome = WorkloadOutcome::AlreadyThere;
             }
         }
         for (index, (workload, entry)) in workloads.iter().zip(entries).enumerate() {
@@ -86,30 +86,31 @@ impl Campaign<'_> {
     }
 
     /// Also finds out whether the board and the dataset can still be used.
-    fn complete_curve(&mut self, workload: &Workload) -> Result<Option<Summary>> {
-        let reach = self.live.reach()?;
+    fn complete_curve(&mut self, workload: &PlannedWorkload) -> Result<Option<CurveSummary>> {
+        let capabilities = self.live.capabilities()?;
         ensure!(
-            reach.platform == self.platform,
+            capabilities.platform == self.platform,
             "the board became {}, and a plan's curves should compare; run it again",
-            reach.platform
+            capabilities.platform
         );
         let collection = self.args.collection(workload.name.0.clone(), &workload.job());
-        let curve = measure::complete_curve(&reach, &collection, &mut self.dataset)?;
-        Ok(curve.as_ref().map(Summary::of))
+        let curve = measure::complete_curve(&capabilities, &collection, &mut self.dataset)?;
+        Ok(curve.as_ref().map(CurveSummary::of))
     }
 
-    fn measure(&mut self, workload: &Workload, entry: &mut Entry) -> Result<()> {
+    fn measure(&mut self, workload: &PlannedWorkload, entry: &mut WorkloadResult) -> Result<()> {
         self.live.command.words = self.plan.command_of(workload);
         let collection = self.args.collection(workload.name.0.clone(), &workload.job());
-        let mut host = Unattended { host: &mut self.live, timeout: self.plan.timeout };
-        match measure::collect(&mut host, &collection, &mut self.dataset, output::VOICE) {
-            Ok(_) => entry.outcome = Outcome::Disturbed,
+        let mut runner = Unattended { runner: &mut self.live, timeout: self.plan.timeout };
+        match measure::collect(&mut runner, &collection, &mut self.dataset, output::VOICE) {
+            Ok(_) => entry.outcome = WorkloadOutcome::Disturbed,
             Err(error) if error.is::<Interrupted>() => {
-                entry.outcome = Outcome::Interrupted;
+                entry.outcome = WorkloadOutcome::Interrupted;
                 return Err(error);
             }
             Err(error) => {
-                (entry.outcome, entry.error) = (Outcome::Failed, Some(format!("{error:#}")));
+                (entry.outcome, entry.error) =
+                    (WorkloadOutcome::Failed, Some(format!("{error:#}")));
                 if error.is::<SpawnError>() {
                     return Err(error);
                 }
@@ -118,7 +119,7 @@ impl Campaign<'_> {
         }
         entry.curve = self.complete_curve(workload)?;
         if entry.is_complete() {
-            entry.outcome = Outcome::Measured;
+            entry.outcome = WorkloadOutcome::Measured;
         }
         Ok(())
     }

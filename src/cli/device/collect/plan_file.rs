@@ -16,19 +16,19 @@ use crate::workload::{Feature, Features, Labels};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Plan {
+pub struct CollectPlan {
     #[serde(deserialize_with = "words")]
     command: Vec<OsString>,
     /// For each run of a job.
     #[serde(default, deserialize_with = "timeout")]
     pub timeout: Option<Duration>,
     #[serde(default, rename = "workload")]
-    pub workloads: Vec<Workload>,
+    pub workloads: Vec<PlannedWorkload>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Workload {
+pub struct PlannedWorkload {
     pub name: Label,
     #[serde(default, deserialize_with = "words")]
     args: Vec<OsString>,
@@ -50,7 +50,7 @@ impl TryFrom<String> for Label {
     }
 }
 
-impl Plan {
+impl CollectPlan {
     pub fn load(path: &Path) -> Result<Self> {
         let (plan, file): (Self, _) = (files::read_toml(path)?, path.display());
         ensure!(
@@ -60,7 +60,7 @@ impl Plan {
         ensure!(!plan.workloads.is_empty(), "{file} has no [[workload]]; add one, with a `name`");
         // A dataset takes names that differ only in case for one.
         let mut names = BTreeSet::new();
-        for Workload { name: Label(name), .. } in &plan.workloads {
+        for PlannedWorkload { name: Label(name), .. } in &plan.workloads {
             ensure!(
                 names.insert(name.to_lowercase()),
                 "{file}: two workloads are named {name:?}; give each its own name"
@@ -69,12 +69,12 @@ impl Plan {
         Ok(plan)
     }
 
-    pub fn command_of(&self, workload: &Workload) -> Vec<OsString> {
+    pub fn command_of(&self, workload: &PlannedWorkload) -> Vec<OsString> {
         [&self.command[..], &workload.args].concat()
     }
 }
 
-impl Workload {
+impl PlannedWorkload {
     pub fn job(&self) -> Job {
         let [model, task] = [&self.model, &self.task].map(|label| Some(label.clone()?.0));
         Job { features: self.features, labels: Labels { model, task }, command: None }

@@ -3,13 +3,13 @@
 use serde::Serialize;
 
 use crate::dataset::{Gain, Platform};
-use crate::report::curve::Summary;
+use crate::report::curve::CurveSummary;
 use crate::report::table::{percent, table, time_change, wrapped};
 use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum WorkloadOutcome {
     Measured,
     AlreadyThere,
     /// Every clock was visited, but some rows are marked.
@@ -20,27 +20,27 @@ pub enum Outcome {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct WorkloadResult {
     pub workload: String,
-    pub outcome: Outcome,
+    pub outcome: WorkloadOutcome,
     pub error: Option<String>,
     /// Only a complete one.
-    pub curve: Option<Summary>,
+    pub curve: Option<CurveSummary>,
 }
 
-impl Entry {
+impl WorkloadResult {
     pub fn is_complete(&self) -> bool {
         self.curve.is_some()
     }
 
     fn row(&self) -> Vec<String> {
         let outcome = match self.outcome {
-            Outcome::Measured => "measured",
-            Outcome::AlreadyThere => "already there",
-            Outcome::Disturbed => "disturbed",
-            Outcome::Failed => "failed",
-            Outcome::Interrupted => "interrupted",
-            Outcome::NotStarted => "not started",
+            WorkloadOutcome::Measured => "measured",
+            WorkloadOutcome::AlreadyThere => "already there",
+            WorkloadOutcome::Disturbed => "disturbed",
+            WorkloadOutcome::Failed => "failed",
+            WorkloadOutcome::Interrupted => "interrupted",
+            WorkloadOutcome::NotStarted => "not started",
         };
         let mut row = vec![self.workload.clone(), outcome.to_owned()];
         if let Some(curve) = &self.curve {
@@ -56,12 +56,12 @@ fn gain(Gain { saving_pct, slowdown_pct }: Gain) -> String {
     format!("{} ({time})", percent(saving_pct))
 }
 
-pub fn text(entries: &[Entry], platform: &Platform) -> String {
+pub fn text(entries: &[WorkloadResult], platform: &Platform) -> String {
     let against = |baseline: &str| format!("saving (time) against\n{baseline}");
     let (top, stock) = (against("the top clock"), against(platform.stock_name()));
     let headings = ["workload", "outcome", "best clock", &top, &stock];
-    let mut lines = vec![table(&headings, entries.iter().map(Entry::row)), String::new()];
-    for Entry { workload, error, .. } in entries {
+    let mut lines = vec![table(&headings, entries.iter().map(WorkloadResult::row)), String::new()];
+    for WorkloadResult { workload, error, .. } in entries {
         lines.extend(error.as_ref().map(|error| wrapped(&format!("{workload}: {error}"))));
     }
     let complete = entries.iter().filter(|entry| entry.is_complete()).count();

@@ -5,32 +5,33 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail};
 
-use crate::policy::{JobEvent, Notice, Order, Reach};
-use crate::service::{Director, Host, Interrupted, Outcome, Status, Steer};
+use crate::policy::{Capabilities, JobEvent, LeaseSpec, Notice};
+use crate::service::{Action, Experiment, Interrupted, JobRunner, Outcome, Status};
 use crate::text::seconds;
 
 pub struct Unattended<'a> {
-    pub host: &'a mut dyn Host,
+    pub runner: &'a mut dyn JobRunner,
     pub timeout: Option<Duration>,
 }
 
-impl Host for Unattended<'_> {
+impl JobRunner for Unattended<'_> {
     fn status(&mut self) -> Result<Status> {
-        self.host.status()
+        self.runner.status()
     }
 
-    fn reach(&mut self) -> Result<Reach> {
-        self.host.reach()
+    fn capabilities(&mut self) -> Result<Capabilities> {
+        self.runner.capabilities()
     }
 
     fn rest(&mut self, time: Duration) -> Result<()> {
-        self.host.rest(time)
+        self.runner.rest(time)
     }
 
-    fn run(&mut self, director: &mut dyn Director) -> Result<Outcome> {
-        let mut minder = Minder { director, timeout: self.timeout, has_job: false, failure: None };
-        let outcome = self.host.run(&mut minder)?;
-        match (outcome.interrupt, minder.failure) {
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {
+        let mut timed =
+            Timeout { experiment, timeout: self.timeout, has_job: false, failure: None };
+        let outcome = self.runner.run(&mut timed)?;
+        match (outcome.interrupt, timed.failure) {
             (Some(signal), _) => bail!(Interrupted(signal)),
             (None, Some(failure)) => Err(failure),
             (None, None) => Ok(outcome),
@@ -38,48 +39,48 @@ impl Host for Unattended<'_> {
     }
 }
 
-struct Minder<'a> {
-    director: &'a mut dyn Director,
+struct Timeout<'a> {
+    experiment: &'a mut dyn Experiment,
     timeout: Option<Duration>,
     has_job: bool,
     failure: Option<Error>,
 }
 
-impl Minder<'_> {
-    fn end_job_on_failure(&mut self, steer: Result<Steer>) -> Result<Steer> {
-        match steer {
+impl Timeout<'_> {
+    fn end_job_on_failure(&mut self, action: Result<Action>) -> Result<Action> {
+        match action {
             Err(failure) if self.has_job => {
                 self.failure.get_or_insert(failure);
-                Ok(Steer::EndJob)
+                Ok(Action::EndJob)
             }
             other => other,
         }
     }
 }
 
-impl Director for Minder<'_> {
-    fn order(&self) -> Order {
-        self.director.order()
+impl Experiment for Timeout<'_> {
+    fn spec(&self) -> LeaseSpec {
+        self.experiment.spec()
     }
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer> {
-        let steer = self.director.on_notice(notice);
-        self.end_job_on_failure(steer)
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        let action = self.experiment.on_notice(notice);
+        self.end_job_on_failure(action)
     }
 
-    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Steer> {
+    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
         self.has_job = true;
-        let steer = match self.timeout.filter(|timeout| since_start >= *timeout) {
+        let action = match self.timeout.filter(|timeout| since_start >= *timeout) {
             Some(timeout) => Err(anyhow!(
                 "the job was ended after {}; if it was only slow, raise the plan's `timeout`",
                 seconds(timeout.as_secs_f64())
             )),
-            None => self.director.on_job(since_start, event),
+            None => self.experiment.on_job(since_start, event),
         };
-        self.end_job_on_failure(steer)
+        self.end_job_on_failure(action)
     }
 
-    fn on_interrupt(&mut self) -> Steer {
-        self.director.on_interrupt()
+    fn on_interrupt(&mut self) -> Action {
+        self.experiment.on_interrupt()
     }
 }

@@ -8,15 +8,15 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, soc
 use nix::unistd::{AccessFlags, access};
 
 use crate::board::jetson::Jetson;
-use crate::board::{Board, Place};
+use crate::board::{Board, DeviceSelector};
 use crate::cli::device::config;
 use crate::doctor::{Barrier, Facts, Service};
 use crate::service::linux::{self, RunDir};
 
-pub fn gather(place: &Place) -> Facts {
-    let root = &place.root;
+pub fn gather(selector: &DeviceSelector) -> Facts {
+    let root = &selector.root;
     let (mut board, run_dir) = (Jetson::new(root), RunDir::new(root));
-    let status = linux::status(place).map_err(|error| format!("{error:#}"));
+    let status = linux::status(selector).map_err(|error| format!("{error:#}"));
     let service = match (&status, knock(&run_dir.socket())) {
         (Ok(status), _) if status.service => Service::Answers,
         (Err(_), Ok(())) => Service::Answers,
@@ -33,8 +33,8 @@ pub fn gather(place: &Place) -> Facts {
     });
     Facts {
         status,
-        power_mode: board.survey().ok().and_then(|survey| survey.power_mode),
-        cpu_pinned: board.regime().cpu_pinned == Some(true),
+        power_mode: board.discover().ok().and_then(|device| device.power_mode),
+        cpu_pinned: board.external_state().cpu_pinned == Some(true),
         jtop_runs: root.join("run/jtop.sock").exists(),
         owner_is_gone: run_dir.owner_is_gone(),
         service,

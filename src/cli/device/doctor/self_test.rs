@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::board::Place;
+use crate::board::DeviceSelector;
 use crate::cli::device::config;
 use crate::cli::output;
 use crate::doctor::Finding;
-use crate::doctor::self_test::{Probe, Verdict, pinning, restoring};
-use crate::policy::{Notice, Order, Reach, sweep};
-use crate::service::linux::{self, Link};
+use crate::doctor::self_test::{Probe, ProbeVerdict, pinning, restoring};
+use crate::policy::{Capabilities, LeaseSpec, Notice, sweep};
+use crate::service::linux::{self, GovernorHandle};
 use crate::units::{Hertz, Setting};
 
 /// A switch takes about 7 ms to read back.
@@ -21,26 +21,26 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const CARD_CLOCKS: usize = 16;
 
 /// An error means that the test could not be made, and says nothing of the board.
-pub fn run(place: &Place, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
-    let before = linux::status(place)?;
+pub fn run(selector: &DeviceSelector, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
+    let before = linux::status(selector)?;
     ensure!(
         before.jobs == 0 && before.pinned_hz.is_none(),
         "the self-test would disturb the job that jetgov governs; wait for it to end, or if there \
          is none run `sudo jetgov restore`"
     );
-    let mut link = Link::open(place, || config::load(&place.root))?;
-    let reach = hold(&mut link, None).context("the self-test can't begin")?;
-    let clocks = match reach.is_card {
-        true => sweep::thinned(&reach.clocks(), CARD_CLOCKS),
-        false => reach.clocks(),
+    let mut link = GovernorHandle::open(selector, || config::load(&selector.root))?;
+    let capabilities = hold(&mut link, None).context("the self-test can't begin")?;
+    let clocks = match capabilities.is_card {
+        true => sweep::thinned(&capabilities.clocks(), CARD_CLOCKS),
+        false => capabilities.clocks(),
     };
     let (mut probes, mut stopped) = (Vec::new(), None);
     for clock in clocks {
         ensure!(
-            linux::status(place)?.jobs <= 1,
+            linux::status(selector)?.jobs <= 1,
             "a job has started, so the self-test gave way; run it again when the job has ended"
         );
-        match probe(place, &mut link, clock) {
+        match probe(selector, &mut link, clock) {
             Ok(probe) => probes.push(probe),
             Err(error) => {
                 stopped = Some(format!("stopped at {clock}: {error:#}"));
@@ -53,15 +53,15 @@ pub fn run(place: &Place, findings: &mut Vec<Finding>) -> Result<Vec<Probe>> {
             output::warn(warning);
         }
     }
-    findings.extend(pinning(&probes, stopped.as_deref(), reach.is_card));
-    findings.push(restoring(&before, &linux::status(place)?));
+    findings.extend(pinning(&probes, stopped.as_deref(), capabilities.is_card));
+    findings.push(restoring(&before, &linux::status(selector)?));
     Ok(probes)
 }
 
-fn hold(link: &mut Link, clock: Option<Hertz>) -> Result<Reach> {
-    for notice in link.begin(Order::Hold(Setting::gpu(clock))) {
+fn hold(link: &mut GovernorHandle, clock: Option<Hertz>) -> Result<Capabilities> {
+    for notice in link.begin(LeaseSpec::Hold(Setting::gpu(clock))) {
         match notice {
-            Notice::Ready(reach) => return Ok(*reach),
+            Notice::Ready(capabilities) => return Ok(*capabilities),
             Notice::Lost(loss) => bail!(loss.message),
             _ => {}
         }
@@ -69,13 +69,13 @@ fn hold(link: &mut Link, clock: Option<Hertz>) -> Result<Reach> {
     bail!("the governor gave no answer")
 }
 
-fn probe(place: &Place, link: &mut Link, clock: Hertz) -> Result<Probe> {
+fn probe(selector: &DeviceSelector, link: &mut GovernorHandle, clock: Hertz) -> Result<Probe> {
     hold(link, Some(clock))?;
     let pinned_at = Instant::now();
     loop {
         std::thread::sleep(READ_PERIOD);
-        let probe = Probe::new(clock, &linux::status(place)?);
-        if probe.verdict != Verdict::NotFollowed || pinned_at.elapsed() >= PATIENCE {
+        let probe = Probe::new(clock, &linux::status(selector)?);
+        if probe.verdict != ProbeVerdict::NotFollowed || pinned_at.elapsed() >= PATIENCE {
             return Ok(probe);
         }
     }

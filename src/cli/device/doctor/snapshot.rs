@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::board::jetson::snapshot::Snapshot;
+use crate::board::jetson::snapshot::BoardFiles;
 use crate::cli::{Global, output};
 use crate::service::linux::{self, hand_over};
 use crate::text::counted;
@@ -17,7 +17,7 @@ pub fn save(folder: &Path, global: &Global) -> Result<()> {
     let is_free = folder.symlink_metadata().is_err()
         || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(is_free, "{name} exists and is not an empty folder; name a new one");
-    let Snapshot { files, denied } = Snapshot::of(&global.root);
+    let BoardFiles { files, denied } = BoardFiles::of(&global.root);
     ensure!(
         !files.is_empty(),
         "there are no board files under {}; run this on the Jetson, outside any container",
@@ -35,8 +35,9 @@ pub fn save(folder: &Path, global: &Global) -> Result<()> {
             first.display()
         ));
     }
-    if let Some(pin) =
-        linux::status(&crate::cli::device::place(global)).ok().and_then(|status| status.pinned_hz)
+    if let Some(pin) = linux::status(&crate::cli::device::selector(global))
+        .ok()
+        .and_then(|status| status.pinned_hz)
     {
         output::warn(format_args!(
             "jetgov holds the GPU at {pin}, and the snapshot shows that pin; for the board's own \

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Profiler;
 use crate::dataset::{Cost, Row};
-use crate::measure::phases::{Outline, split};
-use crate::policy::Span;
+use crate::measure::phases::{PhaseSummary, split};
+use crate::policy::Measurement;
 use crate::policy::sweep::Visit;
 use crate::units::{Joules, Setting, Watts};
 
@@ -21,30 +21,36 @@ impl Profiler<'_> {
     /// None until its windows and the top clock's rows are there.
     pub(super) fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
         let windows = self.windows(stop);
-        let spans: Vec<_> =
-            windows.iter().map(|visit| self.spans.get(visit)).collect::<Option<_>>()?;
-        let power = |span: &Span| Some(Watts(span.energy_j?.0 / span.time_s));
-        let powers: Vec<_> = spans.iter().map(|span| power(span)).collect::<Option<_>>()?;
-        let whole = spans[0].row(
+        let measurements: Vec<_> =
+            windows.iter().map(|visit| self.measurements.get(visit)).collect::<Option<_>>()?;
+        let power =
+            |measurement: &Measurement| Some(Watts(measurement.energy_j?.0 / measurement.time_s));
+        let powers: Vec<_> =
+            measurements.iter().map(|measurement| power(measurement)).collect::<Option<_>>()?;
+        let whole = measurements[0].row(
             &self.collection.workload,
             &self.job,
-            &self.reach.platform,
+            &self.capabilities.platform,
             stop.setting,
         )?;
         let mut marks = BTreeSet::from_iter(
-            spans.iter().flat_map(|span| &span.marks).map(|mark| mark.describe().0.to_owned()),
+            measurements
+                .iter()
+                .flat_map(|measurement| &measurement.marks)
+                .map(|mark| mark.describe().0.to_owned()),
         );
 
         // With dynamic padding steps differ, so every row is of a step as large as the first row's.
-        let own_tokens = spans[0].tokens.map(|tokens| tokens.div_ceil(spans[0].steps));
+        let own_tokens =
+            measurements[0].tokens.map(|tokens| tokens.div_ceil(measurements[0].steps));
         let tokens = self.rows.first().map_or(own_tokens, |(_, row)| row.tokens);
-        let steps = spans[0]
+        let steps = measurements[0]
             .tokens
             .zip(tokens)
-            .map_or(spans[0].steps as f64, |(all, each)| all as f64 / each as f64);
-        let times_s = self.times_s(spans[0], steps);
+            .map_or(measurements[0].steps as f64, |(all, each)| all as f64 / each as f64);
+        let times_s = self.times_s(measurements[0], steps);
 
-        let is_top = |row: &Row| row.setting.gpu_hz == Some(self.reach.cap);
+        let is_top = |row: &Row| row.setting.gpu_hz == Some(self.capabilities.cap);
         let costs = if is_top(&whole) {
             split::by_time(&times_s, powers[0])
         } else {
@@ -79,12 +85,12 @@ impl Profiler<'_> {
     }
 
     /// Each phase's part of one of `steps`.
-    fn times_s(&self, span: &Span, steps: f64) -> Vec<f64> {
-        let marked_s = |phase: &Outline| {
-            let marked = span.phases.iter().find(|marked| marked.name == phase.phase);
+    fn times_s(&self, measurement: &Measurement, steps: f64) -> Vec<f64> {
+        let marked_s = |phase: &PhaseSummary| {
+            let marked = measurement.phases.iter().find(|marked| marked.name == phase.phase);
             marked.map_or(0.0, |marked| marked.time_s).max(LEAST_FIGURE)
         };
-        let scale = span.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
+        let scale = measurement.time_s / self.phases.iter().map(marked_s).sum::<f64>() / steps;
         self.phases.iter().map(|phase| marked_s(phase) * scale).collect()
     }
 
@@ -93,7 +99,8 @@ impl Profiler<'_> {
         let clean = || self.rows.iter().filter(|(_, row)| row.marks.is_empty());
         let power_w =
             |row: &Row| Some(row.energy_j.0 / row.time_s.filter(|time_s| *time_s > 1e-3)?);
-        let mut at_top = clean().filter(|(_, row)| row.setting.gpu_hz == Some(self.reach.cap));
+        let mut at_top =
+            clean().filter(|(_, row)| row.setting.gpu_hz == Some(self.capabilities.cap));
         let least_w = LEAST_POWER_SHARE * at_top.find_map(|(_, row)| power_w(row))?;
         let (part, row) =
             clean().find(|(_, row)| power_w(row).is_some_and(|watts| watts < least_w))?;
@@ -105,7 +112,7 @@ impl Profiler<'_> {
             let rows = self.latest(|row| row.marks.is_empty() && row.setting == setting)?;
             rows.iter().map(|row| row.time_s).sum::<Option<f64>>()
         };
-        let least_s = LEAST_TIME_SHARE * step_s(Setting::gpu(Some(self.reach.cap)))?;
+        let least_s = LEAST_TIME_SHARE * step_s(Setting::gpu(Some(self.capabilities.cap)))?;
         let mut settings = self.stops().into_iter().map(|stop| stop.setting);
         settings.find(|setting| step_s(*setting).is_some_and(|time_s| time_s < least_s))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::policy::{Job, JobEvent, LeaseId, Notice, Options, Order};
+use crate::policy::{Job, JobEvent, LeaseId, LeaseSpec, Notice, Options};
 use crate::service::Request;
 use crate::service::replay::Replay;
 use crate::testing::{mhz, shipped_curve};
@@ -23,18 +23,18 @@ impl Service {
         let latency_target = target.map(|target| target.parse().unwrap());
         let defaults = Options { latency_target, fixed_hz, ..Options::default() };
         replay.engine.set_defaults(Duration::ZERO, defaults);
-        replay.engine.keeper.board.load = 1.0;
+        replay.engine.actuator.board.load = 1.0;
         Self { replay, notices: Vec::new() }
     }
 
     fn pinned(&self) -> Option<Hertz> {
-        self.replay.engine.keeper.board.pinned(Knob::Gpu)
+        self.replay.engine.actuator.board.pinned(Knob::Gpu)
     }
 
     fn wait(&mut self, time_s: f64) {
         let speed = self.pinned().map_or(1.0, |clock| clock.mhz() / 1300.5);
         let power = Watts(2.0 + 30.0 * speed.powi(3));
-        self.replay.engine.keeper.board.draw(power, Duration::from_secs_f64(time_s));
+        self.replay.engine.actuator.board.draw(power, Duration::from_secs_f64(time_s));
         self.replay.now += Duration::from_secs_f64(time_s);
         let notices = self.replay.engine.tick(self.replay.now);
         self.notices.extend(notices.into_iter().map(|(_, notice)| notice));
@@ -89,7 +89,7 @@ fn a_server_outranks_a_trainer_only_while_it_has_requests() {
     service.wait(1.0);
     service.ask(TRAINER, Request::Close);
     let Some(Notice::Closed(totals)) = service.notices.last() else { panic!() };
-    assert!(!totals.marks.contains(&crate::policy::Mark::Shared));
+    assert!(!totals.marks.contains(&crate::policy::Disturbance::Shared));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn one_job_may_both_train_and_serve() {
     let mut service = Service::new(None, None);
     let (latency_target, fixed_hz) = ("200ms".parse().ok(), Some(mhz(918)));
     let options = Options { latency_target, fixed_hz, ..Options::default() };
-    service.ask(SERVER, Request::Order(Order::govern(options)));
+    service.ask(SERVER, Request::Open(LeaseSpec::govern(options)));
     service.serve(100, 1, 0.02);
     assert!(service.pinned() < Some(mhz(918)));
     service.ask(SERVER, Request::Job(JobEvent::Step { tokens: None }));

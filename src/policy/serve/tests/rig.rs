@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::board::simulated::gaussian;
 use crate::dataset::Curve;
-use crate::policy::{JobEvent, LeaseId, Notice, Options, Order};
+use crate::policy::{JobEvent, LeaseId, LeaseSpec, Notice, Options};
 use crate::service::Request;
 use crate::service::replay::Replay;
 use crate::units::{Hertz, Knob, Setting, Watts};
@@ -101,14 +101,17 @@ impl Rig {
             demand_mhz: 0.0,
         };
         let latency_target = TARGET_S.try_into().ok();
-        rig.tell(Request::Order(Order::govern(Options { latency_target, ..Options::default() })));
+        rig.tell(Request::Open(LeaseSpec::govern(Options {
+            latency_target,
+            ..Options::default()
+        })));
         rig
     }
 
     pub fn pinned(&self) -> Option<Hertz> {
         match self.driver {
             Driver::Fixed(clock) => Some(clock),
-            _ => self.replay.engine.keeper.board.pinned(Knob::Gpu),
+            _ => self.replay.engine.actuator.board.pinned(Knob::Gpu),
         }
     }
 
@@ -213,7 +216,7 @@ impl Rig {
             None => IDLE_W + self.pin_w * height * height,
         };
         if self.is_governed() {
-            let board = &mut self.replay.engine.keeper.board;
+            let board = &mut self.replay.engine.actuator.board;
             board.load = f64::from(!self.queue.is_empty());
             board.draw(Watts(power_w), Duration::from_secs_f64(time_s));
         }

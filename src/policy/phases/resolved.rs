@@ -2,31 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::contest::Arm;
+use super::ab_test::Arm;
 use super::timeline::PhaseName;
 use crate::plan::{Clocks, Schedule};
-use crate::policy::Reach;
+use crate::policy::Capabilities;
 use crate::units::{Hertz, Knob, Setting};
 
 const MOST_OBJECTIONS: usize = 3;
 
-pub struct Palette {
+pub struct ResolvedSchedule {
     phases: BTreeMap<String, Setting>,
     pub single: Setting,
     pub top: Setting,
 }
 
-impl Palette {
+impl ResolvedSchedule {
     /// Also gives a warning for what had to be changed.
-    pub fn of(schedule: &Schedule, knobs: &[Knob], reach: &Reach) -> (Self, Vec<String>) {
+    pub fn of(
+        schedule: &Schedule,
+        knobs: &[Knob],
+        capabilities: &Capabilities,
+    ) -> (Self, Vec<String>) {
         let planned = || schedule.phases.values().copied().chain(schedule.single_clock);
         let clocks: BTreeSet<_> = planned().map(|clocks| clocks.gpu_hz).collect();
-        let objections = clocks.into_iter().rev().filter_map(|clock| reach.objection(clock));
+        let objections = clocks.into_iter().rev().filter_map(|clock| capabilities.objection(clock));
         let mut warnings: Vec<_> = objections.take(MOST_OBJECTIONS).collect();
 
         let mut top_mem_hz = None;
         if planned().any(|clocks| clocks.mem_hz.is_some()) {
-            match top_memory_clock(knobs, reach) {
+            match top_memory_clock(knobs, capabilities) {
                 Ok(clock) => top_mem_hz = Some(clock),
                 Err(why) => {
                     warnings.push(format!("the schedule's memory clocks are left out: {why}"))
@@ -34,9 +38,10 @@ impl Palette {
             }
         }
         let allow = |Clocks { gpu_hz, mem_hz }| {
-            reach.allow_setting(Setting::gpu(Some(gpu_hz)).with(Knob::Mem, top_mem_hz.and(mem_hz)))
+            capabilities
+                .allow_setting(Setting::gpu(Some(gpu_hz)).with(Knob::Mem, top_mem_hz.and(mem_hz)))
         };
-        let top = allow(Clocks { gpu_hz: reach.cap, mem_hz: top_mem_hz });
+        let top = allow(Clocks { gpu_hz: capabilities.cap, mem_hz: top_mem_hz });
         let phases = schedule.phases.iter().map(|(name, clocks)| (name.clone(), allow(*clocks)));
         let single = schedule.single_clock.map_or(top, allow);
         (Self { phases: phases.collect(), single, top }, warnings)
@@ -57,10 +62,10 @@ impl Palette {
     }
 }
 
-fn top_memory_clock(knobs: &[Knob], reach: &Reach) -> Result<Hertz, &'static str> {
+fn top_memory_clock(knobs: &[Knob], capabilities: &Capabilities) -> Result<Hertz, &'static str> {
     if !knobs.contains(&Knob::Mem) {
         return Err("they affect the whole board, so allow them with --knobs gpu,mem");
     }
-    let top = reach.others.get(&Knob::Mem).and_then(|clocks| clocks.last());
+    let top = capabilities.others.get(&Knob::Mem).and_then(|clocks| clocks.last());
     top.copied().ok_or("this board's memory clock can't be set")
 }

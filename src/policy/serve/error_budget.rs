@@ -1,6 +1,6 @@
 //! The account of late requests. It holds the percentile however wrong the predictions are.
 
-use super::Target;
+use super::LatencyTarget;
 
 /// The share of the percentile's tail that may be spent. The rest is for surprises.
 const SHARE: f64 = 0.75;
@@ -18,14 +18,14 @@ const SPENT_AT: f64 = 0.9;
 
 /// Every request pays a little in, and a late one takes one out.
 #[derive(Default)]
-pub struct Allowance {
+pub struct ErrorBudget {
     credit: f64,
     /// What was paid in over the horizon, as of the time beside it.
     income: (f64, f64),
 }
 
-impl Allowance {
-    pub fn add(&mut self, now_s: f64, target: Target, is_late: bool) {
+impl ErrorBudget {
+    pub fn add(&mut self, now_s: f64, target: LatencyTarget, is_late: bool) {
         let payment = SHARE * target.percentile.tail();
         let (income, at_s) = self.income;
         self.income = (income * ((at_s - now_s) / HORIZON_S).exp() + payment, now_s);
@@ -62,7 +62,7 @@ pub struct Shortfall {
 
 impl Shortfall {
     /// Says whether they are too many for a passing queue.
-    pub fn add(&mut self, now_s: f64, target: Target, is_late: bool) -> bool {
+    pub fn add(&mut self, now_s: f64, target: LatencyTarget, is_late: bool) -> bool {
         if self.excess <= 0.0 {
             *self = Self { since_s: now_s, ..Self::default() };
         }

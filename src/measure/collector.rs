@@ -2,22 +2,22 @@
 
 use anyhow::Result;
 
-use super::{Ledger, Voice};
+use super::{CurveCollector, Voice};
 use crate::dataset::Curve;
 use crate::policy::sweep::Visit;
-use crate::policy::{Job, Reach, Span};
+use crate::policy::{Capabilities, Job, Measurement};
 use crate::text::counted;
 
-pub trait Agenda {
+pub trait Collector {
     fn voice(&self) -> Voice;
-    fn reach(&mut self) -> &mut Reach;
+    fn capabilities(&mut self) -> &mut Capabilities;
     /// The job has warmed up, as `reported`.
     fn begin(&mut self, reported: &Job) -> Result<()>;
     fn is_still(&self, reported: &Job) -> bool;
     /// It may grow when a window is recorded.
     fn missing(&self) -> Vec<Visit>;
     /// Stores a finished window, and reports it with the time left at `each_s` a window.
-    fn record(&mut self, visit: Visit, span: Span, each_s: f64) -> Result<()>;
+    fn record(&mut self, visit: Visit, measurement: Measurement, each_s: f64) -> Result<()>;
     /// Whether whole runs could measure it too.
     fn is_curve(&self) -> bool {
         false
@@ -33,13 +33,13 @@ pub fn kept_so_far(new_rows: usize) -> Option<String> {
     (new_rows > 0).then(|| format!("stopped with {kept} kept (the same command resumes)"))
 }
 
-impl Agenda for Ledger<'_> {
+impl Collector for CurveCollector<'_> {
     fn voice(&self) -> Voice {
         self.voice
     }
 
-    fn reach(&mut self) -> &mut Reach {
-        &mut self.reach
+    fn capabilities(&mut self) -> &mut Capabilities {
+        &mut self.capabilities
     }
 
     fn begin(&mut self, reported: &Job) -> Result<()> {
@@ -49,15 +49,15 @@ impl Agenda for Ledger<'_> {
     }
 
     fn is_still(&self, reported: &Job) -> bool {
-        Ledger::is_still(self, reported)
+        CurveCollector::is_still(self, reported)
     }
 
     fn missing(&self) -> Vec<Visit> {
-        Ledger::missing(self)
+        CurveCollector::missing(self)
     }
 
-    fn record(&mut self, visit: Visit, span: Span, each_s: f64) -> Result<()> {
-        Ledger::record(self, visit, span, each_s)
+    fn record(&mut self, visit: Visit, measurement: Measurement, each_s: f64) -> Result<()> {
+        CurveCollector::record(self, visit, measurement, each_s)
     }
 
     fn is_curve(&self) -> bool {
@@ -65,6 +65,6 @@ impl Agenda for Ledger<'_> {
     }
 
     fn curve(&self) -> Option<Curve> {
-        Ledger::curve(self)
+        CurveCollector::curve(self)
     }
 }

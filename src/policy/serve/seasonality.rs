@@ -63,9 +63,9 @@ fn period(counts: &[f32]) -> Option<usize> {
     best
 }
 
-pub struct Rhythm([Scale; 4]);
+pub struct Seasonality([Scale; 4]);
 
-impl Rhythm {
+impl Seasonality {
     pub fn new() -> Self {
         Self(BIN_WIDTHS_S.map(|width_s| Scale {
             width_s,
@@ -107,13 +107,13 @@ mod tests {
 
     /// Random arrivals at `per_s` until `end_s`, and then the forecast against a rate of 1.
     fn forecast(end_s: f64, per_s: impl Fn(f64) -> f64) -> Option<f64> {
-        let (mut rhythm, mut random) = (Rhythm::new(), fastrand::Rng::with_seed(1));
+        let (mut seasonality, mut random) = (Seasonality::new(), fastrand::Rng::with_seed(1));
         let mut now_s = 0.0;
         while now_s < end_s {
-            rhythm.add(now_s, now_s);
+            seasonality.add(now_s, now_s);
             now_s -= (1.0 - random.f64()).ln() / per_s(now_s);
         }
-        rhythm.rise_per_s(end_s, per_s(end_s))
+        seasonality.rise_per_s(end_s, per_s(end_s))
     }
 
     #[test]

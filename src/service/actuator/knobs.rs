@@ -4,59 +4,59 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::{Keeper, Tenure};
+use super::{Actuator, Session};
 use crate::board::Board;
-use crate::policy::{Loss, Reach};
-use crate::service::claim::{Claim, Since};
-use crate::service::journal::Custody;
+use crate::policy::{Capabilities, Loss};
+use crate::service::claim::{SavedLimits, Since};
+use crate::service::journal::JournalStore;
 use crate::units::{Knob, Setting};
 
-impl<B: Board, C: Custody> Keeper<B, C> {
+impl<B: Board, C: JournalStore> Actuator<B, C> {
     /// Looks for those of `knobs` that it has not looked for yet, and gives the new reach.
-    pub fn widen(&mut self, knobs: &BTreeSet<Knob>) -> Option<Reach> {
-        let tenure = self.tenure.as_mut()?;
-        let Reach { others, barred, .. } = &tenure.reach;
+    pub fn widen(&mut self, knobs: &BTreeSet<Knob>) -> Option<Capabilities> {
+        let session = self.session.as_mut()?;
+        let Capabilities { others, barred, .. } = &session.capabilities;
         let is_new = |knob: &&Knob| !others.contains_key(knob) && !barred.contains_key(knob);
         let new: Vec<_> = knobs.iter().filter(is_new).filter(|knob| **knob != Knob::Gpu).collect();
         for knob in &new {
-            if let Err(error) = tenure.offer(**knob, &mut self.board) {
-                tenure.reach.barred.insert(**knob, format!("{error:#}"));
+            if let Err(error) = session.offer(**knob, &mut self.board) {
+                session.capabilities.barred.insert(**knob, format!("{error:#}"));
             }
         }
-        (!new.is_empty()).then(|| tenure.reach.clone())
+        (!new.is_empty()).then(|| session.capabilities.clone())
     }
 
     /// The new reach, once after each time that a knob has failed.
-    pub fn take_narrowed(&mut self) -> Option<Reach> {
-        let tenure = self.tenure.as_mut()?;
-        std::mem::take(&mut tenure.is_narrowed).then(|| tenure.reach.clone())
+    pub fn take_narrowed(&mut self) -> Option<Capabilities> {
+        let session = self.session.as_mut()?;
+        std::mem::take(&mut session.is_narrowed).then(|| session.capabilities.clone())
     }
 
     /// Whether `setting` asks for a knob that can't be set.
     pub fn falls_short_of(&self, setting: Setting) -> bool {
-        let mut barred = self.tenure.iter().flat_map(|tenure| tenure.reach.barred.keys());
+        let mut barred = self.session.iter().flat_map(|session| session.capabilities.barred.keys());
         barred.any(|knob| setting.get(*knob).is_some())
     }
 
     /// Gives `knob` up until the board is next taken. Only the GPU's loses the board.
     pub(super) fn fail(&mut self, knob: Knob, error: &anyhow::Error) -> Result<(), Loss> {
-        let Some(tenure) = self.tenure.as_mut().filter(|_| knob != Knob::Gpu) else {
+        let Some(session) = self.session.as_mut().filter(|_| knob != Knob::Gpu) else {
             return Err(Loss::unavailable(error));
         };
-        for control in tenure.controls.extract_if(.., |control| control.knob == knob) {
+        for control in session.controls.extract_if(.., |control| control.knob == knob) {
             // What can't be undone now stays in the journal, and is tried again on release.
-            let (board, custody) = (&mut self.board, &mut self.custody);
-            let _ = tenure.journal.free(&control.id, Since::default(), board, custody);
+            let (board, store) = (&mut self.board, &mut self.store);
+            let _ = session.journal.free(&control.id, Since::default(), board, store);
         }
-        let _ = tenure.save_freed(&mut self.custody);
-        tenure.reach.others.remove(&knob);
-        tenure.reach.barred.insert(knob, format!("{error:#}"));
-        (tenure.is_narrowed, tenure.failed_reads) = (true, 0);
+        let _ = session.save_freed(&mut self.store);
+        session.capabilities.others.remove(&knob);
+        session.capabilities.barred.insert(knob, format!("{error:#}"));
+        (session.is_narrowed, session.failed_reads) = (true, 0);
         Ok(())
     }
 }
 
-impl Tenure {
+impl Session {
     /// A knob with several controls, as the CPU has one for each cluster, offers the clocks of all.
     fn offer(&mut self, knob: Knob, board: &mut impl Board) -> Result<()> {
         let controls = board.controls(knob)?;
@@ -68,18 +68,18 @@ impl Tenure {
                 "an earlier pin on {} could not be undone; `jetgov restore` says why",
                 control.id
             );
-            let ceiling = Claim::new(board, control)?.ceiling(control);
+            let ceiling = SavedLimits::new(board, control)?.ceiling(control);
             let floor = control.mode_limits.unwrap_or(control.full_range()).min.min(ceiling);
             clocks.extend(control.clocks.iter().filter(|clock| (floor..=ceiling).contains(clock)));
         }
         self.controls.extend(controls);
-        self.reach.others.insert(knob, clocks.into_iter().collect());
+        self.capabilities.others.insert(knob, clocks.into_iter().collect());
         Ok(())
     }
 
     /// A freed CPU or memory clock is anyone's again, and is read anew before its next pin.
-    pub(super) fn save_freed(&mut self, custody: &mut impl Custody) -> Result<()> {
+    pub(super) fn save_freed(&mut self, store: &mut impl JournalStore) -> Result<()> {
         self.journal.claims.retain(|claim| claim.knob == Knob::Gpu || claim.pin().is_some());
-        custody.save(&self.journal)
+        store.save(&self.journal)
     }
 }

@@ -9,42 +9,42 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::{self, Row};
 use crate::files;
-use crate::policy::{Lesson, Memory};
+use crate::policy::{ResultCache, SearchResult};
 
 const FORMAT: u32 = 1;
 /// Beyond this the oldest curves go.
 const MOST_ROWS: usize = 600;
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct SettledFile {
     format: u32,
-    jobs: Memory,
+    jobs: ResultCache,
 }
 
-pub struct Notebook(PathBuf);
+pub struct StateDir(PathBuf);
 
-impl Notebook {
+impl StateDir {
     pub fn new(root: &Path) -> Self {
         Self(root.join("var/lib/jetgov"))
     }
 
     /// A file that can't be read costs only a search, and is reported when that is to be kept.
-    pub fn recall(&self) -> Memory {
-        self.memory().unwrap_or_default()
+    pub fn recall(&self) -> ResultCache {
+        self.cache().unwrap_or_default()
     }
 
     /// Gives a warning for each lesson that could not be kept.
-    pub fn keep_all(&self, lessons: Vec<Lesson>) -> impl Iterator<Item = String> {
-        let errors = lessons.into_iter().filter_map(|lesson| self.keep(lesson).err());
+    pub fn keep_all(&self, results: Vec<SearchResult>) -> impl Iterator<Item = String> {
+        let errors = results.into_iter().filter_map(|result| self.keep(result).err());
         errors.map(|error| format!("the settled clock will not be remembered: {error:#}"))
     }
 
-    fn memory(&self) -> Result<Memory> {
+    fn cache(&self) -> Result<ResultCache> {
         let path = self.0.join("settled.json");
         if !path.exists() {
-            return Ok(Memory::default());
+            return Ok(ResultCache::default());
         }
-        let stored = serde_json::from_str::<Stored>(&files::read_text(&path, 1 << 20)?).ok();
+        let stored = serde_json::from_str::<SettledFile>(&files::read_text(&path, 1 << 20)?).ok();
         stored.filter(|stored| stored.format == FORMAT).map(|stored| stored.jobs).with_context(
             || {
                 format!(
@@ -55,7 +55,7 @@ impl Notebook {
         )
     }
 
-    fn keep(&self, lesson: Lesson) -> Result<()> {
+    fn keep(&self, result: SearchResult) -> Result<()> {
         let name = self.0.display();
         fs::create_dir_all(&self.0)
             .with_context(|| format!("cannot make {name}; use the service or sudo"))?;
@@ -63,9 +63,9 @@ impl Notebook {
         let mut rows = if dataset.exists() { dataset::read_rows(&dataset)? } else { Vec::new() };
         // A job is searched again because it has changed, so the older rows no longer hold.
         let curve = |row: &Row| (row.workload.to_lowercase(), row.features, row.platform.clone());
-        let superseded = lesson.rows.first().map(curve);
+        let superseded = result.rows.first().map(curve);
         rows.retain(|row| Some(curve(row)) != superseded);
-        rows.extend(lesson.rows);
+        rows.extend(result.rows);
         if let Some(cut) = rows.len().checked_sub(MOST_ROWS + 1).map(|last| curve(&rows[last])) {
             let first_kept =
                 rows.iter().rposition(|row| curve(row) == cut).map_or(0, |last| last + 1);
@@ -75,11 +75,11 @@ impl Notebook {
         // Users train on it without root.
         fs::set_permissions(&dataset, fs::Permissions::from_mode(0o644))?;
 
-        let mut jobs = self.memory()?;
-        jobs.keep(lesson.settled);
+        let mut jobs = self.cache()?;
+        jobs.keep(result.settled);
         files::write_whole(
             &self.0.join("settled.json"),
-            &serde_json::to_vec(&Stored { format: FORMAT, jobs })?,
+            &serde_json::to_vec(&SettledFile { format: FORMAT, jobs })?,
         )
     }
 }
@@ -95,7 +95,7 @@ mod tests {
         let frozen = include_str!("../../../tests/fixtures/formats/settled-v1.json");
         let frozen: serde_json::Value = serde_json::from_str(frozen).unwrap();
         let root = tempfile::tempdir().unwrap();
-        let notebook = Notebook::new(root.path());
+        let state_dir = StateDir::new(root.path());
         let keep = |name: &str, count: u32| {
             let row = |step| Row {
                 workload: name.to_owned(),
@@ -104,7 +104,7 @@ mod tests {
                 ..Row::default()
             };
             let settled = serde_json::from_value(frozen["jobs"][0].clone()).unwrap();
-            notebook.keep(Lesson { settled, rows: (0..count).map(row).collect() }).unwrap();
+            state_dir.keep(SearchResult { settled, rows: (0..count).map(row).collect() }).unwrap();
             dataset::read_rows(&root.path().join("var/lib/jetgov/learnt.csv")).unwrap().len()
         };
         assert_eq!(

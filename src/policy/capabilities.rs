@@ -9,7 +9,7 @@ use crate::model::Model;
 use crate::units::{Hertz, Knob, Setting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reach {
+pub struct Capabilities {
     /// Its rails are those of module power, or empty where the board has no such figure.
     pub platform: Platform,
     /// The labels of every rail that is read.
@@ -31,7 +31,7 @@ pub struct Reach {
     pub barred: BTreeMap<Knob, String>,
 }
 
-impl Reach {
+impl Capabilities {
     pub fn clocks(&self) -> Vec<Hertz> {
         self.table.iter().copied().filter(|clock| (self.floor..=self.cap).contains(clock)).collect()
     }

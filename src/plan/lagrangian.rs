@@ -16,7 +16,7 @@ const LANES: usize = 12;
 
 type Lanes = [f64; LANES];
 
-pub struct Outlook<'a> {
+pub struct LagrangianBound<'a> {
     problem: &'a Problem,
     /// Joules a tick.
     prices: Lanes,
@@ -24,15 +24,15 @@ pub struct Outlook<'a> {
     rest: Vec<Lanes>,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> LagrangianBound<'a> {
     /// Until [`Self::end_at`] is called, the switch back to the start is left out.
     pub fn new(problem: &'a Problem) -> Self {
         let price = best_price(problem);
         let prices = from_fn(|lane| SPREAD.get(lane).map_or(1.0, |factor| factor * price));
         let rest = vec![[0.0; LANES]; problem.options.len() * problem.settings.len()];
-        let mut outlook = Self { problem, prices, rest };
-        outlook.end_at(None);
-        outlook
+        let mut lagrangian = Self { problem, prices, rest };
+        lagrangian.end_at(None);
+        lagrangian
     }
 
     /// Looks ahead to a next step that begins at the setting `first`.

@@ -5,42 +5,42 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Status;
-use crate::policy::{JobEvent, Notice, Order, Reach, Span};
+use crate::policy::{Capabilities, JobEvent, LeaseSpec, Measurement, Notice};
 
-pub trait Host {
+pub trait JobRunner {
     fn status(&mut self) -> Result<Status>;
     /// The clocks that a measurement could use now.
-    fn reach(&mut self) -> Result<Reach>;
+    fn capabilities(&mut self) -> Result<Capabilities>;
     fn rest(&mut self, time: Duration) -> Result<()>;
     /// Runs the job once, under one lease. The job starts when the director has heard whether its
     /// first order is in force, unless it fails on hearing so. After that a director's failure
     /// ends the lease but not the job, and is returned when the job has ended.
-    fn run(&mut self, director: &mut dyn Director) -> Result<Outcome>;
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome>;
 }
 
 /// A command's side of a lease.
-pub trait Director {
+pub trait Experiment {
     /// What the lease should be doing now.
-    fn order(&self) -> Order;
+    fn spec(&self) -> LeaseSpec;
 
-    fn on_notice(&mut self, notice: Notice) -> Result<Steer>;
+    fn on_notice(&mut self, notice: Notice) -> Result<Action>;
 
     /// Called with each event of the job, and about once a second with none.
-    fn on_job(&mut self, _since_start: Duration, _event: Option<&JobEvent>) -> Result<Steer> {
-        Ok(Steer::CarryOn)
+    fn on_job(&mut self, _since_start: Duration, _event: Option<&JobEvent>) -> Result<Action> {
+        Ok(Action::CarryOn)
     }
 
     /// A signal that asks a program to stop was passed on to the job, which may outlive it.
-    fn on_interrupt(&mut self) -> Steer {
-        Steer::CarryOn
+    fn on_interrupt(&mut self) -> Action {
+        Action::CarryOn
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Steer {
+pub enum Action {
     CarryOn,
     /// Ask the director for its order again.
-    Reorder,
+    Respecify,
     /// End the lease, and let the job run on.
     Release,
     EndJob,
@@ -72,7 +72,7 @@ pub struct Outcome {
     pub interrupt: Option<i32>,
     pub time: Duration,
     /// None unless one lease covered the whole run.
-    pub totals: Option<Span>,
+    pub totals: Option<Measurement>,
     /// Whether the job sent any event.
     pub reported: bool,
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::fit::{BUMPS, Fit, terms};
+use super::fit::{BUMPS, RecursiveLeastSquares, terms};
 use crate::policy::View;
-use crate::policy::meter::Stamp;
+use crate::policy::meter::Snapshot;
 
 /// The sensor lags, so a window starts this long after a switch.
 const SETTLE: Duration = Duration::from_millis(1500);
@@ -19,9 +19,9 @@ const NOISE_MEMORY: f64 = 20.0;
 const TREND: f64 = 0.7;
 const BUMP: f64 = 0.2;
 
-pub struct Draw {
-    /// Of the power over [`guess`], in units of `idle_w`.
-    fit: Fit<{ BUMPS + 4 }>,
+pub struct PowerModel {
+    /// Of the power over [`prior`], in units of `idle_w`.
+    fit: RecursiveLeastSquares<{ BUMPS + 4 }>,
     idle_w: Option<f64>,
     last_w: f64,
     variance: f64,
@@ -29,7 +29,7 @@ pub struct Draw {
     /// When the last request ended, and how many the sensor had yet to show then.
     unseen: (f64, f64),
     /// The start of the window, and the requests that the sensor had shown by then.
-    window: Option<(Stamp, f64)>,
+    window: Option<(Snapshot, f64)>,
 }
 
 /// The energy of a request before any is measured, against idling for its time at the top clock.
@@ -39,7 +39,7 @@ fn work(speed: f64) -> f64 {
 }
 
 /// `load` is the share of the time that the requests would take at the top clock.
-fn guess(speed: f64, load: f64) -> f64 {
+fn prior(speed: f64, load: f64) -> f64 {
     1.0 + 0.1 * speed * speed + load * work(speed)
 }
 
@@ -48,10 +48,10 @@ fn at(speed: f64, load: f64) -> [f64; BUMPS + 4] {
     terms(&[0.5, 0.2 * speed * speed, 0.7 * busy, busy * (1.0 - speed) * TREND], speed, BUMP * busy)
 }
 
-impl Draw {
+impl PowerModel {
     pub fn new() -> Self {
         Self {
-            fit: Fit::new(),
+            fit: RecursiveLeastSquares::new(),
             idle_w: None,
             last_w: 0.0,
             variance: NOISE.0 * NOISE.0,
@@ -65,9 +65,9 @@ impl Draw {
     /// known. That hope is what makes it try a clock.
     pub fn ratio(&self, speed: f64, present: f64, load: f64, hope: f64) -> f64 {
         let (there, here) = (at(speed, load), at(present, load));
-        let power = |speed, terms| (guess(speed, load) + self.fit.mean(terms)).max(0.05);
-        let doubt = self.fit.variance(&std::array::from_fn(|i| there[i] - here[i])).sqrt();
-        (power(speed, &there) - hope * doubt) / power(present, &here)
+        let power = |speed, terms| (prior(speed, load) + self.fit.mean(terms)).max(0.05);
+        let std_dev = self.fit.variance(&std::array::from_fn(|i| there[i] - here[i])).sqrt();
+        (power(speed, &there) - hope * std_dev) / power(present, &here)
     }
 
     pub fn count_request(&mut self, now_s: f64) {
@@ -90,24 +90,27 @@ impl Draw {
         {
             return;
         }
-        let (end, seen) = (view.stamp(), self.requests - self.unseen(view.now.as_secs_f64()));
+        let (end, seen) = (view.snapshot(), self.requests - self.unseen(view.now.as_secs_f64()));
         let Some((start, seen_before)) = self.window.replace((end.clone(), seen)) else { return };
-        let span = end.since(&start, Some(view.reach));
-        let Some(energy) = span.energy_j.filter(|_| span.marks.is_empty()) else { return };
-        let (power_w, load) = (energy.0 / span.time_s, (seen - seen_before) * top_s / span.time_s);
+        let measurement = end.since(&start, Some(view.capabilities));
+        let Some(energy) = measurement.energy_j.filter(|_| measurement.marks.is_empty()) else {
+            return;
+        };
+        let (power_w, load) =
+            (energy.0 / measurement.time_s, (seen - seen_before) * top_s / measurement.time_s);
         // A sensor that is stuck would teach that the clock makes no difference.
         if (std::mem::replace(&mut self.last_w, power_w) - power_w).abs() < 1e-6 {
             return;
         }
-        let guess = guess(speed, load);
-        let power = power_w / *self.idle_w.get_or_insert(power_w / guess);
+        let prior = prior(speed, load);
+        let power = power_w / *self.idle_w.get_or_insert(power_w / prior);
         let terms = at(speed, load);
-        let expected = (guess + self.fit.mean(&terms)).max(0.2);
+        let expected = (prior + self.fit.mean(&terms)).max(0.2);
         let variance = self.variance * expected * expected;
         // The part of an error that the fit's own doubt does not explain is noise.
         let share = variance / (variance + self.fit.variance(&terms));
         let squared = share * (power / expected - 1.0).powi(2).min(1.0);
         self.variance += (squared.max(NOISE.1 * NOISE.1) - self.variance) / NOISE_MEMORY;
-        self.fit.observe(view.now.as_secs_f64(), &terms, power - guess, variance);
+        self.fit.observe(view.now.as_secs_f64(), &terms, power - prior, variance);
     }
 }

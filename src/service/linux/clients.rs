@@ -25,7 +25,7 @@ const LISTENER: u64 = u64::MAX;
 
 pub type PeerId = u64;
 
-pub struct Hub {
+pub struct SocketServer {
     listener: UnixListener,
     epoll: Epoll,
     peers: BTreeMap<PeerId, Peer>,
@@ -50,7 +50,7 @@ pub enum Traffic<'a> {
     Gone,
 }
 
-impl Hub {
+impl SocketServer {
     pub fn new(listener: UnixListener, follows_processes: bool) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::board::Reading;
 use crate::dataset::Platform;
-use crate::policy::Reach;
+use crate::policy::Capabilities;
 use crate::units::{Hertz, Joules, Watts};
 
 pub const LATENCY_BUCKETS_S: [f64; 15] =
@@ -13,7 +13,7 @@ pub const LATENCY_BUCKETS_S: [f64; 15] =
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct Metrics {
     pub platform: Platform,
     rails: Vec<String>,
     /// The last sample, while there are jobs.
@@ -36,9 +36,9 @@ pub struct Gauges {
     pub throttled: bool,
 }
 
-impl Tally {
-    pub fn gain(&mut self, reach: &Reach) {
-        (self.platform, self.rails) = (reach.platform.clone(), reach.rails.clone());
+impl Metrics {
+    pub fn gain(&mut self, capabilities: &Capabilities) {
+        (self.platform, self.rails) = (capabilities.platform.clone(), capabilities.rails.clone());
     }
 
     pub fn sample(&mut self, now: Duration, reading: &Reading) {
@@ -74,12 +74,12 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::orin_reach;
+    use crate::testing::orin_capabilities;
 
     #[test]
     fn energy_skips_what_was_not_seen_and_a_spell_of_heat_counts_once() {
-        let mut tally = Tally::default();
-        tally.gain(&orin_reach());
+        let mut metrics = Metrics::default();
+        metrics.gain(&orin_capabilities());
         let samples = [
             (0, None, false),
             (1, Some(10.0), true),
@@ -87,11 +87,11 @@ mod tests {
             (60, Some(9.0), false),
         ];
         for (time_s, watts, throttled) in samples {
-            assert_eq!(tally.energy_j.is_some(), time_s > 1);
+            assert_eq!(metrics.energy_j.is_some(), time_s > 1);
             let rail_w = vec![watts.map(Watts).ok_or_else(String::new)];
             let reading = Reading { rail_w, throttled, ..Reading::default() };
-            tally.sample(Duration::from_secs(time_s), &reading);
+            metrics.sample(Duration::from_secs(time_s), &reading);
         }
-        assert_eq!((tally.energy_j, tally.heat_events), (Some(Joules(15.0)), 1));
+        assert_eq!((metrics.energy_j, metrics.heat_events), (Some(Joules(15.0)), 1));
     }
 }

@@ -4,9 +4,9 @@ const MOST_POINTS: usize = 4096;
 
 /// Pairs of time and power, in order of time.
 #[derive(Debug, Default)]
-pub struct Outline(pub Vec<(f64, f64)>);
+pub struct PowerEnvelope(pub Vec<(f64, f64)>);
 
-impl Outline {
+impl PowerEnvelope {
     pub fn add(&mut self, time_s: f64, power_w: f64) {
         self.0.push((time_s, power_w));
         if self.0.len() > MOST_POINTS {

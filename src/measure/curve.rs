@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Collected, Collection, Method, Recorder, Voice};
+use super::{CollectMethod, Collected, Collection, RowStore, Voice};
 use crate::dataset::{self, Curve, Row};
 use crate::policy::sweep::{self, Visit};
-use crate::policy::{Job, Mark, Reach, Span};
+use crate::policy::{Capabilities, Disturbance, Job, Measurement};
 use crate::text::seconds;
 use crate::units::{Joules, Setting};
 
 /// Repeats of one clock that differ by more than this did not measure the same work.
 const REPEAT_SPREAD: f64 = 1.15;
 
-pub struct Ledger<'a> {
+pub struct CurveCollector<'a> {
     pub collection: &'a Collection,
-    pub reach: Reach,
+    pub capabilities: Capabilities,
     pub voice: Voice,
     busy: bool,
-    recorder: &'a mut dyn Recorder,
+    store: &'a mut dyn RowStore,
     /// The stored rows of this workload on this platform, and then the new ones.
     rows: Vec<Row>,
     stored: usize,
@@ -27,22 +27,24 @@ pub struct Ledger<'a> {
     job: Job,
     /// Measured in this run, marked or not.
     visited: BTreeSet<Visit>,
-    marks: BTreeSet<Mark>,
+    marks: BTreeSet<Disturbance>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> CurveCollector<'a> {
     pub fn open(
         collection: &'a Collection,
-        reach: Reach,
+        capabilities: Capabilities,
         busy: bool,
-        recorder: &'a mut dyn Recorder,
+        store: &'a mut dyn RowStore,
         voice: Voice,
     ) -> Result<Self> {
-        let mut rows = recorder.open(&reach.rails)?;
-        rows.retain(|row| row.workload == collection.workload && row.platform == reach.platform);
+        let mut rows = store.open(&capabilities.rails)?;
+        rows.retain(|row| {
+            row.workload == collection.workload && row.platform == capabilities.platform
+        });
         let (stored, job) = (rows.len(), collection.flags.clone());
         let (visited, marks) = Default::default();
-        Ok(Self { collection, reach, voice, busy, recorder, rows, stored, job, visited, marks })
+        Ok(Self { collection, capabilities, voice, busy, store, rows, stored, job, visited, marks })
     }
 
     /// Settles which curve is being measured: a stored one of the same job, else a new one. With
@@ -71,12 +73,14 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn planned(&self) -> Vec<Visit> {
-        let settings =
-            [sweep::settings(&self.reach), sweep::grid(&self.reach, &self.collection.knobs)]
-                .concat();
+        let settings = [
+            sweep::settings(&self.capabilities),
+            sweep::grid(&self.capabilities, &self.collection.knobs),
+        ]
+        .concat();
         let rounds = self.collection.repeats.unwrap_or(match self.collection.method {
-            Method::Sweep { .. } => sweep::default_rounds(settings.len()),
-            Method::WholeRuns { .. } => 1,
+            CollectMethod::Sweep { .. } => sweep::default_rounds(settings.len()),
+            CollectMethod::WholeRuns { .. } => 1,
         });
         sweep::shuffled_rounds(&settings, rounds, self.collection.seed)
     }
@@ -103,15 +107,24 @@ impl<'a> Ledger<'a> {
     }
 
     /// Stores a finished window, and reports it with the time left at `each_s` a window.
-    pub fn record(&mut self, visit: Visit, mut span: Span, each_s: f64) -> Result<()> {
-        span.marks.extend(self.busy.then_some(Mark::Busy));
-        self.marks.extend(&span.marks);
+    pub fn record(
+        &mut self,
+        visit: Visit,
+        mut measurement: Measurement,
+        each_s: f64,
+    ) -> Result<()> {
+        measurement.marks.extend(self.busy.then_some(Disturbance::Busy));
+        self.marks.extend(&measurement.marks);
         self.visited.insert(visit);
-        let row =
-            span.row(&self.collection.workload, &self.job, &self.reach.platform, visit.setting);
+        let row = measurement.row(
+            &self.collection.workload,
+            &self.job,
+            &self.capabilities.platform,
+            visit.setting,
+        );
         let row = row.map(|row| Row { repeat: Some(visit.repeat), ..row });
         if let Some(row) = &row {
-            self.recorder.keep(row)?;
+            self.store.keep(row)?;
             self.rows.push(row.clone());
         }
         let (left, planned) = (self.missing().len(), self.planned().len());
@@ -124,8 +137,8 @@ impl<'a> Ledger<'a> {
             figure.as_deref().unwrap_or("no row"),
             seconds((each_s * left as f64).round())
         ));
-        if !span.marks.is_empty() {
-            let cause = Mark::explain(&span.marks);
+        if !measurement.marks.is_empty() {
+            let cause = Disturbance::explain(&measurement.marks);
             let fate =
                 if row.is_some() { "is marked and will not be learnt from" } else { "is lost" };
             (self.voice.warn)(&format!("{} {fate}: {cause}", visit.setting));
@@ -139,12 +152,12 @@ impl<'a> Ledger<'a> {
 
     /// For a run that stopped early.
     pub fn kept_so_far(&self) -> Option<String> {
-        super::agenda::kept_so_far(self.rows.len() - self.stored)
+        super::collector::kept_so_far(self.rows.len() - self.stored)
     }
 
     pub fn finish(self) -> Result<Collected> {
         let curve = self.curve().with_context(|| {
-            let cause = Mark::explain(&self.marks);
+            let cause = Disturbance::explain(&self.marks);
             format!("no clock has an unmarked row, because {cause}; mend that and run the same command again")
         })?;
         let has_row = |setting: &Setting| self.own_rows().any(|row| row.setting == *setting);
@@ -154,9 +167,9 @@ impl<'a> Ledger<'a> {
             lost == 0,
             "{lost} of {} settings have no row, because {}; mend that, and the same command resumes",
             settings.len(),
-            Mark::explain(&self.marks)
+            Disturbance::explain(&self.marks)
         );
-        if curve.top().0 < self.reach.cap {
+        if curve.top().0 < self.capabilities.cap {
             (self.voice.warn)(&format!(
                 "every row above {} is marked, so that is the top clock of this curve",
                 curve.top().0

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::outline::Outline;
-use crate::dataset::Moment;
+use super::envelope::PowerEnvelope;
+use crate::dataset::TraceRow;
 use crate::units::{Hertz, Joules, Watts};
 
 const MOST_LISTED: usize = 10;
@@ -32,7 +32,7 @@ pub struct Report {
     /// None without a limit, or without a reading of power.
     pub excursions: Option<Excursions>,
     #[serde(skip)]
-    pub outline: Outline,
+    pub envelope: PowerEnvelope,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -90,7 +90,7 @@ impl Excursions {
     }
 }
 
-pub struct Tally {
+pub struct TraceStats {
     report: Report,
     rails: Vec<(String, Option<Spread>)>,
     open: Option<Excursion>,
@@ -100,7 +100,7 @@ pub struct Tally {
     events_since_boot: Option<u64>,
 }
 
-impl Tally {
+impl TraceStats {
     pub fn new(
         rails: &[String],
         module: Vec<String>,
@@ -119,7 +119,7 @@ impl Tally {
     }
 
     /// A reading stands for the time since the one before it, as the sensor averages backwards.
-    pub fn add(&mut self, moment: &Moment) {
+    pub fn add(&mut self, moment: &TraceRow) {
         let interval_s = self.report.interval_s;
         let step_s = self.last_s.replace(moment.time_s).map_or(interval_s, |s| moment.time_s - s);
         let is_gap = step_s > GAP_INTERVALS * interval_s + 1.0;
@@ -149,7 +149,7 @@ impl Tally {
 
         // A failed reading neither ends an excursion nor lengthens it.
         let Some(power) = moment.power_w else { return };
-        report.outline.add(place_s, power.0);
+        report.envelope.add(place_s, power.0);
         if report.excursions.as_ref().is_some_and(|over| power > over.limit_w) {
             let open =
                 self.open.get_or_insert(Excursion { start_s: place_s, time_s: 0.0, peak_w: power });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::fit::{BUMPS, Fit, terms};
+use super::fit::{BUMPS, RecursiveLeastSquares, terms};
 
 /// Requests are learned from in batches, as their mean is steadier than any one.
 const BATCH: usize = 8;
@@ -14,9 +14,9 @@ const SHIFT: f64 = 5.5;
 const SIZE_MEMORY: f64 = 500.0;
 const SIZE_BINS_PER_E: f64 = 8.0;
 
-pub struct Pace {
+pub struct ServiceTimeModel {
     /// Of the logarithm of the time, over the first batch's.
-    fit: Fit<{ BUMPS + 2 }>,
+    fit: RecursiveLeastSquares<{ BUMPS + 2 }>,
     first_s: Option<f64>,
     /// A speed, and the times at it that are not learned yet.
     batch: (f64, Vec<f64>),
@@ -29,10 +29,10 @@ fn at(speed: f64) -> [f64; BUMPS + 2] {
     terms(&[SIZE_SPREAD, -EXPONENT.1 * speed.ln()], speed, 0.02 / speed.max(0.2))
 }
 
-impl Pace {
+impl ServiceTimeModel {
     pub fn new() -> Self {
         let (batch, sizes) = ((1.0, Vec::new()), BTreeMap::new());
-        Self { fit: Fit::new(), first_s: None, batch, errors: 0.0, sizes }
+        Self { fit: RecursiveLeastSquares::new(), first_s: None, batch, errors: 0.0, sizes }
     }
 
     pub fn is_known(&self) -> bool {
@@ -42,10 +42,10 @@ impl Pace {
     /// The mean time of a request, plus `caution` standard deviations of what is not known.
     pub fn time_s(&self, speed: f64, caution: f64) -> f64 {
         let terms = at(speed);
-        let doubt = if caution == 0.0 { 0.0 } else { caution * self.fit.variance(&terms).sqrt() };
+        let std_dev = if caution == 0.0 { 0.0 } else { caution * self.fit.variance(&terms).sqrt() };
         self.first_s.unwrap_or(0.0)
             * speed.powf(-EXPONENT.0)
-            * (self.fit.mean(&terms) + doubt).exp()
+            * (self.fit.mean(&terms) + std_dev).exp()
     }
 
     /// Each size of request, as a multiple of the mean, and its share of all.
@@ -86,7 +86,7 @@ impl Pace {
         self.errors = 0.8 * self.errors + error / (variance + self.fit.variance(&terms)).sqrt();
         let has_shifted = self.errors.abs() > SHIFT;
         if has_shifted || self.sizes.is_empty() {
-            self.fit.doubt(0, 1.0 / SIZE_SPREAD);
+            self.fit.inflate(0, 1.0 / SIZE_SPREAD);
             self.errors = 0.0;
         }
         self.fit.observe(now_s, &terms, value, variance);
@@ -111,17 +111,17 @@ mod tests {
     #[test]
     fn it_finds_a_knee_and_follows_a_change_of_size() {
         let truth_s = |speed: f64| 0.05 * (0.6 / speed).max(1.0);
-        let (mut pace, mut random) = (Pace::new(), fastrand::Rng::with_seed(1));
-        let mut serve = |pace: &mut Pace, speed, count, size: f64| {
+        let (mut service_time, mut random) = (ServiceTimeModel::new(), fastrand::Rng::with_seed(1));
+        let mut serve = |service_time: &mut ServiceTimeModel, speed, count, size: f64| {
             for _ in 0..count {
-                pace.add(0.0, speed, size * truth_s(speed) * (0.8 + 0.4 * random.f64()));
+                service_time.add(0.0, speed, size * truth_s(speed) * (0.8 + 0.4 * random.f64()));
             }
         };
         let speeds = [1.0, 0.8, 0.6, 0.4];
-        speeds.into_iter().for_each(|speed| serve(&mut pace, speed, 400, 1.0));
-        serve(&mut pace, 1.0, 80, 3.0);
+        speeds.into_iter().for_each(|speed| serve(&mut service_time, speed, 400, 1.0));
+        serve(&mut service_time, 1.0, 80, 3.0);
         for speed in speeds {
-            let ratio = pace.time_s(speed, 0.0) / (3.0 * truth_s(speed));
+            let ratio = service_time.time_s(speed, 0.0) / (3.0 * truth_s(speed));
             assert!((0.95..1.05).contains(&ratio), "{speed}: {ratio}");
         }
     }

@@ -2,27 +2,27 @@
 
 use anyhow::Result;
 
-use super::Keeper;
+use super::Actuator;
 use crate::board::{Board, PowerMode};
-use crate::policy::Reach;
-use crate::service::journal::{Custody, Journal, PowerClaim};
+use crate::policy::Capabilities;
+use crate::service::journal::{Journal, JournalStore, SavedPowerLimit};
 use crate::units::Watts;
 
-impl<B: Board, C: Custody> Keeper<B, C> {
+impl<B: Board, C: JournalStore> Actuator<B, C> {
     /// If `wanted` is new, acts on it, and gives the reach under that limit and any warning.
-    pub fn limit_power(&mut self, wanted: Option<Watts>) -> Option<(Reach, Option<String>)> {
-        let tenure = self.tenure.as_mut().filter(|tenure| tenure.power_asked != wanted)?;
-        tenure.power_asked = wanted;
-        let (gpu, journal) = (&tenure.controls[0].id, &mut tenure.journal);
+    pub fn limit_power(&mut self, wanted: Option<Watts>) -> Option<(Capabilities, Option<String>)> {
+        let session = self.session.as_mut().filter(|session| session.power_asked != wanted)?;
+        session.power_asked = wanted;
+        let (gpu, journal) = (&session.controls[0].id, &mut session.journal);
         let outcome = match wanted {
-            Some(wanted) => lower(wanted, gpu, journal, &mut self.board, &mut self.custody),
-            None => lift(journal, &mut self.board, &mut self.custody).map(|()| None),
+            Some(wanted) => lower(wanted, gpu, journal, &mut self.board, &mut self.store),
+            None => lift(journal, &mut self.board, &mut self.store).map(|()| None),
         };
         if let Ok(limit) = self.board.power_limit(gpu) {
-            tenure.reach.platform.power_mode = Some(PowerMode::of_limit(limit.now).name);
+            session.capabilities.platform.power_mode = Some(PowerMode::of_limit(limit.now).name);
         }
         let failure = |error| Some(format!("the power limit was not changed: {error:#}"));
-        Some((tenure.reach.clone(), outcome.unwrap_or_else(failure)))
+        Some((session.capabilities.clone(), outcome.unwrap_or_else(failure)))
     }
 }
 
@@ -31,7 +31,7 @@ fn lower(
     gpu: &str,
     journal: &mut Journal,
     board: &mut impl Board,
-    custody: &mut impl Custody,
+    store: &mut impl JournalStore,
 ) -> Result<Option<String>> {
     let seen = board.power_limit(gpu)?;
     let ours = journal.power.take().filter(|claim| claim.written_w.contains(&seen.now));
@@ -39,8 +39,8 @@ fn lower(
     // In whole watts, so that it reads back as it was written.
     let limit = Watts(wanted.0.floor().max(seen.least.0).min(found_w.0));
     let written_w = ours.map(|_| seen.now).into_iter().chain([limit]).collect();
-    journal.power = Some(PowerClaim { control: gpu.to_owned(), found_w, written_w });
-    custody.save(journal)?;
+    journal.power = Some(SavedPowerLimit { control: gpu.to_owned(), found_w, written_w });
+    store.save(journal)?;
     board.limit_power(gpu, limit)?;
     Ok((wanted < seen.least || wanted > found_w).then(|| {
         format!(
@@ -51,9 +51,13 @@ fn lower(
     }))
 }
 
-fn lift(journal: &mut Journal, board: &mut impl Board, custody: &mut impl Custody) -> Result<()> {
+fn lift(
+    journal: &mut Journal,
+    board: &mut impl Board,
+    store: &mut impl JournalStore,
+) -> Result<()> {
     let Some(claim) = &journal.power else { return Ok(()) };
     claim.undo(board)?;
     journal.power = None;
-    custody.save(journal)
+    store.save(journal)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::percent::Percent;
 use crate::policy::window::Window;
-use crate::policy::{Estimate, Event, Mark, Span, Timing, View};
+use crate::policy::{Disturbance, Estimate, Event, Measurement, Timing, View};
 
 /// Fixed in advance, because looking after every round would find wins that are not there.
 const ROUNDS: usize = 6;
@@ -46,16 +46,16 @@ impl fmt::Display for Verdict {
     }
 }
 
-pub struct Contest {
+pub struct AbTest {
     arms: &'static [Arm],
     bound: Option<Percent>,
-    measured: Vec<(Arm, Span)>,
+    measured: Vec<(Arm, Measurement)>,
     /// None while another job has the GPU too.
     window: Option<Window>,
     spoiled: u32,
 }
 
-impl Contest {
+impl AbTest {
     pub fn new(single_is_top: bool, bound: Option<Percent>) -> Self {
         let arms = &[Arm::Single, Arm::Schedule, Arm::Top][..if single_is_top { 2 } else { 3 }];
         Self { arms, bound, measured: Vec::new(), window: None, spoiled: 0 }
@@ -88,38 +88,43 @@ impl Contest {
                  evaluate and save less often",
             ));
         }
-        let span = (event == Event::Step).then(|| window.step(view))??;
+        let measurement = (event == Event::Step).then(|| window.step(view))??;
         *window = Window::new(Timing::default(), Some(view.now));
-        self.take(span)
+        self.take(measurement)
     }
 
-    fn take(&mut self, span: Span) -> Option<Verdict> {
-        if !span.marks.is_empty() {
+    fn take(&mut self, measurement: Measurement) -> Option<Verdict> {
+        if !measurement.marks.is_empty() {
             self.spoiled += 1;
-            let cause = Mark::explain(&span.marks);
+            let cause = Disturbance::explain(&measurement.marks);
             return (self.spoiled >= MOST_SPOILED_WINDOWS)
                 .then(|| Verdict::untried(format!("it could not be measured, because {cause}")));
         }
-        self.measured.push((self.arm()?, span));
+        self.measured.push((self.arm()?, measurement));
         (self.measured.len() == ROUNDS * self.arms.len()).then(|| self.judge())
     }
 
     /// The schedule's `figure` for the same work, as a multiple of `other`'s, in each round.
-    fn ratios(&self, other: Arm, figure: fn(&Span) -> f64) -> impl Iterator<Item = f64> {
-        let by_token = self.measured.iter().all(|(_, span)| span.tokens.is_some());
+    fn ratios(&self, other: Arm, figure: fn(&Measurement) -> f64) -> impl Iterator<Item = f64> {
+        let by_token = self.measured.iter().all(|(_, measurement)| measurement.tokens.is_some());
         let of = move |arm| {
-            self.measured.iter().filter(move |(each, _)| *each == arm).map(move |(_, span)| {
-                figure(span) / span.tokens.filter(|_| by_token).unwrap_or(span.steps) as f64
-            })
+            self.measured.iter().filter(move |(each, _)| *each == arm).map(
+                move |(_, measurement)| {
+                    figure(measurement)
+                        / measurement.tokens.filter(|_| by_token).unwrap_or(measurement.steps)
+                            as f64
+                },
+            )
         };
         of(Arm::Schedule).zip(of(other)).map(|(schedule, other)| schedule / other)
     }
 
     fn judge(&self) -> Verdict {
         let top = if self.arms.contains(&Arm::Top) { Arm::Top } else { Arm::Single };
-        let energy = self.ratios(Arm::Single, |span| span.energy_j.unwrap_or_default().0);
+        let energy =
+            self.ratios(Arm::Single, |measurement| measurement.energy_j.unwrap_or_default().0);
         let saving = Estimate::of(energy.map(|ratio| 100.0 * (1.0 - ratio)));
-        let time = self.ratios(top, |span| span.time_s);
+        let time = self.ratios(top, |measurement| measurement.time_s);
         let slowdown = Estimate::of(time.map(|ratio| 100.0 * (ratio - 1.0)));
 
         let objection = if saving.may_be_zero() {

@@ -9,7 +9,7 @@ use crate::units::Hertz;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum MissCause {
     TopClock,
     Budget,
     Heat,
@@ -17,11 +17,11 @@ pub enum Cause {
     Saving,
 }
 
-impl Cause {
+impl MissCause {
     pub(super) fn of(view: &View, wanted: Option<Hertz>) -> Self {
         match view.applied.clock() {
             _ if view.applied.is_throttled => Self::Heat,
-            Some((clock, _)) if clock >= view.reach.cap => Self::TopClock,
+            Some((clock, _)) if clock >= view.capabilities.cap => Self::TopClock,
             Some((clock, _)) if Some(clock) < wanted => Self::Budget,
             _ => Self::Saving,
         }
@@ -44,14 +44,14 @@ impl Cause {
 
 /// How many late requests each cause had.
 #[derive(Default)]
-pub struct Blame(BTreeMap<Cause, u64>);
+pub struct MissCauses(BTreeMap<MissCause, u64>);
 
-impl Blame {
-    pub fn add(&mut self, cause: Cause) {
+impl MissCauses {
+    pub fn add(&mut self, cause: MissCause) {
         *self.0.entry(cause).or_default() += 1;
     }
 
-    pub fn chief(&self) -> Option<Cause> {
+    pub fn chief(&self) -> Option<MissCause> {
         self.0.iter().max_by_key(|(_, count)| **count).map(|(cause, _)| *cause)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::search::Unit;
+use super::search::CostPerWork;
 use crate::dataset::{Platform, Row};
 use crate::goal::Goal;
 use crate::units::{Hertz, Knob, Setting};
@@ -39,21 +39,21 @@ pub struct Settled {
     pub case: Case,
     pub setting: Setting,
     /// What the job cost there, by which a changed job is noticed.
-    pub unit: Unit,
+    pub unit: CostPerWork,
 }
 
 /// The outcome of one undisturbed search.
 #[derive(Clone, Debug)]
-pub struct Lesson {
+pub struct SearchResult {
     pub settled: Settled,
     pub rows: Vec<Row>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Memory(Vec<Settled>);
+pub struct ResultCache(Vec<Settled>);
 
-impl Memory {
+impl ResultCache {
     pub fn recall(&self, case: &Case) -> Option<&Settled> {
         self.0.iter().rfind(|settled| settled.case.is_same(case))
     }

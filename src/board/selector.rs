@@ -8,7 +8,7 @@ pub const UUID_PREFIX: &str = "GPU-";
 
 /// Where to look for the board.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct DeviceSelector {
     pub root: PathBuf,
     pub gpu: Option<Gpu>,
 }
