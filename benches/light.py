@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what the service costs, on a fixture AGX Orin, and prints docs/service.md's table.
 
-Usage: benches/light.py target/release/jetgov [--zeus PYTHON] [--govern='--fixed 612MHz']
+Usage: benches/light.py target/release/jetgovd [--zeus PYTHON] [--flags='--fixed 612MHz']
 It stands in for systemd, with the unit's watchdog. Exits 1 if a target is missed.
 """
 
@@ -34,6 +34,7 @@ START = json.dumps({"event": "start", "workload": WORKLOAD}).encode() + b"\n"
 STEP = b'{"event":"step","tokens":4096}\n'
 STEP_S = 0.1
 STARTS = 500
+MOST_MB = 4
 # A job has settled once its clock has been left alone this long.
 QUIET_S = 15
 # What a read of a real INA3221's file costs the CPU. A fixture's file is nearly free.
@@ -126,10 +127,10 @@ def serve(binary: Path, flags: list[str]) -> Iterator[Service]:
         systemd.bind(f"{folder}/notify")
         systemd.settimeout(10)
         env = {"NOTIFY_SOCKET": f"{folder}/notify", "WATCHDOG_USEC": f"{watchdog_s}000000"}
-        govern = [str(binary.resolve()), "govern", "--root", str(root), *flags]
+        command = [str(binary.resolve()), "--root", str(root), *flags]
         with open(f"{folder}/log", "wb") as log:
             shell = ["/bin/sh", "-c", 'WATCHDOG_PID=$$ exec "$@"', "sh"]
-            process = subprocess.Popen([*shell, *govern], env=env, stderr=log)
+            process = subprocess.Popen([*shell, *command], env=env, stderr=log)
         try:
             systemd.recv(4096)
             yield Service(root, process.pid, systemd)
@@ -147,8 +148,8 @@ def idle(service: Service, window_s: float) -> Iterator[Row]:
     time.sleep(window_s)
     wake_ups, notices = service.wake_ups() - before, service.watchdog_notices()
     memory_mb, data_mb = service.memory_mb("VmRSS"), service.memory_mb("RssAnon")
-    memory = f"{memory_mb:.1f} MB, of which {data_mb:.1f} MB is data"
-    yield Row("Resident memory, no job", memory, "5 MB", memory_mb <= 5)
+    memory = f"{memory_mb:.2f} MB, of which {data_mb:.2f} MB is data"
+    yield Row("Resident memory, no job", memory, f"{MOST_MB} MB", memory_mb <= MOST_MB)
     yield Row(
         f"Wake-ups in {window_s:g} s, no job",
         f"{wake_ups}, of which {notices} for the watchdog",
@@ -169,7 +170,7 @@ def settle(service: Service, job: socket.socket) -> None:
         if service.clock_writes.count():
             written = time.monotonic()
         if written - started > 300:
-            sys.exit("the job did not settle in 5 minutes; try --govern='--fixed 612MHz'")
+            sys.exit("the job did not settle in 5 minutes; try --flags='--fixed 612MHz'")
 
 
 def settled(service: Service, window_s: float) -> Iterator[Row]:
@@ -185,12 +186,13 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
             reads += sensors.count()
         own_pct = 100 * (service.cpu_s() - cpu_before_s) / elapsed_s
         if service.clock_writes.count():
-            sys.exit("the clock moved after it had settled; try --govern='--fixed 612MHz'")
+            sys.exit("the clock moved after it had settled; try --flags='--fixed 612MHz'")
         memory_mb, peak_mb = service.memory_mb("VmRSS"), service.memory_mb("VmHWM")
     service.await_clock(pinned=False)
     sensor_pct = 100 * reads * SENSOR_READ_CPU_S / elapsed_s
-    yield Row("Resident memory, one job", f"{memory_mb:.1f} MB", "5 MB", memory_mb <= 5)
-    yield Row("Its peak, start-up included", f"{peak_mb:.1f} MB", "5 MB", peak_mb <= 5)
+    memories = {"Resident memory, one job": memory_mb, "Its peak, through a whole search": peak_mb}
+    for what, used_mb in memories.items():
+        yield Row(what, f"{used_mb:.2f} MB", f"{MOST_MB} MB", used_mb <= MOST_MB)
     yield Row(
         "Share of a core at a settled clock",
         f"{own_pct + sensor_pct:.2f}%: {own_pct:.2f}% measured, and {sensor_pct:.2f}% charged "
@@ -235,13 +237,13 @@ def zeus(python: Path) -> Iterator[Row]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="a release build of jetgov")
+    parser.add_argument("binary", type=Path, help="a release build of jetgovd")
     parser.add_argument("--zeus", type=Path, metavar="PYTHON", help="one that has Zeus installed")
-    parser.add_argument("--govern", default="", metavar="FLAGS", help="for `jetgov govern`")
+    parser.add_argument("--flags", default="", help="for jetgovd")
     parser.add_argument("--window", type=float, default=60, metavar="SECONDS")
     args = parser.parse_args()
 
-    with serve(args.binary, shlex.split(args.govern)) as service:
+    with serve(args.binary, shlex.split(args.flags)) as service:
         rows = [*idle(service, args.window), *settled(service, args.window), *starts(service)]
     if args.zeus:
         rows += zeus(args.zeus)

@@ -1,18 +1,33 @@
-//! The figures of docs/phases.md: `cargo test --release --lib phases::tests::bench -- --ignored`.
+//! The figures of docs/phases.md: `cargo bench --bench phases`.
 
-use std::io::Write;
+#![allow(clippy::print_stdout, reason = "a benchmark is run by hand")]
 
-use super::*;
-use crate::report::table::table;
+#[path = "../tests/rigs/mod.rs"]
+mod rigs;
+
+use jetgov::report::table::table;
+use jetgov::sim::ENOUGH_STEPS;
+use jetgov_core::policy::Verdict;
+use jetgov_core::setting::Setting;
+use jetgov_daemon::actuator::Actuator;
+use jetgov_daemon::board::jetson::Jetson;
+use jetgov_daemon::linux::RunDir;
+use jetgov_daemon::text::seconds;
+use rigs::phases::{ALIKE, MIXED, collect, ending, phased, planned, read_back, run};
+use rigs::{TOP, mhz};
 
 const SEEDS: u64 = 40;
 
-fn show(text: &str) {
-    writeln!(std::io::stdout(), "\n{text}").unwrap();
+fn main() {
+    collect_plan_and_run_on_the_virtual_board();
+    #[cfg(target_os = "linux")]
+    the_governors_part_of_a_switch();
 }
 
-#[test]
-#[ignore = "a benchmark"]
+fn show(text: &str) {
+    println!("\n{text}");
+}
+
 fn collect_plan_and_run_on_the_virtual_board() {
     let cases = [
         ("mixed", MIXED, "3%", 5),
@@ -23,17 +38,16 @@ fn collect_plan_and_run_on_the_virtual_board() {
     let rows = cases.map(|(name, job, bound, switch_ms)| {
         let (mut tried, mut kept, mut collect_s, mut endings) = (0, 0, 0.0, Vec::new());
         for seed in 0..SEEDS {
-            let (mut runner, mut rows) = (Replay::phased(&job, u64::MAX, seed), Vec::new());
-            collect(&mut runner, &mut rows).unwrap();
-            collect_s += runner.now.as_secs_f64() / SEEDS as f64;
+            let (mut sim, mut rows) = (phased(&job, ENOUGH_STEPS, seed), Vec::new());
+            collect(&mut sim, &mut rows).unwrap();
+            collect_s += sim.now().as_secs_f64() / SEEDS as f64;
             let plan = planned(&read_back(&rows), bound, switch_ms);
-            let mut runner = Replay::phased(&job, 400, seed + SEEDS);
-            let verdict = run(&mut runner, plan.schedule().unwrap());
-            tried += u32::from(verdict.saving_pct.is_some());
-            kept += u32::from(verdict.kept);
-            let (over_single, slowdown) =
-                ending(&runner, &job, plan.single_clock.unwrap().clocks.gpu_hz);
-            endings.push([ending(&runner, &job, TOP).0, over_single, slowdown]);
+            let mut sim = phased(&job, 400, seed + SEEDS);
+            let verdict = run(&mut sim, plan.schedule());
+            tried += u32::from(matches!(verdict, Verdict::Tried { .. }));
+            kept += u32::from(verdict.is_kept());
+            let (over_single, slowdown) = ending(&sim, plan.single_clock.unwrap().clocks.gpu_hz);
+            endings.push([ending(&sim, TOP).0, over_single, slowdown]);
         }
         let spread = |figure: usize| {
             let mut all = Vec::from_iter(endings.iter().map(|ending| ending[figure]));
@@ -41,7 +55,7 @@ fn collect_plan_and_run_on_the_virtual_board() {
             format!("{:.1}% ({:.1} to {:.1})", all[all.len() / 2], all[0], all[all.len() - 1])
         };
         let case = format!("{name}, {bound}, {switch_ms} ms");
-        let counts = [crate::text::seconds(collect_s), tried.to_string(), kept.to_string()];
+        let counts = [seconds(collect_s), tried.to_string(), kept.to_string()];
         [case].into_iter().chain(counts).chain((0..3).map(spread)).collect()
     });
     show(&format!(
@@ -61,13 +75,7 @@ fn collect_plan_and_run_on_the_virtual_board() {
 
 /// On tmpfs, as /run is. The board's plain files answer faster than a driver's.
 #[cfg(target_os = "linux")]
-#[test]
-#[ignore = "a benchmark"]
 fn the_governors_part_of_a_switch() {
-    use crate::board::jetson::Jetson;
-    use crate::service::Actuator;
-    use crate::service::linux::RunDir;
-
     let root = tempfile::tempdir_in("/dev/shm").unwrap();
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/boards/agx-orin-jp6/.");
     assert!(

@@ -1,15 +1,18 @@
 //! Scores the serving policy in virtual time, on the curves of orin-inference.csv:
 //!
-//!     JETGOV_DATA=FOLDER cargo test --release --lib benchmark::reported -- --ignored
-//!
-//! The library exports nothing, so this file is compiled as one of its test modules.
+//!     JETGOV_DATA=FOLDER cargo bench --bench serving [-- tuning | free-idling]
+
+#![allow(clippy::print_stdout, reason = "a benchmark is run by hand")]
+
+#[path = "../tests/rigs/mod.rs"]
+mod rigs;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
-use super::rig::{Arrival, Driver, Rig, TARGET_S, arrivals};
-use crate::dataset::{self, Curve};
+use jetgov::dataset;
+use jetgov::dataset::Curve;
+use rigs::serving::{Driver, Server, TimedRequest, arrivals, is_late};
 
 const HOUR_S: f64 = 3600.0;
 const DAY_S: f64 = 24.0 * HOUR_S;
@@ -17,7 +20,7 @@ const TAIL: f64 = 0.05;
 const PATTERNS: [&str; 4] = ["steady 30%", "steady 55%", "bursty", "daily"];
 
 /// The arrivals, and how long they last. A load is a share of what the top clock can serve.
-fn pattern(name: &str, seed: u64) -> (Vec<Arrival>, f64) {
+fn pattern(name: &str, seed: u64) -> (Vec<TimedRequest>, f64) {
     let (mut random, mut is_burst, mut until_s) = (fastrand::Rng::with_seed(!seed), true, 0.0);
     let end_s = if name == "daily" { 3.0 * DAY_S } else { HOUR_S };
     let load = |at_s: f64| match name {
@@ -36,22 +39,22 @@ fn pattern(name: &str, seed: u64) -> (Vec<Arrival>, f64) {
     (arrivals(seed, end_s, load), end_s)
 }
 
-struct Score {
+struct ServingScore {
     energy_j: f64,
     late_share: f64,
     /// Whether the percentile held, hour by hour.
     hours: Vec<bool>,
 }
 
-impl Score {
-    fn of(rig: &Rig) -> Self {
+impl ServingScore {
+    fn of(server: &Server) -> Self {
         let mut hours = BTreeMap::<u64, f64>::new();
-        for (at_s, latency_s) in &rig.latencies_s {
-            *hours.entry((at_s / HOUR_S) as u64).or_default() +=
-                TAIL - f64::from(*latency_s > TARGET_S);
+        for request in &server.sim.finished {
+            *hours.entry((request.arrived.as_secs_f64() / HOUR_S) as u64).or_default() +=
+                TAIL - f64::from(is_late(request));
         }
         let hours = hours.into_values().map(|spare| spare >= 0.0).collect();
-        Self { energy_j: rig.energy_j, late_share: rig.late_share(), hours }
+        Self { energy_j: server.sim.energy_j.0, late_share: server.late_share(), hours }
     }
 
     /// The hours in which the top clock held the percentile and this did not.
@@ -69,27 +72,29 @@ fn row(curve: &Curve, name: &str, seeds: &[u64], pin_w: f64) -> String {
     for &seed in seeds {
         let (arrivals, end_s) = pattern(name, seed);
         let mut run = |driver| {
-            let mut rig = Rig::new(curve, driver, seed);
-            rig.pin_w = pin_w;
-            rig.serve(&arrivals, end_s);
+            let mut server = Server::new(curve, &arrivals, driver, seed);
+            server.sim.board().physics.idle_top_clock_w = pin_w;
+            server.serve_until(end_s);
             if driver == Driver::Announced {
-                switches_a_minute = switches_a_minute.max(rig.switches as f64 * 60.0 / end_s);
+                switches_a_minute =
+                    switches_a_minute.max(server.sim.switches() as f64 * 60.0 / end_s);
             }
-            Score::of(&rig)
+            ServingScore::of(&server)
         };
         let scores = drivers.map(&mut run);
         let fixed: Vec<_> =
             curve.points.keys().map(|clock| (clock, run(Driver::Fixed(*clock)))).collect();
         let top = &scores[0];
-        let least = |holds: &dyn Fn(&Score) -> bool| {
+        let least = |holds: &dyn Fn(&ServingScore) -> bool| {
             let holding = fixed.iter().filter(|(_, score)| holds(score));
             holding.min_by(|a, b| a.1.energy_j.total_cmp(&b.1.energy_j)).unwrap()
         };
         // Where not even the top clock holds, no clock that does worse is a rival.
-        let holds_overall = |score: &Score| score.late_share <= TAIL.max(top.late_share);
+        let holds_overall = |score: &ServingScore| score.late_share <= TAIL.max(top.late_share);
         let (clock, best) = least(&|score| holds_overall(score) && score.missed_hours(top) == 0);
-        let pct =
-            |score: &Score| 100.0 * (score.energy_j / best.energy_j - 1.0) / seeds.len() as f64;
+        let pct = |score: &ServingScore| {
+            100.0 * (score.energy_j / best.energy_j - 1.0) / seeds.len() as f64
+        };
         best_mhz.push(clock.mhz().to_string());
         hours += top.hours.iter().filter(|held| **held).count();
         lax_pct += pct(&least(&holds_overall).1);
@@ -108,38 +113,32 @@ fn row(curve: &Curve, name: &str, seeds: &[u64], pin_w: f64) -> String {
 }
 
 fn table(seeds: &[u64], pin_w: f64, wanted: impl Fn(&str) -> bool) {
-    let folder = std::env::var_os("JETGOV_DATA").expect("JETGOV_DATA names the data's folder");
+    let Some(folder) = std::env::var_os("JETGOV_DATA") else {
+        return println!("skipped: set JETGOV_DATA to the folder of orin-inference.csv");
+    };
     let curves = dataset::curves(
         dataset::read_rows(&PathBuf::from(folder).join("orin-inference.csv")).unwrap(),
     );
-    let mut out = std::io::stdout();
     let heading = "A cell: energy against the best fixed clock / late, worst seed / hours missed\n\
         | arrivals | workload | hours | best fixed, MHz | top clock | utilisation | jetgov \
         | jetgov, announced | best fixed, whole run | switches a minute |";
-    writeln!(out, "\nSeeds {seeds:?}; idling at the top clock adds {pin_w} W. {heading}").unwrap();
+    println!("\nSeeds {seeds:?}; idling at the top clock adds {pin_w} W. {heading}");
     for name in PATTERNS {
         // Three days are a large enough sample by themselves.
         let seeds = if name == "daily" { &seeds[..1] } else { seeds };
         for curve in curves.curves.iter().filter(|curve| wanted(&curve.workload)) {
-            writeln!(out, "{}", row(curve, name, seeds, pin_w)).unwrap();
+            println!("{}", row(curve, name, seeds, pin_w));
         }
     }
 }
 
-#[test]
-#[ignore = "a benchmark"]
-fn tuning() {
-    table(&[1, 2, 3], 1.0, |workload| ["bert-0.1-g", "yolov8-1800-480"].contains(&workload));
-}
-
-#[test]
-#[ignore = "a benchmark"]
-fn reported() {
-    table(&[201, 202, 203], 1.0, |_| true);
-}
-
-#[test]
-#[ignore = "a benchmark"]
-fn if_a_pin_costs_nothing_when_idle() {
-    table(&[201], 0.0, |_| true);
+fn main() {
+    let has = |word: &str| std::env::args().any(|given| given == word);
+    if has("tuning") {
+        table(&[1, 2, 3], 1.0, |workload| ["bert-0.1-g", "yolov8-1800-480"].contains(&workload));
+    } else if has("free-idling") {
+        table(&[201], 0.0, |_| true);
+    } else {
+        table(&[201, 202, 203], 1.0, |_| true);
+    }
 }

@@ -88,8 +88,8 @@ class Board:
     def limits(self) -> tuple[str, str]:
         return self.read(f"{GPU}/min_freq").strip(), self.read(f"{GPU}/max_freq").strip()
 
-    def start(self, line: str, *job: str) -> subprocess.Popen[bytes]:
-        command = [str(self.binary), "--root", str(self.root), *line.split(), *job]
+    def start(self, line: str, *job: str, program: Path | None = None) -> subprocess.Popen[bytes]:
+        command = [str(program or self.binary), "--root", str(self.root), *line.split(), *job]
         with (self.root / "log").open("a") as log:
             process = subprocess.Popen(
                 command,
@@ -127,7 +127,7 @@ def kill_once(board: Board, target: str, rng: random.Random) -> Result:
     with_service = target == "service" or rng.random() < 0.3
     is_early, delay_s = rng.random() < 0.2, rng.uniform(0, 0.03)
     if with_service:
-        service = board.start("govern")
+        service = board.start("", program=board.binary.with_name("jetgovd"))
         eventually(lambda: "listening" in board.read("log"))
     line = SWEEP if kind == "collect" else f"run --fixed {rng.choice([306, 612, 1224])}MHz"
     command = board.start(line, "--", sys.executable, "-I", "-S", "-c", JOB)
@@ -170,7 +170,7 @@ def kill_once(board: Board, target: str, rng: random.Random) -> Result:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="a build of jetgov")
+    parser.add_argument("binary", type=Path, help="a build of jetgov, with its jetgovd beside it")
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument(
         "--seed", type=int, default=0, help="of the first kill; the next has one more"

@@ -1,35 +1,28 @@
 //! A GPU frequency governor for NVIDIA Jetson.
 //!
-//! The stable interfaces are the command line, its JSON, the socket protocol and the file formats.
-//! The library exports only the entry point, so that everything behind it can change.
+//! The stable interfaces are the command line, its JSON, the socket protocol, the file formats and
+//! [`main`]. The hidden modules are there for this project's own tests and benchmarks, and change
+//! with any release.
 
-// Without a board, much of the governor is reached only by the demo.
+// Without a board, some of the tools have no caller.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
-mod board;
 mod cli;
 mod compare;
-mod dataset;
+#[doc(hidden)]
+pub mod dataset;
 mod doctor;
-mod files;
-#[cfg(all(test, not(fuzzing), target_os = "linux"))]
-mod fuzz;
-#[cfg(fuzzing)]
-pub mod fuzz;
-mod goal;
+#[doc(hidden)]
+pub mod experiment;
+#[doc(hidden)]
+pub mod job;
 mod learn;
-mod measure;
-mod model;
 mod monitor;
-mod percent;
-mod plan;
-mod policy;
-mod report;
-mod service;
-#[cfg(test)]
-mod testing;
-mod text;
-mod units;
-mod workload;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod sim;
 
 pub use cli::main;

@@ -4,6 +4,8 @@
 mod support;
 
 use std::fs;
+use std::thread::sleep;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -82,4 +84,33 @@ fn without_a_power_sensor_the_clock_is_the_lowest() {
 fn a_budget_needs_its_unit() {
     let output = Board::orin().output("govern --check --power-budget 30");
     assert!(!output.status.success() && stderr(&output).contains("as in 30W"), "{output:?}");
+}
+
+#[test]
+fn a_status_call_that_misses_a_rail_leaves_the_budget_in_force() {
+    let board = Board::orin();
+    board.draw(36.0);
+    let _service = board.service("--fixed 1300MHz --power-budget 20W");
+    let _job = board.lease(json!({}));
+    board.await_pin(306.0);
+    let (label, hidden) = (board.path("sys/class/hwmon/hwmon1/in1_label"), board.path("hidden"));
+    fs::rename(&label, &hidden).unwrap();
+    board.json("status");
+    fs::rename(&hidden, &label).unwrap();
+    sleep(Duration::from_secs(3));
+    assert_eq!(board.limits(), (306.0, 306.0));
+    board.draw(10.0);
+    board.await_pin(1300.5);
+}
+
+#[test]
+fn a_disk_that_never_answers_does_not_hold_the_budget_up() {
+    let board = Board::orin();
+    // To open a pipe that nobody reads is to wait for ever.
+    nix::unistd::mkfifo(&board.path("jetgov.prom"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let _service = board.service("--fixed 816MHz --power-budget 30W --metrics jetgov.prom");
+    let _job = board.lease(json!({}));
+    board.await_pin(816.0);
+    board.draw(35.0);
+    board.await_pin(306.0);
 }

@@ -9,18 +9,17 @@ use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
-use serde_json::json;
+use serde_json::{Value, json};
 use support::{Board, FREE, Process, SLEEPER, eventually};
 
 const SLOW_SWEEP: &str =
     "collect --out mine.csv --repeats 100 --warm-up 0s --settle 0s --window 100ms";
 
-/// jetgov with the words of `line`, ready for [`panic_in`].
-fn fragile(board: &Board, line: &str) -> Command {
+/// `command`, ready for [`panic_in`].
+fn fragile(board: &Board, mut command: Command) -> Command {
     let mut compiler = Command::new("cc");
     compiler.args(["-shared", "-fPIC", "tests/fixtures/panic.c", "-o"]).arg(board.path("panic.so"));
     assert!(compiler.status().unwrap().success());
-    let mut command = board.command(line);
     command.env("LD_PRELOAD", board.path("panic.so"));
     command
 }
@@ -37,7 +36,8 @@ fn after_a_panic_run_frees_the_clock_and_still_exits_as_its_job_does() {
         let board = Board::orin();
         let _service = with_service.then(|| board.service(""));
         let script = "touch ready; until [ -e stop ]; do sleep 0.01; done; exit 7";
-        let mut run = fragile(&board, "run --fixed 612MHz -- env -u LD_PRELOAD sh -c");
+        let mut run =
+            fragile(&board, board.command("run --json --fixed 612MHz -- env -u LD_PRELOAD sh -c"));
         let mut run = board.spawn(run.arg(script));
         eventually("the job starts", || board.path("ready").exists().then_some(()));
         board.await_pin(612.0);
@@ -45,6 +45,8 @@ fn after_a_panic_run_frees_the_clock_and_still_exits_as_its_job_does() {
         board.await_limits(FREE);
         board.write("stop", "");
         assert_eq!(run.wait().code(), Some(7));
+        let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
+        assert_eq!(summary["governed"], false, "{summary}");
     }
 }
 
@@ -52,7 +54,7 @@ fn after_a_panic_run_frees_the_clock_and_still_exits_as_its_job_does() {
 #[cfg(target_env = "gnu")]
 fn a_panic_in_collect_keeps_the_rows_and_the_job() {
     let board = Board::orin();
-    let mut collect = board.spawn(fragile(&board, SLOW_SWEEP).args(SLEEPER));
+    let mut collect = board.spawn(fragile(&board, board.command(SLOW_SWEEP)).args(SLEEPER));
     let job = board.job();
     let _training = job.train(json!({}));
     collect.await_log(" 2/");
@@ -67,7 +69,7 @@ fn a_panic_in_collect_keeps_the_rows_and_the_job() {
 #[cfg(target_env = "gnu")]
 fn a_panic_in_the_service_frees_the_clock_and_leaves_the_job() {
     let board = Board::orin();
-    let mut service = board.spawn(&mut fragile(&board, "govern"));
+    let mut service = board.spawn(&mut fragile(&board, board.daemon("")));
     service.await_log("listening on");
     let (run, job) = board.start("run --fixed 612MHz");
     panic_in(&service, &board);
@@ -100,7 +102,7 @@ fn the_guardian_outlives_a_kill_of_the_whole_process_group() {
 }
 
 /// The line with which `run` asks for its clock, as a stand-in for the service hears it.
-fn overheard_order(line: &str) -> String {
+fn overheard_request(line: &str) -> String {
     let board = Board::orin();
     board.write("run/jetgov/placeholder", "");
     let listener = UnixListener::bind(board.path("run/jetgov/jetgov.sock")).unwrap();
@@ -108,20 +110,20 @@ fn overheard_order(line: &str) -> String {
     let mut first_lines = listener
         .incoming()
         .map(|stream| BufReader::new(stream.unwrap()).lines().next().unwrap().unwrap());
-    first_lines.find(|line| line.contains("Order")).unwrap() + "\n"
+    first_lines.find(|line| line.contains("Open")).unwrap() + "\n"
 }
 
 #[test]
 fn a_command_that_never_reads_is_dropped_and_the_others_are_served() {
-    let order = overheard_order("run --fixed 918MHz");
+    let request = overheard_request("run --fixed 918MHz");
     let board = Board::orin();
     let _service = board.service("");
     let _other = board.start("run --fixed 612MHz");
     let mut deaf = board.connect();
     deaf.set_write_timeout(Some(Duration::from_secs(40))).unwrap();
-    deaf.write_all(order.as_bytes()).unwrap();
+    deaf.write_all(request.as_bytes()).unwrap();
     board.await_pin(918.0);
-    let refusal = (0..1_000_000).find_map(|_| deaf.write_all(order.as_bytes()).err());
+    let refusal = (0..1_000_000).find_map(|_| deaf.write_all(request.as_bytes()).err());
     assert_ne!(refusal.unwrap().kind(), std::io::ErrorKind::WouldBlock, "the service has stalled");
     board.await_pin(612.0);
 }

@@ -47,6 +47,8 @@ fn the_manual_covers_the_public_commands_only() {
     assert!(board.read("out/jetgov.1").contains(r"jetgov\-govern(1)"));
     let page = board.read("out/jetgov-run.1");
     assert!(page.contains(r"\-\-fixed") && page.contains(r"\-\-root"), "{page}");
+    let page = board.read("out/jetgovd.1");
+    assert!(page.contains(r"\-\-metrics") && !page.contains("guard"), "{page}");
     assert!(!board.path("out/jetgov-guard.1").exists());
     for name in ["jetgov.bash", "_jetgov", "jetgov.fish"] {
         let script = board.read(&format!("out/{name}"));

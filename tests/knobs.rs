@@ -8,7 +8,6 @@ use std::fs;
 use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::Signal;
-
 use support::{Board, FREE, Process, eventually};
 
 const CPU: &str = "sys/devices/system/cpu/cpufreq";

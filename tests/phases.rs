@@ -170,3 +170,26 @@ fn only_a_job_that_needs_them_is_asked_for_phases() {
         );
     }
 }
+
+#[test]
+fn a_schedule_sets_the_memory_clock_only_while_its_job_is_alone() {
+    let board = Board::fixture("agx-orin-jp7");
+    let memory_cap = || board.read("sys/class/devfreq/bwmgr/max_freq").trim().to_owned();
+    let found = memory_cap();
+    write_schedule(&board, json!({"gpu_hz": 918_000_000, "mem_hz": 665_600_000}));
+    let _service = board.service("");
+    let (_run, job) = board.start("run --knobs gpu,mem --schedule schedule.json");
+    let mut marker = Marker::of(&job);
+    let mut forward_has_its_memory_clock = || {
+        marker.step(&board);
+        marker.mark("data");
+        marker.mark("forward");
+        thread::sleep(Duration::from_millis(25));
+        memory_cap() == "665600000"
+    };
+    support::eventually("the memory is pinned", || forward_has_its_memory_clock().then_some(()));
+
+    let (_neighbour, _its_job) = board.start("run --objective speed");
+    support::eventually("the memory is freed", || (memory_cap() == found).then_some(()));
+    assert!((0..20).all(|_| !forward_has_its_memory_clock()));
+}

@@ -165,7 +165,7 @@ fn a_thousand_bad_clients_do_not_keep_a_good_one_waiting() {
         b"{\"event\":\"sta",
         &endless,
         &endless_private,
-        b"{\"jetgov\":1,\"body\":\"Status\"}\n",
+        b"{\"jetgov\":2,\"body\":\"Status\"}\n",
     ];
     let rabble = Vec::from_iter((0..1000).map(|index| {
         let mut client = board.connect();
@@ -199,4 +199,18 @@ fn a_thousand_jobs_are_served_and_do_not_flood_the_log() {
     drop(jobs);
     board.await_limits(FREE);
     assert!(service.log().lines().count() < 200);
+}
+
+#[test]
+fn jetgov_govern_is_the_same_service() {
+    let board = Board::orin();
+    let mut service = board.spawn(&mut board.command("govern --fixed 612MHz"));
+    service.await_log("listening on");
+    let _job = board.lease(json!({}));
+    board.await_pin(612.0);
+    let second = board.daemon("").output().unwrap();
+    assert!(stderr(&second).contains("already running"), "{second:?}");
+    service.signal(Signal::SIGKILL);
+    service.wait();
+    board.await_limits(FREE);
 }

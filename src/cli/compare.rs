@@ -3,19 +3,25 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jetgov_core::job::Job;
+use jetgov_core::setting::Knob;
+use jetgov_core::spec::Options;
+use jetgov_core::units::Hertz;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::words::parse;
+use jetgov_daemon::{files, flags, formats};
 
 use super::data::DataFlags;
 use super::features::FeatureFlags;
 use super::goal::GoalFlags;
-use super::{Global, device, output};
-use crate::measure::trial::{self, TrialOptions};
-use crate::model::Model;
-use crate::policy::{Job, Options};
-use crate::units::{Hertz, Knob};
-use crate::{compare, files, report};
+use super::{device, output};
+use crate::experiment::trial::{self, TrialOptions};
+use crate::job::command_name;
+use crate::{compare, report};
 
 /// Set the tree against the stock governor, the top clock, a fixed clock and the best possible
 ///
@@ -33,7 +39,7 @@ pub struct CompareArgs {
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
     /// The fixed clock, such as 714MHz [default: the best for the tree's training data]
-    #[arg(long, value_name = "CLOCK")]
+    #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
     fixed: Option<Hertz>,
     /// Also write a report: one page with the curves, the picks and the tree
     #[arg(long, value_name = "FILE")]
@@ -41,7 +47,7 @@ pub struct CompareArgs {
     #[command(flatten)]
     goal: GoalFlags,
     /// Also refine with these clocks, such as gpu,cpu,mem
-    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1, value_parser = flags::knob())]
     knobs: Vec<Knob>,
     /// Noisy replays of each curve under the policies that probe; 0 leaves those out
     #[arg(long, value_name = "N", default_value_t = 5, conflicts_with = "command")]
@@ -69,12 +75,12 @@ pub struct CompareArgs {
 
 pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     check_report_path(args)?;
-    let model = args.model.as_deref().map(Model::load).transpose()?;
+    let model = args.model.as_deref().map(formats::model::load).transpose()?;
     let goal = args.goal.or(model.as_ref().map(|model| model.goal).unwrap_or_default());
     let knobs = Vec::from_iter(args.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu));
     if !args.command.is_empty() {
         let options = Options {
-            model,
+            model: model.map(Arc::new),
             refine: Some(!args.no_refine),
             objective: Some(goal.objective),
             max_slowdown: goal.max_slowdown,
@@ -91,17 +97,17 @@ pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     let terms = compare::adaptive::ReplayOptions { goal, knobs, seeds: args.seeds };
     let comparison =
         compare::curves(&curves, compare::CompareOptions { model, fixed: args.fixed, terms })?;
-    comparison.warnings.iter().for_each(output::warn);
+    comparison.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if let Some(path) = &args.html {
         files::write_whole(path, report::html::comparison::page(&comparison)?.as_bytes())?;
-        output::note(format_args!("wrote {}", path.display()));
+        log::info!("wrote {}", path.display());
     }
     output::result(global, &comparison, || report::comparison::text(&comparison))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn live(args: &CompareArgs, options: Options, global: &Global) -> Result<ExitCode> {
-    let command = Some(crate::workload::command_name(&args.command));
+    let command = Some(command_name(&args.command));
     let flags = Job { features: args.features.features(), command, ..Job::default() };
     let terms = TrialOptions {
         options,
@@ -110,14 +116,14 @@ fn live(args: &CompareArgs, options: Options, global: &Global) -> Result<ExitCod
         repeats: args.repeats,
         cool_down: args.cool_down,
     };
-    let trial = trial::run(&mut device::runner(&args.command, global)?, &terms, output::VOICE)?;
+    let trial = trial::run(&mut device::runner(&args.command, global)?, &terms)?;
     // The runs took long, so their result is printed whatever becomes of the page.
     output::result(global, &trial, || report::trial::text(&trial))?;
     if let Some(path) = &args.html {
         let mut page = device::NewFile::at(path);
         files::write_whole(path, report::trial::page(&trial).as_bytes())?;
         page.hand_over();
-        output::note(format_args!("wrote {}", path.display()));
+        log::info!("wrote {}", path.display());
     }
     Ok(ExitCode::SUCCESS)
 }

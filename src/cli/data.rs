@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use jetgov_core::capabilities::Platform;
+use jetgov_daemon::words::Words;
 
-use super::output;
-use crate::dataset::{self, Curve, Platform};
+use crate::dataset::{self, Curve};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Choice of curves")]
@@ -30,11 +31,11 @@ impl DataFlags {
         let loaded = dataset::load_where(paths, rails.as_deref(), |platform| {
             let wanted = self.wants(platform);
             if !wanted {
-                passed_over.insert(platform.to_string());
+                passed_over.insert(platform.words());
             }
             wanted
         })?;
-        loaded.warnings.iter().for_each(output::warn);
+        loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         if loaded.curves.is_empty() && !passed_over.is_empty() {
             let found = Vec::from_iter(passed_over.into_iter().take(5)).join("), (");
             bail!("no curve matches --board and --power-mode; choose from ({found})");

@@ -5,20 +5,26 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jetgov_core::job::Job;
+use jetgov_core::measure::Timing;
+use jetgov_core::setting::Setting;
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats::Row;
+use jetgov_daemon::logging;
+use jetgov_daemon::text::{counted, seconds};
+use jetgov_daemon::words::Words;
 use serde_json::json;
 
 use super::data::DataFlags;
-use super::{Global, output};
-use crate::dataset::{self, Curve, Row};
+use super::output;
+use crate::dataset::{self, Curve};
+use crate::experiment::trial::{self, TrialOptions};
+use crate::experiment::{self, CollectMethod, Collection, Governed};
+use crate::job::JobRunner;
 use crate::learn::{self, Overrides};
-use crate::measure::trial::{self, TrialOptions};
-use crate::measure::{self, CollectMethod, Collection, Governed, Voice};
-use crate::policy::{Job, LeaseSpec, Options, Timing};
 use crate::report::table::{percent, wrapped};
-use crate::service::JobRunner;
-use crate::service::replay::Replay;
-use crate::text::{counted, seconds};
-use crate::units::Setting;
+use crate::sim::{ENOUGH_STEPS, Simulator};
 use crate::{compare, report};
 
 /// The replayed job that is governed and compared: five minutes at the top clock.
@@ -74,14 +80,15 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
     );
     let model = learn::train(&others, &Overrides::default())?.model;
 
-    let mut runner = Replay::new(job, JOB_STEPS, random.u64(..));
-    let options = Options { model: Some(model.clone()), ..Options::default() };
-    let mut governed = Governed::new(LeaseSpec::govern(options.clone()), true, Voice::SILENT);
-    let totals = runner.run(&mut governed)?.totals.context("the virtual job gave no totals")?;
-    let choice = governed.choice.context("the virtual job got no clock")?;
+    let mut runner = Simulator::replay(job, JOB_STEPS, random.u64(..));
+    let options = Options { model: Some(model.clone().into()), ..Options::default() };
+    let mut governed = Governed::new(LeaseSpec::govern(options.clone()), true);
+    let record = logging::silenced(|| runner.run(&mut governed))?.record;
+    let totals = record.totals.context("the virtual job gave no totals")?;
+    let choice = record.choice.context("the virtual job got no clock")?;
     let cool_down = Duration::from_secs(5);
     let terms = TrialOptions { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };
-    let trial = trial::run(&mut runner, &terms, Voice::SILENT)?;
+    let trial = logging::silenced(|| trial::run(&mut runner, &terms))?;
     let replays = compare::adaptive::ReplayOptions { seeds: 3, ..Default::default() };
     let comparison =
         compare::curves(&real, compare::CompareOptions { terms: replays, ..Default::default() })?;
@@ -121,7 +128,13 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
             format!("A tree from {}, without {}:", counted(others.len(), "curve"), job.workload),
             report::rules::tree(&model).trim_end().to_owned(),
             heading("3. govern (simulated)"),
-            wrapped(&format!("{} starts at the tree's {}, checks that on the job, and settles: {choice}. The job took {totals}.", job.workload, model.predict(&job.features).gpu_hz)),
+            wrapped(&format!(
+                "{} starts at the tree's {}, checks that on the job, and settles: {}. The job took {}.",
+                job.workload,
+                model.predict(&job.features).gpu_hz,
+                choice.words(),
+                totals.words()
+            )),
             heading("4. compare (simulated)"),
             report::trial::text(&trial),
             heading("5. The real curves: measured on hardware, cross-validated"),
@@ -137,9 +150,9 @@ fn heading(title: &str) -> String {
 }
 
 fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
-    let mut runner = Replay::new(real, u64::MAX, seed);
+    let mut runner = Simulator::replay(real, ENOUGH_STEPS, seed);
     let method = CollectMethod::Sweep {
-        warm_up: measure::WARM_UP,
+        warm_up: experiment::WARM_UP,
         timing: Timing::default(),
         keep_running: false,
     };
@@ -151,11 +164,13 @@ fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
         method,
         seed,
     };
-    let curve =
-        measure::collect(&mut runner, &collection, &mut Vec::<Row>::new(), Voice::SILENT)?.curve;
+    let curve = logging::silenced(|| {
+        experiment::collect(&mut runner, &collection, &mut Vec::<Row>::new())
+    })?
+    .curve;
     let errors = curve.points.iter().map(|(clock, point)| {
-        let truth = runner.profile.energy_per_token(Setting::gpu(Some(*clock)));
+        let truth = runner.job.energy_per_token(Setting::gpu(Some(*clock)));
         100.0 * (point.energy_j / truth - 1.0).abs()
     });
-    Ok(Swept { error_pct: errors.fold(0.0, f64::max), time_s: runner.now.as_secs_f64(), curve })
+    Ok(Swept { error_pct: errors.fold(0.0, f64::max), time_s: runner.now().as_secs_f64(), curve })
 }

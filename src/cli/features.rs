@@ -1,34 +1,39 @@
 //! The flags that describe a job.
 
-use crate::workload::{Architecture, Features, Precision, parse_count};
+use jetgov_core::workload::{Architecture, Features, Precision, parse_count};
+use jetgov_daemon::words::{Words, parse};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Features of the job (a flag outranks what the job reports)")]
 pub struct FeatureFlags {
     /// encoder, decoder or encoder-decoder
-    #[arg(long, value_name = "KIND")]
+    #[arg(long, value_name = "KIND", value_parser = parse::<Architecture>)]
     architecture: Option<Architecture>,
     /// Parameters of the model, such as 110M
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     params: Option<u64>,
     /// Parameters that are trained: few under LoRA
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     trainable_params: Option<u64>,
     /// Layers, as in the model's config
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     layers: Option<u64>,
     /// Hidden size, as in the model's config
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     hidden_size: Option<u64>,
     /// Rows of one forward pass
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     batch_size: Option<u64>,
     /// Typical padded length of one forward pass
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     seq_len: Option<u64>,
     /// fp32, tf32, fp16, bf16, int8 or int4
-    #[arg(long, value_name = "KIND")]
+    #[arg(long, value_name = "KIND", value_parser = parse::<Precision>)]
     precision: Option<Precision>,
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    parse_count(text).map_err(|bad| bad.words())
 }
 
 impl FeatureFlags {

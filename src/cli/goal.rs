@@ -1,15 +1,17 @@
 //! The flags that say what a choice of clock is to achieve.
 
-use crate::goal::{Goal, Objective};
-use crate::percent::Percent;
+use jetgov_core::goal::{Goal, Objective};
+use jetgov_core::percent::Percent;
+use jetgov_daemon::flags;
+use jetgov_daemon::words::parse;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct GoalFlags {
     /// What to make least; edp is energy times time [default: energy]
-    #[arg(long, value_name = "GOAL")]
+    #[arg(long, value_name = "GOAL", value_parser = flags::objective())]
     objective: Option<Objective>,
     /// The most that a job may be slower than at the top clock, such as 10%
-    #[arg(long, value_name = "PERCENT")]
+    #[arg(long, value_name = "PERCENT", value_parser = parse::<Percent>)]
     max_slowdown: Option<Percent>,
 }
 

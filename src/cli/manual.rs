@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
+use jetgov_daemon::files;
+use jetgov_daemon::flags::Global;
 use serde_json::json;
 
-use super::{Cli, Global, output};
-use crate::files;
+use super::{Cli, output};
 
 /// Write the man pages and the bash, zsh and fish completions into a folder
 #[derive(Debug, clap::Args)]
@@ -28,6 +29,8 @@ pub fn execute(args: &ManualArgs, global: &Global) -> Result<ExitCode> {
     for page in command.get_subcommands().chain([&command]) {
         write_page(page, folder)?;
     }
+    #[cfg(target_os = "linux")]
+    write_page(&public_daemon_command(), folder)?;
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut public_command(), "jetgov", &mut script);
@@ -50,6 +53,18 @@ fn public_command() -> clap::Command {
         .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()))
         .subcommand_required(true)
         .disable_help_subcommand(true)
+}
+
+#[cfg(target_os = "linux")]
+fn public_daemon_command() -> clap::Command {
+    let whole = jetgov_daemon::linux::DaemonCli::command();
+    let mut command = clap::Command::new("jetgovd")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(whole.get_about().cloned().unwrap_or_default())
+        .long_about(whole.get_long_about().cloned().unwrap_or_default())
+        .args(whole.get_arguments());
+    command.build();
+    command
 }
 
 fn write_page(command: &clap::Command, folder: &Path) -> Result<()> {

@@ -14,14 +14,12 @@ mod plan;
 mod predict;
 mod train;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-
-#[cfg(all(any(test, fuzzing), target_os = "linux"))]
-pub use self::device::config;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::logging;
 
 /// Saves energy on an NVIDIA Jetson by running each job at the GPU clock that suits it.
 #[derive(Debug, Parser)]
@@ -31,20 +29,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     global: Global,
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Options of every command")]
-struct Global {
-    /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
-    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
-    root: PathBuf,
-    /// The desktop or server card, by index or UUID, where there are several
-    #[arg(long, global = true, value_name = "CARD")]
-    gpu: Option<crate::board::Gpu>,
-    /// Print one JSON document on stdout; a job's stdout goes to stderr
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -70,8 +54,9 @@ enum Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    logging::init(cli.global.verbose);
     dispatch(cli.command, &cli.global).unwrap_or_else(|error| {
-        output::note(format_args!("error: {error:#}"));
+        log::error!("{error:#}");
         device::exit_after(&error)
     })
 }

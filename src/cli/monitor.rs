@@ -5,13 +5,15 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
+use jetgov_core::units::Watts;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::words::parse;
 
-use super::{Global, device, output};
+use super::{device, output};
 use crate::monitor::{self, Report, TraceStats, TraceWriter};
 use crate::report::excursions;
 use crate::report::ticker::Ticker;
-use crate::service::Status;
-use crate::units::Watts;
 
 /// About the sensor's lag.
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
@@ -28,7 +30,7 @@ pub struct MonitorArgs {
     #[arg(conflicts_with_all = ["duration", "out"])]
     file: Option<PathBuf>,
     /// Report each time that power is over this, such as 30W
-    #[arg(long, value_name = "POWER")]
+    #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
     limit: Option<Watts>,
     /// Stop after this long, such as 10min
     #[arg(long, value_name = "TIME", value_parser = positive)]
@@ -60,8 +62,9 @@ fn print(report: &Report, global: &Global) -> Result<()> {
 }
 
 fn read(path: &Path, args: &MonitorArgs) -> Result<Report> {
-    let (name, trace) = (path.display(), monitor::load(path, args.interval)?);
-    trace.warnings.iter().for_each(|warning| output::warn(format_args!("{name}: {warning}")));
+    let name = path.display();
+    let trace = monitor::load(path, args.interval)?;
+    trace.warnings.iter().for_each(|warning| log::warn!("{name}: {warning}"));
     let report = monitor::summarise(&trace, args.limit);
     ensure!(
         report.power_w.is_some() || args.limit.is_none(),
@@ -79,7 +82,7 @@ fn watch(args: &MonitorArgs, global: &Global) -> Result<()> {
     );
     let mut watch = None;
     let ended =
-        device::observe(&device::selector(global), interval, args.duration, &mut |time, status| {
+        device::observe(&global.selector(), interval, args.duration, &mut |time, status| {
             match &mut watch {
                 Some(watch) => watch,
                 None => watch.insert(LiveMonitor::begin(args, interval, status)?),
@@ -107,7 +110,7 @@ impl LiveMonitor {
     fn begin(args: &MonitorArgs, interval: Duration, first: &Status) -> Result<Self> {
         match &first.power_error {
             Some(error) if args.limit.is_some() => bail!("{error}"),
-            Some(error) => output::warn(error),
+            Some(error) => log::warn!("{error}"),
             None => {}
         }
         let rails = Vec::from_iter(first.rail_w.keys().cloned());

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use jetgov_daemon::board::DeviceSelector;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::status::Status;
 
-use super::Global;
-use crate::board::DeviceSelector;
-use crate::service::Status;
-use crate::service::replay::Replay;
+use crate::sim::Simulator;
 
 const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, train, predict, \
     plan, compare on a dataset, or monitor on a file";
@@ -32,12 +32,8 @@ pub fn exit_after(_: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-pub fn runner(_: &[OsString], _: &Global) -> Result<Replay> {
+pub fn runner(_: &[OsString], _: &Global) -> Result<Simulator> {
     bail!(NOT_HERE)
-}
-
-pub fn selector(global: &Global) -> DeviceSelector {
-    DeviceSelector { root: global.root.clone(), gpu: global.gpu.clone() }
 }
 
 pub fn observe(

@@ -1,16 +1,11 @@
-//! Results go to stdout; progress and warnings go to stderr.
+//! Results go to stdout; progress and warnings go to the logger.
 
-use std::fmt::Display;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::text::printable_lines;
 use serde::Serialize;
-
-use super::Global;
-use crate::measure::Voice;
-use crate::text::printable_lines;
-
-pub const VOICE: Voice = Voice { note: |line| note(line), warn: |line| warn(line) };
 
 /// Prints a command's result: `document` under `--json`, else what `text` makes.
 pub fn result(
@@ -35,16 +30,4 @@ pub fn write_out(text: &str) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to stdout; check where it is redirected to"),
     }
-}
-
-pub fn note(message: impl Display) {
-    // A job's progress bar may be standing on the line.
-    let wipe = if cfg!(unix) && io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
-    let line = format!("{wipe}jetgov: {}\n", printable_lines(&message.to_string()));
-    // A closed terminal must not stop a command that holds the clock.
-    let _ = io::stderr().write_all(line.as_bytes());
-}
-
-pub fn warn(message: impl Display) {
-    note(format_args!("warning: {message}"));
 }

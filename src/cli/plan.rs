@@ -5,13 +5,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use jetgov_core::percent::Percent;
+use jetgov_core::units::Joules;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats;
+use jetgov_daemon::words::parse;
 
-use super::{Global, output};
+use super::output;
 use crate::dataset::Profile;
-use crate::percent::Percent;
-use crate::plan::{Plan, Schedule, SolverOptions};
+use crate::plan::{Plan, SolverOptions};
 use crate::report;
-use crate::units::Joules;
 
 /// Find the clock for each phase or kernel of a step that takes the least energy
 #[derive(Debug, clap::Args)]
@@ -20,7 +23,7 @@ pub struct PlanArgs {
     #[arg(value_name = "PROFILE")]
     profile: PathBuf,
     /// How much longer than at the top clock the whole step may take, such as 0.6%
-    #[arg(long, value_name = "PERCENT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "PERCENT", allow_hyphen_values = true, value_parser = parse::<Percent>)]
     max_slowdown: Percent,
     /// How long one change of clocks takes; 0 is free
     #[arg(long, value_name = "TIME", default_value = "5ms", allow_hyphen_values = true)]
@@ -37,17 +40,17 @@ pub struct PlanArgs {
 pub fn execute(args: &PlanArgs, global: &Global) -> Result<ExitCode> {
     args.out.as_deref().map(check_replaceable).transpose()?;
     let (profile, warnings) = Profile::load(&args.profile)?;
-    warnings.iter().for_each(output::warn);
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let options = SolverOptions {
         max_slowdown: args.max_slowdown,
         switch_time: args.switch_cost,
         switch_energy_j: args.switch_energy,
     };
     let plan = Plan::of(&profile, options)?;
-    plan.warnings.iter().for_each(output::warn);
+    plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if let Some(path) = &args.out {
-        plan.schedule()?.save(path)?;
-        output::note(format_args!("wrote {}", path.display()));
+        formats::schedule::save(&plan.schedule(), path)?;
+        log::info!("wrote {}", path.display());
     }
     output::result(global, &plan, || report::schedule::text(&plan))?;
     Ok(ExitCode::SUCCESS)
@@ -57,7 +60,7 @@ pub fn execute(args: &PlanArgs, global: &Global) -> Result<ExitCode> {
 fn check_replaceable(path: &Path) -> Result<()> {
     let filled = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     ensure!(
-        !filled || Schedule::load(path).is_ok(),
+        !filled || formats::schedule::load(path).is_ok(),
         "{} exists and is not a schedule; give --out another name, or delete it",
         path.display()
     );

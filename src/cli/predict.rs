@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jetgov_core::model::Model;
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::Feature;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats;
+use jetgov_daemon::words::{Words, phrase};
 use serde::Serialize;
 
 use super::features::FeatureFlags;
-use super::{Global, output};
-use crate::model::Model;
+use super::output;
 use crate::report::rules;
-use crate::units::Hertz;
-use crate::workload::Feature;
 
 /// Give the GPU clock for a job, and the rules that led to it
 #[derive(Debug, clap::Args)]
@@ -39,17 +42,18 @@ struct PredictDocument<'a> {
 }
 
 pub fn execute(args: &PredictArgs, global: &Global) -> Result<ExitCode> {
-    let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
+    let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), formats::model::load)?;
     let features = args.features.features();
     let prediction = model.predict(&features);
     let (board, power_mode) = super::device::identity(global);
-    let warnings = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
-    warnings.iter().for_each(output::warn);
+    let unfamiliar = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
+    let warnings = Vec::from_iter(unfamiliar.iter().map(Words::words));
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
     let document = PredictDocument {
         gpu_hz: prediction.gpu_hz,
-        reason: prediction.reason(),
-        path: prediction.path.iter().map(|(condition, holds)| condition.phrase(*holds)).collect(),
+        reason: prediction.words(),
+        path: prediction.path.iter().map(|(condition, holds)| phrase(condition, *holds)).collect(),
         missing: prediction.missing,
         curves: prediction.curves,
         saving_pct: prediction.saving_pct,

@@ -4,16 +4,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use jetgov_core::model::{MAX_DEPTH, Model};
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats;
+use jetgov_daemon::text::counted;
+use jetgov_daemon::words::Words;
 use serde::Serialize;
 
 use super::data::DataFlags;
 use super::goal::GoalFlags;
-use super::{Global, output};
+use super::output;
 use crate::dataset;
 use crate::learn::{self, CandidateTree, Overrides};
-use crate::model::{MAX_DEPTH, Model};
 use crate::report::{rules, selection};
-use crate::text::counted;
 
 /// Fit a decision tree to measured curves, print its rules and score it
 #[derive(Debug, clap::Args)]
@@ -56,13 +59,13 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
         goal: args.goal.or(Default::default()),
     };
     let learn::Trained { model, candidates, warnings } = learn::train(&curves, &overrides)?;
-    warnings.iter().for_each(output::warn);
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if model.tree.depth() == MAX_DEPTH && args.max_depth > Some(MAX_DEPTH) {
-        output::warn(format_args!(
+        log::warn!(
             "the tree stops at the limit of {MAX_DEPTH} levels; raise --min-leaf for a shallower one"
-        ));
+        );
     }
-    model.save(&args.out)?;
+    formats::model::save(&model, &args.out)?;
 
     let validated = model.scores.validated();
     output::result(
@@ -72,7 +75,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
             format!(
                 "Learnt from {} ({})\n\n{}\n{}\nWrote {} (--max-depth {} --min-leaf {}).",
                 counted(curves.len(), "curve"),
-                curves[0].platform,
+                curves[0].platform.words(),
                 rules::tree(&model),
                 selection::candidates(&candidates, model.goal),
                 args.out.display(),
@@ -92,5 +95,5 @@ fn parse_min_leaf(text: &str) -> Result<usize, &'static str> {
 fn is_dataset(path: &Path) -> bool {
     let named_csv = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
     let filled = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-    filled && (dataset::read_rows(path).is_ok() || named_csv && Model::load(path).is_err())
+    filled && (dataset::read_rows(path).is_ok() || named_csv && formats::model::load(path).is_err())
 }

@@ -3,24 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jetgov_core::goal::Goal;
+use jetgov_core::model::Model;
+use jetgov_core::setting::{Knob, Setting};
+use jetgov_core::spec::Options;
+use jetgov_core::units::{Cost, Gain, Hertz, Joules};
 use serde::Serialize;
 
 use super::probers::{Exhaustive, UntilSettled};
-use crate::dataset::{Curve, Gain, Point};
-use crate::goal::Goal;
-use crate::model::Model;
-use crate::policy::Options;
-use crate::service::JobRunner;
-use crate::service::replay::{Cost, Replay};
-use crate::units::{Hertz, Joules, Knob, Setting};
+use crate::dataset::{Curve, Point};
+use crate::job::JobRunner;
+use crate::sim::{ENOUGH_STEPS, Simulator};
 
 pub const WINDOW_NOISE: f64 = 0.01;
 /// The job that the cost of probing is a share of.
 pub const JOB: Duration = Duration::from_secs(30 * 60);
 /// A bound counts as held up to this many points past it.
 const BOUND_TOLERANCE_PCT: f64 = 1.0;
-/// Far more than any search takes.
-const MOST_STEPS: u64 = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -116,12 +115,12 @@ fn run(
     terms: &ReplayOptions,
     seed: u64,
 ) -> Result<Figures> {
-    let mut runner = Replay::new(curve, MOST_STEPS, seed);
-    runner.window_noise = WINDOW_NOISE;
+    let mut runner = Simulator::replay(curve, ENOUGH_STEPS, seed);
+    runner.job.noise = WINDOW_NOISE;
+    let costs = runner.job.tasks[0].costs.clone();
     let knobs = if method == SearchMethod::RefineKnobs { terms.knobs.clone() } else { Vec::new() };
     let (setting, settings) = if method == SearchMethod::ProbeEveryClock {
-        let mut prober =
-            Exhaustive::new(&runner.capabilities()?, runner.profile.clone(), terms.goal);
+        let mut prober = Exhaustive::new(&runner.capabilities()?, costs.clone(), terms.goal);
         runner.run(&mut prober)?;
         prober.choice()
     } else {
@@ -129,7 +128,7 @@ fn run(
         let start_hz =
             if method == SearchMethod::RefineWithoutTree { curve.top().0 } else { start_hz };
         let mut prober = UntilSettled::new(Options {
-            model: Some(Model::constant(start_hz)),
+            model: Some(Model::constant(start_hz).into()),
             objective: Some(terms.goal.objective),
             max_slowdown: terms.goal.max_slowdown,
             knobs: Some(knobs.clone()),
@@ -142,13 +141,12 @@ fn run(
         format!("the replay of {:?} never settled; check its energies and times", curve.workload)
     })?;
 
-    let cost = |setting| runner.profile.cost(setting);
+    let cost = |setting| costs.cost(setting);
     let top = cost(Setting::gpu(Some(curve.top().0)));
     let gpu_only = curve.points.keys().map(|clock| Setting::gpu(Some(*clock)));
     let is_reachable = |setting: &Setting| {
         [Knob::Cpu, Knob::Mem].iter().all(|knob| {
-            knobs.contains(knob)
-                || [None, runner.profile.top.get(*knob)].contains(&setting.get(*knob))
+            knobs.contains(knob) || [None, costs.top.get(*knob)].contains(&setting.get(*knob))
         })
     };
     let reachable = gpu_only.chain(curve.grid.keys().copied().filter(is_reachable)).map(cost);
@@ -159,10 +157,12 @@ fn run(
 
     let point = |cost: Cost| Point {
         energy_j: cost.energy_j,
-        time_s: Some(cost.time_s).filter(|_| curve.is_timed()),
+        time_s: curve.is_timed().then_some(cost.time_s),
         repeats: 0,
     };
-    let (chosen, (spent_j, steps)) = (cost(setting), runner.spent);
+    let chosen = cost(setting);
+    let spent_j = runner.energy_j;
+    let steps = runner.finished.len();
     let gain = point(chosen).against(&point(top));
     let held = terms
         .goal
@@ -176,7 +176,7 @@ fn run(
         probing_pct: 100.0
             * ((spent_j - Joules(chosen.energy_j.0 * steps as f64)) / (chosen.power() * JOB)),
         most_settings: settings,
-        longest_search_s: runner.now.as_secs_f64(),
+        longest_search_s: runner.now().as_secs_f64(),
         bound_held_pct: held.map(|held| if held { 100.0 } else { 0.0 }),
     })
 }

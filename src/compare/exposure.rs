@@ -1,8 +1,9 @@
 //! Whether a given model has seen a curve. In doubt, a curve does not count as held out.
 
+use jetgov_core::model::Model;
+
 use super::Scope;
 use crate::dataset::{self, Curve};
-use crate::model::Model;
 
 /// One scope for each of `curves`.
 pub fn of(model: &Model, curves: &[Curve]) -> Vec<Scope> {

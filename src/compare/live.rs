@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::{Disturbance, Estimate, Measurement};
+use jetgov_core::model::Model;
+use jetgov_core::units::Hertz;
+use jetgov_daemon::words::stock_name;
 use serde::Serialize;
-
-use crate::dataset::Platform;
-use crate::model::Model;
-use crate::policy::{Disturbance, Estimate, Measurement};
-use crate::units::Hertz;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +26,7 @@ impl Contender {
             Self::Refined => "tree, refined",
             Self::Fixed => "fixed clock",
             Self::Top => "top clock",
-            Self::Stock => platform.stock_name(),
+            Self::Stock => stock_name(platform),
         }
     }
 }

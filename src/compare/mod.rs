@@ -10,17 +10,18 @@ mod summary;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
-
+use jetgov_core::capabilities::Platform;
+use jetgov_core::goal::{Goal, Objective};
+use jetgov_core::model::Model;
+use jetgov_core::units::Hertz;
+use jetgov_daemon::text::counted;
+use jetgov_daemon::words::Words;
 pub use outcome::{Strategy, StrategyOutcome, Workload};
+use serde::Serialize;
 pub use summary::{Mean, Scope, StrategySummary};
 
-use crate::dataset::{self, Curve, Platform};
-use crate::goal::{Goal, Objective};
+use crate::dataset::{self, Curve};
 use crate::learn::{self, Grouping, HeldOut, Overrides};
-use crate::model::Model;
-use crate::text::counted;
-use crate::units::Hertz;
 
 /// Of more curves than this, an even spread is replayed.
 const MOST_REPLAYED: usize = 16;
@@ -179,8 +180,11 @@ impl<'a> Comparison<'a> {
         }
         let model = &*self.model.get_or_insert_with(Model::shipped);
         let Platform { board, power_mode, .. } = &self.platform;
-        let (board, power_mode) = (board.as_deref(), power_mode.as_deref());
-        self.warnings.extend(model.unfamiliar(&Default::default(), board, power_mode));
+        let board = board.as_deref();
+        let power_mode = power_mode.as_deref();
+        self.warnings.extend(
+            model.unfamiliar(&Default::default(), board, power_mode).iter().map(Words::words),
+        );
 
         // As on a board, a clock that it lacks or that lies above its cap becomes the nearest.
         let clocks = clocks(curves);

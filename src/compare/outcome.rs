@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use jetgov_core::goal::Goal;
+use jetgov_core::units::{Gain, Hertz, Joules};
+use jetgov_core::workload::Features;
 use serde::Serialize;
 
 use super::Scope;
-use crate::dataset::{Basis, Curve, Gain, Point};
-use crate::goal::Goal;
+use crate::dataset::{Basis, Curve, Point};
 use crate::learn::{self, Judge};
-use crate::units::{Hertz, Joules};
-use crate::workload::Features;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -1,23 +1,28 @@
 //! Directs a replayed job until a search has chosen its setting.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::goal::Goal;
+use jetgov_core::measure::Timing;
+use jetgov_core::notice::Notice;
+use jetgov_core::policy::{Visit, sweep};
+use jetgov_core::setting::Setting;
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::Joules;
 
-use crate::goal::Goal;
-use crate::policy::sweep::{self, Visit};
-use crate::policy::{Capabilities, LeaseSpec, Notice, Options, Timing};
-use crate::service::replay::Profile;
-use crate::service::{Action, Experiment};
-use crate::units::{Joules, Setting};
+use crate::job::{Action, Experiment};
+use crate::sim::CostTable;
 
 /// The setting, and how many were measured.
-type Found = Option<(Setting, usize)>;
+type SearchEnd = Option<(Setting, usize)>;
 
-/// jetgov's refinement, as `run` orders it.
+/// jetgov's refinement, as `run` asks for it.
 pub struct UntilSettled {
     options: Options,
-    pub settled: Found,
+    pub settled: SearchEnd,
 }
 
 impl UntilSettled {
@@ -33,7 +38,7 @@ impl Experiment for UntilSettled {
 
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         if let Notice::Chose(choice) = notice {
-            self.settled = choice.settings_measured.map(|count| (choice.setting, count));
+            self.settled = choice.settings_measured().map(|count| (choice.setting, count));
         }
         Ok(if self.settled.is_some() { Action::EndJob } else { Action::CarryOn })
     }
@@ -42,7 +47,7 @@ impl Experiment for UntilSettled {
 /// The baseline, after Zeus's optimizer: each clock from the top down, with 10 steps of warm-up
 /// and 40 measured.
 pub struct Exhaustive {
-    profile: Profile,
+    costs: Rc<CostTable>,
     goal: Goal,
     /// The last is being measured.
     left: Vec<Setting>,
@@ -51,13 +56,13 @@ pub struct Exhaustive {
 }
 
 impl Exhaustive {
-    pub fn new(capabilities: &Capabilities, profile: Profile, goal: Goal) -> Self {
+    pub fn new(capabilities: &Capabilities, costs: Rc<CostTable>, goal: Goal) -> Self {
         let left =
             sweep::settings(capabilities).into_iter().filter(|setting| setting.gpu_hz.is_some());
-        Self { profile, goal, left: left.collect(), measured: Vec::new() }
+        Self { costs, goal, left: left.collect(), measured: Vec::new() }
     }
 
-    pub fn choice(&self) -> Found {
+    pub fn choice(&self) -> SearchEnd {
         let (.., top_s) = self.measured.first()?;
         let limit_s = self.goal.time_limit().map_or(f64::MAX, |limit| top_s * limit);
         let within = self.measured.iter().filter(|(.., time_s)| *time_s <= limit_s);
@@ -71,9 +76,9 @@ impl Exhaustive {
 impl Experiment for Exhaustive {
     fn spec(&self) -> LeaseSpec {
         let setting = self.left.last().copied().unwrap_or_default();
-        let step = Duration::from_secs_f64(self.profile.cost(setting).time_s);
+        let step = Duration::from_secs_f64(self.costs.cost(setting).time_s);
         // The first step only starts the clock.
-        let timing = Timing { settle: step.mul_f64(8.5), window: step * 40 };
+        let timing = Timing { settle: Some(step.mul_f64(8.5)), window: step * 40 };
         LeaseSpec::Sweep { visits: vec![Visit::new(setting, 1)], timing }
     }
 

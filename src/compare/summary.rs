@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jetgov_core::units::Gain;
 use serde::Serialize;
 
 use super::{Strategy, StrategyOutcome, Workload};
-use crate::dataset::Gain;
 
 /// How the scored workloads stand to the tree's training data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

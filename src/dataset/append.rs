@@ -5,13 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use jetgov_core::setting::Knob;
+use jetgov_daemon::files;
+use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
 
-use super::column::{ClockUnit, Column, Domain};
-use super::kind::Kind;
 use super::layout::Layout;
 use super::read::Parsed;
-use super::{MAX_FILE_BYTES, Part, Row, read};
-use crate::files;
+use super::{Kind, MAX_FILE_BYTES, read};
 
 pub struct Appender {
     path: PathBuf,
@@ -92,7 +92,7 @@ impl Appender {
     /// The columns in which `row` has a value. Refuses a row that would make the file unreadable.
     fn needed_by(&self, part: Option<&Part>, row: &Row) -> Result<Vec<Column>> {
         let mut needed = self.kind.standard(&Vec::from_iter(row.rail_j.keys().cloned()));
-        needed.extend([Domain::Cpu, Domain::Mem].map(|of| Column::Clock(of, ClockUnit::Hz)));
+        needed.extend([Knob::Cpu, Knob::Mem].map(|of| Column::Clock(of, ClockUnit::Hz)));
         needed.push(Column::Count);
         needed.retain(|column| column.cell(part, row).is_some());
         let (layout, header) = Layout::prepare(&Layout::header(&needed), self.kind, &[])?;

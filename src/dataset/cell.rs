@@ -1,18 +1,4 @@
-//! Text in a cell: kept from becoming a spreadsheet formula, and read back.
-
-/// A spreadsheet computes a cell that starts with one of the first four; `#` starts our comments.
-fn needs_guard(text: &str) -> bool {
-    text.starts_with(|c: char| "=+-@#'\"".contains(c) || c.is_whitespace())
-}
-
-/// `text`, behind an apostrophe if it would not stay text otherwise.
-pub fn guarded(text: &str) -> String {
-    if needs_guard(text) { format!("'{text}") } else { text.to_owned() }
-}
-
-pub fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
-}
+//! Text in a cell, as people and spreadsheets leave it.
 
 /// `cell` without padding, invisible marks, or the quotes that padding hid from the CSV parser.
 pub fn trimmed(cell: &str) -> &str {
@@ -32,6 +18,8 @@ pub fn is_missing(cell: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use jetgov_daemon::formats::column::{guarded, unguarded};
+
     use super::*;
 
     #[test]

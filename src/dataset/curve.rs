@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::Platform;
-use crate::units::{Hertz, Joules, Setting};
-use crate::workload::{Features, Labels};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Gain, Hertz, Joules};
+use jetgov_core::workload::{Features, Labels};
+use serde::Serialize;
 
 /// The amount of work that a curve's figures are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,32 +35,13 @@ pub struct Point {
     pub repeats: usize,
 }
 
-/// How one point stands to a baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gain {
-    /// Negative where the point takes more energy.
-    pub saving_pct: f64,
-    pub slowdown_pct: Option<f64>,
-}
-
-impl std::fmt::Display for Gain {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let sized = |pct: f64, above, below| {
-            format!("{:.1}% {}", pct.abs(), if pct < 0.0 { below } else { above })
-        };
-        let time = self.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
-        let energy = sized(self.saving_pct, "less energy", "more energy");
-        write!(f, "{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
-    }
-}
-
 impl Point {
     pub fn against(&self, baseline: &Self) -> Gain {
         let times = self.time_s.zip(baseline.time_s);
-        Gain {
-            saving_pct: 100.0 * (1.0 - self.energy_j / baseline.energy_j),
-            slowdown_pct: times.map(|(ours, theirs)| 100.0 * (ours / theirs - 1.0)),
-        }
+        Gain::of_ratios(
+            self.energy_j / baseline.energy_j,
+            times.map(|(ours, theirs)| ours / theirs),
+        )
     }
 }
 

@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Basis, Curve, Platform, Point, Row, listed, tidy};
-use crate::text::counted;
-use crate::units::{Hertz, Joules, Setting};
-use crate::workload::{Features, Labels};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Hertz, Joules};
+use jetgov_core::workload::{Features, Labels};
+use jetgov_daemon::formats::Row;
+use jetgov_daemon::text::{counted, listed};
+
+use super::{Basis, Curve, Point, tidy};
 
 #[derive(Debug, Default)]
 pub struct Loaded {
@@ -36,7 +40,8 @@ pub fn curves(mut rows: Vec<Row>) -> Loaded {
     let curves: Vec<_> =
         groups.into_values().filter_map(|rows| curve(rows, &mut remarks)).collect();
     for pair in curves.windows(2) {
-        let (a, b) = (&pair[0], &pair[1]);
+        let a = &pair[0];
+        let b = &pair[1];
         let compatible = a.features.or(b.features) == b.features.or(a.features);
         if a.workload == b.workload && a.platform == b.platform && compatible {
             remarks.add(&a.workload, "only some rows give a feature, so they form a curve apart; fill it in on every row");
@@ -101,7 +106,9 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         1 => remarks.add(workload, "one clock is no curve to choose from; measure more"),
         _ => {}
     }
-    let (workload, features, platform) = (workload.clone(), *features, platform.clone());
+    let workload = workload.clone();
+    let features = *features;
+    let platform = platform.clone();
     (!points.is_empty()).then_some(Curve {
         workload,
         labels,
@@ -191,7 +198,8 @@ fn has_jump(by_clock: &BTreeMap<Option<Hertz>, Vec<Point>>) -> bool {
     }
     rows.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
     rows.windows(2).any(|pair| {
-        let (clocks, energies) = (pair[1].0 / pair[0].0, pair[1].1 / pair[0].1);
+        let clocks = pair[1].0 / pair[0].0;
+        let energies = pair[1].1 / pair[0].1;
         energies.max(energies.recip()) > UNEXPLAINED * clocks
     })
 }

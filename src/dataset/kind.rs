@@ -1,6 +1,10 @@
 //! The kinds of CSV file, which differ in a few columns and share the rest.
 
-use super::column::{ClockUnit, Column, Domain, squashed};
+use jetgov_core::setting::Knob;
+use jetgov_daemon::formats::{ClockUnit, Column};
+
+use super::heading;
+use super::heading::squashed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -30,31 +34,31 @@ impl Kind {
         }
     }
 
-    /// As [`Column::named`]. In a dataset, `phase` and `count` stay the user's own.
+    /// As [`heading::named`]. In a dataset, `phase` and `count` stay the user's own.
     pub fn column(self, heading: &str) -> Option<Column> {
         match (self, squashed(heading).as_str()) {
             (Self::Profile, "phase" | "kernel") => Some(Column::Phase),
             (Self::Profile, "count" | "repeats" | "repeatcount") => Some(Column::Count),
-            (Self::Trace, _) => Column::named(heading).filter(|column| {
+            (Self::Trace, _) => heading::named(heading).filter(|column| {
                 use Column::{Clock, Power, Temperature, Time};
-                matches!(column, Time | Power | Temperature | Clock(Domain::Gpu, _))
+                matches!(column, Time | Power | Temperature | Clock(Knob::Gpu, _))
             }),
-            _ => Column::named(heading),
+            _ => heading::named(heading),
         }
     }
 
-    /// As [`Column::resembling`].
+    /// As [`heading::resembling`].
     pub fn resembling(self, heading: &str) -> Option<Column> {
         let name = squashed(heading);
         let counts = ["count", "calls"].iter().any(|word| strsim::osa_distance(word, &name) <= 1);
-        Column::resembling(heading).or((self == Self::Profile && counts).then_some(Column::Count))
+        heading::resembling(heading).or((self == Self::Profile && counts).then_some(Column::Count))
     }
 
     /// As [`Column::standard`].
     pub fn standard(self, rail_labels: &[String]) -> Vec<Column> {
         let mut columns = Column::standard(rail_labels);
         if self == Self::Profile {
-            let clock = Column::Clock(Domain::Gpu, ClockUnit::Hz);
+            let clock = Column::Clock(Knob::Gpu, ClockUnit::Hz);
             let at = columns.iter().position(|column| *column == clock).unwrap_or(0);
             columns.insert(at, Column::Phase);
         }

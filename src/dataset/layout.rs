@@ -1,13 +1,12 @@
 //! How an existing file is laid out, and the text that continues it.
 
 use anyhow::{Result, ensure};
+use jetgov_daemon::formats::{Column, Part, Row};
 
-use super::column::Column;
-use super::kind::Kind;
+use super::Kind;
 use super::read::{self, Parsed};
 use super::sheet::{Sheet, with_plain_newlines};
 use super::value::RowReader;
-use super::{Part, Row};
 
 pub struct Layout {
     columns: Vec<Option<Column>>,
@@ -31,6 +30,12 @@ impl Layout {
             "only files with commas between cells and points in numbers are continued; \
              save it so{}",
             if kind == Kind::Dataset { ", or pass both files to `jetgov train`" } else { "" }
+        );
+        let continued = format!("{plain}\nrow\n");
+        let takes_rows = Sheet::find(&continued, kind)?.records().count() > sheet.records().count();
+        ensure!(
+            takes_rows || parsed.torn_line.is_some(),
+            "a quote in its last row is never closed, and would take in the new rows; close it"
         );
         let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok((Self { columns: sheet.columns, newline }, parsed))

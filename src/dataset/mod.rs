@@ -2,16 +2,15 @@
 
 mod append;
 mod cell;
-mod column;
 mod curve;
 mod group;
+mod heading;
 mod kind;
 mod layout;
 mod number;
 mod platform;
 mod profile;
 mod read;
-mod row;
 mod sheet;
 #[cfg(test)]
 mod tests;
@@ -19,24 +18,19 @@ mod tidy;
 mod trace;
 mod value;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-
 pub use append::Appender;
-pub use curve::{Basis, Curve, Gain, Point};
+pub use curve::{Basis, Curve, Point};
 pub use group::{Loaded, curves};
+use jetgov_core::capabilities::Platform;
+use jetgov_daemon::files;
+use jetgov_daemon::formats::Row;
 pub use kind::Kind;
 pub use platform::{rail_labels, single_platform};
-pub use profile::{Cost, Phase, Profile};
-pub use row::{Part, Platform, Row};
+pub use profile::{Phase, Profile};
 pub use trace::{Trace, TraceRow};
-
-use self::column::{ClockUnit, Column, Domain};
-use self::layout::Layout;
-use crate::files;
-use crate::units::Setting;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -72,7 +66,7 @@ pub fn load_where(
         }
         parsed.rows.retain(|row| wanted(&row.platform));
         if let Some(rails) = rails {
-            platform::sum_rails(&mut parsed.rows, rails).with_context(|| name.to_string())?;
+            platform::narrow_to_rails(&mut parsed.rows, rails).with_context(|| name.to_string())?;
         }
         warnings.extend(parsed.warnings.iter().map(|warning| format!("{name}: {warning}")));
         rows.append(&mut parsed.rows);
@@ -82,31 +76,7 @@ pub fn load_where(
     Ok(loaded)
 }
 
-/// Replaces `path` with a dataset of `rows`.
-pub fn write_rows(path: &Path, rows: &[Row]) -> Result<()> {
-    let rails = BTreeSet::from_iter(rows.iter().flat_map(|row| row.rail_j.keys().cloned()));
-    let mut columns = Column::standard(&Vec::from_iter(rails));
-    let is_gridded = rows.iter().any(|row| row.setting != Setting::gpu(row.setting.gpu_hz));
-    let others = [Domain::Cpu, Domain::Mem].map(|of| Column::Clock(of, ClockUnit::Hz));
-    columns.extend(others.into_iter().filter(|_| is_gridded));
-    let (layout, mut text) = Layout::prepare(&Layout::header(&columns), Kind::Dataset, &[])?;
-    text.extend(rows.iter().map(|row| layout.line(None, row)));
-    files::write_whole(path, text.as_bytes())
-}
-
 fn read_file(path: &Path, kind: Kind) -> Result<read::Parsed> {
     let text = files::read_text(path, MAX_FILE_BYTES)?;
     read::parse(&text, kind).with_context(|| path.display().to_string())
-}
-
-/// The first few of `items`, and how many more there are.
-pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 5;
-    let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
-    let shown = crate::text::printable(&shown.join(", "));
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

@@ -34,16 +34,17 @@ pub fn read(text: &str) -> Option<Interpretation> {
     let Some(at) = digits.rfind(['.', ',']) else {
         return Some(Interpretation::Certain(value(digits, "")?, None));
     };
-    let (whole, fraction) = (&digits[..at], &digits[at + 1..]);
+    let whole = &digits[..at];
+    let fraction = &digits[at + 1..];
     let (mark, other) = if digits[at..].starts_with('.') { ('.', ',') } else { (',', '.') };
     if whole.contains(mark) {
         return Some(Interpretation::Certain(value(digits, "")?, Some(other)));
     }
     let decimal = value(whole, fraction)?;
     let could_group = is_digits(whole) && exponent.is_empty();
-    Some(match value(digits, "").filter(|_| could_group) {
-        Some(grouped) => Interpretation::Either { mark, decimal, grouped },
-        None => Interpretation::Certain(decimal, Some(mark)),
+    Some(match value(digits, "") {
+        Some(grouped) if could_group => Interpretation::Either { mark, decimal, grouped },
+        _ => Interpretation::Certain(decimal, Some(mark)),
     })
 }
 

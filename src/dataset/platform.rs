@@ -1,36 +1,16 @@
 //! Keeps figures from different boards, power modes and rails apart.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use anyhow::{Result, bail, ensure};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::sum_rails;
+use jetgov_daemon::formats::Row;
+use jetgov_daemon::formats::column::rail_label;
+use jetgov_daemon::text::{counted, listed, printable};
+use jetgov_daemon::words::Words;
 
-use super::column::rail_label;
-use super::{Curve, Platform, Row, listed};
-use crate::text::{counted, printable};
-use crate::units::Joules;
-
-impl Platform {
-    /// What to call the baseline that leaves the clock alone.
-    pub fn stock_name(&self) -> &'static str {
-        let mode = self.power_mode.as_deref().unwrap_or("").to_ascii_uppercase();
-        if mode.starts_with("MAXN") { "MAXN" } else { "stock governor" }
-    }
-
-    /// The same, within a sentence.
-    pub fn stock_phrase(&self) -> &'static str {
-        if self.stock_name() == "MAXN" { "MAXN (the stock governor)" } else { "the stock governor" }
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let board = self.board.as_deref().unwrap_or("board not stated");
-        let mode = self.power_mode.as_deref().unwrap_or("power mode not stated");
-        let rails = if self.rails.is_empty() { "not stated".into() } else { self.rails.join("+") };
-        f.write_str(&printable(&format!("{board}, {mode}, rails {rails}")))
-    }
-}
+use super::Curve;
 
 /// The labels in `A+B`, sorted.
 pub fn rail_labels(joined: &str) -> Vec<String> {
@@ -72,7 +52,8 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
     let Some((_, what, remedy)) = differences.iter().find(|(differs, ..)| *differs) else {
         return Ok(first.clone());
     };
-    let found = counts.iter().map(|(one, &count)| format!("{} ({one})", counted(count, "curve")));
+    let found =
+        counts.iter().map(|(one, &count)| format!("{} ({})", counted(count, "curve"), one.words()));
     let unstated =
         any(&|one| one.board.is_none() || one.power_mode.is_none() || one.rails.is_empty());
     bail!(
@@ -83,7 +64,7 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
 }
 
 /// Makes each row's energy the sum of `rails`.
-pub fn sum_rails(rows: &mut [Row], rails: &[String]) -> Result<()> {
+pub fn narrow_to_rails(rows: &mut [Row], rails: &[String]) -> Result<()> {
     let rails = rail_labels(&rails.join("+"));
     ensure!(!rails.is_empty(), "no rail was named; write them as VDD_GPU_SOC+VDD_CPU_CV");
     for row in rows.iter_mut().filter(|row| row.platform.rails != rails && row.marks.is_empty()) {
@@ -95,13 +76,14 @@ pub fn sum_rails(rows: &mut [Row], rails: &[String]) -> Result<()> {
                 had => bail!("{name:?} has no column rail_{lacking}_j; give --rails from {had}"),
             }
         }
-        let energy_j: Joules = rails.iter().map(|rail| row.rail_j[rail]).sum();
+        let energy_j = sum_rails(&rails, |rail| row.rail_j.get(rail).copied()).unwrap_or_default();
         ensure!(
             energy_j.0 > 0.0 && energy_j.0.is_finite(),
             "{name:?} has a row with no energy on {}; choose other rails, or delete it",
             rails.join("+")
         );
-        (row.energy_j, row.platform.rails) = (energy_j, rails.clone());
+        row.energy_j = energy_j;
+        row.platform.rails = rails.clone();
     }
     Ok(())
 }

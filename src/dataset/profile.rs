@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Joules};
+use jetgov_daemon::formats::{Part, Row};
+use jetgov_daemon::text::listed;
 
 use super::group::marks_warning;
-use super::{Kind, Part, Platform, Row, listed, read_file, tidy};
-use crate::units::{Joules, Setting};
+use super::{Kind, read_file, tidy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
@@ -24,12 +27,6 @@ pub struct Phase {
     pub count: u64,
     /// Of all those runs together. Never empty, and every setting pins the GPU's clock.
     pub costs: BTreeMap<Setting, Cost>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Cost {
-    pub time_s: f64,
-    pub energy_j: Joules,
 }
 
 /// The lines of one phase.
@@ -100,7 +97,8 @@ impl Phase {
 
 /// In order of first appearance.
 fn by_phase<'a>(parts: &'a [Part], rows: &'a [Row]) -> Vec<Gathered<'a>> {
-    let (mut places, mut phases) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut phases = Vec::new();
     for (part, row) in parts.iter().zip(rows) {
         let place = *places.entry(&part.phase).or_insert_with(|| {
             phases.push(Gathered { name: &part.phase, ..Gathered::default() });

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use jetgov_daemon::formats::{Column, Part, Row};
+use jetgov_daemon::text::listed;
 
-use super::column::{Column, squashed};
-use super::kind::Kind;
+use super::Kind;
+use super::heading::squashed;
 use super::sheet::{Record, Sheet, with_plain_newlines};
 use super::value::RowReader;
-use super::{Part, Row, listed};
 
 /// A name, a clock and an energy.
 const ESSENTIAL_CELLS: usize = 3;

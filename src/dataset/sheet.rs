@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
+use jetgov_core::setting::Knob;
+use jetgov_daemon::formats::{ClockUnit, Column};
 
+use super::Kind;
 use super::cell::trimmed;
-use super::column::{ClockUnit, Column, Domain};
-use super::kind::Kind;
 
 const MAX_LINES: usize = 2_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -113,7 +114,7 @@ impl<'a> Sheet<'a> {
         let essentials = [
             (profile || self.has(&Column::Workload), "workload"),
             (!profile || self.has(&Column::Phase), "phase"),
-            (self.has(&Column::Clock(Domain::Gpu, ClockUnit::Hz)), "gpu_hz (or gpu_mhz)"),
+            (self.has(&Column::Clock(Knob::Gpu, ClockUnit::Hz)), "gpu_hz (or gpu_mhz)"),
             (!profile || self.has(&Column::Time), "time_s"),
             (energy, "energy_j (or time_s with power_w)"),
         ];

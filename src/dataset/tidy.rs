@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Row;
-use super::column::squashed;
-use crate::units::Hertz;
+use jetgov_core::units::Hertz;
+use jetgov_daemon::formats::Row;
+
+use super::heading::squashed;
 
 /// GPU steps in MHz, by a part of the board's name.
 const TABLES: [(&str, &[f64]); 2] = [
@@ -80,7 +81,10 @@ fn step_of(clock: Hertz, table: &[f64]) -> Option<Hertz> {
 /// On an unknown board, whole megahertz stand for a finer clock beside them in the data.
 fn unrounded(clock: Hertz, written: &BTreeSet<Hertz>) -> Hertz {
     const MHZ: u64 = 1_000_000;
+    if !clock.0.is_multiple_of(MHZ) {
+        return clock;
+    }
     let beside = Hertz(clock.0.saturating_sub(MHZ - 1))..Hertz(clock.0.saturating_add(MHZ));
     let finer = written.range(beside).find(|other| **other != clock);
-    finer.filter(|_| clock.0.is_multiple_of(MHZ)).copied().unwrap_or(clock)
+    finer.copied().unwrap_or(clock)
 }

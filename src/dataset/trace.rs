@@ -1,15 +1,18 @@
 //! A board's readings over time, and reading them back from their CSV.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use jetgov_core::units::{Hertz, Watts};
+use jetgov_daemon::formats::Column;
+use jetgov_daemon::formats::column::rail_label;
+use jetgov_daemon::text::listed;
 
+use super::Kind;
 use super::cell::is_missing;
-use super::column::{Column, rail_label, squashed};
+use super::heading::squashed;
 use super::number::{self, split_unit};
 use super::read::{check_quotes, check_width, repeats_header};
 use super::sheet::{Record, Sheet, with_plain_newlines};
 use super::value::RowReader;
-use super::{Kind, listed};
-use crate::units::{Hertz, Watts};
 
 /// No board comes near this, so such a figure is in the wrong unit.
 const MOST_W: f64 = 2000.0;
@@ -52,11 +55,13 @@ impl Trace {
     pub fn parse(text: &str) -> Result<Self> {
         let text = with_plain_newlines(text);
         let sheet = Sheet::find(&text, Kind::Trace)?;
-        let (reader, mut trace) = (RowReader::new(&sheet), Self::default());
+        let reader = RowReader::new(&sheet);
+        let mut trace = Self::default();
         let fields = trace.fields(&sheet);
         let time_at = sheet.known().find(|(_, column)| **column == Column::Time);
         let time_at = time_at.map_or(0, |(at, _)| at);
-        let (mut moments, mut skipped) = (Vec::new(), Vec::new());
+        let mut moments = Vec::new();
+        let mut skipped = Vec::new();
         for record in sheet.records() {
             check_quotes(&sheet, &record)?;
             let filled = record.cells.iter().filter(|c| c.contains(char::is_alphanumeric)).count();

@@ -3,16 +3,18 @@
 use std::cell::OnceCell;
 
 use anyhow::{Result, anyhow, bail};
+use jetgov_core::setting::Knob;
+use jetgov_core::units::{Hertz, Joules};
+use jetgov_core::workload::Feature;
+use jetgov_daemon::formats::column::unguarded;
+use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
+use jetgov_daemon::words::Words;
 
-use super::cell::{is_missing, unguarded};
-use super::column::{ClockUnit, Column, Domain};
-use super::kind::Kind;
+use super::cell::is_missing;
 use super::number::{self, Evidence, Interpretation};
 use super::platform::rail_labels;
 use super::sheet::{Record, Sheet};
-use super::{Part, Row};
-use crate::units::{Hertz, Joules};
-use crate::workload::Feature;
+use super::{Kind, heading};
 
 /// No measurement comes near these, and within them no sum or ratio overflows.
 const MEASURABLE: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
@@ -28,7 +30,7 @@ pub struct RowReader<'a> {
 struct Draft {
     part: Part,
     row: Row,
-    /// By [`Domain`]; `Some(None)` is `auto`.
+    /// By [`Knob`]; `Some(None)` is `auto`.
     clocks: [Option<Option<Hertz>>; 3],
     energy_j: Option<f64>,
     power_w: Option<f64>,
@@ -90,7 +92,7 @@ impl<'a> RowReader<'a> {
                 let advice = |error: String| error.rsplit(';').next().unwrap_or("").to_owned();
                 row.features
                     .set(*feature, cell)
-                    .map_err(|e| anyhow!("is unknown;{}", advice(e)))?;
+                    .map_err(|e| anyhow!("is unknown;{}", advice(e.words())))?;
             }
             Column::Feature(feature) => {
                 let count = self.count(at, cell)?.to_string();
@@ -117,13 +119,7 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    pub fn clock(
-        &self,
-        at: usize,
-        cell: &str,
-        of: Domain,
-        unit: ClockUnit,
-    ) -> Result<Option<Hertz>> {
+    pub fn clock(&self, at: usize, cell: &str, of: Knob, unit: ClockUnit) -> Result<Option<Hertz>> {
         if cell.eq_ignore_ascii_case("auto") {
             return Ok(None);
         }
@@ -139,7 +135,7 @@ impl<'a> RowReader<'a> {
         // Narrower than `Hertz::PLAUSIBLE`, so that kHz and GHz cannot pass for Hz and MHz.
         let plausible = |value| (10e6..10e9).contains(&(value * scale));
         let value = self.number(at, digits, plausible)?;
-        if of == Domain::Gpu && (4e9..10e9).contains(&(value * scale)) {
+        if of == Knob::Gpu && (4e9..10e9).contains(&(value * scale)) {
             bail!("is faster than any GPU; check for a zero too many")
         } else if plausible(value) {
             Ok(Some(clock(value)))
@@ -214,7 +210,7 @@ impl<'a> RowReader<'a> {
     fn gather_evidence(&self) -> (Vec<Evidence>, Evidence) {
         let mut columns = vec![Evidence::default(); self.sheet.columns.len()];
         for record in self.sheet.records() {
-            for (at, _) in self.sheet.known().filter(|(_, column)| column.is_numeric()) {
+            for (at, _) in self.sheet.known().filter(|(_, column)| heading::is_numeric(column)) {
                 columns[at].add(record.cell(at));
             }
         }
@@ -229,7 +225,7 @@ fn is_unknown(column: &Column, cell: &str) -> bool {
     let says = |word: &str| cell.eq_ignore_ascii_case(word);
     match column {
         Workload | Phase => false,
-        Clock(Domain::Gpu, _) | Time | Energy | Power => is_missing(cell),
+        Clock(Knob::Gpu, _) | Time | Energy | Power => is_missing(cell),
         Feature(_) => is_missing(cell) || says("nan") || says("unknown"),
         _ => is_missing(cell) || says("nan"),
     }

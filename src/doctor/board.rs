@@ -1,12 +1,14 @@
 //! The findings about the board, and about how the model suits it.
 
-use super::Level::{Failure, Note, Warning};
+use jetgov_core::model::Model;
+use jetgov_core::setting::Limits;
+use jetgov_core::spec::Options;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::text::counted;
+use jetgov_daemon::words::Words;
+
+use super::Severity::{Failure, Note, Warning};
 use super::{Facts, Finding};
-use crate::board::Limits;
-use crate::model::Model;
-use crate::policy::Options;
-use crate::service::Status;
-use crate::text::counted;
 
 pub fn findings(status: &Status, facts: &Facts) -> Vec<Finding> {
     let mut findings = vec![
@@ -72,9 +74,9 @@ fn power_mode(status: &Status, facts: &Facts) -> Finding {
     };
     let beyond = status.clocks_hz.iter().filter(|clock| **clock > cap).count();
     let maxn = facts.power_mode.as_ref().and_then(|mode| mode.maxn_id.filter(|id| *id != mode.id));
-    match maxn.filter(|_| beyond > 0) {
-        None => Finding::ok(CHECK, format!("{name}, up to {cap}")),
-        Some(id) => Finding::new(
+    match (maxn, beyond) {
+        (None, _) | (_, 0) => Finding::ok(CHECK, format!("{name}, up to {cap}")),
+        (Some(id), _) => Finding::new(
             CHECK,
             Note,
             format!(
@@ -167,10 +169,11 @@ fn model(status: &Status, options: &Options) -> Finding {
         return Finding::ok("model", format!("none is used, as the config fixes {clock}"));
     }
     let name = if options.model.is_some() { "the config's tree" } else { "the built-in tree" };
-    let model = options.model.clone().unwrap_or_else(Model::shipped);
-    let (board, mode) = (status.platform.board.as_deref(), status.platform.power_mode.as_deref());
+    let model = options.model.as_deref().cloned().unwrap_or_else(Model::shipped);
+    let board = status.platform.board.as_deref();
+    let mode = status.platform.power_mode.as_deref();
     if let Some(doubt) = model.unfamiliar(&Default::default(), board, mode).pop() {
-        return Finding::new("model", Warning, doubt);
+        return Finding::new("model", Warning, doubt.words());
     }
     if board.and(mode).and(model.board.as_ref()).and(model.power_mode.as_ref()).is_none() {
         let text = format!(

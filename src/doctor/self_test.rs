@@ -1,13 +1,13 @@
 //! What the readings of a pinned GPU prove.
 
+use jetgov_core::setting::Limits;
+use jetgov_core::units::Hertz;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::text::counted;
 use serde::Serialize;
 
 use super::Finding;
-use super::Level::{Failure, Note, Warning};
-use crate::board::Limits;
-use crate::service::Status;
-use crate::text::counted;
-use crate::units::Hertz;
+use super::Severity::{Failure, Note, Warning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -116,7 +116,8 @@ pub fn pinning(probes: &[Probe], stopped: Option<&str>, is_card: bool) -> Vec<Fi
 
 pub fn restoring(before: &Status, after: &Status) -> Finding {
     const CHECK: &str = "restore";
-    let (was, is) = (before.limits, after.limits);
+    let was = before.limits;
+    let is = after.limits;
     if was == is && after.card.is_some() {
         Finding::ok(CHECK, "the driver accepted the unlock")
     } else if was == is {

@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use jetgov_core::model::{Condition, MAX_DEPTH};
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::Features;
 use ndarray::Array2;
 
 use super::samples::{Samples, comparable};
 use super::selection::DEEPEST;
 use super::split::Sorted;
 use super::tree::{ByRegret, Learner, Tree};
-use crate::model::{Condition, MAX_DEPTH};
-use crate::units::Hertz;
-use crate::workload::Features;
 
 pub const NEIGHBOURS: usize = 3;
 pub const FOREST_TREES: usize = 15;

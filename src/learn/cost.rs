@@ -1,10 +1,11 @@
 //! What a clock costs on a curve, whether or not the curve measured it.
 
 use anyhow::{Result, bail};
+use jetgov_core::goal::Goal;
+use jetgov_core::units::{Hertz, Joules};
+use jetgov_daemon::words::Words;
 
 use crate::dataset::{Curve, Point};
-use crate::goal::Goal;
-use crate::units::{Hertz, Joules};
 
 /// Past a curve's end, energy rises by at least and at most this share of the step in clock. The
 /// floor keeps an unmeasured clock from ever winning; the ceiling keeps a noisy last step from
@@ -89,8 +90,9 @@ impl<'a> Judge<'a> {
 pub fn check_times(curves: &[Curve], goal: Goal) -> Result<()> {
     match curves.iter().find(|curve| !goal.is_default() && !curve.is_timed()) {
         Some(curve) => bail!(
-            "the goal, {goal}, needs times, and {:?} has none; add a time_s column, as `jetgov \
+            "the goal, {}, needs times, and {:?} has none; add a time_s column, as `jetgov \
              collect` writes, or leave out --max-slowdown and --objective",
+            goal.words(),
             curve.workload
         ),
         None => Ok(()),

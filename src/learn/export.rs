@@ -1,15 +1,16 @@
 //! Makes the model file's contents from a fitted tree.
 
 use anyhow::{Result, bail};
+use jetgov_core::model::{
+    Format, MAX_NODES, Model, Node, Scores, Seen, Settings, Split, Workloads,
+};
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::Feature;
 
-use super::cost::{Interpolated, estimate};
+use super::Interpolated;
+use super::cost::estimate;
 use super::tree::{Tree, divide};
 use crate::dataset::Curve;
-use crate::model::{
-    Format, MAX_NODES, Model, Node, Scores, Seen, Settings, Split, Version, Workloads,
-};
-use crate::units::Hertz;
-use crate::workload::Feature;
 
 /// `curves` is not empty.
 pub fn model(curves: &[Curve], tree: &Tree, settings: Settings, scores: Scores) -> Result<Model> {
@@ -29,7 +30,7 @@ pub fn model(curves: &[Curve], tree: &Tree, settings: Settings, scores: Scores) 
     };
     Ok(Model {
         format: Format::Model,
-        version: Version::CURRENT,
+        version: Model::VERSION,
         board: platform.board,
         power_mode: platform.power_mode,
         rails: platform.rails,

@@ -61,13 +61,16 @@ impl Folds {
 /// Curves that share a workload are in one group even if they name different models.
 fn groups(curves: &[Curve], rows: &[usize], grouping: Grouping) -> Vec<Vec<usize>> {
     let mut leaders: Vec<usize> = (0..rows.len()).collect();
-    let (mut workloads, mut models) = (BTreeMap::new(), BTreeMap::new());
+    let mut workloads = BTreeMap::new();
+    let mut models = BTreeMap::new();
     for (at, &row) in rows.iter().enumerate() {
-        let model = curves[row].labels.model.as_ref().filter(|_| grouping == Grouping::Model);
+        let model =
+            if grouping == Grouping::Model { curves[row].labels.model.as_ref() } else { None };
         let same_workload = *workloads.entry(&curves[row].workload).or_insert(at);
         let same_model = model.map_or(at, |model| *models.entry(model).or_insert(at));
         for relative in [same_workload, same_model] {
-            let (ours, theirs) = (leader(&mut leaders, at), leader(&mut leaders, relative));
+            let ours = leader(&mut leaders, at);
+            let theirs = leader(&mut leaders, relative);
             leaders[ours.max(theirs)] = ours.min(theirs);
         }
     }

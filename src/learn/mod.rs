@@ -14,16 +14,15 @@ mod tree;
 mod validation;
 
 use anyhow::Result;
-
 pub use cost::{Interpolated, Judge, check_times, estimate};
 pub use folds::Grouping;
+use jetgov_core::model::{Model, Scores};
+use samples::Samples;
 pub use selection::Overrides;
+use tree::Tree;
 pub use validation::{CandidateTree, HeldOut, TreeMethod};
 
 use crate::dataset::Curve;
-use crate::model::{Model, Scores};
-use samples::Samples;
-use tree::Tree;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trained {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use jetgov_core::goal::Goal;
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::{Feature, Value};
+use jetgov_daemon::text::counted;
 use ndarray::Array2;
 
 use super::cost;
 use crate::dataset::Curve;
-use crate::goal::Goal;
-use crate::text::counted;
-use crate::units::Hertz;
-use crate::workload::{Feature, Value};
 
 /// The longest known table, Thor's, has about 141.
 const MAX_CLOCKS: usize = 512;
@@ -148,7 +148,7 @@ pub mod tests {
     /// A curve without features, from pairs of MHz and joules.
     pub fn curve(workload: &str, points: &[(f64, f64)]) -> Curve {
         let point = |&(mhz, energy)| {
-            let energy_j = crate::units::Joules(energy);
+            let energy_j = jetgov_core::units::Joules(energy);
             (Hertz::from_mhz(mhz), Point { energy_j, time_s: None, repeats: 1 })
         };
         Curve {

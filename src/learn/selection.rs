@@ -1,10 +1,12 @@
 //! Chooses a tree's settings from its training curves alone.
 
-use super::folds::{Folds, Grouping};
+use jetgov_core::goal::Goal;
+use jetgov_core::model::{MAX_DEPTH, Settings};
+
+use super::Grouping;
+use super::folds::Folds;
 use super::samples::{Samples, comparable};
 use super::tree::Tree;
-use crate::goal::Goal;
-use crate::model::{MAX_DEPTH, Settings};
 
 /// The deepest tree that is chosen unasked.
 pub const DEEPEST: usize = 8;
@@ -23,7 +25,8 @@ impl Overrides {
     /// Fewer than three curves are usually one model's, and such a leaf learns that model by heart.
     /// Only a handful of curves is allowed less, since it could not split at all.
     pub(super) fn min_leaves(&self, curves: usize) -> Vec<usize> {
-        let (fine, coarse) = ((curves / 3).clamp(1, 3), curves / 20);
+        let fine = (curves / 3).clamp(1, 3);
+        let coarse = curves / 20;
         match self.min_leaf {
             Some(min_leaf) => vec![min_leaf.max(1)],
             None if coarse > fine => vec![fine, coarse],
@@ -38,10 +41,10 @@ pub fn select(samples: &Samples, rows: &[usize], overrides: &Overrides) -> Setti
     let fixed_depth = overrides.max_depth.map(|depth| depth.min(MAX_DEPTH));
     let depths = fixed_depth.map_or(0..=DEEPEST, |depth| depth..=depth);
     let min_leaves = overrides.min_leaves(rows.len());
-    let folds = [Grouping::Model, Grouping::Workload]
-        .into_iter()
-        .filter(|_| fixed_depth.is_none() || min_leaves.len() > 1)
-        .find_map(|grouping| Folds::new(samples.curves, rows, grouping));
+    let has_choice = fixed_depth.is_none() || min_leaves.len() > 1;
+    let by = |grouping| Folds::new(samples.curves, rows, grouping);
+    let folds =
+        if has_choice { by(Grouping::Model).or_else(|| by(Grouping::Workload)) } else { None };
 
     let mut scored = Vec::new();
     for &min_leaf in min_leaves.iter().rev() {

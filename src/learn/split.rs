@@ -7,15 +7,15 @@
 
 use std::cmp::Reverse;
 
+use jetgov_core::model::Condition;
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::Value;
 use linfa::Dataset;
 use linfa::traits::Fit;
 use linfa_trees::DecisionTree;
 use ndarray::{Array1, Array2};
 
 use super::samples::{FeatureColumn, Samples, comparable};
-use crate::model::Condition;
-use crate::units::Hertz;
-use crate::workload::Value;
 
 /// Up to here an `f32` holds every whole number.
 const TOTAL_WEIGHT: usize = 1 << 24;
@@ -85,7 +85,8 @@ pub fn by_regret<'a>(
 /// Each curve's weight is shared between the classes "slower" and "faster" by its soft label.
 fn stump(samples: &Samples, sorted: &Sorted, min_leaf: usize) -> Option<(usize, f64)> {
     let labels = || sorted.rows.iter().map(|&row| samples.soft_labels[row]);
-    let (least, most) = (labels().reduce(f64::min)?, labels().reduce(f64::max)?);
+    let least = labels().reduce(f64::min)?;
+    let most = labels().reduce(f64::max)?;
     let curve_weight = (TOTAL_WEIGHT / sorted.rows.len()).max(1);
     let scale = curve_weight as f64 / (most - least).max(1e-9);
 

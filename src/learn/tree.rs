@@ -1,11 +1,12 @@
 //! A tree while it is being fitted and scored.
 
+use jetgov_core::model::{Condition, Settings};
+use jetgov_core::units::Hertz;
+use jetgov_core::workload::Features;
+
 use super::samples::{FeatureColumn, Samples, comparable};
 use super::split;
 use crate::dataset::Curve;
-use crate::model::{Condition, Settings};
-use crate::units::Hertz;
-use crate::workload::Features;
 
 pub struct Tree {
     pub gpu_hz: Hertz,
@@ -65,11 +66,13 @@ impl Tree {
 
     /// The clock after at most `depth` splits: what a tree grown only so deep would pick.
     pub fn pick(&self, features: &Features, depth: usize) -> Hertz {
-        let next =
-            self.split.as_ref().filter(|_| depth > 0).and_then(|(condition, sides)| {
-                Some(&sides[usize::from(!condition.holds(features)?)])
-            });
-        next.map_or(self.gpu_hz, |side| side.pick(features, depth - 1))
+        if depth > 0
+            && let Some((condition, sides)) = &self.split
+            && let Some(holds) = condition.holds(features)
+        {
+            return sides[usize::from(!holds)].pick(features, depth - 1);
+        }
+        self.gpu_hz
     }
 
     #[cfg(test)]
@@ -88,10 +91,11 @@ pub fn divide(curves: &[Curve], rows: &[usize], condition: Condition) -> [Vec<us
 
 #[cfg(test)]
 mod tests {
+    use jetgov_core::model::MAX_DEPTH;
+
     use super::*;
     use crate::learn::baselines::gini_tree;
     use crate::learn::samples::tests::curve;
-    use crate::model::MAX_DEPTH;
 
     /// A 6 × 3 × 4 grid whose best clock is `100 × (1 + label)` MHz.
     fn grid(mut label: impl FnMut(u64, u64, u64) -> u64) -> Vec<Curve> {
@@ -132,6 +136,6 @@ mod tests {
     fn a_simple_rule_gives_a_simple_tree() {
         let tree = unlimited(&grid(|a, _, c| if a < 2 { 0 } else { 2 + c / 3 }));
         assert_eq!(tree.depth(), 2);
-        assert_eq!(tree.split.unwrap().0.to_string(), "layers ≤ 2");
+        assert_eq!(jetgov_daemon::words::Words::words(&tree.split.unwrap().0), "layers ≤ 2");
     }
 }

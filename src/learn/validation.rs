@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::{fmt, thread};
 
+use jetgov_core::model::{MAX_DEPTH, Score, Scores, Settings};
+use jetgov_core::units::Hertz;
 use serde::Serialize;
 
 use super::baselines::{self, FOREST_TREES, NEIGHBOURS};
 use super::export::percent;
-use super::folds::{Folds, Grouping};
+use super::folds::Folds;
 use super::samples::Samples;
-use super::selection::{DEEPEST, Overrides, select};
+use super::selection::{DEEPEST, select};
 use super::tree::Tree;
-use crate::model::{MAX_DEPTH, Score, Scores, Settings};
-use crate::units::Hertz;
+use super::{Grouping, Overrides};
 
 /// Those past 3 are left out where they change no score.
 const SHOWN_DEPTHS: [usize; 5] = [1, 2, 3, 5, DEEPEST];
@@ -81,7 +82,8 @@ pub fn held_out(samples: &Samples, grouping: Grouping, overrides: &Overrides) ->
 
 pub fn candidates(samples: &Samples, overrides: &Overrides) -> Vec<CandidateTree> {
     let folds = |grouping| Folds::new(samples.curves, &samples.rows(), grouping);
-    let (workloads, models) = (folds(Grouping::Workload), folds(Grouping::Model));
+    let workloads = folds(Grouping::Workload);
+    let models = folds(Grouping::Model);
     let score_all = |folds: &Option<Folds>| {
         folds.as_ref().map(|folds| scores(samples, folds, overrides)).unwrap_or_default()
     };

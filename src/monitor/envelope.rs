@@ -19,7 +19,8 @@ impl PowerEnvelope {
 
 /// The lowest and highest of `points`, in their order.
 fn extremes(points: &[(f64, f64)]) -> [(f64, f64); 2] {
-    let (mut low, mut high) = (points[0], points[0]);
+    let mut low = points[0];
+    let mut high = points[0];
     for &point in points {
         low = if point.1 < low.1 { point } else { low };
         high = if point.1 > high.1 { point } else { high };

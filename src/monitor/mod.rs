@@ -11,14 +11,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jetgov_core::units::Watts;
+use jetgov_daemon::board::modules::module_rails;
+use jetgov_daemon::files;
+use jetgov_daemon::status::Status;
 
 pub use self::recorder::TraceWriter;
 pub use self::stats::{Excursions, Report, Spread, TraceStats};
-use crate::board::modules::module_rails;
 use crate::dataset::{Trace, TraceRow};
-use crate::files;
-use crate::service::Status;
-use crate::units::Watts;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// A log may start with whatever else its terminal showed.

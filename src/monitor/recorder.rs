@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use jetgov_core::units::Watts;
 
 use crate::dataset::TraceRow;
-use crate::units::Watts;
 
 /// Longer than any row.
 const TAIL_BYTES: u64 = 4096;

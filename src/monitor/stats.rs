@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use jetgov_core::measure::Integral;
+use jetgov_core::units::{Hertz, Joules, Watts};
 use serde::Serialize;
 
 use super::envelope::PowerEnvelope;
 use crate::dataset::TraceRow;
-use crate::units::{Hertz, Joules, Watts};
 
 const MOST_LISTED: usize = 10;
 /// A silence this many intervals long, and a second more, is a gap that counts for nothing.
@@ -42,18 +43,19 @@ pub struct Spread {
     pub mean: f64,
     pub max: f64,
     #[serde(skip)]
-    time_s: f64,
+    integral: Integral,
 }
 
 impl Spread {
     fn add(spread: &mut Option<Self>, value: Option<f64>, time_s: f64) {
         let Some(value) = value else { return };
-        let own = spread.get_or_insert(Self { min: value, mean: value, max: value, time_s: 0.0 });
-        (own.min, own.max, own.time_s) =
-            (own.min.min(value), own.max.max(value), own.time_s + time_s);
-        if time_s > 0.0 {
-            own.mean += (value - own.mean) * time_s / own.time_s;
-        }
+        let first = Self { min: value, mean: value, max: value, integral: Integral::default() };
+        let own = spread.get_or_insert(first);
+        own.min = own.min.min(value);
+        own.max = own.max.max(value);
+        own.integral.add(value, time_s);
+        // Rounding must not take the mean of equal readings past them.
+        own.mean = own.integral.mean().unwrap_or(value).clamp(own.min, own.max);
     }
 }
 
@@ -118,7 +120,6 @@ impl TraceStats {
         }
     }
 
-    /// A reading stands for the time since the one before it, as the sensor averages backwards.
     pub fn add(&mut self, moment: &TraceRow) {
         let interval_s = self.report.interval_s;
         let step_s = self.last_s.replace(moment.time_s).map_or(interval_s, |s| moment.time_s - s);
@@ -163,7 +164,8 @@ impl TraceStats {
     /// What comes next has a clock of its own, and maybe another boot's counters.
     pub fn end_recording(&mut self) {
         self.end_excursion();
-        (self.last_s, self.events_since_boot) = (None, None);
+        self.last_s = None;
+        self.events_since_boot = None;
     }
 
     pub fn finish(mut self) -> Report {
@@ -171,10 +173,13 @@ impl TraceStats {
         let mut report = self.report;
         let rails = self.rails.into_iter().filter_map(|(label, spread)| Some((label, spread?)));
         report.rail_w = rails.collect();
-        report.energy_j = report.power_w.map(|power| Joules(power.mean * power.time_s));
+        report.energy_j = report.power_w.map(|power| Joules(power.integral.total));
         report.excursions = report.excursions.zip(report.power_w).map(|(mut over, power)| {
             over.highest.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
-            Excursions { share_pct: 100.0 * over.total_s / power.time_s.max(f64::EPSILON), ..over }
+            Excursions {
+                share_pct: 100.0 * over.total_s / power.integral.time_s.max(f64::EPSILON),
+                ..over
+            }
         });
         report
     }

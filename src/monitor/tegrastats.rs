@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jetgov_core::measure::sum_rails;
+use jetgov_core::units::{Hertz, Watts};
+use jetgov_daemon::board::modules::{is_known, module_rails};
+use jetgov_daemon::text::listed;
 
 use super::median;
-use crate::board::modules::{is_known, module_rails};
-use crate::dataset::{Trace, TraceRow, listed};
-use crate::units::{Hertz, Watts};
+use crate::dataset::{Trace, TraceRow};
 
 /// What tegrastats uses unless it is told otherwise.
 const DEFAULT_INTERVAL_S: f64 = 1.0;
@@ -26,7 +28,9 @@ pub fn is_log_line(line: &str) -> bool {
 
 /// `interval` outranks the timestamps, which count only whole seconds.
 pub fn parse(text: &str, interval: Option<Duration>) -> Result<Trace> {
-    let (mut trace, mut lines, mut skipped) = (Trace::default(), Vec::new(), Vec::new());
+    let mut trace = Trace::default();
+    let mut lines = Vec::new();
+    let mut skipped = Vec::new();
     for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
         if is_log_line(line) {
             lines.push(read_line(line, &mut trace.rails));
@@ -47,7 +51,7 @@ pub fn parse(text: &str, interval: Option<Duration>) -> Result<Trace> {
     })?;
     for Line { moment, .. } in &mut lines {
         moment.rail_w.resize(trace.rails.len(), None);
-        moment.power_w = module.iter().map(|label| moment.rail_w[place(label)?]).sum();
+        moment.power_w = sum_rails(&module, |label| moment.rail_w[place(label)?]);
     }
 
     let stamps = Vec::from_iter(lines.iter().filter_map(|line| line.stamp));

@@ -1,7 +1,11 @@
 use std::fs;
-use std::time::SystemTime;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use super::*;
+use jetgov_core::units::Watts;
+
+use super::{Report, TraceStats, TraceWriter, *};
+use crate::dataset::TraceRow;
 
 const TRACE: &str = include_str!("../../tests/fixtures/formats/trace-v1.csv");
 

@@ -64,7 +64,9 @@ impl Beam {
     fn drop_dominated(&mut self) {
         self.sort();
         let mut least_at_j = vec![f64::INFINITY; self.settings];
-        let (mut kept, mut switched, mut least_switched_j) = (0, 0, f64::INFINITY);
+        let mut kept = 0;
+        let mut switched = 0;
+        let mut least_switched_j = f64::INFINITY;
         for at in 0..self.partials.len() {
             let Partial { spent, link, .. } = self.partials[at];
             for faster in &self.partials[switched..kept] {

@@ -87,9 +87,11 @@ fn lesser(a: &Lanes, b: &Lanes) -> Lanes {
 /// ternary search finds it. The range keeps rounding errors far below the search's tolerance.
 fn best_price(problem: &Problem) -> f64 {
     let price = |decades: f64| problem.top_power() * 10f64.powf(decades);
-    let (mut low, mut high) = (-3.0, 3.0);
+    let mut low = -3.0;
+    let mut high = 3.0;
     for _ in 0..24 {
-        let (left, right) = (low + (high - low) / 3.0, high - (high - low) / 3.0);
+        let left = low + (high - low) / 3.0;
+        let right = high - (high - low) / 3.0;
         if bound_at(problem, price(left)) < bound_at(problem, price(right)) {
             low = left;
         } else {

@@ -3,7 +3,6 @@
 mod beam;
 mod lagrangian;
 mod problem;
-mod schedule;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -11,14 +10,17 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::percent::Percent;
+use jetgov_core::schedule::{Clocks, Schedule};
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Joules};
+use jetgov_daemon::text::listed;
+use problem::{Problem, switches};
+use search::Solution;
 use serde::Serialize;
 
-use crate::dataset::{Cost, Phase, Platform, Profile, listed};
-use crate::percent::Percent;
-use crate::units::{Joules, Setting};
-use problem::{Problem, switches};
-pub use schedule::{Clocks, Schedule};
-use search::Solution;
+use crate::dataset::{Phase, Profile};
 
 #[derive(Clone, Copy, Debug)]
 pub struct SolverOptions {
@@ -133,7 +135,7 @@ impl Plan {
         })
     }
 
-    pub fn schedule(&self) -> Result<Schedule> {
+    pub fn schedule(&self) -> Schedule {
         let phases = self.best.schedule.iter().map(|phase| (phase.phase.clone(), phase.clocks));
         let single_clock = self.single_clock.as_ref().map(|single| single.clocks);
         Schedule::new(phases, single_clock, self.max_slowdown)

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Add;
 
 use anyhow::{Result, ensure};
+use jetgov_core::percent::Percent;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Joules};
 
-use crate::dataset::{Cost, Phase};
-use crate::percent::Percent;
-use crate::units::{Joules, Setting};
+use crate::dataset::Phase;
 
 const MAX_SETTINGS: usize = 1_000;
 /// Phases times settings.

@@ -87,10 +87,12 @@ impl Solver<'_> {
 
     /// One pass through the step. Returns a lower bound on the schedules that it did not reach.
     fn sweep(&mut self, first: Option<usize>, width: usize) -> f64 {
-        let (phases, settings) = (self.problem.options.len(), self.problem.settings.len());
+        let phases = self.problem.options.len();
+        let settings = self.problem.settings.len();
         self.lagrangian.end_at(first);
         self.effort_left = self.effort_left.saturating_sub(phases * settings);
-        let (mut partials, mut trail) = (Vec::new(), Vec::new());
+        let mut partials = Vec::new();
+        let mut trail = Vec::new();
         let mut unreached_j = f64::INFINITY;
         for phase in 0..phases {
             // Whatever is in a beam can be finished within the bound, so a narrow one still ends.
@@ -126,8 +128,8 @@ impl Solver<'_> {
         let mut offer = |parent: usize, before: Spent, setting: usize| {
             evaluated += 1;
             if let Some(own) = options[setting] {
-                let (spent, link) =
-                    (before + own, BackPointer { setting: setting as u32, parent: parent as u32 });
+                let spent = before + own;
+                let link = BackPointer { setting: setting as u32, parent: parent as u32 };
                 let bound_j = self.lagrangian.bound_j(phase, setting, spent);
                 beam.offer(Partial { spent, bound_j, link });
             }
@@ -157,7 +159,8 @@ impl Solver<'_> {
 fn traced(trail: &[Vec<BackPointer>], mut place: usize) -> Vec<usize> {
     let mut schedule = vec![0; trail.len()];
     for (setting, links) in schedule.iter_mut().zip(trail).rev() {
-        (*setting, place) = (links[place].setting as usize, links[place].parent as usize);
+        *setting = links[place].setting as usize;
+        place = links[place].parent as usize;
     }
     schedule
 }

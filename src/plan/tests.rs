@@ -1,12 +1,16 @@
 //! The planner against brute force, which shares none of its code.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Hertz, Joules};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::*;
-use crate::units::Hertz;
+use super::{Plan, SolverOptions, StepOutcome, *};
+use crate::dataset::{Phase, Profile};
 
 /// Milliseconds and joules by phase, then setting. Whole numbers make ties, and schedules that lie
 /// exactly on the bound, common.

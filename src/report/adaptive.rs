@@ -1,8 +1,9 @@
 //! The policies that measure the job as it runs, as tables.
 
+use jetgov_daemon::text::counted;
+
 use super::table::{Titled, percent, time_change};
 use crate::compare::adaptive::{Figures, JOB, Replayed, Scored, SearchMethod, WINDOW_NOISE};
-use crate::text::counted;
 
 fn name(method: SearchMethod) -> &'static str {
     match method {

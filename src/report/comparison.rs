@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use jetgov_core::units::Gain;
+use jetgov_core::workload::Feature;
+use jetgov_daemon::text::counted;
+use jetgov_daemon::words::{Words, stock_name, stock_phrase};
+
 use super::table::{Titled, percent, time_change, wrapped};
 use crate::compare::{
     Comparison, Mean, Scope, Source, Strategy, StrategyOutcome, StrategySummary, Workload,
 };
-use crate::dataset::Gain;
-use crate::text::counted;
-use crate::workload::Feature;
 
 /// More than a person reads. The means are always over all.
 const MAX_SHOWN: usize = 60;
@@ -33,8 +35,8 @@ pub(super) fn introduction(comparison: &Comparison) -> String {
         }
     };
     let goal = Some(comparison.goal).filter(|goal| !goal.is_default());
-    let goal = goal.map(|goal| format!(" The goal is {goal}.")).unwrap_or_default();
-    format!("Replayed from {curves} ({}). {tree}{goal}", comparison.platform)
+    let goal = goal.map(|goal| format!(" The goal is {}.", goal.words())).unwrap_or_default();
+    format!("Replayed from {curves} ({}). {tree}{goal}", comparison.platform.words())
 }
 
 pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
@@ -133,7 +135,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
         top.headings.extend([format!("{name}\nMHz"), saving(comparison).into()]);
     }
     let mut stock =
-        Titled::new(format!("Energy saved against {}", comparison.platform.stock_phrase()));
+        Titled::new(format!("Energy saved against {}", stock_phrase(&comparison.platform)));
     stock.headings.push("workload".into());
     stock.headings.extend(Strategy::ALL.map(|policy| policy_name(comparison, policy)));
 
@@ -159,7 +161,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
 pub(super) fn summary_table(comparison: &Comparison, summary: &StrategySummary) -> Titled {
     let mut table = Titled::new(scope_title(summary));
     let tree = summary.under(Strategy::Tree);
-    let stock = comparison.platform.stock_name();
+    let stock = stock_name(&comparison.platform);
     let against = |baseline: &str| format!("{} against\n{baseline}", saving(comparison));
     table.headings = vec!["policy".into(), against("the top clock")];
     table.headings.extend(tree.against_stock.map(|_| against(stock)));
@@ -178,7 +180,8 @@ pub(super) fn summary_table(comparison: &Comparison, summary: &StrategySummary) 
     if let Some(Mean { curves, .. }) =
         tree.against_stock.filter(|mean| mean.curves < summary.curves)
     {
-        let (stock, curves) = (comparison.platform.stock_phrase(), counted(curves, "curve"));
+        let stock = stock_phrase(&comparison.platform);
+        let curves = counted(curves, "curve");
         notes.push(format!(
             "The means against {stock} are over only the {curves} that measured it."
         ));

@@ -1,11 +1,14 @@
 //! One U-curve in the terminal, and its figures for JSON.
 
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Gain, Hertz, Joules};
+use jetgov_daemon::text::printable;
+use jetgov_daemon::words::{Words, stock_phrase};
 use serde::Serialize;
 use textplots::{Chart, Plot, Shape};
 
-use crate::dataset::{Basis, Curve, Gain, Platform, Point};
-use crate::text::printable;
-use crate::units::{Hertz, Joules, Setting};
+use crate::dataset::{Basis, Curve, Point};
 
 pub(super) const COLUMNS: usize = 64;
 pub(super) const ROWS: usize = 12;
@@ -71,17 +74,17 @@ pub fn draw(curve: &Curve) -> String {
     if curve.points.len() > 1 {
         lines.extend(plot(curve));
     }
-    let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.to_string());
+    let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.words());
     lines.extend([
         String::new(),
         format!("Best clock: {}, {} per {per}", summary.best_hz, curve.best().1.energy_j),
-        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top),
-        format!("  against {}: {stock}", curve.platform.stock_phrase()),
-        format!("  on {}", curve.platform),
+        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top.words()),
+        format!("  against {}: {stock}", stock_phrase(&curve.platform)),
+        format!("  on {}", curve.platform.words()),
     ]);
     if let Some(GridBest { setting, against_top }) = summary.best_of_grid {
         lines.push(format!("Best with more knobs: GPU {setting}"));
-        lines.push(format!("  against the top clock: {against_top}"));
+        lines.push(format!("  against the top clock: {}", against_top.words()));
     }
     lines.join("\n")
 }
@@ -89,7 +92,8 @@ pub fn draw(curve: &Curve) -> String {
 fn plot(curve: &Curve) -> Vec<String> {
     let (best_hz, Point { energy_j: least, .. }) = curve.best();
     let most = curve.points.values().map(|point| point.energy_j.0).fold(least.0 * 1.01, f64::max);
-    let (slowest, fastest) = (curve.points.keys().next().unwrap_or(&best_hz), curve.top().0);
+    let slowest = curve.points.keys().next().unwrap_or(&best_hz);
+    let fastest = curve.top().0;
     let place = |clock: Hertz, point: &Point| {
         let across = (clock.mhz() - slowest.mhz()) / (fastest.mhz() - slowest.mhz());
         let up = (point.energy_j.0 - least.0) / (most - least.0);
@@ -101,7 +105,8 @@ fn plot(curve: &Curve) -> Vec<String> {
     let mut clocks = String::new();
     let dense = places.len() > COLUMNS / 3;
     for (&clock, &(x, y)) in curve.points.keys().zip(&places) {
-        let (column, row) = (x.round() as usize, ROWS - 1 - y.round() as usize);
+        let column = x.round() as usize;
+        let row = ROWS - 1 - y.round() as usize;
         if clock == best_hz || !dense {
             canvas[row][column] = if clock == best_hz { '◆' } else { '•' };
         }
@@ -131,7 +136,8 @@ pub(super) fn line_through(places: &[(f64, f64)]) -> Vec<Vec<char>> {
     // A cell is 2 dots wide and 4 high; the offsets aim at its middle.
     let dots: Vec<_> =
         places.iter().map(|&(x, y)| (2.0 * x as f32 + 0.5, 4.0 * y as f32 + 1.5)).collect();
-    let (width, height) = (2 * COLUMNS as u32 - 1, 4 * ROWS as u32 - 1);
+    let width = 2 * COLUMNS as u32 - 1;
+    let height = 4 * ROWS as u32 - 1;
     let shape = Shape::Lines(&dots);
     let mut chart = Chart::new_with_y_range(width, height, 0.0, width as f32, 0.0, height as f32);
     let chart = chart.lineplot(&shape);

@@ -1,11 +1,12 @@
 //! What `monitor` saw: power over time, its figures, and its excursions.
 
+use jetgov_core::units::Watts;
+use jetgov_daemon::board::CARD_RAIL;
+use jetgov_daemon::text::{counted, seconds};
+
 use super::curve::{COLUMNS, LABEL_WIDTH, ROWS, line_through};
 use super::table::{percent, table, wrapped};
-use crate::board::CARD_RAIL;
 use crate::monitor::{Excursions, Report, Spread};
-use crate::text::{counted, seconds};
-use crate::units::Watts;
 
 const CAVEAT: &str = "A Jetson's power sensor lags by about 0.43 s. Shorter spikes are flattened \
     here, and show only in the over-current counters";
@@ -72,7 +73,8 @@ fn excursions(over: &Excursions) -> String {
 
 /// The limit is a dashed row, and the axis is marked under each reading above it.
 fn plot(report: &Report) -> Option<String> {
-    let (points, power) = (&report.envelope.0, report.power_w?);
+    let points = &report.envelope.0;
+    let power = report.power_w?;
     let end_s = points.last().map(|point| point.0).filter(|end_s| *end_s > 0.0)?;
     let limit_w = report.excursions.as_ref().map(|over| over.limit_w.0);
     let low_w = power.min.min(limit_w.unwrap_or(power.min));

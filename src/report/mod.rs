@@ -1,11 +1,15 @@
 //! Tables, terminal plots and HTML.
 
 pub mod adaptive;
+#[cfg(target_os = "linux")]
+pub mod campaign;
 pub mod comparison;
 pub mod curve;
+pub mod doctor;
 pub mod excursions;
 pub mod html;
 pub mod rules;
+pub mod run;
 pub mod schedule;
 pub mod selection;
 pub mod status;

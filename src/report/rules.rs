@@ -1,9 +1,11 @@
 //! A tree as rules that a person reads at a glance.
 
+use jetgov_core::model::{Model, Node, Prediction};
+use jetgov_core::workload::Features;
+use jetgov_daemon::text::{counted, printable};
+use jetgov_daemon::words::{Words, phrase};
+
 use super::table::{percent, table};
-use crate::model::{Model, Node, Prediction};
-use crate::text::{counted, printable};
-use crate::workload::Features;
 
 /// A larger tree is shown only down to the level that fits.
 const MAX_LINES: usize = 127;
@@ -22,7 +24,7 @@ pub fn tree(model: &Model) -> String {
             &format!("The model file holds {}.\n", counted(root.depth() - levels, "more level"));
     }
     if !model.goal.is_default() {
-        text += &format!("The clocks aim for {}.\n", model.goal);
+        text += &format!("The clocks aim for {}.\n", model.goal.words());
     }
     if root.split.is_some() {
         text += "A job takes the clock of the deepest rule that it is known to meet.\n";
@@ -32,11 +34,16 @@ pub fn tree(model: &Model) -> String {
 
 /// The clock for one job, and each answer that led to it.
 pub fn path(model: &Model, features: &Features, prediction: &Prediction) -> String {
-    let mut text = format!("{}: {}\n", prediction.gpu_hz, prediction.reason());
+    let mut text = format!("{}: {}\n", prediction.gpu_hz, prediction.words());
     for (condition, holds) in &prediction.path {
         let value = features.get(condition.feature).map(|value| value.to_string());
-        let (feature, answer) = (condition.feature, if *holds { "yes" } else { "no" });
-        text += &format!("  {condition}? {answer}, {feature} is {}\n", value.unwrap_or_default());
+        let feature = condition.feature;
+        let answer = if *holds { "yes" } else { "no" };
+        text += &format!(
+            "  {}? {answer}, {feature} is {}\n",
+            condition.words(),
+            value.unwrap_or_default()
+        );
     }
     if let Some(feature) = prediction.missing {
         let flag = feature.name().replace('_', "-");
@@ -71,17 +78,17 @@ fn baseline(model: &Model) -> String {
 }
 
 fn lines(node: &Node, levels: usize) -> usize {
-    let split = node.split.as_ref().filter(|_| levels > 0);
-    1 + split.map_or(0, |split| lines(&split.yes, levels - 1) + lines(&split.no, levels - 1))
+    let (Some(split), 1..) = (&node.split, levels) else { return 1 };
+    1 + lines(&split.yes, levels - 1) + lines(&split.no, levels - 1)
 }
 
 fn branches(node: &Node, indent: &str, levels: usize, rows: &mut Vec<Vec<String>>) {
-    let Some(split) = node.split.as_ref().filter(|_| levels > 0) else { return };
+    let (Some(split), 1..) = (&node.split, levels) else { return };
     for (side, holds, fork, below) in
         [(&split.yes, true, "├─", "│ "), (&split.no, false, "└─", "  ")]
     {
         let cut = if levels == 1 && side.split.is_some() { " …" } else { "" };
-        rows.push(row(format!("{indent}{fork} {}{cut}", split.condition.phrase(holds)), side));
+        rows.push(row(format!("{indent}{fork} {}{cut}", phrase(&split.condition, holds)), side));
         branches(side, &format!("{indent}{below} "), levels - 1, rows);
     }
 }

@@ -1,9 +1,11 @@
 //! A plan in the terminal: its schedule as a table and a drawing, and what it saves.
 
+use jetgov_core::units::{Hertz, Joules};
+use jetgov_daemon::text::counted;
+use jetgov_daemon::words::Words;
+
 use super::table::{table, wrapped};
 use crate::plan::{Plan, Planned, StepOutcome, Totals};
-use crate::text::counted;
-use crate::units::{Hertz, Joules};
 
 const MAX_ROWS: usize = 30;
 const MAX_NAME_CHARS: usize = 30;
@@ -106,7 +108,8 @@ fn bars(outcome: &StepOutcome, highest: Hertz) -> String {
 fn results(plan: &Plan) -> String {
     let row = |name: String, totals: &Totals, switches: usize| {
         let Totals { saving_pct, slowdown_pct, cost } = totals;
-        let (energy, time) = (cost.energy_j.to_string(), time(cost.time_s));
+        let energy = cost.energy_j.to_string();
+        let time = time(cost.time_s);
         vec![name, fine(*saving_pct), fine(*slowdown_pct), energy, time, switches.to_string()]
     };
     let outcome = |name: &str, of: &StepOutcome| row(name.into(), &of.totals, of.switches);
@@ -122,7 +125,8 @@ fn results(plan: &Plan) -> String {
 }
 
 fn notes(plan: &Plan) -> Vec<String> {
-    let (best, free) = (&plan.best, &plan.free_switching);
+    let best = &plan.best;
+    let free = &plan.free_switching;
     let size = counted(best.schedule.len(), "phase");
     let mut notes = vec![format!(
         "{size}, at most {}% slower than the top clock: {}.",
@@ -140,7 +144,7 @@ fn notes(plan: &Plan) -> Vec<String> {
             caveat.unwrap_or_default()
         ));
     }
-    notes.push(format!("Computed from the profile ({}), not measured.", plan.platform));
+    notes.push(format!("Computed from the profile ({}), not measured.", plan.platform.words()));
     notes
 }
 

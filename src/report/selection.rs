@@ -1,16 +1,19 @@
 //! The table of cross-validated candidates.
 
+use jetgov_core::goal::Goal;
+use jetgov_core::model::{Score, Scores};
+use jetgov_daemon::words::Words;
+
 use super::table::{percent, table};
-use crate::goal::Goal;
 use crate::learn::{CandidateTree, TreeMethod};
-use crate::model::{Score, Scores};
 
 fn meaning(goal: Goal) -> String {
     match goal.max_slowdown {
         _ if goal.is_default() => "energy above each held-out curve's own minimum".to_owned(),
-        None => format!("how far each held-out curve is from its {goal}"),
+        None => format!("how far each held-out curve is from its {}", goal.words()),
         Some(_) => format!(
-            "how far each held-out curve is from its\n{goal}; a broken bound counts as over 100%"
+            "how far each held-out curve is from its\n{}; a broken bound counts as over 100%",
+            goal.words()
         ),
     }
 }

@@ -1,7 +1,7 @@
 //! The board at this moment.
 
-use crate::service::Status;
-use crate::text::counted;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::text::counted;
 
 pub fn text(status: &Status) -> String {
     fn known(value: Option<impl ToString>) -> String {

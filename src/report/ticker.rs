@@ -1,8 +1,9 @@
 //! A live watch, one line a reading.
 
+use jetgov_core::units::Watts;
+use jetgov_daemon::text::counted;
+
 use crate::dataset::TraceRow;
-use crate::text::counted;
-use crate::units::Watts;
 
 const LINES_UNDER_A_HEADER: u64 = 20;
 

@@ -1,15 +1,16 @@
 //! A live comparison, for the terminal and as a page.
 
+use jetgov_core::measure::Estimate;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::Joules;
+use jetgov_daemon::text::{counted, seconds};
+use jetgov_daemon::words::Words;
 use maud::html;
 
 use super::html::page::{self, Bar};
 use super::html::tree;
 use super::table::{Titled, percent, time_change, wrapped};
 use crate::compare::live::{Contender, Difference, Trial};
-use crate::policy::Disturbance;
-use crate::policy::Estimate;
-use crate::text::{counted, seconds};
-use crate::units::{Joules, Setting};
 
 pub fn text(trial: &Trial) -> String {
     let notes = notes(trial).join(" ");
@@ -53,7 +54,7 @@ pub fn page(trial: &Trial) -> String {
 
 fn introduction(trial: &Trial) -> String {
     let runs = counted(trial.policies[0].runs.len(), "run");
-    format!("{runs} of each policy, in alternating order ({}).", trial.platform)
+    format!("{runs} of each policy, in alternating order ({}).", trial.platform.words())
 }
 
 fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
@@ -108,10 +109,7 @@ fn notes(trial: &Trial) -> Vec<String> {
             .push("A first run that searched for the clock and settled is not counted.".to_owned());
     }
     if !trial.marks.is_empty() {
-        notes.push(format!(
-            "Do not rely on these figures: in some runs {}.",
-            Disturbance::explain(&trial.marks)
-        ));
+        notes.push(format!("Do not rely on these figures: in some runs {}.", trial.marks.words()));
     }
     notes
 }

@@ -111,7 +111,16 @@ impl Board {
 
     /// jetgov with the words of `line`, working in the root folder.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jetgov"));
+        self.program(env!("CARGO_BIN_EXE_jetgov"), line)
+    }
+
+    /// As [`Self::command`], for jetgovd.
+    pub fn daemon(&self, flags: &str) -> Command {
+        self.program(env!("CARGO_BIN_EXE_jetgovd"), flags)
+    }
+
+    fn program(&self, path: &str, line: &str) -> Command {
+        let mut command = Command::new(path);
         command.arg("--root").arg(self.root.path()).args(line.split_whitespace());
         command.current_dir(self.root.path()).env("TMPDIR", self.path("tmp"));
         command.env_remove("SUDO_UID").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
@@ -145,7 +154,7 @@ impl Board {
     }
 
     pub fn service(&self, flags: &str) -> Process {
-        let service = self.spawn(&mut self.command(&format!("govern {flags}")));
+        let service = self.spawn(&mut self.daemon(flags));
         service.await_log("listening on");
         service
     }
@@ -167,7 +176,7 @@ impl Board {
         let setting = serde_json::json!({"gpu_hz": gpu, "cpu_hz": cpu, "mem_hz": mem});
         let body = serde_json::json!({"Lease": {"Open": {"Hold": setting}}});
         let mut stream = self.connect();
-        stream.write_all(format!("{{\"jetgov\":1,\"body\":{body}}}\n").as_bytes()).unwrap();
+        stream.write_all(format!("{{\"jetgov\":2,\"body\":{body}}}\n").as_bytes()).unwrap();
         // The first answer comes once the clocks are set.
         std::io::Read::read_exact(&mut stream, &mut [0]).unwrap();
         stream

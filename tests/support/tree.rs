@@ -1,12 +1,18 @@
 //! The fixture boards.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// Seen from any crate of the workspace.
+pub fn boards() -> PathBuf {
+    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders.map(|folder| folder.join("tests/fixtures/boards")).find(|path| path.is_dir()).unwrap()
+}
 
 /// A copy that may be written to, under the files' real names.
 pub fn copy_of(board: &str) -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
-    copy(&Path::new("tests/fixtures/boards").join(board), root.path());
+    copy(&boards().join(board), root.path());
     root
 }
 

@@ -2,9 +2,6 @@
 
 mod phases;
 mod plan;
-mod plan_file;
-mod tally;
-mod unattended;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,17 +9,24 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jetgov_core::job::Job;
+use jetgov_core::measure::Timing;
+use jetgov_core::setting::Knob;
+use jetgov_core::workload::Labels;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats::Row;
+use jetgov_daemon::text::counted;
+use jetgov_daemon::{files, flags};
 use serde::Serialize;
 
 use super::NewFile;
 use crate::cli::features::FeatureFlags;
-use crate::cli::{Global, output};
-use crate::dataset::{Appender, Row};
-use crate::measure::{self, CollectMethod, Collected, Collection, RowStore};
-use crate::policy::{Job, Timing};
+use crate::cli::output;
+use crate::dataset::Appender;
+use crate::experiment::campaign::label;
+use crate::experiment::{self, CollectMethod, Collected, Collection, RowStore};
+use crate::job::{command_name, is_script};
 use crate::report::curve::{self, CurveSummary};
-use crate::units::Knob;
-use crate::workload::{Labels, command_name, is_script};
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
 ///
@@ -52,7 +56,7 @@ pub struct CollectArgs {
     #[arg(long)]
     whole_runs: bool,
     /// Also sweep a coarse grid of these clocks, such as gpu,cpu,mem; mem is experimental
-    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1, value_parser = flags::knob())]
     knobs: Vec<Knob>,
     /// Measure each phase of a step (forward, backward...), into a profile for `jetgov plan`
     #[arg(long, conflicts_with_all = ["plan", "whole_runs", "keep_running", "knobs"])]
@@ -75,7 +79,7 @@ struct TimingFlags {
     /// Training time to discard at the start [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     warm_up: Option<Duration>,
-    /// Time to discard after each switch, while the power sensor catches up [default: 2s]
+    /// Time to discard after each switch, while the power sensor catches up [default: 2s on a Jetson]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     settle: Option<Duration>,
     /// Time to measure at each visit [default: 2.25s]
@@ -102,19 +106,15 @@ pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
         command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
     });
     let collection = args.collection(name, &Job::default());
-    let mut runner = super::live(&args.command, global)?;
+    let mut runner = super::runner(&args.command, global)?;
     if args.phases {
         phases::collect(runner, &collection, &args.out, global)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut dataset = Dataset::at(&args.out);
     let Collected { curve, new_rows, marked_rows, afterwards } =
-        measure::collect(&mut runner, &collection, &mut dataset, output::VOICE)?;
-    output::note(format_args!(
-        "added {} to {}",
-        crate::text::counted(new_rows, "row"),
-        args.out.display()
-    ));
+        experiment::collect(&mut runner, &collection, &mut dataset)?;
+    log::info!("added {} to {}", counted(new_rows, "row"), args.out.display());
     let document = CollectDocument { curve: CurveSummary::of(&curve), new_rows, marked_rows };
     output::result(global, &document, || curve::draw(&curve))?;
     afterwards.map_or(Ok(ExitCode::SUCCESS), Err)
@@ -140,9 +140,9 @@ impl CollectArgs {
         }
         let usual = Timing::default();
         CollectMethod::Sweep {
-            warm_up: self.timing.warm_up.unwrap_or(measure::WARM_UP),
+            warm_up: self.timing.warm_up.unwrap_or(experiment::WARM_UP),
             timing: Timing {
-                settle: self.timing.settle.unwrap_or(usual.settle),
+                settle: self.timing.settle,
                 window: self.timing.window.unwrap_or(usual.window),
             },
             keep_running: self.keep_running,
@@ -179,11 +179,6 @@ impl RowStore for Dataset<'_> {
 /// The command, then the text of its scripts: an edited script is another job, and must not resume.
 fn with_scripts(command: &[OsString]) -> Vec<OsString> {
     let scripts = command.iter().map(Path::new).filter(|path| is_script(path) && path.is_file());
-    let texts = scripts.filter_map(|path| crate::files::read_text(path, 1 << 20).ok());
+    let texts = scripts.filter_map(|path| files::read_text(path, 1 << 20).ok());
     command.iter().cloned().chain(texts.map(OsString::from)).collect()
-}
-
-fn label(text: &str) -> Result<String, &'static str> {
-    let is_plain = !text.trim().is_empty() && !text.contains(char::is_control);
-    is_plain.then(|| text.trim().to_owned()).ok_or("give a name on one line")
 }

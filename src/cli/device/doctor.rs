@@ -1,18 +1,19 @@
 //! `jetgov doctor`.
 
-mod facts;
-mod self_test;
 mod snapshot;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jetgov_daemon::flags::Global;
 use serde::Serialize;
 
-use crate::cli::{Global, output};
+use crate::cli::output;
 use crate::doctor::self_test::Probe;
-use crate::doctor::{self, Finding};
+use crate::doctor::{self, Finding, facts};
+use crate::experiment::self_test;
+use crate::report;
 
 /// Check whether jetgov will work here, with a remedy for each finding
 ///
@@ -39,16 +40,16 @@ pub fn execute(args: &DoctorArgs, global: &Global) -> Result<ExitCode> {
     if let Some(folder) = &args.snapshot {
         return snapshot::save(folder, global).map(|()| ExitCode::SUCCESS);
     }
-    let selector = super::selector(global);
+    let selector = global.selector();
     let mut findings = doctor::examine(&facts::gather(&selector));
     let mut self_test = None;
     if args.self_test && doctor::works(&findings) {
         self_test = Some(self_test::run(&selector, &mut findings)?);
     } else if args.self_test {
-        output::warn("the self-test was not run; first mend what failed");
+        log::warn!("the self-test was not run; first mend what failed");
     }
     let works = doctor::works(&findings);
     let document = DoctorDocument { works, findings: &findings, self_test };
-    output::result(global, &document, || doctor::text(&findings))?;
+    output::result(global, &document, || report::doctor::text(&findings))?;
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,10 +1,7 @@
 //! The commands that need a board.
 
 mod collect;
-pub mod config;
 mod doctor;
-mod govern;
-mod options;
 mod restore;
 mod run;
 mod status;
@@ -14,14 +11,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jetgov_daemon::board::jetson::Jetson;
+use jetgov_daemon::board::machine::Machine;
+use jetgov_daemon::board::{Board, DeviceSelector};
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::linux::{GovernArgs, die_of, govern, guardian};
 
-use super::{Global, output};
-use crate::board::jetson::Jetson;
-use crate::board::machine::Machine;
-use crate::board::{Board, DeviceSelector};
-pub use crate::service::linux::observe;
-use crate::service::linux::{self, JobCommand, ProcessRunner, SpawnError, guardian};
-use crate::service::{Interrupted, JobRunner};
+use crate::job::Interrupted;
+pub use crate::job::linux::observe;
+use crate::job::linux::{self, ProcessRunner, ProcessRuntime, SpawnError};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum DeviceCommand {
@@ -30,7 +28,7 @@ pub enum DeviceCommand {
     #[command(display_order = 2)]
     Collect(collect::CollectArgs),
     #[command(display_order = 6)]
-    Govern(govern::GovernArgs),
+    Govern(GovernArgs),
     #[command(display_order = 7)]
     Status(status::StatusArgs),
     #[command(display_order = 10)]
@@ -46,7 +44,7 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
     match command {
         DeviceCommand::Run(args) => run::execute(&args, global),
         DeviceCommand::Collect(args) => collect::execute(&args, global),
-        DeviceCommand::Govern(args) => govern::execute(&args, global),
+        DeviceCommand::Govern(args) => govern(&args, global),
         DeviceCommand::Status(_) => status::execute(global),
         DeviceCommand::Doctor(args) => doctor::execute(&args, global),
         DeviceCommand::Restore(_) => restore::execute(global),
@@ -57,31 +55,24 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
 /// How to exit after `error` has been printed.
 pub fn exit_after(error: &anyhow::Error) -> ExitCode {
     if let Some(Interrupted(signal)) = error.downcast_ref() {
-        linux::die_of(*signal);
+        die_of(*signal);
     }
     error.downcast_ref().map_or(ExitCode::FAILURE, |error: &SpawnError| error.exit_code().into())
 }
 
-pub fn selector(global: &Global) -> DeviceSelector {
-    DeviceSelector {
-        root: global.root.clone(),
-        gpu: global.gpu.clone().or_else(|| config::gpu(&global.root)),
-    }
-}
-
-fn live(words: &[OsString], global: &Global) -> Result<ProcessRunner> {
-    let command = JobCommand { words: words.to_vec(), stdout_to_stderr: global.json };
-    ProcessRunner::new(selector(global), command, config::load, |line| output::note(line))
-}
-
-pub fn runner(words: &[OsString], global: &Global) -> Result<impl JobRunner + use<>> {
-    live(words, global)
+pub fn runner(words: &[OsString], global: &Global) -> Result<ProcessRunner> {
+    Ok(ProcessRunner {
+        runtime: ProcessRuntime::new(global.selector())?,
+        words: words.to_vec(),
+        stdout_to_stderr: global.json,
+        asks_for_phases: false,
+    })
 }
 
 /// The board and its power mode, as far as they can be told.
 pub fn identity(global: &Global) -> (Option<String>, Option<String>) {
     // A laptop's own card is not what a prediction is for, unless it was chosen.
-    let device = match selector(global) {
+    let device = match global.selector() {
         DeviceSelector { root, gpu: None } => Jetson::new(&root).discover().ok(),
         selector => Machine::new(&selector).discover().ok(),
     };

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::linux::guardian;
 use serde_json::json;
 
-use crate::cli::{Global, output};
-use crate::service::linux::guardian;
+use crate::cli::output;
 
 /// Put back the limits that a killed jetgov left changed; harmless when there are none
 #[derive(Debug, clap::Args)]

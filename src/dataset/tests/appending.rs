@@ -1,9 +1,11 @@
 use std::fs;
 use std::path::PathBuf;
 
+use jetgov_core::units::Joules;
+use jetgov_daemon::formats::Row;
+
 use super::{FROZEN, rows};
-use crate::dataset::{Appender, Row, read_rows};
-use crate::units::Joules;
+use crate::dataset::{Appender, read_rows};
 
 fn file(contents: Option<&[u8]>) -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -60,6 +62,13 @@ fn a_torn_line_is_kept_as_a_comment() {
     let row = &rows("workload,energy_j,gpu_hz\nb,2,612000000")[0];
     let (_, text) = continued("workload,energy_j,gpu_hz\na,26", row);
     assert_eq!(text, "workload,energy_j,gpu_hz\n\"# cut short: a,26\",,\nb,2,612000000\n");
+}
+
+#[test]
+fn a_quote_left_open_in_the_last_row_is_refused_before_it_takes_in_new_rows() {
+    let (_folder, path) = file(Some(b"workload,gpu_mhz,energy_j,note\na,612,1,\"5 inch fan\n"));
+    let error = Appender::open(&path, &[]).err().unwrap();
+    assert!(format!("{error:#}").contains("never closed"), "{error:#}");
 }
 
 #[test]

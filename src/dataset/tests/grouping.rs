@@ -1,7 +1,8 @@
+use jetgov_core::units::Hertz;
+
 use super::{FROZEN, rows};
-use crate::dataset::platform::sum_rails;
+use crate::dataset::platform::narrow_to_rails;
 use crate::dataset::{Basis, Curve, curves, rail_labels, shipped, single_platform};
-use crate::units::Hertz;
 
 fn energies(curve: &Curve) -> Vec<(f64, f64)> {
     curve.points.iter().map(|(clock, point)| (clock.mhz(), point.energy_j.0)).collect()
@@ -78,8 +79,8 @@ fn other_rails_pool_with_the_shipped_curves_only_once_summed_alike() {
     let pooled = |own: &[_]| [shipped(), curves(own.to_vec()).curves].concat();
     let error = single_platform(&pooled(&own)).unwrap_err().to_string();
     assert!(error.contains("mixes rails") && error.contains("--rails"), "{error}");
-    assert!(sum_rails(&mut own, &rail_labels("VDD_IN")).is_err());
-    sum_rails(&mut own, &rail_labels("vdd_gpu_soc + VDD_CPU_CV")).unwrap();
+    assert!(narrow_to_rails(&mut own, &rail_labels("VDD_IN")).is_err());
+    narrow_to_rails(&mut own, &rail_labels("vdd_gpu_soc + VDD_CPU_CV")).unwrap();
     assert_eq!(own[0].energy_j.0, 80.0);
     assert_eq!(single_platform(&pooled(&own)).unwrap(), shipped()[0].platform);
 }

@@ -1,7 +1,8 @@
 use std::fs;
 
-use crate::dataset::{Appender, Cost, Kind, Profile, read};
-use crate::units::Joules;
+use jetgov_core::units::{Cost, Joules};
+
+use crate::dataset::{Appender, Kind, Profile, read};
 
 const FROZEN: &str = include_str!("../../../tests/fixtures/formats/profile-v1.csv");
 

@@ -1,9 +1,10 @@
+use jetgov_core::units::Joules;
+use jetgov_daemon::formats::Row;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{FROZEN, rows};
-use crate::dataset::{Kind, Row, curves, read};
-use crate::units::Joules;
+use crate::dataset::{Kind, curves, read};
 
 fn energy(text: &str) -> f64 {
     rows(text)[0].energy_j.0
@@ -75,7 +76,8 @@ proptest! {
         workload in "[=+@#'\", ;\ta-cé-]{0,6}[=#'\",a-cé]",
         energy_j in 1e-9..1e9f64,
     ) {
-        use crate::dataset::{column::Column, layout::Layout};
+        use crate::dataset::layout::Layout;
+use jetgov_daemon::formats::column::Column;
         let row = Row { workload, energy_j: Joules(energy_j), ..Row::default() };
         let (layout, header) = Layout::prepare(&Layout::header(&Column::standard(&[])), Kind::Dataset, &[]).unwrap();
         prop_assert_eq!(rows(&(header + &layout.line(None, &row))), [row]);

@@ -1,6 +1,8 @@
 //! The page for a comparison on recorded curves.
 
 use anyhow::Result;
+use jetgov_daemon::text::{counted, printable};
+use jetgov_daemon::words::{stock_name, stock_phrase};
 use maud::{Markup, PreEscaped, html};
 
 use super::page::{self, Bar};
@@ -8,7 +10,6 @@ use super::{pareto, plot, tree};
 use crate::compare::{Comparison, Mean, Source, Strategy, StrategySummary, Workload};
 use crate::report::comparison as words;
 use crate::report::table::{percent, time_change};
-use crate::text::{counted, printable};
 
 const PICKERS: [(Strategy, &str); 3] =
     [(Strategy::Tree, "tree"), (Strategy::Fixed, "fixed"), (Strategy::Best, "best")];
@@ -37,7 +38,7 @@ pub fn page(comparison: &Comparison) -> Result<String> {
             "Energy in percent of the top clock's, by GPU clock in MHz."
             @for (policy, class) in PICKERS { span class=(class) { (words::policy_name(comparison, policy)) } }
             @if shown.iter().any(|(_, one)| one.stock.is_some()) {
-                span.stock { (comparison.platform.stock_name()) }
+                span.stock { (stock_name(&comparison.platform)) }
             }
         }
         div.curves { @for curve in curves { (curve) } }
@@ -85,7 +86,7 @@ fn headlines(comparison: &Comparison) -> Markup {
             (saving(score.against_top, "the top clock", &words::scope_title(first)))
             @if let Some(mean) = score.against_stock {
                 @let scope = format!("Over the {} that measured it", counted(mean.curves, "curve"));
-                (saving(mean, comparison.platform.stock_phrase(), &scope))
+                (saving(mean, stock_phrase(&comparison.platform), &scope))
             }
             @for summary in &comparison.summaries {
                 @let regret = |policy| percent(summary.under(policy).mean_regret_pct);

@@ -1,9 +1,9 @@
 //! The frame of every page, and the parts that pages share.
 
+use jetgov_daemon::text::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::report::table::Titled;
-use crate::text::printable;
 
 /// The page can load and run nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";

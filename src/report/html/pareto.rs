@@ -1,12 +1,12 @@
 //! Energy against time for one workload, with the settings that no other beats in both.
 
 use anyhow::Result;
+use jetgov_core::goal::Goal;
 use plotters::prelude::*;
 
 use super::plot::{self, STOCK};
 use crate::compare::{Strategy, Workload};
 use crate::dataset::Point;
-use crate::goal::Goal;
 
 /// Settings that are slower than this multiple of the front's slowest would only squeeze it.
 const SHOWN_PAST_FRONT: f64 = 1.25;
@@ -55,6 +55,7 @@ fn front(places: &mut [(f64, f64)]) -> Vec<(f64, f64)> {
 
 #[cfg(test)]
 mod tests {
+
     #[test]
     fn the_front_keeps_only_what_nothing_beats() {
         let mut places = [(3.0, 5.0), (1.0, 9.0), (2.0, 9.5), (1.0, 10.0), (4.0, 6.0), (5.0, 4.0)];

@@ -1,11 +1,12 @@
 //! A decision tree, drawn as nested lists.
 
+use jetgov_core::model::{Model, Node};
+use jetgov_daemon::text::{counted, printable};
+use jetgov_daemon::words::Words;
 use maud::{Markup, html};
 
 use crate::dataset::SHIPPED_CREDIT;
-use crate::model::{Model, Node};
 use crate::report::table::{percent, time_change};
-use crate::text::{counted, printable};
 
 /// Below this a drawing is too wide to follow.
 const MAX_LEVELS: usize = 5;
@@ -29,7 +30,7 @@ fn node(here: &Node, level: usize) -> Markup {
     html! {
         @match &here.split {
             Some(split) if level < MAX_LEVELS => {
-                div.question { strong { (split.condition) "?" } small { "if unknown, " (here.gpu_hz) } }
+                div.question { strong { (split.condition.words()) "?" } small { "if unknown, " (here.gpu_hz) } }
                 ul {
                     li { em { "yes" } (node(&split.yes, level + 1)) }
                     li { em { "no" } (node(&split.no, level + 1)) }

@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::formats::{Part, Row};
+use jetgov_daemon::text::counted;
 
 use super::Dataset;
-use crate::cli::{Global, output};
-use crate::dataset::{Appender, Kind, Part, Row};
-use crate::measure::phases::{self, PhaseSummary, Profiled};
-use crate::measure::{Collection, RowStore};
+use crate::cli::output;
+use crate::dataset::{Appender, Kind};
+use crate::experiment::phases::{self, PhaseSummary, Profiled};
+use crate::experiment::{Collection, RowStore};
+use crate::job::linux::ProcessRunner;
 use crate::report::table::table;
-use crate::service::linux::ProcessRunner;
-use crate::text::counted;
 
 const SWITCH_MS: u64 = 5;
 
@@ -22,8 +24,8 @@ pub fn collect(
     global: &Global,
 ) -> Result<()> {
     runner.asks_for_phases = true;
-    let profiled = phases::profile(&mut runner, collection, &mut Dataset::at(path), output::VOICE)?;
-    output::note(format_args!("added {} to {}", counted(profiled.new_rows, "row"), path.display()));
+    let profiled = phases::profile(&mut runner, collection, &mut Dataset::at(path))?;
+    log::info!("added {} to {}", counted(profiled.new_rows, "row"), path.display());
     output::result(global, &profiled, || describe(&profiled, path))
 }
 

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use jetgov_daemon::board::jetson::snapshot::BoardFiles;
+use jetgov_daemon::flags::Global;
+use jetgov_daemon::text::counted;
 use serde_json::json;
 
-use crate::board::jetson::snapshot::BoardFiles;
-use crate::cli::{Global, output};
-use crate::service::linux::{self, hand_over};
-use crate::text::counted;
+use crate::cli::output;
+use crate::job::linux::{self, hand_over};
 
 pub fn save(folder: &Path, global: &Global) -> Result<()> {
     let name = folder.display();
@@ -29,20 +30,17 @@ pub fn save(folder: &Path, global: &Global) -> Result<()> {
         })?;
     }
     if let Some(first) = denied.first() {
-        output::warn(format_args!(
+        log::warn!(
             "left out {} that only root may read, such as /{}; use sudo for a whole snapshot",
             counted(denied.len(), "file"),
             first.display()
-        ));
+        );
     }
-    if let Some(pin) = linux::status(&crate::cli::device::selector(global))
-        .ok()
-        .and_then(|status| status.pinned_hz)
-    {
-        output::warn(format_args!(
+    if let Some(pin) = linux::status(&global.selector()).ok().and_then(|status| status.pinned_hz) {
+        log::warn!(
             "jetgov holds the GPU at {pin}, and the snapshot shows that pin; for the board's own \
              limits take one while no job runs"
-        ));
+        );
     }
     let denied = Vec::from_iter(denied.iter().map(|path| path.to_string_lossy()));
     output::result(global, &json!({ "files": files.len(), "denied": denied }), || {

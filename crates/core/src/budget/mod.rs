@@ -1,0 +1,197 @@
+//! Keeps power under a budget, by lowering whatever clock the arbiter has agreed on.
+
+mod filter;
+mod limiter;
+mod peak;
+mod record;
+mod slope;
+mod tracker;
+mod tuning;
+
+use alloc::collections::BTreeMap;
+use core::time::Duration;
+
+use self::limiter::Limiter;
+pub use self::record::BudgetRecord;
+use self::tuning::TUNING;
+use crate::capabilities::Capabilities;
+use crate::governor::LeaseId;
+use crate::notice::{Note, Notice, Warning};
+use crate::prelude::*;
+use crate::setting::Setting;
+use crate::units::{Hertz, Watts};
+
+#[derive(Default)]
+pub(crate) struct Budget {
+    enforcing: Option<Enforcing>,
+    leases: BTreeMap<LeaseId, LeaseBudget>,
+}
+
+struct Enforcing {
+    budget: Watts,
+    limiter: Limiter,
+    cap: Hertz,
+    /// How long the sensor takes to forget a lowered clock.
+    aftermath: Duration,
+    sampled_at: Duration,
+    /// The clock that stands in for the wanted one, while that is too high.
+    holding: Option<Hertz>,
+    refusal: Option<Refusal>,
+    over_at_floor_since: Option<Duration>,
+}
+
+/// The last wish that the budget lowered.
+#[derive(Clone, Copy)]
+struct Refusal {
+    at: Duration,
+    wanted_hz: Option<Hertz>,
+}
+
+/// What a lease has been told, and will be at its end.
+#[derive(Default)]
+struct LeaseBudget {
+    record: BudgetRecord,
+    told_unmeetable: bool,
+    told_blind: bool,
+}
+
+impl Budget {
+    pub fn is_in_force(&self) -> bool {
+        self.enforcing.is_some()
+    }
+
+    /// `wanted`, lowered to what the budget allows.
+    pub fn limit(&self, wanted: Setting) -> Setting {
+        let holding = self.enforcing.as_ref().and_then(|enforcing| enforcing.instead_of(wanted));
+        Setting { gpu_hz: holding.or(wanted.gpu_hz), ..wanted }
+    }
+
+    /// Whether the readings are not those of the clock that is wanted.
+    pub fn disturbs(&self) -> bool {
+        self.enforcing.as_ref().is_some_and(|enforcing| enforcing.refusal.is_some())
+    }
+
+    /// Takes a reading of module power, and whether the over-current alarm has gone off.
+    pub fn record(&mut self, now: Duration, power: Option<Watts>, is_alarmed: bool) {
+        let Some(enforcing) = &mut self.enforcing else { return };
+        let Enforcing { budget, limiter, .. } = enforcing;
+        // A running module never draws nothing.
+        limiter.read(now, power.filter(|power| power.0 > 0.0), *budget);
+        if is_alarmed {
+            limiter.alarm(now);
+        }
+        let mean = limiter.window_mean();
+        let is_over = mean.is_some_and(|mean| mean > *budget);
+        let since = enforcing.over_at_floor_since.unwrap_or(now);
+        enforcing.over_at_floor_since = (is_over && limiter.is_at_floor()).then_some(since);
+
+        let passed_s = (now - enforcing.sampled_at).as_secs_f64();
+        enforcing.sampled_at = now;
+        let time_if = |counts: bool| if counts { passed_s } else { 0.0 };
+        for LeaseBudget { record, .. } in self.leases.values_mut() {
+            if mean > record.peak_w {
+                record.peak_w = mean;
+            }
+            record.watched_s += time_if(mean.is_some());
+            record.over_s += time_if(is_over);
+            record.limited_s += time_if(enforcing.holding.is_some());
+            record.lowest_hz = record.lowest_hz.into_iter().chain(enforcing.holding).min();
+            record.overcurrent_alarms += u64::from(is_alarmed);
+        }
+    }
+
+    pub fn enforce(
+        &mut self,
+        now: Duration,
+        budget: Watts,
+        capabilities: &Capabilities,
+        wanted: Setting,
+        only_serves: bool,
+    ) {
+        let enforcing =
+            self.enforcing.get_or_insert_with(|| Enforcing::new(now, budget, capabilities));
+        enforcing.budget = budget;
+        enforcing.limiter.only_serves = only_serves;
+        enforcing.apply(now, wanted);
+    }
+
+    pub fn lift(&mut self) {
+        self.enforcing = None;
+    }
+
+    /// What `leases` have yet to be told of the budget in force.
+    pub fn news(
+        &mut self,
+        now: Duration,
+        leases: impl Iterator<Item = LeaseId>,
+    ) -> Vec<(LeaseId, Notice)> {
+        let Some(enforcing) = &self.enforcing else { return Vec::new() };
+        let mut notices = Vec::new();
+        for id in leases {
+            let news = self.leases.entry(id).or_default().news(now, enforcing);
+            notices.extend(news.into_iter().map(|notice| (id, notice)));
+        }
+        notices
+    }
+
+    /// How the budget held for a lease, if one was ever in force.
+    pub fn close(&mut self, id: LeaseId) -> Option<BudgetRecord> {
+        self.leases.remove(&id).map(|lease| lease.record)
+    }
+}
+
+impl Enforcing {
+    fn new(now: Duration, budget: Watts, capabilities: &Capabilities) -> Self {
+        Self {
+            budget,
+            limiter: Limiter::new(now, capabilities),
+            cap: capabilities.cap,
+            aftermath: capabilities.sensor_lag.settling_time(TUNING.aftermath_share),
+            sampled_at: now,
+            holding: None,
+            refusal: None,
+            over_at_floor_since: None,
+        }
+    }
+
+    /// Under load the stock governor goes to the cap, so it is left alone only if that fits.
+    fn instead_of(&self, wanted: Setting) -> Option<Hertz> {
+        let ceiling = self.limiter.ceiling();
+        (ceiling < wanted.gpu_hz.unwrap_or(self.cap)).then_some(ceiling)
+    }
+
+    fn apply(&mut self, now: Duration, wanted: Setting) {
+        self.holding = self.instead_of(wanted);
+        self.limiter.run_at(now, self.holding.or(wanted.gpu_hz).unwrap_or(self.cap));
+        if self.holding.is_some() {
+            self.refusal = Some(Refusal { at: now, wanted_hz: wanted.gpu_hz });
+        } else {
+            self.refusal
+                .take_if(|last| last.wanted_hz != wanted.gpu_hz || now >= last.at + self.aftermath);
+        }
+    }
+}
+
+impl LeaseBudget {
+    fn news(&mut self, now: Duration, enforcing: &Enforcing) -> Vec<Notice> {
+        let budget = enforcing.budget;
+        let mut notices = Vec::new();
+        if self.record.budget_w != budget {
+            self.record.budget_w = budget;
+            self.told_unmeetable = false;
+            notices.push(Notice::Note(Note::BudgetInForce(budget)));
+        }
+        if enforcing.limiter.is_blind() && !self.told_blind {
+            self.told_blind = true;
+            notices.push(Notice::Warning(Warning::BudgetBlind(budget)));
+        }
+        if !self.told_unmeetable
+            && enforcing.over_at_floor_since.is_some_and(|since| now >= since + TUNING.hopeless)
+            && let Some(power) = enforcing.limiter.window_mean()
+        {
+            self.told_unmeetable = true;
+            notices.push(Notice::Warning(Warning::BudgetUnmeetable { budget, power }));
+        }
+        notices
+    }
+}

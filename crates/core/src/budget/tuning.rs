@@ -1,0 +1,136 @@
+//! The constants of the power budget. A share is of the budget, unless it says otherwise.
+
+use core::time::Duration;
+
+pub struct BudgetTuning {
+    // The room that is left.
+    /// Finer steps than these would only make the clock fidget.
+    pub most_clocks: usize,
+    /// Left under the budget at all times...
+    pub margin_share: f64,
+    /// ...plus this multiple of the readings' scatter, which the estimate partly follows.
+    pub margin_scatters: f64,
+    /// The further room that a climb needs, so that it is not undone at once...
+    pub climb_margin_share: f64,
+    /// ...plus this much of the estimate's uncertainty.
+    pub climb_std_devs: f64,
+    /// A window that ends sooner than this can't be saved any more.
+    pub reaction_s: f64,
+
+    // Climbing back.
+    /// How long a higher clock must have looked safe: a few readings.
+    pub least_patience: Duration,
+    /// What that grows to for a load that keeps undoing climbs.
+    pub most_patience: Duration,
+    /// A climb that is undone within this time was a mistake...
+    pub soon: Duration,
+    /// ...and multiplies the patience by this.
+    pub patience_growth_factor: f64,
+    /// So that a load which has calmed gets its clock back.
+    pub patience_half_life: Duration,
+
+    // Alarms and faults.
+    /// How long over-current bars a clock. It doubles each time that the alarm comes back...
+    pub first_bar: Duration,
+    /// ...up to this, as the load may have changed by then.
+    pub longest_bar: Duration,
+    /// Alarms within this time of the last one may come from before its step down.
+    pub alarm_echo: Duration,
+    /// Without readings for longer than a window, nothing is known.
+    pub blindness: Duration,
+    /// A budget can't be met once the lowest clock has been over it for two windows.
+    pub hopeless: Duration,
+    /// Readings count as disturbed until the sensor holds only this share of a lowered clock.
+    pub aftermath_share: f64,
+
+    // The estimate of power.
+    /// Tried beside the board's own, since undoing a lag that a sensor lacks makes the clock swing.
+    pub other_lags_s: [f64; 3],
+    /// The log likelihood by which one of those must beat the board's own.
+    pub lag_prejudice: f64,
+    /// The readings' scatter until it is measured: about one count of the sensor.
+    pub first_noise_share: f64,
+    /// A sensor that stands on one count is no more exact than this.
+    pub least_noise_share: f64,
+    /// Scatter is judged across this many each way, so that it includes a step's ripple.
+    pub noise_span_readings: usize,
+    /// The weight of a reading in the scatter, which so spans a few seconds.
+    pub noise_gain: f64,
+    /// How far a steady load wanders.
+    pub drift_share_per_s: f64,
+    /// The usual size of a change of load.
+    pub jump_share: f64,
+    /// That one comes between two readings: about twice a minute.
+    pub jump_chance: f64,
+    /// Of a switch's foretold effect, the share that may be wrong.
+    pub switch_error_share: f64,
+    /// Enough to cover the half second in which the sensor shows a jump.
+    pub most_hypotheses: usize,
+    /// The share that one reading leaves to the next: about a minute's worth.
+    pub evidence_kept: f64,
+
+    // Power against the clock.
+    /// Until it is learnt, power grows by e to this from no clock to the top: about 11% a step on
+    /// an AGX Orin. Assumed.
+    pub prior_slope: f64,
+    /// Power never falls as the clock rises...
+    pub least_slope: f64,
+    /// ...and never rises much faster than its cube.
+    pub most_slope: f64,
+    /// A switch teaches only if the power before it was known to within this share of itself.
+    pub sure_share: f64,
+    /// The share of an error that is put down to the whole curve...
+    pub common_gain: f64,
+    /// ...and to the stretch crossed.
+    pub local_gain: f64,
+    /// A slope that was learnt too steep would bar a clock for good, as it is never tried again.
+    pub slope_fade: Duration,
+
+    // A server's peak.
+    /// A peak is a mean over this long: under the budget's window, so that it is seen in time, and
+    /// long enough to even out the estimate's swings.
+    pub peak_span_s: f64,
+    /// A peak fades by a step of the clock in about a minute.
+    pub peak_fade: Duration,
+}
+
+pub const TUNING: BudgetTuning = BudgetTuning {
+    most_clocks: 24,
+    margin_share: 0.002,
+    margin_scatters: 0.25,
+    climb_margin_share: 0.005,
+    climb_std_devs: 0.5,
+    reaction_s: 0.2,
+    least_patience: Duration::from_millis(200),
+    most_patience: Duration::from_secs(8),
+    soon: Duration::from_millis(600),
+    patience_growth_factor: 1.5,
+    patience_half_life: Duration::from_secs(10),
+    first_bar: Duration::from_secs(10),
+    longest_bar: Duration::from_secs(600),
+    alarm_echo: Duration::from_millis(200),
+    blindness: Duration::from_millis(1200),
+    hopeless: Duration::from_secs(2),
+    aftermath_share: 0.05,
+    other_lags_s: [0.02, 0.2, 0.8],
+    lag_prejudice: 15.0,
+    first_noise_share: 0.015,
+    least_noise_share: 0.005,
+    noise_span_readings: 3,
+    noise_gain: 0.02,
+    drift_share_per_s: 0.01,
+    jump_share: 0.35,
+    jump_chance: 0.002,
+    switch_error_share: 0.15,
+    most_hypotheses: 10,
+    evidence_kept: 0.999,
+    prior_slope: 1.35,
+    least_slope: 0.1,
+    most_slope: 4.0,
+    sure_share: 0.03,
+    common_gain: 0.2,
+    local_gain: 0.5,
+    slope_fade: Duration::from_secs(300),
+    peak_span_s: 0.6,
+    peak_fade: Duration::from_secs(600),
+};

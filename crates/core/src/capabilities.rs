@@ -1,0 +1,131 @@
+//! What a board offers: the clocks that a policy may choose from, and its sensors.
+
+use alloc::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::measure::SensorLag;
+use crate::model::Model;
+use crate::notice::Warning;
+use crate::prelude::*;
+use crate::setting::{Knob, Setting};
+use crate::units::Hertz;
+
+/// Where energy was measured. Figures from different platforms do not compare.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Platform {
+    pub board: Option<String>,
+    pub power_mode: Option<String>,
+    /// The labels summed into the energy, sorted; empty where the data does not say.
+    pub rails: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// Its rails are those of module power, or empty where the board has no such figure.
+    pub platform: Platform,
+    /// The labels of every rail that is read.
+    pub rails: Vec<String>,
+    pub sensor_lag: SensorLag,
+    /// The GPU's whole table, ascending.
+    pub table: Vec<Hertz>,
+    /// The lowest and highest entries of the table that may be used.
+    pub floor: Hertz,
+    pub cap: Hertz,
+    pub cap_reason: Option<CapReason>,
+    /// The GPU was found pinned, so the stock governor has no say and can't be measured.
+    pub found_pinned: bool,
+    /// A desktop or server card, whose clocks mean nothing to a Jetson's tree.
+    pub is_card: bool,
+    /// The usable clocks of the CPU and the memory, ascending, where the board can set them.
+    pub others: BTreeMap<Knob, Vec<Hertz>>,
+    /// The board's error for each knob that was asked for and is not among them.
+    pub barred: BTreeMap<Knob, String>,
+}
+
+/// What keeps the cap under the top of the table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CapReason {
+    /// The owner's own limit, as it was found.
+    Found { cap: Hertz },
+    /// `maxn_id` is that of the mode without a cap, if that is another.
+    PowerMode { cap: Hertz, name: String, maxn_id: Option<u32> },
+}
+
+/// A clock that was asked for, and the one that is used instead.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adjustment {
+    pub wanted: Hertz,
+    pub allowed: Hertz,
+    pub cause: AdjustmentCause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AdjustmentCause {
+    AboveCap(Option<CapReason>),
+    BelowMinClock,
+    NoSuchStep,
+}
+
+impl Capabilities {
+    pub fn clocks(&self) -> Vec<Hertz> {
+        self.table.iter().copied().filter(|clock| (self.floor..=self.cap).contains(clock)).collect()
+    }
+
+    /// The usable clock closest to `wanted`.
+    pub fn allow(&self, wanted: Hertz) -> Hertz {
+        wanted.nearest(self.table.iter().copied()).unwrap_or(self.cap).max(self.floor).min(self.cap)
+    }
+
+    /// On a card that `model` was not trained on, the clock at the same share of the top as its own.
+    pub fn scaled(&self, model: &Model, clock: Hertz) -> Option<Hertz> {
+        let is_foreign =
+            self.is_card && model.board.is_some() && model.board != self.platform.board;
+        let share = clock.mhz() / model.top_hz.mhz();
+        is_foreign.then(|| self.allow(Hertz::from_mhz(share * self.cap.mhz())))
+    }
+
+    /// The usable setting closest to `wanted`.
+    pub fn allow_setting(&self, wanted: Setting) -> Setting {
+        let gpu = Setting::gpu(wanted.gpu_hz.map(|clock| self.allow(clock)));
+        self.others.iter().fold(gpu, |setting, (knob, clocks)| {
+            setting.with(
+                *knob,
+                wanted.get(*knob).and_then(|clock| clock.nearest(clocks.iter().copied())),
+            )
+        })
+    }
+
+    /// A warning for each of `knobs` that this board can't set.
+    pub fn lacking(&self, knobs: &[Knob]) -> impl Iterator<Item = Warning> {
+        let lacks = |knob: &&Knob| self.others.get(knob).is_none_or(Vec::is_empty);
+        knobs
+            .iter()
+            .filter(lacks)
+            .map(|&knob| Warning::KnobUnavailable { knob, error: self.barred.get(&knob).cloned() })
+    }
+
+    /// How [`Self::allow`] moves `wanted`, if it does.
+    pub fn adjustment(&self, wanted: Hertz) -> Option<Adjustment> {
+        let allowed = self.allow(wanted);
+        if wanted.means(allowed) {
+            return None;
+        }
+        let cause = if wanted > self.cap {
+            AdjustmentCause::AboveCap(self.cap_reason.clone())
+        } else if wanted < self.floor && self.floor > self.table[0] {
+            AdjustmentCause::BelowMinClock
+        } else {
+            AdjustmentCause::NoSuchStep
+        };
+        Some(Adjustment { wanted, allowed, cause })
+    }
+
+    /// These, without the clocks under `min_clock`. The cap outranks it.
+    pub fn above(&self, min_clock: Option<Hertz>) -> Self {
+        let high_enough =
+            |clock: &Hertz| min_clock.is_none_or(|min| *clock >= min || min.means(*clock));
+        let floor = self.clocks().into_iter().find(high_enough).unwrap_or(self.cap);
+        Self { floor, ..self.clone() }
+    }
+}

@@ -1,0 +1,24 @@
+//! The clock that the GPU really has, which another job or the power budget may have decided.
+
+use core::time::Duration;
+
+use crate::units::Hertz;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Applied {
+    pin: Option<(Hertz, Duration)>,
+    pub is_throttled: bool,
+}
+
+impl Applied {
+    pub fn record(&mut self, now: Duration, clock: Option<Hertz>) {
+        if self.pin.map(|(pin, _)| pin) != clock {
+            self.pin = clock.map(|clock| (clock, now));
+        }
+    }
+
+    /// The clock, and since when. None under the stock governor or heat, which hide it.
+    pub fn clock(self) -> Option<(Hertz, Duration)> {
+        if self.is_throttled { None } else { self.pin }
+    }
+}

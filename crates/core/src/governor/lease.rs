@@ -1,0 +1,315 @@
+//! One job's claim on the clock.
+
+use core::mem;
+use core::time::Duration;
+
+use super::Shared;
+use super::tuning::TUNING;
+use crate::arbiter::{Wish, Wishes, arbitrate};
+use crate::capabilities::Capabilities;
+use crate::job::{Job, JobEvent};
+use crate::measure::{Snapshot, Timeline, Work};
+use crate::notice::{Loss, Motive, Note, Notice, Switch, Warning};
+use crate::policy::{Activity, Event, Policy, PolicySpec, View};
+use crate::prelude::*;
+use crate::setting::{Knob, Setting};
+use crate::spec::{Defaults, LeaseSpec, Terms};
+
+pub(super) struct Lease {
+    spec: LeaseSpec,
+    terms: Terms,
+    policies: Vec<Box<dyn Policy>>,
+    state: LeaseState,
+    reported: Job,
+    /// What the job reported, under its flags.
+    job: Job,
+    work: Work,
+    phases: Timeline,
+    opened: Snapshot,
+    last_step: Option<LastStep>,
+    is_dormant: bool,
+    told: Told,
+    notices: Vec<Notice>,
+}
+
+enum LeaseState {
+    /// For the board. The policies start afresh when it comes.
+    Waiting,
+    /// With the clocks that this job may have.
+    InForce(Box<Capabilities>),
+    /// A measurement that has lost the board, until it is asked for again.
+    Cancelled,
+}
+
+#[derive(Clone, Copy)]
+struct LastStep {
+    at: Duration,
+    took: Duration,
+}
+
+/// What need not be said again.
+#[derive(Default)]
+struct Told {
+    sharing: bool,
+    loss: Option<Loss>,
+    warning: Option<Warning>,
+    switch: Option<Switch>,
+}
+
+impl Lease {
+    pub fn new(spec: LeaseSpec, defaults: &Defaults, shared: &Shared) -> Self {
+        let terms = spec.resolve(defaults);
+        Self {
+            policies: terms.policies.iter().map(PolicySpec::build).collect(),
+            spec,
+            terms,
+            state: LeaseState::Waiting,
+            reported: Job::default(),
+            job: Job::default(),
+            work: Work::default(),
+            phases: Timeline::default(),
+            opened: shared.meter.snapshot(shared.now, Work::default(), Vec::new()),
+            last_step: None,
+            is_dormant: false,
+            told: Told::default(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    pub fn respecify(&mut self, spec: LeaseSpec, defaults: &Defaults) {
+        self.terms = spec.resolve(defaults);
+        self.spec = spec;
+        self.told.loss = None;
+        self.is_dormant = false;
+        self.restart();
+    }
+
+    /// A governed job chooses again under the new defaults; a measurement goes on.
+    pub fn reload(&mut self, defaults: &Defaults) {
+        self.terms = self.spec.resolve(defaults);
+        if !self.spec.is_measurement() {
+            self.restart();
+        }
+    }
+
+    fn restart(&mut self) {
+        self.state = LeaseState::Waiting;
+        let mut old = mem::take(&mut self.policies);
+        for spec in &self.terms.policies {
+            let kept = old.iter_mut().position(|policy| policy.adopt(spec));
+            self.policies.push(kept.map_or_else(|| spec.build(), |index| old.remove(index)));
+        }
+    }
+
+    /// Puts the lease in force, if it is waiting for that.
+    pub fn begin(&mut self, board: &Capabilities, shared: &Shared) {
+        if !matches!(self.state, LeaseState::Waiting) {
+            return;
+        }
+        let capabilities = Box::new(board.above(self.terms.min_clock_hz));
+        self.state = LeaseState::InForce(capabilities.clone());
+        self.told.loss = None;
+        self.describe(shared);
+        if let Some(min_clock) = self.terms.min_clock_hz
+            && min_clock > board.cap
+            && !min_clock.means(board.cap)
+        {
+            let warning = Warning::MinClockAboveCap { min_clock, cap: board.cap };
+            self.notices.push(Notice::Warning(warning));
+        }
+        self.notices.push(Notice::Ready(capabilities));
+    }
+
+    pub fn lose(&mut self, loss: &Loss) {
+        if matches!(self.state, LeaseState::Cancelled) {
+            return;
+        }
+        if self.told.loss.as_ref() != Some(loss) {
+            self.notices.push(Notice::Lost(loss.clone()));
+            self.told.loss = Some(loss.clone());
+        }
+        self.told.switch = None;
+        if self.spec.is_measurement() {
+            self.state = LeaseState::Cancelled;
+        } else {
+            self.restart();
+        }
+    }
+
+    /// Says it once, though each try at taking the board may bring it up.
+    pub fn warn(&mut self, warning: &Warning) {
+        if self.told.warning.as_ref() != Some(warning) {
+            self.notices.push(Notice::Warning(warning.clone()));
+            self.told.warning = Some(warning.clone());
+        }
+    }
+
+    /// A measurement goes on asking for a knob that has failed, so that its rows are marked.
+    pub fn narrow(&mut self, narrowed: &Capabilities) {
+        let LeaseState::InForce(capabilities) = &self.state else { return };
+        let is_stale = !capabilities.others.keys().eq(narrowed.others.keys());
+        let is_used = |knob: &Knob| self.wishes().any(|wishes| wishes.pins().get(*knob).is_some());
+        let used = Vec::from_iter([Knob::Cpu, Knob::Mem].into_iter().filter(is_used));
+        self.notices.extend(narrowed.lacking(&used).map(Notice::Warning));
+        if is_stale && !self.spec.is_measurement() {
+            self.restart();
+        }
+    }
+
+    pub fn hear(&mut self, event: JobEvent, shared: &Shared) {
+        match event {
+            JobEvent::Start(job) => {
+                self.reported = job;
+                self.last_step = None;
+                self.is_dormant = false;
+                self.describe(shared);
+            }
+            JobEvent::Step { tokens } => self.step(tokens, shared),
+            JobEvent::Pause => {
+                self.phases.pause();
+                self.tell(Event::Pause, shared);
+            }
+            JobEvent::Phase(name) => self.phases.mark(shared.now, name),
+            JobEvent::Arrival => self.tell(Event::Arrival, shared),
+            JobEvent::Request { latency_s } => self.tell(Event::Request { latency_s }, shared),
+        }
+    }
+
+    fn step(&mut self, tokens: Option<u64>, shared: &Shared) {
+        let only_served = self.only_serves();
+        self.work.add_step(tokens);
+        self.phases.step(shared.now);
+        let took = match self.last_step {
+            Some(previous) if !self.is_dormant => shared.now - previous.at,
+            _ => Duration::ZERO,
+        };
+        self.last_step = Some(LastStep { at: shared.now, took });
+        self.is_dormant = false;
+        if only_served {
+            self.describe(shared);
+        }
+        self.tell(Event::Step, shared);
+    }
+
+    pub fn tick(&mut self, gpu_idle_for: Duration, shared: &Shared) {
+        let is_silent = self.last_step.is_some_and(|step| {
+            shared.now - step.at >= TUNING.silence.max(step.took * TUNING.silent_steps)
+        });
+        // A server's requests keep the GPU busy whether or not it trains.
+        let has_stopped = is_silent && (gpu_idle_for >= TUNING.idleness || self.is_server());
+        if has_stopped && !self.is_dormant && !self.spec.is_measurement() {
+            self.is_dormant = true;
+            if !self.is_server() {
+                self.notices.push(Notice::Note(Note::Dormant));
+            }
+            self.tell(Event::Pause, shared);
+        }
+        self.tell(Event::Tick, shared);
+    }
+
+    pub fn mention_sharing(&mut self) {
+        if !self.spec.is_measurement() && !self.told.sharing {
+            self.told.sharing = true;
+            self.notices.push(Notice::Note(Note::Sharing));
+        }
+    }
+
+    /// How the board came by `setting`, if that is news.
+    pub fn explain(&mut self, agreed: Setting, setting: Setting) -> Option<Switch> {
+        let LeaseState::InForce(capabilities) = &self.state else { return None };
+        let own = arbitrate(&Vec::from_iter(self.wishes()), capabilities.cap);
+        let leading = self.active_policies().max_by_key(|policy| match policy.wishes().gpu {
+            Wish::NoOpinion => None,
+            Wish::Pin(clock) => Some(clock),
+            Wish::Stock => Some(capabilities.cap),
+        });
+        let motive = leading.map_or(Motive::Idle, Policy::motive);
+        let switch = Switch { motive, own, agreed, setting };
+        (self.told.switch.replace(switch) != Some(switch)).then_some(switch)
+    }
+
+    pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> {
+        self.notices.drain(..)
+    }
+
+    pub fn is_measurement(&self) -> bool {
+        self.spec.is_measurement() && !matches!(self.state, LeaseState::Cancelled)
+    }
+
+    fn is_server(&self) -> bool {
+        let mut activities = self.policies.iter().map(|policy| policy.activity());
+        activities
+            .any(|activity| matches!(activity, Activity::Serving | Activity::AwaitingRequests))
+    }
+
+    /// Until a server takes a step, the policy for training is kept out of it.
+    fn only_serves(&self) -> bool {
+        self.is_server() && self.last_step.is_none()
+    }
+
+    fn active_policies(&self) -> impl Iterator<Item = &dyn Policy> {
+        let is_training = !self.is_dormant && !self.only_serves();
+        self.policies.iter().map(Box::as_ref).filter(move |policy| match policy.activity() {
+            Activity::Training => is_training,
+            Activity::Serving => true,
+            Activity::AwaitingRequests | Activity::Unused => false,
+        })
+    }
+
+    /// Each counts as one user of the GPU.
+    pub fn activities(&self) -> impl Iterator<Item = Activity> {
+        self.active_policies().map(Policy::activity)
+    }
+
+    pub fn is_measuring(&self) -> bool {
+        matches!(self.state, LeaseState::InForce(_))
+            && self.active_policies().any(Policy::is_measuring)
+    }
+
+    /// Whatever a policy asks for, only clocks that this job may have come out.
+    pub fn wishes(&self) -> impl Iterator<Item = Wishes> {
+        self.active_policies().map(|policy| match &self.state {
+            LeaseState::InForce(capabilities) => policy.wishes().within(capabilities),
+            LeaseState::Waiting | LeaseState::Cancelled => Wishes::BYSTANDER,
+        })
+    }
+
+    pub fn close(mut self, module_rails: &[String], shared: &Shared) -> Vec<Notice> {
+        self.notices.extend(self.policies.iter().filter_map(|policy| policy.summary()));
+        let end = shared.meter.snapshot(shared.now, self.work, Vec::new());
+        self.notices.push(Notice::Closed(end.since(&self.opened, module_rails)));
+        self.notices
+    }
+
+    fn describe(&mut self, shared: &Shared) {
+        self.job = self.terms.flags.or(&self.reported);
+        self.tell(Event::Described, shared);
+    }
+
+    fn tell(&mut self, event: Event, shared: &Shared) {
+        let only_serves = self.only_serves();
+        let LeaseState::InForce(capabilities) = &self.state else {
+            return self.policies.iter_mut().for_each(|policy| policy.overhear(shared.now, event));
+        };
+        let view = View {
+            now: shared.now,
+            capabilities,
+            meter: &shared.meter,
+            cache: &shared.cache,
+            job: &self.job,
+            phases: &self.phases,
+            work: self.work,
+            alone: !shared.is_crowded,
+            applied: shared.applied,
+        };
+        for policy in &mut self.policies {
+            if !(only_serves && policy.activity() == Activity::Training) {
+                policy.on(event, &view, &mut self.notices);
+            }
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Keeps the leases, and passes their wishes through the arbiter and the power budget.
+
+mod applied;
+mod lease;
+mod tuning;
+
+use alloc::collections::btree_map::Entry;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::sync::Arc;
+use core::mem;
+use core::time::Duration;
+
+pub(crate) use self::applied::Applied;
+use self::lease::Lease;
+use self::tuning::TUNING;
+use crate::arbiter::{Wishes, arbitrate};
+use crate::budget::Budget;
+use crate::capabilities::Capabilities;
+use crate::job::JobEvent;
+use crate::measure::{Disturbance, Meter, Sample};
+use crate::model::Model;
+use crate::notice::{Loss, Notice, Warning};
+use crate::policy::{Activity, ResultCache};
+use crate::prelude::*;
+use crate::setting::{Knob, Setting};
+use crate::spec::{Defaults, LeaseSpec, Options};
+use crate::units::{Joules, Watts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LeaseId(pub u64);
+
+#[derive(Debug)]
+pub enum Input<'a> {
+    /// Opens a lease, or changes what it is for.
+    Open(LeaseId, LeaseSpec),
+    /// Opens a lease under the defaults, if need be.
+    Job(LeaseId, JobEvent),
+    Close(LeaseId),
+    /// With what went wrong since the last one.
+    Sample(&'a Sample, &'a [Disturbance]),
+    Gained(Capabilities),
+    /// The CPU or the memory clock can no longer be set.
+    Narrowed(Capabilities),
+    /// About the board, for every lease.
+    Warning(Warning),
+    Lost(Loss),
+    Defaults(Box<Options>),
+    Cache(ResultCache),
+}
+
+/// What every lease sees of the governor.
+#[derive(Default)]
+struct Shared {
+    now: Duration,
+    meter: Meter,
+    cache: ResultCache,
+    /// Several jobs use the GPU, as far as jetgov knows.
+    is_crowded: bool,
+    applied: Applied,
+}
+
+pub struct Governor {
+    defaults: Defaults,
+    leases: BTreeMap<LeaseId, Lease>,
+    shared: Shared,
+    /// The board as it was last gained. Its rails are still read after it is lost.
+    capabilities: Option<Capabilities>,
+    has_board: bool,
+    budget: Budget,
+    setting: Setting,
+    idle_since: Option<Duration>,
+    /// A job that another jetgov process runs ungoverned is on the GPU.
+    has_guest: bool,
+    /// The last notices of leases that have closed.
+    closing: Vec<(LeaseId, Notice)>,
+}
+
+impl Governor {
+    pub fn new(defaults: Options) -> Self {
+        Self {
+            defaults: Defaults { options: defaults, built_in_model: Arc::new(Model::shipped()) },
+            leases: BTreeMap::new(),
+            shared: Shared::default(),
+            capabilities: None,
+            has_board: false,
+            budget: Budget::default(),
+            setting: Setting::default(),
+            idle_since: None,
+            has_guest: false,
+            closing: Vec::new(),
+        }
+    }
+
+    /// Takes an input in. Its consequences for the setting wait for [`Self::advance`].
+    pub fn handle(&mut self, now: Duration, input: Input) {
+        self.shared.now = now;
+        match input {
+            Input::Open(id, spec) => self.open(id, spec),
+            Input::Job(id, event) => {
+                if !self.leases.contains_key(&id) {
+                    self.open(id, LeaseSpec::govern(Options::default()));
+                }
+                if let Some(lease) = self.leases.get_mut(&id) {
+                    lease.hear(event, &self.shared);
+                }
+            }
+            Input::Close(id) => self.close(id),
+            Input::Sample(sample, disturbances) => self.record(sample, disturbances),
+            Input::Gained(capabilities) => {
+                self.capabilities = Some(capabilities);
+                self.has_board = true;
+            }
+            Input::Narrowed(capabilities) => {
+                self.shared.meter.disturb(Disturbance::Pin);
+                self.leases.values_mut().for_each(|lease| lease.narrow(&capabilities));
+                self.capabilities = Some(capabilities);
+            }
+            Input::Warning(warning) => {
+                self.leases.values_mut().for_each(|lease| lease.warn(&warning));
+            }
+            Input::Lost(loss) => {
+                self.has_board = false;
+                self.shared.meter.disturb(Disturbance::Pin);
+                self.leases.values_mut().for_each(|lease| lease.lose(&loss));
+            }
+            Input::Cache(cache) => self.shared.cache = cache,
+            Input::Defaults(options) => {
+                self.defaults.options = *options;
+                self.leases.values_mut().for_each(|lease| lease.reload(&self.defaults));
+            }
+        }
+    }
+
+    /// As of the last [`Self::advance`].
+    pub fn setting(&self) -> Setting {
+        self.setting
+    }
+
+    /// The lowest of all applies, while there is a job.
+    pub fn power_limit(&self) -> Option<Watts> {
+        Watts::least(self.leases.values().map(|lease| lease.terms().power_limit_w))
+    }
+
+    /// The knobs besides the GPU's that some lease may ask for.
+    pub fn knobs(&self) -> BTreeSet<Knob> {
+        self.leases.values().flat_map(|lease| &lease.terms().knobs).copied().collect()
+    }
+
+    pub fn sample_period(&self) -> Duration {
+        if self.is_settled() {
+            TUNING.settled_sample_period
+        } else {
+            TUNING.measuring_sample_period
+        }
+    }
+
+    /// How late a sample may be.
+    pub fn sample_slack(&self) -> Duration {
+        if self.is_settled() { TUNING.settled_sample_slack } else { Duration::ZERO }
+    }
+
+    fn is_settled(&self) -> bool {
+        !self.budget.is_in_force() && !self.leases.values().any(Lease::is_measuring)
+    }
+
+    /// Of the module, while there were jobs.
+    pub fn energy(&self) -> Option<Joules> {
+        self.shared.meter.energy(module_rails(&self.capabilities))
+    }
+
+    pub fn has_lease(&self, id: LeaseId) -> bool {
+        self.leases.contains_key(&id)
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.leases.len()
+    }
+
+    fn open(&mut self, id: LeaseId, spec: LeaseSpec) {
+        let mut others = self.leases.iter().filter(|(other, _)| **other != id);
+        let is_refused = spec.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
+        let lease = match self.leases.entry(id) {
+            Entry::Vacant(entry) => entry.insert(Lease::new(spec, &self.defaults, &self.shared)),
+            Entry::Occupied(entry) => {
+                let lease = entry.into_mut();
+                lease.respecify(spec, &self.defaults);
+                lease
+            }
+        };
+        if is_refused {
+            lease.lose(&Loss::AnotherMeasurement);
+        }
+    }
+
+    fn close(&mut self, id: LeaseId) {
+        let Some(lease) = self.leases.remove(&id) else { return };
+        let budget = self.budget.close(id).map(Notice::Budget);
+        let last = lease.close(module_rails(&self.capabilities), &self.shared);
+        self.closing.extend(budget.into_iter().chain(last).map(|notice| (id, notice)));
+        if self.leases.is_empty() {
+            self.shared.meter.stop();
+            self.idle_since = None;
+        }
+    }
+
+    fn record(&mut self, sample: &Sample, disturbances: &[Disturbance]) {
+        let now = self.shared.now;
+        self.shared.meter.record(now, sample);
+        disturbances.iter().for_each(|disturbance| self.shared.meter.disturb(*disturbance));
+        let power = sample.power(module_rails(&self.capabilities));
+        self.budget.record(now, power, disturbances.contains(&Disturbance::Overcurrent));
+        self.shared.applied.is_throttled = sample.throttled;
+        self.has_guest = disturbances.contains(&Disturbance::Shared);
+        if sample.load.is_some_and(|load| load <= TUNING.idle_load) {
+            self.idle_since.get_or_insert(now);
+        } else {
+            self.idle_since = None;
+        }
+    }
+
+    /// Lets every lease see the state that the inputs left, and collects what they have to say.
+    pub fn advance(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
+        self.shared.now = now;
+        self.tick_leases();
+        let mut notices = mem::take(&mut self.closing);
+        for (id, lease) in &mut self.leases {
+            notices.extend(lease.take_notices().map(|notice| (*id, notice)));
+        }
+        for (_, notice) in &notices {
+            if let Notice::Learnt(result) = notice {
+                self.shared.cache.keep(result.settled.clone());
+            }
+        }
+
+        let agreed = self.arbitrate();
+        notices.extend(self.enforce_budget(agreed));
+        self.setting = self.budget.limit(agreed);
+        self.shared.applied.record(now, self.setting.gpu_hz);
+        for (id, lease) in &mut self.leases {
+            let switch = lease.explain(agreed, self.setting);
+            notices.extend(switch.map(|switch| (*id, Notice::Switched(switch))));
+        }
+        notices
+    }
+
+    fn tick_leases(&mut self) {
+        let users = Vec::from_iter(self.leases.values().map(|lease| lease.activities().count()));
+        let has_several_users = users.iter().sum::<usize>() > 1;
+        let has_several_jobs = users.iter().filter(|count| **count > 0).count() > 1;
+        if has_several_users {
+            self.shared.meter.disturb(Disturbance::Shared);
+        }
+        self.shared.is_crowded = has_several_users || self.has_guest;
+        let gpu_idle_for = self.idle_since.map_or(Duration::ZERO, |since| self.shared.now - since);
+        for lease in self.leases.values_mut() {
+            if self.has_board
+                && let Some(capabilities) = &self.capabilities
+            {
+                lease.begin(capabilities, &self.shared);
+            }
+            lease.tick(gpu_idle_for, &self.shared);
+            if has_several_jobs {
+                lease.mention_sharing();
+            }
+        }
+    }
+
+    fn arbitrate(&self) -> Setting {
+        let Some(capabilities) = &self.capabilities else { return Setting::default() };
+        let mut wishes = Vec::from_iter(self.leases.values().flat_map(Lease::wishes));
+        if self.has_guest {
+            wishes.push(Wishes::BYSTANDER);
+        }
+        arbitrate(&wishes, capabilities.cap)
+    }
+
+    /// The tightest budget of all applies, while there is a job.
+    fn enforce_budget(&mut self, agreed: Setting) -> Vec<(LeaseId, Notice)> {
+        let tightest = Watts::least(self.leases.values().map(|lease| lease.terms().power_budget_w));
+        let (true, Some(budget), Some(capabilities)) =
+            (self.has_board, tightest, &self.capabilities)
+        else {
+            self.budget.lift();
+            return Vec::new();
+        };
+        let has = |wanted| self.leases.values().flat_map(Lease::activities).any(|it| it == wanted);
+        let only_serves = has(Activity::Serving) && !has(Activity::Training);
+        self.budget.enforce(self.shared.now, budget, capabilities, agreed, only_serves);
+        if self.budget.disturbs() {
+            self.shared.meter.disturb(Disturbance::Budget);
+        }
+        self.budget.news(self.shared.now, self.leases.keys().copied())
+    }
+}
+
+fn module_rails(capabilities: &Option<Capabilities>) -> &[String] {
+    capabilities.as_ref().map_or(&[], |capabilities| &capabilities.platform.rails)
+}

@@ -1,0 +1,31 @@
+//! The constants that all leases share.
+
+use core::time::Duration;
+
+pub struct GovernorTuning {
+    /// Enough for a sensor that lags by about half a second, over a long run.
+    pub settled_sample_period: Duration,
+    /// Waking costs more than the work, so a sample waits this long for a job's event to share with.
+    pub settled_sample_slack: Duration,
+    /// Averages the sensor's coarse steps out of a window of two seconds, and catches a burst of
+    /// power within a small part of a second.
+    pub measuring_sample_period: Duration,
+    /// The GPU idles at a load up to this share; a desktop's redraws keep it above zero.
+    pub idle_load: f64,
+    /// A job is dormant after this long without a step, which outlasts saving a checkpoint...
+    pub silence: Duration,
+    /// ...or after this many of its steps, if that is longer...
+    pub silent_steps: u32,
+    /// ...provided that the GPU has idled for this long, as evaluation sends no steps.
+    pub idleness: Duration,
+}
+
+pub const TUNING: GovernorTuning = GovernorTuning {
+    settled_sample_period: Duration::from_millis(500),
+    settled_sample_slack: Duration::from_millis(150),
+    measuring_sample_period: Duration::from_millis(50),
+    idle_load: 0.02,
+    silence: Duration::from_secs(10),
+    silent_steps: 3,
+    idleness: Duration::from_secs(5),
+};

@@ -1,0 +1,233 @@
+//! Running totals of energy and disturbances. A measurement is the difference of two snapshots.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use core::time::Duration;
+
+use super::{Disturbance, Integral, Measurement, PhaseTime, Sample, sum_rails};
+use crate::prelude::*;
+use crate::units::{Joules, Watts};
+
+/// A reading stands for no more time than this.
+const LONGEST_GAP: Duration = Duration::from_millis(1200);
+/// The share of a measurement that may pass without readings, besides the wait for the first.
+const TOLERATED_BLINDNESS: f64 = 0.02;
+const FIRST_READING_S: f64 = 0.2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    pub steps: u64,
+    pub tokens: u64,
+    pub steps_without_tokens: u64,
+}
+
+impl Work {
+    pub fn add_step(&mut self, tokens: Option<u64>) {
+        self.steps += 1;
+        match tokens {
+            Some(tokens) => self.tokens = self.tokens.saturating_add(tokens),
+            None => self.steps_without_tokens += 1,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct RailReading {
+    at: Duration,
+    power: Watts,
+    counted_j: Option<Joules>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct RailMeter {
+    last: Option<RailReading>,
+    energy_j: Integral,
+}
+
+impl RailMeter {
+    fn record(&mut self, reading: RailReading) {
+        if let Some((last, gap_s)) = self.recent(reading.at) {
+            match last.counted_j.zip(reading.counted_j) {
+                Some((from, to)) => {
+                    self.energy_j.total += (to - from).0;
+                    self.energy_j.time_s += gap_s;
+                }
+                None => self.energy_j.add(reading.power.0, gap_s),
+            }
+        }
+        self.last = Some(reading);
+    }
+
+    /// The last reading and its age in seconds, unless it is too old to go on from.
+    fn recent(&self, now: Duration) -> Option<(RailReading, f64)> {
+        let last = self.last?;
+        let gap = now.saturating_sub(last.at);
+        (gap <= LONGEST_GAP).then_some((last, gap.as_secs_f64()))
+    }
+
+    /// Until the next reading comes, the last one stands in for it.
+    fn until(&self, now: Duration) -> Integral {
+        let mut energy_j = self.energy_j;
+        if let Some((last, gap_s)) = self.recent(now) {
+            energy_j.add(last.power.0, gap_s);
+        }
+        energy_j
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Meter {
+    rails: BTreeMap<String, RailMeter>,
+    disturbances: BTreeMap<Disturbance, u64>,
+    temp_c: Option<f64>,
+    sampled_at: Duration,
+    /// When sampling last began again after a gap.
+    resumed_at: Duration,
+}
+
+/// The meter and a job's work, at one moment.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub at: Duration,
+    pub work: Work,
+    rail_j: BTreeMap<String, Integral>,
+    disturbances: BTreeMap<Disturbance, u64>,
+    temp_c: Option<f64>,
+    phases: Vec<PhaseTime>,
+}
+
+impl Meter {
+    pub fn record(&mut self, now: Duration, sample: &Sample) {
+        if self.is_overdue(now) {
+            self.resumed_at = now;
+        }
+        self.sampled_at = now;
+        self.temp_c = sample.temp_c;
+        for (label, power) in &sample.rail_w {
+            if let Ok(power) = *power {
+                let reading = RailReading { at: now, power, counted_j: sample.counted_j };
+                self.rails.entry(label.clone()).or_default().record(reading);
+            }
+        }
+    }
+
+    /// Sampling stops, so the last readings say nothing of the next job.
+    pub fn stop(&mut self) {
+        self.rails.values_mut().for_each(|rail| rail.last = None);
+    }
+
+    /// All that `rails` have drawn while they were read.
+    pub fn energy(&self, rails: &[String]) -> Option<Joules> {
+        sum_rails(rails, |label| Some(Joules(self.rails.get(label)?.energy_j.total)))
+    }
+
+    /// Whether jetgov itself was held up after `since`, and so hears old steps as if they were new.
+    pub fn stalled_after(&self, since: Duration, now: Duration) -> bool {
+        self.resumed_at > since || self.is_overdue(now)
+    }
+
+    fn is_overdue(&self, now: Duration) -> bool {
+        now.saturating_sub(self.sampled_at) > LONGEST_GAP
+    }
+
+    pub fn disturb(&mut self, disturbance: Disturbance) {
+        *self.disturbances.entry(disturbance).or_default() += 1;
+    }
+
+    pub fn snapshot(&self, now: Duration, work: Work, phases: Vec<PhaseTime>) -> Snapshot {
+        let rails = self.rails.iter().map(|(label, rail)| (label.clone(), rail.until(now)));
+        Snapshot {
+            at: now,
+            work,
+            rail_j: rails.collect(),
+            disturbances: self.disturbances.clone(),
+            temp_c: self.temp_c,
+            phases,
+        }
+    }
+}
+
+impl Snapshot {
+    /// Its energy is that of `module_rails`.
+    pub fn since(&self, start: &Self, module_rails: &[String]) -> Measurement {
+        let time_s = self.at.saturating_sub(start.at).as_secs_f64();
+        let rails = self.rail_j.iter().filter_map(|(label, until_now)| {
+            let seen = until_now.since(start.rail_j.get(label).copied().unwrap_or_default());
+            let mean_w = seen.mean()?;
+            let is_enough = seen.time_s + FIRST_READING_S >= time_s * (1.0 - TOLERATED_BLINDNESS);
+            is_enough.then(|| (label.clone(), Joules(mean_w * time_s)))
+        });
+        let rail_j: BTreeMap<_, _> = rails.collect();
+        let energy_j = sum_rails(module_rails, |label| rail_j.get(label).copied())
+            .filter(|energy| energy.0 > 0.0);
+
+        let has_grown = |(kind, count): &(_, _)| start.disturbances.get(*kind) != Some(*count);
+        let mut marks: BTreeSet<_> =
+            self.disturbances.iter().filter(has_grown).map(|(kind, _)| *kind).collect();
+        if energy_j.is_none() {
+            marks.insert(Disturbance::Sensor);
+        }
+
+        let from = start.work;
+        let to = self.work;
+        let all_had_tokens = to.steps_without_tokens == from.steps_without_tokens;
+        let tokens = to.tokens - from.tokens;
+        Measurement {
+            time_s,
+            energy_j,
+            rail_j,
+            steps: to.steps - from.steps,
+            tokens: (all_had_tokens && tokens > 0).then_some(tokens),
+            temp_c: self.temp_c,
+            marks,
+            phases: PhaseTime::between(&start.phases, &self.phases),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RAIL: &str = "VDD_IN";
+
+    fn read(meter: &mut Meter, time_s: f64, watts: Option<f64>) -> Snapshot {
+        let now = Duration::from_secs_f64(time_s);
+        let rail_w = watts.map(|watts| (RAIL.to_owned(), Ok(Watts(watts)))).into_iter().collect();
+        meter.record(now, &Sample { rail_w, ..Sample::default() });
+        meter.snapshot(now, Work::default(), Vec::new())
+    }
+
+    fn measure(readings: &[(f64, Option<f64>)]) -> Measurement {
+        let mut meter = Meter::default();
+        let snapshots = readings.iter().map(|&(time_s, watts)| read(&mut meter, time_s, watts));
+        let snapshots = Vec::from_iter(snapshots);
+        snapshots[snapshots.len() - 1].since(&snapshots[0], &[RAIL.to_owned()])
+    }
+
+    #[test]
+    fn a_reading_stands_for_the_time_before_it_and_bridges_one_that_failed() {
+        let measured =
+            measure(&[(5.0, Some(9.0)), (5.5, None), (6.0, Some(20.0)), (6.5, Some(8.0))]);
+        assert_eq!(measured.energy_j, Some(Joules(24.0)));
+        assert!(measured.marks.is_empty());
+    }
+
+    #[test]
+    fn a_long_silence_gives_no_energy_rather_than_too_little() {
+        let measured =
+            measure(&[(0.0, Some(10.0)), (1.0, Some(10.0)), (2.0, None), (3.0, Some(10.0))]);
+        assert_eq!(measured.energy_j, None);
+        assert!(measured.marks.contains(&Disturbance::Sensor));
+    }
+
+    #[test]
+    fn the_last_jobs_power_is_not_charged_to_the_next() {
+        let mut meter = Meter::default();
+        read(&mut meter, 0.0, Some(40.0));
+        meter.stop();
+        let start = meter.snapshot(Duration::from_secs(1), Work::default(), Vec::new());
+        read(&mut meter, 1.0, Some(10.0));
+        let measured = read(&mut meter, 2.0, Some(10.0)).since(&start, &[RAIL.to_owned()]);
+        assert_eq!(measured.energy_j, Some(Joules(10.0)));
+    }
+}

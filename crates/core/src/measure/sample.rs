@@ -1,0 +1,87 @@
+//! What a board's sensors read at one moment.
+
+use alloc::collections::BTreeMap;
+use core::iter::Sum;
+use core::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::prelude::*;
+use crate::units::{Hertz, Joules, Watts};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sample {
+    /// The clock that the driver asked for, which proves nothing while the GPU idles.
+    pub gpu_hz: Option<Hertz>,
+    /// The GPU may stay under a pin by itself, as a card does for its power limit or its voltage,
+    /// and then that is what the pin gives.
+    pub may_sag: bool,
+    /// From 0 to 1; one reading, not a mean.
+    pub load: Option<f64>,
+    /// Each rail's power by its label, or the board's error.
+    pub rail_w: BTreeMap<String, Result<Watts, String>>,
+    /// The energy counter of a board with one rail. It is trusted over the power.
+    pub counted_j: Option<Joules>,
+    pub temp_c: Option<f64>,
+    /// By heat.
+    pub throttled: bool,
+    /// What holds the clock back, where the driver names that.
+    pub throttle_reasons: Vec<String>,
+    pub overcurrent_events: Option<u64>,
+}
+
+impl Sample {
+    /// Of `rails` together.
+    pub fn power(&self, rails: &[String]) -> Option<Watts> {
+        sum_rails(rails, |label| self.rail_w.get(label)?.as_ref().ok().copied())
+    }
+
+    /// Whether the GPU is off `pin` in a way that spoils a measurement.
+    pub fn is_off(&self, pin: Hertz) -> bool {
+        self.gpu_hz.is_some_and(|actual| !actual.means(pin) && (actual > pin || !self.may_sag))
+    }
+}
+
+/// None unless there are `rails` and each has a figure: a part of them would pass for the whole.
+pub fn sum_rails<T: Sum>(rails: &[String], of_rail: impl Fn(&str) -> Option<T>) -> Option<T> {
+    if rails.is_empty() {
+        return None;
+    }
+    rails.iter().map(|label| of_rail(label)).sum()
+}
+
+/// The time constant by which a board's power sensor trails the true power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SensorLag(pub Duration);
+
+impl SensorLag {
+    pub fn seconds(self) -> f64 {
+        self.0.as_secs_f64()
+    }
+
+    /// How long after a step in power a reading still lacks `share` of it, to a tenth of a second.
+    pub fn settling_time(self, share: f64) -> Duration {
+        Duration::from_millis(100 * (-10.0 * self.seconds() * libm::log(share)).round() as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn power_is_of_the_named_rails_or_unknown() {
+        let rails = [("A", Ok(Watts(30.0))), ("B", Ok(Watts(2.0))), ("C", Err(String::new()))];
+        let rail_w = rails.map(|(label, power)| (label.to_owned(), power)).into();
+        let sample = Sample { rail_w, ..Sample::default() };
+        let power = |labels: &str| sample.power(&Vec::from_iter(labels.chars().map(String::from)));
+        assert_eq!([power("BA"), power("B")], [Some(Watts(32.0)), Some(Watts(2.0))]);
+        assert_eq!([power("AC"), power("AD"), power("")], [None; 3]);
+    }
+
+    #[test]
+    fn a_sensor_is_within_a_hundredth_after_its_settling_time() {
+        let lag = SensorLag(Duration::from_millis(430));
+        assert_eq!(lag.settling_time(0.01), Duration::from_secs(2));
+    }
+}

@@ -1,0 +1,117 @@
+//! The decision tree: check, predict, explain.
+
+mod condition;
+mod familiar;
+mod prediction;
+mod tree;
+mod workloads;
+
+use alloc::collections::BTreeMap;
+
+pub use condition::Condition;
+pub use familiar::{Outlier, Seen, Unfamiliar};
+pub use prediction::Prediction;
+use serde::{Deserialize, Serialize};
+pub use tree::{MAX_DEPTH, MAX_NODES, Node, Split};
+pub use workloads::Workloads;
+
+use crate::goal::Goal;
+use crate::prelude::*;
+use crate::units::Hertz;
+use crate::workload::Feature;
+
+/// Tells a model from any other JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    #[serde(rename = "jetgov-model")]
+    Model,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ModelFault {
+    Version(u64),
+    TooLarge,
+}
+
+/// A decision tree and what it was fitted to. One that was read must pass [`Self::check`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub format: Format,
+    pub version: u64,
+    pub board: Option<String>,
+    pub power_mode: Option<String>,
+    #[serde(default)]
+    pub rails: Vec<String>,
+    /// The highest clock in the data: the baseline of every node's saving and slowdown.
+    #[serde(deserialize_with = "tree::plausible_clock")]
+    pub top_hz: Hertz,
+    #[serde(default)]
+    pub features: BTreeMap<Feature, Seen>,
+    #[serde(default)]
+    pub workloads: Workloads,
+    /// What the tree's clocks achieve, and so what a job under it aims for unless told otherwise.
+    #[serde(default, skip_serializing_if = "Goal::is_default")]
+    pub goal: Goal,
+    pub settings: Settings,
+    #[serde(default)]
+    pub scores: Scores,
+    pub tree: Node,
+}
+
+impl Model {
+    /// Of the format.
+    pub const VERSION: u64 = 1;
+
+    /// The tree that datasets/orin-finetune.csv trains to.
+    pub fn shipped() -> Self {
+        let text = include_bytes!("../../../../models/orin-finetune.json");
+        serde_json::from_slice(text).expect("the shipped model is valid")
+    }
+
+    pub fn check(&self) -> Result<(), ModelFault> {
+        if !(1..=Self::VERSION).contains(&self.version) {
+            return Err(ModelFault::Version(self.version));
+        }
+        if self.tree.depth() > MAX_DEPTH || self.tree.nodes() > MAX_NODES {
+            return Err(ModelFault::TooLarge);
+        }
+        Ok(())
+    }
+
+    /// Gives every job `gpu_hz`, on any board.
+    pub fn constant(gpu_hz: Hertz) -> Self {
+        let tree = Node { gpu_hz, curves: 0, saving_pct: None, slowdown_pct: None, split: None };
+        Self { board: None, power_mode: None, features: BTreeMap::new(), tree, ..Self::shipped() }
+    }
+}
+
+/// The limits that a tree was grown under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub max_depth: usize,
+    /// The fewest curves on either side of a split.
+    pub min_leaf: usize,
+}
+
+/// Cross-validated regret under each grouping that the data allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    pub by_workload: Option<Score>,
+    pub by_model: Option<Score>,
+}
+
+impl Scores {
+    pub fn validated(&self) -> bool {
+        self.by_workload.is_some()
+    }
+}
+
+/// Energy above each curve's own minimum, on curves that were held out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub groups: usize,
+    /// As many as `groups` where each group was left out alone.
+    pub folds: usize,
+    pub mean_regret_pct: f64,
+    pub worst_regret_pct: f64,
+}

@@ -1,0 +1,139 @@
+//! What a lease does with the clock. To add a policy, give it a [`PolicySpec`] here, and choose
+//! that in `spec`.
+
+mod hold;
+mod refine;
+mod scheduled;
+mod serve;
+mod steady;
+pub mod sweep;
+
+use core::time::Duration;
+
+use self::hold::Hold;
+use self::refine::Refine;
+pub use self::refine::{CostPerWork, Drift, ResultCache, SearchResult, Settled};
+use self::scheduled::Scheduled;
+pub use self::scheduled::{Obstacle, Rejection, Verdict};
+use self::serve::Serving;
+pub use self::serve::{Latency, LatencyTarget, MissCause, Percentile, Served};
+pub(crate) use self::serve::{ServingAim, ServingSpec};
+use self::steady::Steady;
+pub(crate) use self::steady::{ClockSource, SteadySpec};
+use self::sweep::Sweep;
+pub use self::sweep::Visit;
+use crate::arbiter::Wishes;
+use crate::capabilities::Capabilities;
+use crate::governor::Applied;
+use crate::job::Job;
+use crate::measure::{Meter, Snapshot, Timeline, Timing, Work};
+use crate::notice::{Motive, Notice};
+use crate::prelude::*;
+use crate::schedule::Schedule;
+use crate::setting::Knob;
+
+pub(crate) enum PolicySpec {
+    Hold(Wishes),
+    Sweep { visits: Vec<Visit>, timing: Timing },
+    Steady(SteadySpec),
+    Refine { start: SteadySpec, knobs: Vec<Knob> },
+    Schedule { schedule: Schedule, knobs: Vec<Knob> },
+    Serve(ServingSpec),
+}
+
+impl PolicySpec {
+    pub fn build(&self) -> Box<dyn Policy> {
+        match self {
+            Self::Hold(wishes) => Box::new(Hold(*wishes)),
+            Self::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
+            Self::Steady(spec) => Box::new(Steady::new(spec.clone())),
+            Self::Refine { start, knobs } => Box::new(Refine::new(start.clone(), knobs.clone())),
+            Self::Schedule { schedule, knobs } => {
+                Box::new(Scheduled::new(schedule.clone(), knobs.clone()))
+            }
+            Self::Serve(spec) => Box::new(Serving::new(*spec)),
+        }
+    }
+}
+
+pub(crate) trait Policy {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>);
+
+    /// Takes the place of [`Self::on`] while the governor lacks the board.
+    fn overhear(&mut self, _now: Duration, _event: Event) {}
+
+    fn wishes(&self) -> Wishes;
+
+    fn motive(&self) -> Motive {
+        Motive::Choice
+    }
+
+    fn activity(&self) -> Activity {
+        Activity::Training
+    }
+
+    /// Whether it is timing a short window, which needs the sensors read often.
+    fn is_measuring(&self) -> bool {
+        false
+    }
+
+    /// When its lease starts afresh: whether it carries on under `spec`, with what it has learnt.
+    fn adopt(&mut self, _spec: &PolicySpec) -> bool {
+        false
+    }
+
+    /// What it has to say when its lease ends.
+    fn summary(&self) -> Option<Notice> {
+        None
+    }
+}
+
+/// The work that a policy governs just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Training,
+    Serving,
+    /// The job is a server, and nobody asks it anything.
+    AwaitingRequests,
+    Unused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Event {
+    /// The policy is new, or the job has described itself anew.
+    Described,
+    Step,
+    /// The time from the last step to the next is not training.
+    Pause,
+    Arrival,
+    Request {
+        latency_s: Option<f64>,
+    },
+    /// The sensors were read, or another job came or went.
+    Tick,
+}
+
+/// What a policy may know when it decides.
+pub(crate) struct View<'a> {
+    pub now: Duration,
+    pub capabilities: &'a Capabilities,
+    pub meter: &'a Meter,
+    pub cache: &'a ResultCache,
+    pub job: &'a Job,
+    pub work: Work,
+    pub phases: &'a Timeline,
+    /// No other job is using the GPU, as far as jetgov knows.
+    pub alone: bool,
+    pub applied: Applied,
+}
+
+impl View<'_> {
+    pub fn snapshot(&self) -> Snapshot {
+        self.meter.snapshot(self.now, self.work, self.phases.totals(self.now))
+    }
+
+    /// Those of module power.
+    pub fn rails(&self) -> &[String] {
+        &self.capabilities.platform.rails
+    }
+}

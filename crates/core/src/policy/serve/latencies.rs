@@ -1,0 +1,69 @@
+//! A whole job's latencies, in bounded memory.
+
+use alloc::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{MissCause, Percentile};
+
+/// Bins are 1% wide.
+const BINS_PER_E: f64 = 100.0;
+const SHORTEST_S: f64 = 1e-5;
+
+/// Each bin's count, and the longest latency in it.
+#[derive(Debug, Default)]
+pub struct Latencies(BTreeMap<i16, (u64, f64)>);
+
+impl Latencies {
+    pub fn add(&mut self, latency_s: f64) {
+        let bin = (libm::log(latency_s.max(SHORTEST_S)) * BINS_PER_E).floor() as i16;
+        let (count, longest_s) = self.0.entry(bin).or_default();
+        (*count, *longest_s) = (*count + 1, longest_s.max(latency_s));
+    }
+
+    /// Never under the true figure, and at most 1% over it.
+    pub fn at(&self, percentile: Percentile) -> Option<f64> {
+        let total: u64 = self.0.values().map(|(count, _)| count).sum();
+        let (spared, mut seen) = ((total as f64 * percentile.tail()) as u64, 0);
+        self.0.values().rev().find_map(|(count, longest_s)| {
+            seen += count;
+            (seen > spared).then_some(*longest_s)
+        })
+    }
+}
+
+/// What a serving job achieved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Served {
+    pub requests: u64,
+    pub latency_percentile: Percentile,
+    /// At that percentile.
+    pub latency_s: Option<f64>,
+    pub latency_target_s: Option<f64>,
+    /// What most of the late requests met with, if the target was missed under jetgov.
+    pub missed_because: Option<MissCause>,
+}
+
+impl Served {
+    pub fn is_missed(&self) -> bool {
+        self.latency_target_s.is_some() && self.latency_s > self.latency_target_s
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prelude::*;
+
+    #[test]
+    fn a_percentile_is_within_a_bin_of_the_sorted_figure() {
+        let (mut latencies, mut random) = (Latencies::default(), fastrand::Rng::with_seed(1));
+        assert_eq!(latencies.at(Percentile::default()), None);
+        let mut all: Vec<f64> = (0..100_000).map(|_| random.f64().powi(3) * 10.0).collect();
+        all.iter().for_each(|latency_s| latencies.add(*latency_s));
+        all.sort_by(f64::total_cmp);
+        let ratio = latencies.at(Percentile::default()).unwrap() / all[94_999];
+        assert!((1.0..1.0101).contains(&ratio), "{ratio}");
+        assert!(latencies.0.len() < 1400);
+    }
+}

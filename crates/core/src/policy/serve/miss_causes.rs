@@ -1,0 +1,43 @@
+//! Why requests were late.
+
+use alloc::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::View;
+use crate::units::Hertz;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissCause {
+    TopClock,
+    Budget,
+    Heat,
+    /// jetgov chose a clock under the top, or had let go.
+    Saving,
+}
+
+impl MissCause {
+    pub(super) fn of(view: &View, wanted: Option<Hertz>) -> Self {
+        match view.applied.clock() {
+            _ if view.applied.is_throttled => Self::Heat,
+            Some((clock, _)) if clock >= view.capabilities.cap => Self::TopClock,
+            Some((clock, _)) if Some(clock) < wanted => Self::Budget,
+            _ => Self::Saving,
+        }
+    }
+}
+
+/// How many late requests each cause had.
+#[derive(Default)]
+pub struct MissCauses(BTreeMap<MissCause, u64>);
+
+impl MissCauses {
+    pub fn add(&mut self, cause: MissCause) {
+        *self.0.entry(cause).or_default() += 1;
+    }
+
+    pub fn chief(&self) -> Option<MissCause> {
+        self.0.iter().max_by_key(|(_, count)| **count).map(|(cause, _)| *cause)
+    }
+}

@@ -1,0 +1,44 @@
+//! The record of one run, gathered from its lease's notices.
+
+use crate::budget::BudgetRecord;
+use crate::capabilities::Capabilities;
+use crate::measure::Measurement;
+use crate::notice::{Choice, Notice};
+use crate::policy::{Served, Verdict};
+
+#[derive(Clone, Debug, Default)]
+pub struct RunRecord {
+    /// As they last were. None if the lease was never in force.
+    pub capabilities: Option<Capabilities>,
+    /// The lease was out of force for some of the run.
+    pub was_lost: bool,
+    /// Other work was on the GPU before the job started.
+    pub was_busy: bool,
+    /// The last one.
+    pub choice: Option<Choice>,
+    pub verdict: Option<Verdict>,
+    pub served: Option<Served>,
+    pub budget: Option<BudgetRecord>,
+    /// None unless one lease covered the whole run.
+    pub totals: Option<Measurement>,
+}
+
+impl RunRecord {
+    pub fn add(&mut self, notice: &Notice) {
+        match notice {
+            Notice::Ready(capabilities) => self.capabilities = Some(*capabilities.clone()),
+            Notice::Lost(_) => self.was_lost = true,
+            Notice::Chose(choice) => self.choice = Some(choice.clone()),
+            Notice::Verdict(verdict) => self.verdict = Some(verdict.clone()),
+            Notice::Served(served) => self.served = Some(served.clone()),
+            Notice::Budget(budget) => self.budget = Some(budget.clone()),
+            Notice::Closed(totals) => self.totals = Some(totals.clone()),
+            _ => {}
+        }
+    }
+
+    /// From the job's start to its end.
+    pub fn was_governed(&self) -> bool {
+        self.capabilities.is_some() && !self.was_lost
+    }
+}

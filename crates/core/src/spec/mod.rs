@@ -1,0 +1,134 @@
+//! What a lease is for, and what that comes to under the governor's defaults.
+
+mod options;
+
+use alloc::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::options::Options;
+use crate::arbiter::Wishes;
+use crate::goal::Objective;
+use crate::job::Job;
+use crate::measure::Timing;
+use crate::model::Model;
+use crate::policy::{
+    ClockSource, LatencyTarget, PolicySpec, ServingAim, ServingSpec, SteadySpec, Visit,
+};
+use crate::prelude::*;
+use crate::setting::{Knob, Setting};
+use crate::units::{Hertz, Watts};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum LeaseSpec {
+    /// Save energy. `flags` outranks what the job reports.
+    Govern {
+        options: Box<Options>,
+        flags: Job,
+    },
+    /// Hold the board for a measurement that is yet to begin.
+    Reserve,
+    /// Keep one setting, to measure a whole run.
+    Hold(Setting),
+    Sweep {
+        visits: Vec<Visit>,
+        timing: Timing,
+    },
+}
+
+/// A lease's spec with nothing left to the defaults.
+pub(crate) struct Terms {
+    pub policies: Vec<PolicySpec>,
+    /// Outranks what the job reports.
+    pub flags: Job,
+    pub min_clock_hz: Option<Hertz>,
+    pub power_budget_w: Option<Watts>,
+    pub power_limit_w: Option<Watts>,
+    /// Those besides the GPU's.
+    pub knobs: Vec<Knob>,
+}
+
+/// What a lease gets where its spec is silent.
+pub(crate) struct Defaults {
+    pub options: Options,
+    pub built_in_model: Arc<Model>,
+}
+
+impl LeaseSpec {
+    pub fn govern(options: Options) -> Self {
+        Self::Govern { options: Box::new(options), flags: Job::default() }
+    }
+
+    /// Only one measurement runs at a time, and none carries on by itself after losing the board.
+    pub fn is_measurement(&self) -> bool {
+        !matches!(self, Self::Govern { .. })
+    }
+
+    /// The one place where a job's options meet the defaults.
+    pub(crate) fn resolve(&self, defaults: &Defaults) -> Terms {
+        let measurement = |policy| Terms {
+            policies: vec![policy],
+            flags: Job::default(),
+            min_clock_hz: defaults.options.min_clock_hz,
+            power_budget_w: defaults.options.power_budget_w,
+            power_limit_w: defaults.options.power_limit_w,
+            knobs: vec![Knob::Cpu, Knob::Mem],
+        };
+        match self {
+            Self::Govern { options, flags } => governed(options, flags, defaults),
+            Self::Reserve => measurement(PolicySpec::Hold(Wishes::BYSTANDER)),
+            Self::Hold(setting) => measurement(PolicySpec::Hold(Wishes::of(*setting))),
+            Self::Sweep { visits, timing } => {
+                measurement(PolicySpec::Sweep { visits: visits.clone(), timing: *timing })
+            }
+        }
+    }
+}
+
+fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
+    let options = own.or(&defaults.options);
+    let knobs = options.knobs.iter().flatten().copied();
+    let knobs = Vec::from_iter(knobs.filter(|knob| *knob != Knob::Gpu));
+    Terms {
+        policies: vec![training(&options, &knobs, defaults), serving(own, &options)],
+        flags: flags.clone(),
+        min_clock_hz: options.min_clock_hz,
+        power_budget_w: options.power_budget_w,
+        power_limit_w: options.power_limit_w,
+        knobs,
+    }
+}
+
+fn training(options: &Options, knobs: &[Knob], defaults: &Defaults) -> PolicySpec {
+    if let Some(schedule) = &options.schedule {
+        return PolicySpec::Schedule { schedule: schedule.clone(), knobs: knobs.to_vec() };
+    }
+    let goal = options.goal();
+    let source = match options.fixed_hz {
+        _ if goal.objective == Objective::Speed => ClockSource::Top,
+        Some(clock) => ClockSource::Fixed(clock),
+        None => {
+            ClockSource::Model(options.model.as_ref().unwrap_or(&defaults.built_in_model).clone())
+        }
+    };
+    let steady = SteadySpec { source, goal, bound: options.max_slowdown };
+    if options.refines() {
+        PolicySpec::Refine { start: steady, knobs: knobs.to_vec() }
+    } else {
+        PolicySpec::Steady(steady)
+    }
+}
+
+fn serving(own: &Options, options: &Options) -> PolicySpec {
+    let is_declared = own.latency_target.is_some();
+    let percentile = options.latency_percentile.unwrap_or_default();
+    let aim = match options.latency_target {
+        // A job's own fixed clock outranks a default target.
+        Some(latency) if is_declared || own.fixed_hz.is_none() => {
+            ServingAim::Target(LatencyTarget { latency_s: latency.seconds(), percentile })
+        }
+        _ if options.fixed_hz.is_some() => ServingAim::Count,
+        _ => ServingAim::Stock,
+    };
+    PolicySpec::Serve(ServingSpec { aim, percentile, is_declared })
+}

@@ -1,0 +1,69 @@
+//! How a job is to be governed, as flags or the config put it.
+
+use alloc::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::goal::{Goal, Objective};
+use crate::model::Model;
+use crate::percent::Percent;
+use crate::policy::{Latency, Percentile};
+use crate::prelude::*;
+use crate::schedule::Schedule;
+use crate::setting::Knob;
+use crate::units::{Hertz, Watts};
+
+/// What is left out falls to the governor's defaults. A service that is sent an option which it
+/// does not know refuses it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub model: Option<Arc<Model>>,
+    pub fixed_hz: Option<Hertz>,
+    /// Outranks a model, a fixed clock and a goal.
+    pub schedule: Option<Schedule>,
+    pub min_clock_hz: Option<Hertz>,
+    pub power_budget_w: Option<Watts>,
+    pub power_limit_w: Option<Watts>,
+    pub latency_target: Option<Latency>,
+    pub latency_percentile: Option<Percentile>,
+    pub refine: Option<bool>,
+    pub objective: Option<Objective>,
+    pub max_slowdown: Option<Percent>,
+    /// The clocks that may be set. The GPU's always may.
+    pub knobs: Option<Vec<Knob>>,
+}
+
+impl Options {
+    pub fn goal(&self) -> Goal {
+        let models = self.model.as_ref().map(|model| model.goal).unwrap_or_default();
+        models.overridden(self.objective, self.max_slowdown)
+    }
+
+    pub fn refines(&self) -> bool {
+        self.refine != Some(false)
+            && self.fixed_hz.is_none()
+            && self.goal().objective != Objective::Speed
+    }
+
+    pub fn or(&self, defaults: &Self) -> Self {
+        // A model and a fixed clock answer the same question, so they are taken as a pair.
+        let chooser = if self.model.is_some() || self.fixed_hz.is_some() { self } else { defaults };
+        // A fixed clock that is asked for is not second-guessed by a default goal.
+        let usual = if self.fixed_hz.is_some() { self } else { defaults };
+        Self {
+            model: chooser.model.clone(),
+            fixed_hz: chooser.fixed_hz,
+            schedule: self.schedule.clone(),
+            min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
+            power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
+            latency_target: self.latency_target.or(defaults.latency_target),
+            latency_percentile: self.latency_percentile.or(defaults.latency_percentile),
+            power_limit_w: Watts::least([self.power_limit_w, defaults.power_limit_w]),
+            refine: self.refine.or(defaults.refine),
+            objective: self.objective.or(usual.objective),
+            max_slowdown: self.max_slowdown.or(usual.max_slowdown),
+            knobs: self.knobs.clone().or_else(|| defaults.knobs.clone()),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The only writer of clocks: journal first, never above the cap, and never against another program.
+
+mod capabilities;
+mod journal;
+mod knobs;
+mod power;
+mod saved;
+
+use anyhow::{Context, Result, ensure};
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::notice::Loss;
+use jetgov_core::setting::{Knob, Limits, Setting};
+use jetgov_core::units::{Hertz, Watts};
+
+use self::capabilities::capabilities;
+pub use self::journal::{InProcessStore, Journal, JournalStore, Repair};
+pub use self::saved::SavedLimits;
+use self::saved::Since;
+use crate::board::{Board, Control, DeviceInfo};
+
+/// One failed read of the limits is a hiccup; this many in a row mean that the node is gone.
+const FAILED_READS: u32 = 3;
+
+pub struct Actuator<B: Board, C: JournalStore> {
+    pub board: B,
+    pub store: C,
+    session: Option<Session>,
+}
+
+/// From taking the board to releasing it.
+struct Session {
+    /// As it was found. Discovering it anew could lose a sensor for the rest of the session.
+    device: DeviceInfo,
+    /// Those that may be set: the GPU's, then those of the knobs that were asked for.
+    controls: Vec<Control>,
+    capabilities: Capabilities,
+    /// The capabilities have lost a knob, and nobody has been told.
+    is_narrowed: bool,
+    /// The GPU's claim comes first. The others are there only while they hold a pin.
+    journal: Journal,
+    /// The power limit that was last asked for, whatever came of it.
+    power_asked: Option<Watts>,
+    cpu_was_pinned: Option<bool>,
+    failed_reads: u32,
+}
+
+impl<B: Board, C: JournalStore> Actuator<B, C> {
+    pub fn new(board: B, store: C) -> Self {
+        Self { board, store, session: None }
+    }
+
+    /// Becomes the owner of the board as it is now. Writes nothing but repairs.
+    pub fn take(&mut self) -> Result<Capabilities> {
+        let device = self.board.discover()?;
+        match self.store.acquire() {
+            Err(error) if device.is_card => {
+                return Err(error.context("one jetgov at a time governs a machine, on one card"));
+            }
+            acquired => acquired?,
+        }
+        self.begin(&device).inspect_err(|_| self.store.release())
+    }
+
+    fn begin(&mut self, device: &DeviceInfo) -> Result<Capabilities> {
+        let stale = self.store.load()?;
+        let mut journal = stale.clone().unwrap_or_default();
+        // A cluster that went offline under a pin must not keep the GPU from being governed.
+        if stale.is_some()
+            && let Err(error) = journal.undo(&mut self.board, &mut self.store)
+            && (journal.pins(Knob::Gpu) || journal.power.is_some())
+        {
+            return Err(error);
+        }
+        let external_state = self.board.external_state();
+        let mode_changed = journal.mode_changed(external_state);
+        journal.claims.iter_mut().for_each(|claim| claim.outdated |= mode_changed);
+        journal.mode_id = external_state.mode_id;
+        journal.claims.insert(0, SavedLimits::new(&self.board, device.gpu())?);
+        let capabilities = capabilities(device, &journal.claims[0]);
+        self.session = Some(Session {
+            device: device.clone(),
+            controls: vec![device.gpu().clone()],
+            capabilities: capabilities.clone(),
+            is_narrowed: false,
+            journal,
+            power_asked: None,
+            cpu_was_pinned: external_state.cpu_pinned,
+            failed_reads: 0,
+        });
+        Ok(capabilities)
+    }
+
+    /// Puts the limits back. If that fails the journal stays, for [`Self::repair`].
+    pub fn release(&mut self) -> Result<()> {
+        let Some(mut session) = self.session.take() else { return Ok(()) };
+        let undone = session.journal.undo(&mut self.board, &mut self.store);
+        self.store.release();
+        undone.map(drop)
+    }
+
+    /// Undoes whatever a journal on the disk records.
+    pub fn repair(&mut self) -> Result<Vec<Repair>> {
+        if self.store.load()?.is_none() {
+            return Ok(Vec::new());
+        }
+        self.store.acquire()?;
+        let stale = self.store.load().map(Option::unwrap_or_default);
+        let repairs = stale.and_then(|mut stale| stale.undo(&mut self.board, &mut self.store));
+        self.store.release();
+        repairs
+    }
+
+    /// The board as it was taken, while it is held.
+    pub fn device(&self) -> Option<&DeviceInfo> {
+        self.session.as_ref().map(|session| &session.device)
+    }
+
+    /// The claim on the GPU, while the board is held.
+    pub fn gpu_claim(&self) -> Option<&SavedLimits> {
+        self.session.as_ref().map(|session| &session.journal.claims[0])
+    }
+
+    /// Whether the board is still as this actuator left it.
+    pub fn check(&mut self) -> Result<(), Loss> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let claims =
+            session.controls.iter().filter_map(|control| session.journal.claim(&control.id));
+        let states: Vec<_> =
+            claims.map(|claim| (claim, self.board.state(&claim.control))).collect();
+        let external_state = self.board.external_state();
+        if session.journal.mode_changed(external_state) {
+            return Err(Loss::ModeChanged);
+        }
+        let mut unread = None;
+        for (claim, state) in states {
+            match state {
+                Ok(state) if claim.is_intact(state) => {}
+                Ok(state) => {
+                    return Err(Loss::Overruled {
+                        control: claim.control.clone(),
+                        limits: state.limits,
+                    });
+                }
+                Err(error) => unread = unread.or(Some((claim.knob, error))),
+            }
+        }
+        if (session.cpu_was_pinned, external_state.cpu_pinned) == (Some(false), Some(true))
+            && !session.journal.pins(Knob::Cpu)
+        {
+            return Err(Loss::CpuPinned);
+        }
+        session.failed_reads = if unread.is_some() { session.failed_reads + 1 } else { 0 };
+        match unread {
+            Some((knob, error)) if session.failed_reads >= FAILED_READS => self.fail(knob, &error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Pins the clocks of `setting` and frees the others. Says whether anything changed.
+    pub fn set(&mut self, setting: Setting) -> Result<bool, Loss> {
+        if self.next_change(setting).is_none() {
+            return Ok(false);
+        }
+        self.check()?;
+        while let Some((control, clock)) = self.next_change(setting) {
+            if let Err(error) = self.switch(&control, clock) {
+                self.fail(control.knob, &error)?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn next_change(&self, setting: Setting) -> Option<(Control, Option<Hertz>)> {
+        let session = self.session.as_ref()?;
+        session.controls.iter().find_map(|control| {
+            let claim = session.journal.claim(&control.id);
+            let wanted = setting.get(control.knob).map(|clock| allowed(control, claim, clock));
+            (wanted != claim.and_then(SavedLimits::pin)).then(|| (control.clone(), wanted))
+        })
+    }
+
+    fn switch(&mut self, control: &Control, clock: Option<Hertz>) -> Result<()> {
+        let session = self.session.as_mut().context("the board is not held")?;
+        let journal = &mut session.journal;
+        let Some(clock) = clock else {
+            journal.free(&control.id, Since::default(), &mut self.board, &mut self.store)?;
+            return session.save_freed(&mut self.store);
+        };
+        let index = journal.claims.iter().position(|claim| claim.control == control.id);
+        let index = index.unwrap_or(journal.claims.len());
+        if index == journal.claims.len() {
+            journal.claims.push(SavedLimits::new(&self.board, control)?);
+        }
+        let before = self.board.state(&control.id)?.limits;
+        let claim = &mut journal.claims[index];
+        let clock = allowed(control, Some(claim), clock);
+        claim.written_hz.push(clock);
+        claim.lock.iter_mut().for_each(|lock| lock.settled = false);
+        if let Err(error) = self.store.save(journal) {
+            journal.claims[index].written_hz.pop();
+            return Err(error.context("no clock is set without a journal to undo it"));
+        }
+        self.board.write(&control.id, &before.writes_to(Limits::pin(clock)))?;
+        let claim = &mut journal.claims[index];
+        let state = self.board.state(&control.id)?;
+        ensure!(
+            claim.is_intact(state),
+            "{} reads {} after {clock} was written to it; look for another program that manages \
+             the clock, and at dmesg",
+            control.id,
+            state.limits
+        );
+        claim.written_hz = vec![clock];
+        if let Some(lock) = &mut claim.lock {
+            lock.settled = true;
+            // Without this, a repair would only be readier to unlock.
+            let _ = self.store.save(journal);
+        }
+        Ok(())
+    }
+}
+
+impl<B: Board, C: JournalStore> Drop for Actuator<B, C> {
+    fn drop(&mut self) {
+        // On failure the journal stays, and the guardian or the next jetgov tries again.
+        let _ = self.release();
+    }
+}
+
+fn allowed(control: &Control, claim: Option<&SavedLimits>, clock: Hertz) -> Hertz {
+    control.at_most(claim.map_or(clock, |claim| clock.min(claim.ceiling(control))))
+}

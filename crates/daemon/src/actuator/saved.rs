@@ -1,0 +1,163 @@
+//! One clock's limits as they were found, what was written over them, and how to undo that.
+
+use anyhow::{Result, bail};
+use jetgov_core::setting::{Bound, Knob, Limits};
+use jetgov_core::units::Hertz;
+use serde::{Deserialize, Serialize};
+
+use crate::board::{Board, Control, LockState, State};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedLimits {
+    pub control: String,
+    #[serde(default = "gpu")]
+    pub knob: Knob,
+    pub found: Limits,
+    /// The clocks that a limit may hold on jetgov's account: the pin, and during a switch the
+    /// previous one too. Any other value is someone else's, and is left alone.
+    pub written_hz: Vec<Hertz>,
+    /// For a clock with a lock in place of limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+    /// It could not be undone, and has outlived the power mode that it was made under.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
+}
+
+fn gpu() -> Knob {
+    Knob::Gpu
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lock {
+    pub found: LockState,
+    /// No write is under way. During one, the clock can be locked at a rate that nobody chose.
+    pub settled: bool,
+}
+
+/// What the board's other managers have done since a claim was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Since {
+    /// The limits of a new power mode, which take the place of those found.
+    pub new_mode: Option<Limits>,
+    pub jetson_clocks: bool,
+}
+
+impl SavedLimits {
+    /// Reads the control as it is now.
+    pub fn new(board: &impl Board, control: &Control) -> Result<Self> {
+        let state = board.state(&control.id)?;
+        // The thermal cap shows in the limits. Written back, it would outlast the heat.
+        let found = match (state.throttled, control.mode_limits) {
+            (false, _) => state.limits,
+            (true, Some(limits)) => limits,
+            (true, None) if state.limits == control.full_range() => state.limits,
+            (true, None) => bail!(
+                "heat is capping {} and the power mode is unknown, so its own limits can't be \
+                 told from that cap; let the board cool",
+                control.id
+            ),
+        };
+        Ok(Self {
+            control: control.id.clone(),
+            knob: control.knob,
+            found,
+            written_hz: Vec::new(),
+            lock: board.lock_state(&control.id)?.map(|found| Lock { found, settled: false }),
+            outdated: false,
+        })
+    }
+
+    /// The highest clock that may be written. jetgov's write replaces the power mode's cap in the
+    /// kernel, so it has to enforce that cap itself, and likewise a lower one that the owner set.
+    pub fn ceiling(&self, control: &Control) -> Hertz {
+        let mode_cap = control.mode_limits.map_or(self.found.max, |limits| limits.max);
+        control.at_most(mode_cap.min(self.found.max))
+    }
+
+    pub fn pin(&self) -> Option<Hertz> {
+        self.written_hz.last().copied()
+    }
+
+    /// Whether `state` is what this claim left, allowing for a thermal cap on top.
+    pub fn is_intact(&self, State { limits: seen, throttled }: State) -> bool {
+        let Some(pin) = self.pin() else { return throttled || seen == self.found };
+        seen == Limits::pin(pin)
+            || (throttled && seen.max < pin && [seen.max, pin].contains(&seen.min))
+    }
+
+    /// Puts back what still holds jetgov's value, and gives the limits that it leaves.
+    /// `amend` is to journal what should be put back if this process dies halfway.
+    pub fn undo(
+        &self,
+        board: &mut impl Board,
+        since: Since,
+        amend: impl FnOnce(Self),
+    ) -> Result<Limits> {
+        let state = board.state(&self.control)?;
+        let Some(&highest) = self.written_hz.iter().max() else { return Ok(state.limits) };
+        let Some(lock) = &self.lock else { return self.unpin(board, state, highest, since, amend) };
+        let seen = state.limits;
+        let is_moved = seen.min == seen.max && !self.written_hz.contains(&seen.max);
+        // A new mode's cap can move jetgov's own lock.
+        if lock.settled && is_moved && (since.new_mode.is_none() || since.jetson_clocks) {
+            return Ok(seen);
+        }
+        amend(Self { lock: Some(Lock { settled: false, ..lock.clone() }), ..self.clone() });
+        board.unlock(&self.control, &lock.found)?;
+        Ok(board.state(&self.control)?.limits)
+    }
+
+    fn unpin(
+        &self,
+        board: &mut impl Board,
+        State { limits: seen, throttled }: State,
+        highest: Hertz,
+        Since { new_mode, jetson_clocks }: Since,
+        amend: impl FnOnce(Self),
+    ) -> Result<Limits> {
+        if self.knob == Knob::Cpu && seen == self.found && new_mode.is_none() && !throttled {
+            // cpufreq may have yet to show the pin. If it refuses this write, it refused that too.
+            let _ = board.write(&self.control, &seen.writes_to(seen));
+            return Ok(seen);
+        }
+        let is_ours = |clock| self.written_hz.contains(&clock);
+        let mut max_is_ours = is_ours(seen.max) || (throttled && seen.max < highest);
+        let mut min_is_ours = is_ours(seen.min);
+
+        // From Linux 5.10 on, a max under our min hides that min until the max rises again.
+        if seen.min == seen.max && seen.max < highest && !min_is_ours {
+            if max_is_ours {
+                min_is_ours = true;
+            } else if new_mode.is_some() {
+                // The max may not be lifted past the new cap to look beneath it.
+                min_is_ours = !jetson_clocks;
+            } else {
+                // Only lifting the max for an instant shows whose min lies beneath it.
+                let found = Limits { min: self.found.min.min(seen.max), max: seen.max };
+                amend(Self { found, ..self.clone() });
+                board.write(&self.control, &[(Bound::Max, highest)])?;
+                let lifted = board.state(&self.control)?.limits;
+                max_is_ours = lifted.max < highest;
+                min_is_ours = max_is_ours || is_ours(lifted.min);
+                if !max_is_ours {
+                    board.write(&self.control, &[(Bound::Max, seen.max)])?;
+                }
+            }
+        }
+
+        let baseline = new_mode.unwrap_or(self.found);
+        let max = if max_is_ours { baseline.max } else { seen.max };
+        let target =
+            Limits { min: if min_is_ours { baseline.min } else { seen.min }.min(max), max };
+        // A limit that reads right needs no write, unless the reading may hide what is stored.
+        let masked = throttled || seen.max < highest && seen.min == seen.max;
+        let is_due = |(bound, _): &(Bound, Hertz)| match bound {
+            Bound::Min => target.min != seen.min || (min_is_ours && masked),
+            Bound::Max => target.max != seen.max || (max_is_ours && masked),
+        };
+        let writes: Vec<_> = seen.writes_to(target).into_iter().filter(is_due).collect();
+        board.write(&self.control, &writes)?;
+        Ok(target)
+    }
+}

@@ -1,0 +1,90 @@
+//! The devfreq nodes: the GPU's, and on JetPack 7 the memory's.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jetgov_core::setting::{Bound, Knob, Limits};
+use jetgov_core::units::Hertz;
+use sysfs_class::SysClass;
+
+use super::Clock;
+use super::heat::{Coolers, Heat};
+use super::nvpmodel::Mode;
+use super::sysfs::{Devfreq, Device};
+use crate::board::{Control, State};
+
+/// The node's neighbours are video and memory engines, so only a known name counts.
+fn is_gpu(name: &str) -> bool {
+    let engine = name.rsplit('.').next().unwrap_or(name);
+    matches!(engine, "gpu" | "ga10b" | "gv11b" | "gp10b" | "gm20b" | "gpu-gpc-0")
+}
+
+impl Devfreq {
+    pub fn find_gpu(root: &Path) -> Result<Self> {
+        Self::all_under(root).into_iter().find(|node| is_gpu(node.id())).with_context(|| {
+            format!(
+                "no GPU devfreq node in {}; on a Jetson it appears once the GPU has been used, so \
+                 run any CUDA program and try again; on another machine, try `jetgov demo`",
+                Self::folder(root).display()
+            )
+        })
+    }
+}
+
+pub struct DevfreqClock {
+    device: Devfreq,
+    top: Hertz,
+    pub coolers: Coolers,
+}
+
+impl DevfreqClock {
+    pub fn open(
+        device: Devfreq,
+        knob: Knob,
+        mode: Option<&Mode>,
+        heat: &Heat,
+    ) -> Result<(Control, Self)> {
+        let id = device.id().to_owned();
+        let clocks = device.table("available_frequencies", 1)?;
+        let mut control = Control { knob, id, clocks, mode_limits: None };
+        let param = if knob == Knob::Gpu { "GPU" } else { "EMC" };
+        control.mode_limits = mode.and_then(|mode| mode.limits(param, 1, &control));
+        let coolers = heat.coolers(|kind| {
+            // Older kernels put a number in the type instead of the node's name.
+            kind.strip_prefix("devfreq-") == Some(device.id())
+                || (knob == Knob::Gpu && kind.starts_with("thermal-devfreq-"))
+        });
+        let top = control.full_range().max;
+        Ok((control, Self { device, top, coolers }))
+    }
+
+    pub fn id(&self) -> &str {
+        self.device.id()
+    }
+
+    pub fn current(&self) -> Option<Hertz> {
+        self.device.number("cur_freq").ok().map(Hertz)
+    }
+
+    pub fn load(&self) -> Option<f64> {
+        let permille =
+            self.device.number::<u16>("device/load").ok().filter(|load| *load <= 1000)?;
+        Some(f64::from(permille) / 1000.0)
+    }
+}
+
+impl Clock for DevfreqClock {
+    fn state(&self) -> Result<State> {
+        self.coolers.state(|| {
+            let min = self.device.number("min_freq")?;
+            let max = self.device.number("max_freq")?;
+            Ok(Limits { min: Hertz(min), max: if max == 0 { self.top } else { Hertz(max) } })
+        })
+    }
+
+    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()> {
+        writes.iter().try_for_each(|(bound, clock)| {
+            self.device.store(if *bound == Bound::Min { "min_freq" } else { "max_freq" }, clock.0)
+        })
+    }
+}

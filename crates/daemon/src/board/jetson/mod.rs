@@ -1,0 +1,197 @@
+//! A Jetson, through sysfs.
+
+mod cpu;
+mod devfreq;
+mod heat;
+mod identity;
+mod memory;
+mod nvpmodel;
+mod rails;
+pub mod snapshot;
+mod sysfs;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use jetgov_core::measure::Sample;
+use jetgov_core::setting::{Bound, Knob};
+use jetgov_core::units::Hertz;
+
+use self::devfreq::DevfreqClock;
+use self::heat::Heat;
+use self::rails::Rail;
+use self::sysfs::{Devfreq, Device};
+use super::modules::JETSON_SENSOR_LAG;
+use super::{
+    Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, LockState, State,
+};
+
+/// Reading the load more often keeps an AGX Orin's GPU from powering down.
+const LOAD_PERIOD: Duration = Duration::from_millis(500);
+/// How long a write that takes effect after it has returned is waited for.
+const WRITE_TIME: Duration = Duration::from_millis(50);
+
+pub struct Jetson {
+    root: PathBuf,
+    /// The card that was asked for, though a Jetson has no choice.
+    gpu: Option<Gpu>,
+    parts: Option<Parts>,
+    /// The CPU's and the memory's clocks by their controls' ids, once they have been asked for.
+    others: BTreeMap<String, Box<dyn Clock>>,
+    load: Option<(Duration, Option<f64>)>,
+}
+
+struct Parts {
+    gpu: DevfreqClock,
+    rails: Vec<Rail>,
+    heat: Heat,
+}
+
+/// [`Board`]'s methods, for one control.
+trait Clock {
+    fn state(&self) -> Result<State>;
+    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()>;
+
+    fn lock_state(&self) -> Result<Option<LockState>> {
+        Ok(None)
+    }
+
+    fn unlock(&self, _found: &LockState) -> Result<()> {
+        bail!("this clock has no lock to undo")
+    }
+}
+
+type Found = (Control, Box<dyn Clock>);
+
+/// Waits a moment for `is_done`. The caller's read-back tells whether it came true.
+fn await_effect(is_done: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_done() && started.elapsed() < WRITE_TIME {
+        std::thread::sleep(Duration::from_micros(250));
+    }
+}
+
+impl Jetson {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), gpu: None, parts: None, others: BTreeMap::new(), load: None }
+    }
+
+    pub fn selected(selector: &DeviceSelector) -> Self {
+        Self { gpu: selector.gpu.clone(), ..Self::new(&selector.root) }
+    }
+
+    /// Whether this is a Jetson, even one whose GPU has no node yet.
+    fn is_one(&self) -> bool {
+        identity::name(&self.root).is_some()
+            || self.root.join("etc/nv_tegra_release").exists()
+            || Devfreq::find_gpu(&self.root).is_ok()
+    }
+
+    fn clock(&self, control: &str) -> Result<&dyn Clock> {
+        match &self.parts {
+            Some(parts) if parts.gpu.id() == control => Ok(&parts.gpu),
+            _ => self.others.get(control).map(Box::as_ref).with_context(|| {
+                format!(
+                    "this board has no clock named {control} now; if it is a CPU cluster's, bring \
+                     its cores online"
+                )
+            }),
+        }
+    }
+}
+
+impl Backend for Jetson {
+    /// NVML starts on a Jetson too, whose node may only be late.
+    fn absence(&self, _: &anyhow::Error) -> Option<String> {
+        let folder = Devfreq::folder(&self.root);
+        (!self.is_one()).then(|| format!("there is no GPU devfreq node in {}", folder.display()))
+    }
+}
+
+impl Board for Jetson {
+    fn discover(&mut self) -> Result<DeviceInfo> {
+        let gpu = Devfreq::find_gpu(&self.root)?;
+        ensure!(
+            matches!(self.gpu, None | Some(Gpu::Index(0))),
+            "this is a Jetson, which has one GPU; leave out --gpu, and gpu in the config"
+        );
+        let (mode, heat) = (nvpmodel::current(&self.root), Heat::find(&self.root));
+        let (control, gpu) = DevfreqClock::open(gpu, Knob::Gpu, mode.as_ref(), &heat)?;
+        let (rails, module_rails) = rails::find(&self.root);
+        let labels = rails.iter().map(|rail| rail.label.clone()).collect();
+        self.parts = Some(Parts { gpu, rails, heat });
+        Ok(DeviceInfo {
+            name: identity::name(&self.root),
+            power_mode: mode.map(|mode| mode.name),
+            controls: vec![control],
+            rails: labels,
+            module_rails,
+            sensor_lag: JETSON_SENSOR_LAG,
+            is_card: false,
+        })
+    }
+
+    fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
+        let find = match knob {
+            Knob::Gpu => return Ok(self.discover()?.controls),
+            Knob::Cpu => cpu::find,
+            Knob::Mem => memory::find,
+        };
+        let mode = nvpmodel::current(&self.root);
+        let found = find(&self.root, mode.as_ref(), &Heat::find(&self.root))?;
+        let keep = |(control, clock): Found| {
+            self.others.insert(control.id.clone(), clock);
+            control
+        };
+        Ok(found.into_iter().map(keep).collect())
+    }
+
+    fn state(&self, control: &str) -> Result<State> {
+        self.clock(control)?.state()
+    }
+
+    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+        self.clock(control)?.write(writes)
+    }
+
+    fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
+        self.clock(control)?.lock_state()
+    }
+
+    fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
+        self.clock(control)?.unlock(found)
+    }
+
+    fn external_state(&self) -> ExternalState {
+        ExternalState {
+            mode_id: nvpmodel::current_id(&self.root),
+            cpu_pinned: cpu::is_pinned(&self.root),
+        }
+    }
+
+    fn read(&mut self, now: Duration) -> Sample {
+        let Some(parts) = &self.parts else { return Sample::default() };
+        let gpu_hz = parts.gpu.current();
+        let load = match self.load {
+            Some((read_at, load)) if now.saturating_sub(read_at) < LOAD_PERIOD => load,
+            _ => self.load.insert((now, parts.gpu.load())).1,
+        };
+        let read =
+            |rail: &Rail| (rail.label.clone(), rail.read().map_err(|error| error.to_string()));
+        // Thor has no load file, and its clock reads 0 while it idles.
+        let asleep = gpu_hz == Some(Hertz(0));
+        Sample {
+            gpu_hz,
+            load: load.or(asleep.then_some(0.0)),
+            rail_w: parts.rails.iter().map(read).collect(),
+            temp_c: parts.heat.temp_c(),
+            throttled: parts.gpu.coolers.are_active(),
+            overcurrent_events: parts.heat.overcurrent_events(),
+            ..Sample::default()
+        }
+    }
+}

@@ -1,0 +1,151 @@
+#[path = "../../../../../tests/support/tree.rs"]
+mod tree;
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use jetgov_core::setting::{Bound, Knob, Limits};
+use jetgov_core::units::Hertz;
+
+use super::{Jetson, *};
+use crate::board::Control;
+
+fn mhz(mhz: u32) -> Hertz {
+    Hertz::from_mhz(mhz.into())
+}
+
+fn describe(root: &Path) -> String {
+    let mut board = Jetson::new(root);
+    let device = board.discover().unwrap();
+    let (gpu, reading) = (device.gpu(), board.read(Duration::ZERO));
+    format!(
+        "{}, {}, {} clocks from {}, {} up to {}, {} on {} of {} rails, {:?} °C, load {:?}, over-current {:?}",
+        device.name.as_deref().unwrap(),
+        gpu.id,
+        gpu.clocks.len(),
+        gpu.full_range(),
+        device.power_mode.as_ref().unwrap().name,
+        gpu.mode_limits.unwrap().max,
+        device.module_power(&reading).unwrap(),
+        device.module_rails.as_ref().unwrap().join("+"),
+        device.rails.len(),
+        reading.temp_c,
+        reading.load,
+        reading.overcurrent_events,
+    )
+}
+
+#[test]
+fn every_fixture_board_is_understood() {
+    let folders = fs::read_dir(tree::boards()).unwrap().map(|entry| entry.unwrap().path());
+    let mut lines: Vec<_> = (folders.filter(|path| path.is_dir()))
+        .map(|path| path.file_name().unwrap().to_str().unwrap().to_owned())
+        .map(|name| format!("{name}: {}", describe(tree::copy_of(&name).path())))
+        .collect();
+    lines.sort();
+    insta::assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn each_jetpacks_cpu_and_memory_clocks_are_found_with_their_caps() {
+    let describe = |name: &str, knob| {
+        let root = tree::copy_of(name);
+        let controls = Jetson::new(root.path()).controls(knob).unwrap();
+        let line = |control: &Control| format!("{} {}", control.id, control.mode_limits.unwrap());
+        controls.iter().map(line).collect::<Vec<_>>().join(", ")
+    };
+    let (capped, free) = ("729.6 to 1113.6 MHz", "729.6 to 1497.6 MHz");
+    assert_eq!(describe("agx-xavier-jp4", Knob::Cpu), format!("policy0 {capped}"));
+    assert_eq!(describe("agx-orin-jp5", Knob::Cpu), format!("policy0 {capped}, policy4 {capped}"));
+    assert!(describe("agx-orin-jp6", Knob::Cpu).ends_with(&format!("policy8 {free}")));
+    assert_eq!(describe("agx-xavier-jp4", Knob::Mem), "emc 204 to 1331.2 MHz");
+    assert_eq!(describe("agx-orin-jp5", Knob::Mem), "emc 204 to 2133 MHz");
+    assert_eq!(describe("agx-orin-jp6", Knob::Mem), "emc 204 to 3199 MHz");
+    assert_eq!(describe("agx-orin-jp7", Knob::Mem), "bwmgr 204 to 3199 MHz");
+}
+
+#[test]
+fn an_orin_that_lists_no_memory_rates_gets_the_known_ones_up_to_its_top() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let bpmp = root.path().join("sys/kernel/debug/bpmp/debug");
+    fs::remove_file(bpmp.join("emc/possible_rates")).unwrap();
+    fs::write(bpmp.join("clk/emc/max_rate"), "2133000000").unwrap();
+    let mut board = Jetson::new(root.path());
+    assert_eq!(board.controls(Knob::Mem).unwrap()[0].full_range().to_string(), "204 to 2133 MHz");
+    fs::remove_dir_all(bpmp).unwrap();
+    assert!(board.controls(Knob::Mem).unwrap_err().to_string().contains("mount debugfs"));
+}
+
+#[test]
+fn a_cpu_cooling_device_throttles_its_own_cluster_only() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.controls(Knob::Cpu).unwrap();
+    fs::write(root.path().join("sys/class/thermal/cooling_device2/cur_state"), "1").unwrap();
+    assert!(
+        board.state("policy4").unwrap().throttled && !board.state("policy0").unwrap().throttled
+    );
+}
+
+#[test]
+fn a_bad_sensor_gives_an_error_and_never_a_figure() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    let device = board.discover().unwrap();
+    let current = root.path().join("sys/class/hwmon/hwmon1/curr1_input");
+    for text in ["", "abc", "NaN", "2147483647", "-5000"] {
+        fs::write(&current, text).unwrap();
+        let error = device.module_power(&board.read(Duration::ZERO)).unwrap_err();
+        assert!(error.contains("hwmon1"), "{text}: {error}");
+    }
+    fs::write(root.path().join("sys/class/hwmon/hwmon1/in3_label"), "VIN_SYS_5V0_EXTRA").unwrap();
+    assert!(board.discover().unwrap().module_rails.unwrap_err().contains("no complete set"));
+}
+
+#[test]
+fn only_the_gpus_own_cooling_device_means_throttling() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.discover().unwrap();
+    assert!(!board.state("17000000.gpu").unwrap().throttled, "the fan is on, which is no cap");
+    fs::write(root.path().join("sys/class/thermal/cooling_device1/cur_state"), "3").unwrap();
+    assert!(board.state("17000000.gpu").unwrap().throttled);
+}
+
+#[test]
+fn the_load_is_read_at_most_twice_a_second() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let mut board = Jetson::new(root.path());
+    board.discover().unwrap();
+    assert_eq!(board.read(Duration::ZERO).load, Some(0.0));
+    fs::write(root.path().join("sys/class/devfreq/17000000.gpu/device/load"), "500").unwrap();
+    assert_eq!(board.read(Duration::from_millis(499)).load, Some(0.0));
+    assert_eq!(board.read(Duration::from_millis(500)).load, Some(0.5));
+}
+
+#[test]
+fn a_modes_limits_become_table_entries() {
+    let clocks = vec![mhz(306), mhz(408), mhz(510)];
+    let control = Control { knob: Knob::Gpu, id: String::new(), clocks, mode_limits: None };
+    let limits = |lines: &str| {
+        let conf = format!(
+            "<POWER_MODEL ID=1 NAME=A>\n{lines}\n< POWER_MODEL ID=7 NAME=B >\nGPU MAX_FREQ 1"
+        );
+        nvpmodel::parse(&conf, 1).unwrap().limits("GPU", 1, &control)
+    };
+    let range = |min, max| Some(Limits { min: mhz(min), max: mhz(max) });
+    assert_eq!(limits("GPU MAX_FREQ -1"), range(306, 510));
+    assert_eq!(limits("GPU MAX_FREQ 509999999 # off the table"), range(306, 408));
+    assert_eq!(limits("GPU\tMIN_FREQ 400000000\r\nGPU MAX_FREQ 9000000000"), range(408, 510));
+    assert_eq!(limits("GPU_POWER MAX_FREQ 306000000"), None);
+}
+
+#[test]
+fn writes_never_take_min_past_max() {
+    let writes = |from: u32, to: u32| {
+        Limits::pin(mhz(from)).writes_to(Limits::pin(mhz(to))).map(|write| write.0)
+    };
+    assert_eq!(writes(408, 816), [Bound::Max, Bound::Min]);
+    assert_eq!(writes(816, 408), [Bound::Min, Bound::Max]);
+}

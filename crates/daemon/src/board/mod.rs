@@ -1,0 +1,176 @@
+//! Clocks and sensors behind one trait.
+
+#[cfg(target_os = "linux")]
+pub mod jetson;
+#[cfg(target_os = "linux")]
+pub mod machine;
+pub mod modules;
+#[cfg(target_os = "linux")]
+mod nvml;
+mod selector;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::{Sample, SensorLag};
+use jetgov_core::setting::{Bound, Knob, Limits};
+use jetgov_core::units::{Hertz, Watts};
+
+pub use self::selector::{DeviceSelector, Gpu};
+
+/// The one rail of a desktop or server card: the whole card, and nothing of its host.
+pub const CARD_RAIL: &str = "CARD";
+
+/// Raw access to a board. What may be written, and how it is undone, is the actuator's job.
+pub trait Board {
+    /// Looks for the board's parts anew. Fails only if there is no GPU clock to control.
+    fn discover(&mut self) -> Result<DeviceInfo>;
+    /// Looks for the controls of `knob` anew. Discovery leaves out those that are slow to find.
+    fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
+        Ok(self.discover()?.controls.into_iter().filter(|control| control.knob == knob).collect())
+    }
+    /// Makes a control that a journal names usable, and describes it if it is still there.
+    fn reopen(&mut self, knob: Knob, control: &str) -> Result<Option<Control>> {
+        Ok(self.controls(knob)?.into_iter().find(|found| found.id == control))
+    }
+    fn state(&self, control: &str) -> Result<State>;
+    /// Changes a control's limits, in the order given.
+    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()>;
+    /// Some clocks have a lock in place of limits. Their state is a pin or their whole range, a
+    /// write can only pin them, and these values are what [`Self::unlock`] needs to undo that.
+    fn lock_state(&self, _control: &str) -> Result<Option<LockState>> {
+        Ok(None)
+    }
+    /// Undoes a pin, or any part of one. It can be repeated.
+    fn unlock(&mut self, control: &str, _found: &LockState) -> Result<()> {
+        bail!("{control} has no lock to undo")
+    }
+    fn power_limit(&self, _gpu: &str) -> Result<PowerLimit> {
+        bail!("only desktop and server cards have one; use --power-budget here")
+    }
+    fn limit_power(&mut self, gpu: &str, _limit: Watts) -> Result<()> {
+        bail!("{gpu} has no power limit")
+    }
+    fn external_state(&self) -> ExternalState;
+    /// Reads the sensors that were last discovered.
+    fn read(&mut self, now: Duration) -> Sample;
+}
+
+/// A kind of board that a Linux machine may have.
+pub trait Backend: Board {
+    /// After `error` from discovery: why this machine seems to have no such board. None if it has
+    /// one, and then no other kind is tried.
+    fn absence(&self, error: &anyhow::Error) -> Option<String>;
+
+    /// Whether a journal's control is one of this kind's, where its name tells.
+    fn owns(&self, _control: &str) -> bool {
+        false
+    }
+}
+
+/// Every kind, in the order in which they are tried.
+#[cfg(target_os = "linux")]
+fn backends(selector: &DeviceSelector) -> Vec<Box<dyn Backend>> {
+    vec![Box::new(jetson::Jetson::selected(selector)), Box::new(nvml::Cards::new(selector))]
+}
+
+/// Their names are stored in the journal.
+pub type LockState = BTreeMap<String, u64>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceInfo {
+    pub name: Option<String>,
+    pub power_mode: Option<PowerMode>,
+    /// The GPU's comes first.
+    pub controls: Vec<Control>,
+    /// The labels of every rail that is read.
+    pub rails: Vec<String>,
+    /// The rails whose sum is module power, or why there is no such figure.
+    pub module_rails: Result<Vec<String>, String>,
+    pub sensor_lag: SensorLag,
+    /// A desktop or server card, and not a module.
+    pub is_card: bool,
+}
+
+impl DeviceInfo {
+    pub fn gpu(&self) -> &Control {
+        &self.controls[0]
+    }
+
+    pub fn platform(&self) -> Platform {
+        let mut rails = self.module_rails.clone().unwrap_or_default();
+        rails.sort();
+        let power_mode = self.power_mode.as_ref().map(|mode| mode.name.clone());
+        Platform { board: self.name.clone(), power_mode, rails }
+    }
+
+    /// Or why it is unknown.
+    pub fn module_power(&self, sample: &Sample) -> Result<Watts, String> {
+        let rails = self.module_rails.as_ref().map_err(String::clone)?;
+        sample.power(rails).ok_or_else(|| {
+            let error = rails.iter().find_map(|label| sample.rail_w.get(label)?.clone().err());
+            error.unwrap_or_else(|| "a power rail has vanished; check dmesg".to_owned())
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PowerMode {
+    pub id: u32,
+    pub name: String,
+    /// The id of this module's MAXN mode.
+    pub maxn_id: Option<u32>,
+}
+
+impl PowerMode {
+    /// A card has no modes, but its curves too hold for one power limit only.
+    pub fn of_limit(limit: Watts) -> Self {
+        Self { id: 0, name: format!("{:.0}W", limit.0), maxn_id: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PowerLimit {
+    pub now: Watts,
+    /// The lowest that the card accepts.
+    pub least: Watts,
+}
+
+/// A clock that a pair of limits or a lock steers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub knob: Knob,
+    pub id: String,
+    /// Ascending, and never empty.
+    pub clocks: Vec<Hertz>,
+    /// What the power mode sets, as table entries.
+    pub mode_limits: Option<Limits>,
+}
+
+impl Control {
+    pub fn full_range(&self) -> Limits {
+        Limits { min: self.clocks[0], max: self.clocks[self.clocks.len() - 1] }
+    }
+
+    /// The highest table entry that does not exceed `cap`, else the lowest of all.
+    pub fn at_most(&self, cap: Hertz) -> Hertz {
+        self.clocks.iter().copied().rfind(|clock| *clock <= cap).unwrap_or(self.clocks[0])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
+    /// From Linux 5.10 on these include the thermal cap, so they are not what was written.
+    pub limits: Limits,
+    pub throttled: bool,
+}
+
+/// The traces that the board's other managers leave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ExternalState {
+    pub mode_id: Option<u32>,
+    /// On a pinned GPU this is the only sign that jetson_clocks ran.
+    pub cpu_pinned: Option<bool>,
+}

@@ -1,0 +1,46 @@
+//! /etc/jetgov/config.toml: the defaults of the service, and of a `run` without it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jetgov_core::spec::Options;
+
+use crate::board::Gpu;
+use crate::files;
+use crate::flags::PolicyFlags;
+
+const FOLDER: &str = "etc/jetgov";
+const FILE: &str = "config.toml";
+
+/// What the service is started with, and reads anew on SIGHUP.
+pub struct Config {
+    pub defaults: Options,
+    pub metrics: Option<PathBuf>,
+}
+
+/// The card that the config names. What is wrong with the file is for [`load`] to say.
+pub fn gpu(root: &Path) -> Option<Gpu> {
+    files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card
+}
+
+pub fn load(root: &Path) -> Result<Options> {
+    Ok(load_all(root)?.defaults)
+}
+
+pub fn load_all(root: &Path) -> Result<Config> {
+    let path = root.join(FOLDER).join(FILE);
+    if path.symlink_metadata().is_err() {
+        return Ok(Config { defaults: Options::default(), metrics: None });
+    }
+    let mut flags: PolicyFlags = files::read_toml(&path)?;
+    flags.model = flags.model.map(|model| {
+        let under_root = model.strip_prefix("/").map(|relative| root.join(relative)).ok();
+        under_root.filter(|path| path.exists()).unwrap_or_else(|| root.join(FOLDER).join(&model))
+    });
+    let metrics = flags.metrics.take().map(|file| {
+        let under_root = file.strip_prefix("/").map(|relative| root.join(relative)).ok();
+        let has_folder = |path: &PathBuf| path.parent().is_some_and(Path::exists);
+        under_root.filter(has_folder).unwrap_or_else(|| root.join(FOLDER).join(&file))
+    });
+    Ok(Config { defaults: flags.options().with_context(|| path.display().to_string())?, metrics })
+}

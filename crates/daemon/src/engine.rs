@@ -1,0 +1,302 @@
+//! The one loop: it feeds the governor from a board and carries out its setting. It has no clock
+//! of its own, so it runs the same in real and in virtual time.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jetgov_core::governor::{Governor, Input, LeaseId};
+use jetgov_core::job::JobEvent;
+use jetgov_core::measure::{Disturbance, Sample};
+use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::policy::ResultCache;
+use jetgov_core::setting::Limits;
+use jetgov_core::spec::{LeaseSpec, Options};
+use serde::{Deserialize, Serialize};
+
+use crate::actuator::{Actuator, JournalStore};
+use crate::board::Board;
+use crate::metrics::Metrics;
+use crate::status::Status;
+
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
+/// nvpmodel writes the limits and its status file one after the other. Undoing in between could
+/// put an old cap over a new one.
+const GIVE_WAY_TIME: Duration = Duration::from_millis(400);
+/// How long cur_freq may take to follow a switch.
+const SWITCH_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Open(LeaseSpec),
+    Job(JobEvent),
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ControlState {
+    /// The board is not held, and only a new lease or spec takes it.
+    Released,
+    Held,
+    /// Another program is changing the limits; nothing is written until it must be done.
+    GivingWay {
+        until: Duration,
+    },
+    /// The board could not be taken, or not be put back.
+    Retrying {
+        at: Duration,
+    },
+}
+
+pub struct Engine<B: Board, C: JournalStore> {
+    pub actuator: Actuator<B, C>,
+    pub metrics: Metrics,
+    governor: Governor,
+    control_state: ControlState,
+    /// A lease or spec has come that the board should be taken for.
+    asked: bool,
+    sampled_at: Option<Duration>,
+    switched_at: Duration,
+    overcurrent_events: Option<u64>,
+    /// Why the limits could not be put back, until someone has reported it.
+    restore_failure: Option<anyhow::Error>,
+}
+
+impl<B: Board, C: JournalStore> Engine<B, C> {
+    pub fn new(actuator: Actuator<B, C>, defaults: Options) -> Self {
+        Self {
+            actuator,
+            metrics: Metrics::default(),
+            governor: Governor::new(defaults),
+            control_state: ControlState::Released,
+            asked: false,
+            sampled_at: None,
+            switched_at: Duration::ZERO,
+            overcurrent_events: None,
+            restore_failure: None,
+        }
+    }
+
+    /// Takes a request in; [`Self::tick`] acts on it.
+    pub fn submit(&mut self, now: Duration, lease: LeaseId, request: Request) {
+        let is_new = !self.governor.has_lease(lease);
+        let input = match request {
+            Request::Close if is_new => return,
+            Request::Close => {
+                // The totals should know of a disturbance in the lease's last moment.
+                if self.sampled_at != Some(now) {
+                    self.sample(now);
+                }
+                Input::Close(lease)
+            }
+            Request::Job(event) => {
+                self.asked |= is_new;
+                if let JobEvent::Request { latency_s: Some(latency_s) } = event {
+                    self.metrics.request(latency_s);
+                }
+                Input::Job(lease, event)
+            }
+            Request::Open(spec) => {
+                self.asked = true;
+                Input::Open(lease, spec)
+            }
+        };
+        self.governor.handle(now, input);
+    }
+
+    pub fn set_defaults(&mut self, now: Duration, defaults: Options) {
+        self.governor.handle(now, Input::Defaults(Box::new(defaults)));
+    }
+
+    pub fn set_cache(&mut self, cache: ResultCache) {
+        self.governor.handle(Duration::ZERO, Input::Cache(cache));
+    }
+
+    /// Does all that is due. Call it after submitting, and at [`Self::next_wake`].
+    pub fn tick(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
+        self.take_or_release(now);
+        // The clock comes before the sensors, which are slow to read.
+        let mut notices = self.act(now);
+        if self.next_sample().is_some_and(|due| due <= now) {
+            self.sample(now);
+            notices.extend(self.act(now));
+        }
+        notices
+    }
+
+    /// None while there is nothing to do but wait for a job.
+    pub fn next_wake(&self) -> Option<Duration> {
+        let control_state = match self.control_state {
+            ControlState::GivingWay { until: at } | ControlState::Retrying { at } => Some(at),
+            ControlState::Released | ControlState::Held => None,
+        };
+        control_state.into_iter().chain(self.next_sample()).min()
+    }
+
+    /// As [`Self::next_wake`], for a loop that would rather be woken by a job than by its timer.
+    pub fn latest_wake(&self) -> Option<Duration> {
+        let is_held = self.control_state == ControlState::Held;
+        let slack = if is_held { self.governor.sample_slack() } else { Duration::ZERO };
+        self.next_wake().map(|at| at + slack)
+    }
+
+    /// How long another program should still be given before the engine is dropped.
+    pub fn giving_way_for(&self, now: Duration) -> Duration {
+        match self.control_state {
+            ControlState::GivingWay { until } => until.saturating_sub(now),
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.governor.jobs()
+    }
+
+    pub fn take_restore_failure(&mut self) -> Option<anyhow::Error> {
+        self.restore_failure.take()
+    }
+
+    pub fn status(&mut self, now: Duration) -> Result<Status> {
+        // A held board is not looked for anew under its jobs, unless its sensors were missing.
+        let held = self.actuator.device().filter(|device| device.module_rails.is_ok()).cloned();
+        let board = &mut self.actuator.board;
+        let device = match held {
+            Some(device) => device,
+            None => board.discover()?,
+        };
+        let limits = board.state(&device.gpu().id)?.limits;
+        let status = Status::new(&device, &board.read(now), limits);
+        let pinned_hz = match self.actuator.gpu_claim() {
+            Some(claim) => claim.pin(),
+            None => {
+                let journal = self.actuator.store.load().ok().flatten();
+                journal.and_then(|journal| journal.claim(&device.gpu().id)?.pin())
+            }
+        };
+        // A card can't show a lock that another process set.
+        let limits = match pinned_hz {
+            Some(pin) if device.is_card => Limits::pin(pin),
+            _ => limits,
+        };
+        Ok(Status { pinned_hz, limits, jobs: self.governor.jobs(), ..status })
+    }
+
+    fn next_sample(&self) -> Option<Duration> {
+        let due = self.sampled_at.map(|at| at + self.governor.sample_period());
+        (self.governor.jobs() > 0).then(|| due.unwrap_or_default())
+    }
+
+    fn take_or_release(&mut self, now: Duration) {
+        let has_jobs = self.governor.jobs() > 0;
+        self.asked &= has_jobs;
+        match self.control_state {
+            ControlState::GivingWay { until } if now < until => return,
+            ControlState::GivingWay { .. } => self.release(now),
+            ControlState::Held if !has_jobs => self.release(now),
+            ControlState::Retrying { at } if now >= at && !has_jobs => {
+                let repaired = self.actuator.repair().is_ok();
+                self.control_state = if repaired {
+                    ControlState::Released
+                } else {
+                    ControlState::Retrying { at: now + RETRY_PERIOD }
+                };
+            }
+            ControlState::Retrying { at } => self.asked |= now >= at,
+            ControlState::Held | ControlState::Released => {}
+        }
+        if std::mem::take(&mut self.asked) && self.control_state != ControlState::Held {
+            match self.actuator.take() {
+                Ok(capabilities) => {
+                    self.control_state = ControlState::Held;
+                    self.sampled_at = None;
+                    self.overcurrent_events = None;
+                    self.metrics.platform = capabilities.platform.clone();
+                    self.governor.handle(now, Input::Gained(capabilities));
+                }
+                Err(error) => self.lose(now, Loss::Unavailable(format!("{error:#}"))),
+            }
+        }
+        if let Some((capabilities, warning)) =
+            self.actuator.limit_power(self.governor.power_limit())
+        {
+            self.governor.handle(now, Input::Gained(capabilities));
+            if let Some(warning) = warning {
+                self.governor.handle(now, Input::Warning(warning));
+            }
+        }
+        if let Some(capabilities) = self.actuator.widen(&self.governor.knobs()) {
+            self.governor.handle(now, Input::Gained(capabilities));
+        }
+    }
+
+    fn release(&mut self, now: Duration) {
+        self.control_state = ControlState::Released;
+        if let Err(error) = self.actuator.release() {
+            self.control_state = ControlState::Retrying { at: now + RETRY_PERIOD };
+            self.restore_failure = Some(error);
+        }
+    }
+
+    fn lose(&mut self, now: Duration, loss: Loss) {
+        self.control_state = if loss.gave_way() {
+            ControlState::GivingWay { until: now + GIVE_WAY_TIME }
+        } else {
+            self.release(now);
+            ControlState::Retrying { at: now + RETRY_PERIOD }
+        };
+        self.governor.handle(now, Input::Lost(loss));
+    }
+
+    fn act(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
+        let mut notices = self.governor.advance(now);
+        if self.control_state != ControlState::Held {
+            return notices;
+        }
+        match self.actuator.set(self.governor.setting()) {
+            Ok(false) => {}
+            Ok(true) => self.switched_at = now,
+            Err(loss) => {
+                // These announce a clock that was never set.
+                notices.retain(|(_, notice)| {
+                    !matches!(notice, Notice::Ready(_) | Notice::Chose(_) | Notice::Switched(_))
+                });
+                self.lose(now, loss);
+                notices.extend(self.governor.advance(now));
+            }
+        }
+        if let Some(capabilities) = self.actuator.take_narrowed() {
+            self.governor.handle(now, Input::Narrowed(capabilities));
+            notices.extend(self.act(now));
+        }
+        notices
+    }
+
+    fn sample(&mut self, now: Duration) {
+        if self.control_state == ControlState::Held
+            && let Err(loss) = self.actuator.check()
+        {
+            self.lose(now, loss);
+        }
+        let sample = self.actuator.board.read(now);
+        let before = self.overcurrent_events;
+        self.overcurrent_events = sample.overcurrent_events.or(before);
+        let checks = [
+            (Disturbance::Pin, self.slipped(now, &sample)),
+            (Disturbance::Pin, self.actuator.falls_short_of(self.governor.setting())),
+            (Disturbance::Heat, sample.throttled),
+            (Disturbance::Overcurrent, before.is_some() && self.overcurrent_events > before),
+            (Disturbance::Shared, self.actuator.store.has_guests()),
+        ];
+        let seen = Vec::from_iter(checks.into_iter().filter_map(|(kind, is)| is.then_some(kind)));
+        self.sampled_at = Some(now);
+        self.governor.handle(now, Input::Sample(&sample, &seen));
+        self.metrics.record(sample, self.governor.energy());
+    }
+
+    /// The limits can be right while the driver runs the GPU at another clock.
+    fn slipped(&self, now: Duration, sample: &Sample) -> bool {
+        let pin = self.actuator.gpu_claim().and_then(|claim| claim.pin());
+        now - self.switched_at >= SWITCH_TIME
+            && sample.load != Some(0.0)
+            && pin.is_some_and(|pin| sample.is_off(pin))
+    }
+}

@@ -1,0 +1,163 @@
+//! The flags that both binaries take. Those of a policy are the config file's keys too.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use jetgov_core::goal::Objective;
+use jetgov_core::parse::BadValue;
+use jetgov_core::percent::Percent;
+use jetgov_core::policy::{Latency, Percentile};
+use jetgov_core::setting::Knob;
+use jetgov_core::spec::Options;
+use jetgov_core::units::{Hertz, Watts};
+use serde::{Deserialize, Deserializer, de};
+
+use crate::board::{DeviceSelector, Gpu};
+use crate::words::parse;
+use crate::{config, formats};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
+    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
+    pub root: PathBuf,
+    /// The desktop or server card, by index or UUID, where there are several
+    #[arg(long, global = true, value_name = "CARD")]
+    pub gpu: Option<Gpu>,
+    /// Print one JSON document on stdout; a job's stdout goes to stderr
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also log why each clock is set, and which of a job's events are malformed
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+impl Global {
+    pub fn selector(&self) -> DeviceSelector {
+        let gpu = self.gpu.clone().or_else(|| config::gpu(&self.root));
+        DeviceSelector { root: self.root.clone(), gpu }
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[command(next_help_heading = "Choice of clock (defaults: /etc/jetgov/config.toml)")]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyFlags {
+    /// A file from `jetgov train`, instead of the built-in tree for AGX Orin in MAXN
+    #[arg(long, value_name = "MODEL", conflicts_with = "fixed")]
+    pub model: Option<PathBuf>,
+    /// One clock for every job, such as 612MHz
+    #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
+    #[serde(deserialize_with = "parsed")]
+    fixed: Option<Hertz>,
+    /// Never go below this clock, for the sake of other work on the GPU
+    #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
+    #[serde(deserialize_with = "parsed")]
+    min_clock: Option<Hertz>,
+    /// Keep power under this, such as 30W, whatever else is asked; the tightest applies
+    #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
+    #[serde(deserialize_with = "parsed")]
+    power_budget: Option<Watts>,
+    /// Lower a desktop or server card's own power limit, such as to 200W; the lowest applies
+    #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
+    #[serde(deserialize_with = "parsed")]
+    power_limit: Option<Watts>,
+    /// As a flag it belongs to every command.
+    #[arg(skip)]
+    #[serde(rename = "gpu", deserialize_with = "card")]
+    pub card: Option<Gpu>,
+    /// For a server that reports its requests: answer them within this time, such as 200ms
+    #[arg(long, value_name = "TIME", conflicts_with = "fixed", value_parser = parse::<Latency>)]
+    #[serde(deserialize_with = "parsed")]
+    pub latency_target: Option<Latency>,
+    /// The percentile of requests that the latency target is for [default: 95]
+    #[arg(long, value_name = "PERCENTILE", value_parser = parse::<Percentile>)]
+    #[serde(deserialize_with = "parsed")]
+    latency_percentile: Option<Percentile>,
+    /// A key of the config, whose flag is `govern`'s alone.
+    #[arg(skip)]
+    pub metrics: Option<PathBuf>,
+    /// Keep the model's clock, instead of checking it on a job that reports steps
+    #[arg(long = "no-refine", num_args = 0, default_missing_value = "false")]
+    refine: Option<bool>,
+    /// What to make least [default: energy]
+    #[arg(long, value_name = "GOAL", value_parser = objective(), conflicts_with = "fixed")]
+    objective: Option<Objective>,
+    /// The most that the job may be slower than at the top clock, such as 10%
+    #[arg(long, value_name = "PERCENT", conflicts_with = "fixed", value_parser = parse::<Percent>)]
+    #[serde(deserialize_with = "parsed")]
+    max_slowdown: Option<Percent>,
+    /// The clocks to tune; cpu and mem affect the whole board, and mem is experimental [default: gpu]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1, value_parser = knob())]
+    knobs: Option<Vec<Knob>>,
+}
+
+impl PolicyFlags {
+    pub fn options(&self) -> Result<Options> {
+        ensure!(
+            self.model.is_none() || self.fixed.is_none(),
+            "both model and fixed are set; keep one"
+        );
+        Ok(Options {
+            model: self.model.as_deref().map(formats::model::load).transpose()?.map(Arc::new),
+            fixed_hz: self.fixed,
+            schedule: None,
+            min_clock_hz: self.min_clock,
+            power_budget_w: self.power_budget,
+            power_limit_w: self.power_limit,
+            latency_target: self.latency_target,
+            latency_percentile: self.latency_percentile,
+            refine: self.refine,
+            objective: self.objective,
+            max_slowdown: self.max_slowdown,
+            knobs: self.knobs.clone(),
+        })
+    }
+}
+
+pub fn objective() -> impl TypedValueParser<Value = Objective> {
+    one_of(&[
+        ("energy", Some("Least energy"), Objective::Energy),
+        ("edp", Some("Least energy times time"), Objective::Edp),
+        ("speed", Some("Least time"), Objective::Speed),
+    ])
+}
+
+pub fn knob() -> impl TypedValueParser<Value = Knob> {
+    one_of(&[("gpu", None, Knob::Gpu), ("cpu", None, Knob::Cpu), ("mem", None, Knob::Mem)])
+}
+
+/// Each choice is a name, its help and its value.
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, Option<&str>, T)],
+) -> impl TypedValueParser<Value = T> {
+    let names = choices.iter().map(|(name, help, _)| {
+        help.iter().fold(PossibleValue::new(name), |value, help| value.help(help))
+    });
+    PossibleValuesParser::new(names).map(|given| {
+        let choice = choices.iter().find(|(name, ..)| *name == given);
+        choice.expect("clap has checked the name").2
+    })
+}
+
+/// A config value is read exactly as the flag's would be.
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = BadValue>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    parse(&as_text(from)?).map(Some).map_err(de::Error::custom)
+}
+
+fn card<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Gpu>, D::Error> {
+    as_text(from)?.parse().map(Some).map_err(de::Error::custom)
+}
+
+fn as_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(match serde_json::Value::deserialize(from)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    })
+}

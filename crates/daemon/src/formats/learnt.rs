@@ -1,0 +1,141 @@
+//! learnt.csv: the windows of past searches, as a dataset that `train` reads. Only jetgov writes it,
+//! so it is read strictly, and its cells stay text.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use jetgov_core::measure::Measurement;
+use jetgov_core::policy::SearchResult;
+use jetgov_core::setting::{Knob, Setting};
+use jetgov_core::workload::Feature;
+
+use super::{ClockUnit, Column, Row};
+use crate::files;
+
+/// Beyond this the oldest curves go.
+const MOST_ROWS: usize = 600;
+
+/// The cells of a row, by heading.
+type Cells = BTreeMap<String, String>;
+
+pub fn rows_of(result: &SearchResult) -> Vec<Row> {
+    let job = &result.job;
+    let command = job.command.as_deref();
+    // Runs that differ only in their arguments are one workload, or folds would leak.
+    let script = command.map(|name| name.rsplit_once('-').map_or(name, |(script, _)| script));
+    let name = if job.has_size() { job.labels.model.as_deref().or(script) } else { command };
+    let row = |(setting, window): &(Setting, Measurement)| {
+        Row::of(window, name.unwrap_or("job"), job, &result.settled.case.platform, *setting)
+    };
+    result.windows.iter().filter_map(row).collect()
+}
+
+/// Adds one curve. A job is searched again because it has changed, so its older rows go.
+pub fn add(path: &Path, curve: &[Row]) -> Result<()> {
+    let (mut headings, mut rows) = read(path).with_context(|| {
+        format!("{} is not as jetgov wrote it; move it away to start afresh", path.display())
+    })?;
+    let columns = columns_of(curve);
+    for heading in columns.iter().map(Column::to_string) {
+        if !headings.contains(&heading) {
+            headings.push(heading);
+        }
+    }
+    let cells = |row: &Row| -> Cells {
+        let cell = |column: &Column| Some((column.to_string(), column.cell(None, row)?));
+        columns.iter().filter_map(cell).collect()
+    };
+    let new = Vec::from_iter(curve.iter().map(cells));
+    let superseded = new.first().map(curve_of);
+    rows.retain(|row| Some(curve_of(row)) != superseded);
+    rows.extend(new);
+    if let Some(last_to_go) = rows.len().checked_sub(MOST_ROWS + 1) {
+        let cut = curve_of(&rows[last_to_go]);
+        let end = rows.iter().rposition(|row| curve_of(row) == cut).unwrap_or(last_to_go);
+        rows.drain(..=end);
+    }
+
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(&headings)?;
+    for row in &rows {
+        writer.write_record(
+            headings.iter().map(|heading| row.get(heading).map_or("", |cell| cell)),
+        )?;
+    }
+    files::write_whole(path, &writer.into_inner()?)
+}
+
+fn read(path: &Path) -> Result<(Vec<String>, Vec<Cells>)> {
+    if !path.exists() {
+        return Ok((Vec::new(), Vec::new()));
+    }
+    let text = files::read_text(path, 4 << 20)?;
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let headings = Vec::from_iter(reader.headers()?.iter().map(str::to_owned));
+    let has_names = headings.contains(&Column::Workload.to_string());
+    ensure!(has_names || headings.is_empty(), "it has no column `workload`");
+    let mut rows = Vec::new();
+    for record in reader.records() {
+        rows.push(headings.iter().cloned().zip(record?.iter().map(str::to_owned)).collect());
+    }
+    Ok((headings, rows))
+}
+
+fn columns_of(curve: &[Row]) -> Vec<Column> {
+    let rails = BTreeSet::from_iter(curve.iter().flat_map(|row| row.rail_j.keys().cloned()));
+    let mut columns = Column::standard(&Vec::from_iter(rails));
+    if curve.iter().any(|row| row.setting != Setting::gpu(row.setting.gpu_hz)) {
+        columns.extend([Knob::Cpu, Knob::Mem].map(|knob| Column::Clock(knob, ClockUnit::Hz)));
+    }
+    columns
+}
+
+/// What the rows of one curve share.
+fn curve_of(row: &Cells) -> Vec<String> {
+    let features = Feature::ALL.iter().copied().map(Column::Feature);
+    let columns = [Column::Workload, Column::Board, Column::PowerMode, Column::Rails];
+    let cell = |column: Column| row.get(&column.to_string()).map(|cell| cell.to_lowercase());
+    columns.into_iter().chain(features).map(|column| cell(column).unwrap_or_default()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use jetgov_core::units::{Hertz, Joules};
+
+    use super::*;
+
+    fn curve(name: &str, rows: u64) -> Vec<Row> {
+        let row = |step| Row {
+            workload: name.to_owned(),
+            setting: Setting::gpu(Some(Hertz(300_000_000 + step))),
+            energy_j: Joules(1.0),
+            ..Row::default()
+        };
+        (0..rows).map(row).collect()
+    }
+
+    #[test]
+    fn a_new_search_replaces_its_curve_and_the_oldest_curves_go_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("learnt.csv");
+        let counts =
+            [("a,\"", 6), ("A,\"", 4), ("b", 300), ("c", 300), ("d", 1)].map(|(name, rows)| {
+                add(&path, &curve(name, rows)).unwrap();
+                read(&path).unwrap().1.len()
+            });
+        assert_eq!(counts, [6, 4, 304, 600, 301]);
+    }
+
+    #[test]
+    fn a_file_that_is_not_understood_is_left_as_it_is() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for text in ["workload;gpu_hz\na;612000000\n", "workload,gpu_hz\na,1,2\n"] {
+            fs::write(&file, text).unwrap();
+            assert!(add(file.path(), &curve("b", 1)).is_err());
+            assert_eq!(fs::read_to_string(&file).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The stored formats that the service needs too. The tolerant CSV reader is the tools'.
+
+pub mod column;
+pub mod learnt;
+pub mod model;
+mod row;
+pub mod schedule;
+
+pub use self::column::{ClockUnit, Column};
+pub use self::row::{Part, Row};

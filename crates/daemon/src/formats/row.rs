@@ -1,0 +1,71 @@
+//! One measured window: a line of a dataset or of a profile.
+
+use std::collections::BTreeMap;
+
+use jetgov_core::capabilities::Platform;
+use jetgov_core::job::Job;
+use jetgov_core::measure::Measurement;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::Joules;
+use jetgov_core::workload::{Features, Labels};
+
+/// What a profile's line has beside its row, which holds one run of the phase.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    pub phase: String,
+    /// How often the phase runs in a row within one step.
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Row {
+    pub workload: String,
+    pub labels: Labels,
+    pub features: Features,
+    pub platform: Platform,
+    pub setting: Setting,
+    /// Which round of a sweep this is, from 1.
+    pub repeat: Option<u32>,
+    pub time_s: Option<f64>,
+    pub energy_j: Joules,
+    pub steps: Option<u64>,
+    pub tokens: Option<u64>,
+    pub temp_c: Option<f64>,
+    /// Energy by rail label, including rails that are not part of `energy_j`.
+    pub rail_j: BTreeMap<String, Joules>,
+    /// What disturbed the window, such as `heat`. Nothing is learnt from a marked row.
+    pub marks: Vec<String>,
+}
+
+impl Row {
+    /// None if the energy is unknown.
+    pub fn of(
+        measurement: &Measurement,
+        workload: &str,
+        job: &Job,
+        platform: &Platform,
+        setting: Setting,
+    ) -> Option<Self> {
+        // Digits beyond these are noise, and would only clutter the file.
+        let round = |value: f64| (value * 1e4).round() / 1e4;
+        let rails = measurement
+            .rail_j
+            .iter()
+            .map(|(label, energy)| (label.clone(), Joules(round(energy.0))));
+        Some(Self {
+            workload: workload.to_owned(),
+            labels: job.labels.clone(),
+            features: job.features,
+            platform: platform.clone(),
+            setting,
+            time_s: Some(round(measurement.time_s)),
+            energy_j: Joules(round(measurement.energy_j?.0)),
+            steps: Some(measurement.steps).filter(|steps| *steps > 0),
+            tokens: measurement.tokens,
+            temp_c: measurement.temp_c,
+            rail_j: rails.collect(),
+            marks: measurement.marks.iter().map(|mark| mark.name().to_owned()).collect(),
+            ..Self::default()
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! The command line of `jetgovd`, which is also that of `jetgov govern`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use super::guardian;
+use super::server::Server;
+use crate::config::Config;
+use crate::flags::{Global, PolicyFlags};
+use crate::{config, logging};
+
+/// jetgov's service: sets the GPU clock for each job that reports on /run/jetgov/jetgov.sock
+///
+/// SIGHUP reads the config and the model again; SIGTERM puts the clock back and stops.
+#[derive(Debug, Parser)]
+#[command(name = "jetgovd", version, max_term_width = 100, disable_help_subcommand = true)]
+#[command(mut_args = |arg| if arg.is_global_set() { arg.help_heading(None) } else { arg })]
+#[command(mut_arg("json", |arg| arg.help("Print one JSON document on stdout at the end")))]
+pub struct DaemonCli {
+    #[command(subcommand)]
+    helper: Option<Helper>,
+    #[command(flatten)]
+    args: GovernArgs,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Helper {
+    /// Put the clock back once stdin closes; the service starts this itself
+    #[command(hide = true)]
+    Guard,
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let DaemonCli { helper, args, global } = DaemonCli::parse();
+    logging::init(global.verbose);
+    let outcome = match helper {
+        Some(Helper::Guard) => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
+        None => govern(&args, &global),
+    };
+    outcome.unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Serve /run/jetgov/jetgov.sock, and set the clock for each job that reports there
+///
+/// SIGHUP reads the config and the model again; SIGTERM puts the clock back and stops.
+#[derive(Debug, clap::Args)]
+pub struct GovernArgs {
+    /// Only check the config and the model
+    #[arg(long)]
+    check: bool,
+    /// Keep Prometheus metrics in this file, such as /var/lib/prometheus/node-exporter/jetgov.prom
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+}
+
+pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
+    let read = || {
+        let flags = args.policy.options()?;
+        let file = config::load_all(&global.root)?;
+        Ok(Config {
+            defaults: flags.or(&file.defaults),
+            metrics: args.metrics.clone().or(file.metrics),
+        })
+    };
+    let first = read()?;
+    if let Some(file) =
+        first.metrics.as_ref().filter(|file| file.extension() != Some("prom".as_ref()))
+    {
+        log::warn!(
+            "node_exporter will not read {}; give the metrics file a name that ends in .prom",
+            file.display()
+        );
+    }
+    if args.check {
+        first.metrics.as_deref().map(check_place).transpose()?;
+        log::info!("the config and the model are good");
+    } else {
+        Server::open(&global.selector(), first)?.serve(read)?;
+    }
+    if global.json {
+        writeln!(std::io::stdout(), "{:#}", serde_json::json!({ "ok": true }))
+            .context("cannot write to stdout")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether it may write there is not checked: the service may be another user.
+fn check_place(metrics: &Path) -> Result<()> {
+    let name = metrics.display();
+    ensure!(
+        !metrics.is_dir(),
+        "{name} is a folder; name a metrics file in it, such as jetgov.prom"
+    );
+    ensure!(
+        metrics.with_file_name(".").is_dir(),
+        "the folder of the metrics file {name} does not exist; create it, or name another file"
+    );
+    Ok(())
+}

@@ -1,0 +1,266 @@
+//! The service: every connection to its socket is a lease.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use jetgov_core::governor::LeaseId;
+use jetgov_core::notice::Notice;
+use log::Level;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use sd_notify::NotifyState;
+
+use super::listener::listen;
+use super::socket_server::PeerId;
+use super::{RunDir, Signals, SocketServer, StateDir, Traffic, actuator, hook, wait};
+use crate::board::DeviceSelector;
+use crate::board::machine::Machine;
+use crate::config::Config;
+use crate::engine::{Engine, Request};
+use crate::logging::Throttle;
+use crate::metrics::Textfile;
+use crate::protocol::{Call, Reply};
+use crate::status::Status;
+use crate::words::Words;
+use crate::{protocol, words};
+
+/// Each of these clients may make the service hold a model.
+const MAX_COMMANDS: usize = 64;
+const REAP_PERIOD: Duration = Duration::from_millis(400);
+
+pub struct Server {
+    engine: Engine<Machine, RunDir>,
+    clients: SocketServer,
+    signals: Signals,
+    started: Instant,
+    /// The clients that are `run`, `collect` or `compare`, and so read what they are told, each
+    /// with the finest level that it wants.
+    commands: BTreeMap<PeerId, Level>,
+    log: Throttle,
+    reaped_at: Duration,
+    // These wait for the disk when they are dropped, so they come after the clock's owner.
+    state_dir: StateDir,
+    metrics: Textfile,
+    _lock: File,
+}
+
+/// The one answer that ends a connection.
+enum LastAnswer {
+    Status,
+    Refusal(String),
+}
+
+impl Server {
+    pub fn open(selector: &DeviceSelector, config: Config) -> Result<Self> {
+        let root = &selector.root;
+        let signals = Signals::catch()?;
+        // Under systemd the unit's ExecStopPost does the guardian's work.
+        let under_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
+        let mut run_dir = if under_systemd { RunDir::new(root) } else { RunDir::guarded(root) };
+        let lock = match run_dir.lock("service.lock")? {
+            Ok(lock) => lock,
+            Err(holder) => {
+                bail!("the service is already running, as process {holder}; stop that one first")
+            }
+        };
+        run_dir.start_guardian()?;
+        if let Err(error) = hook::unpack(run_dir.path()) {
+            log::warn!("containers will not find the Python hook: {error:#}");
+        }
+        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
+
+        let socket = run_dir.socket();
+        let mut metrics = Textfile::default();
+        metrics.configure(config.metrics, &config.defaults);
+        let state_dir = StateDir::new(root);
+        let mut engine = Engine::new(actuator(selector, run_dir), config.defaults);
+        engine.set_cache(state_dir.recall());
+        match engine.actuator.repair() {
+            Ok(repairs) => repairs.iter().for_each(|repair| log::info!("{repair}")),
+            Err(error) => log::warn!("{error:#}"),
+        }
+        if let Err(error) = engine.status(Duration::ZERO) {
+            log::warn!("waiting for the GPU: {error:#}");
+        }
+        let clients = listen(&socket, root).with_context(|| {
+            format!("cannot listen on {}; its path must be short and writable", socket.display())
+        })?;
+        log::info!("listening on {}", socket.display());
+        Ok(Self {
+            engine,
+            clients,
+            signals,
+            started: Instant::now(),
+            commands: BTreeMap::new(),
+            log: Throttle::default(),
+            reaped_at: Duration::ZERO,
+            state_dir,
+            metrics,
+            _lock: lock,
+        })
+    }
+
+    /// Serves until a signal says to stop. `reload` gives the config anew, on SIGHUP.
+    pub fn serve(mut self, reload: impl Fn() -> Result<Config>) -> Result<()> {
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        let heartbeat = sd_notify::watchdog_enabled().map(|limit| limit / 2);
+        let mut next_beat = heartbeat;
+        loop {
+            let wakes = [self.engine.latest_wake(), self.metrics.next_wake(), next_beat];
+            let wake = wakes.into_iter().flatten().min();
+            let timeout = wake.map(|at| at.saturating_sub(self.started.elapsed()));
+            wait(&[self.clients.fd(), self.signals.fd()], None, timeout);
+            let now = self.started.elapsed();
+            while let Some(caught) = self.signals.next() {
+                match caught.signal {
+                    Signal::SIGHUP => self.reload(now, reload()),
+                    Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM => return self.stop(),
+                    _ => {}
+                }
+            }
+            self.turn(now);
+            self.metrics.update(now, &self.engine.metrics, self.engine.jobs());
+            if next_beat.is_some_and(|at| at <= now) {
+                let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+                next_beat = heartbeat.map(|period| now + period);
+            }
+        }
+    }
+
+    fn stop(mut self) -> Result<()> {
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        self.metrics.close(&self.engine.metrics);
+        let _ = fs::remove_file(self.engine.actuator.store.socket());
+        self.engine.actuator.release().context("the clock was not put back; run `jetgov restore`")
+    }
+
+    fn reload(&mut self, now: Duration, config: Result<Config>) {
+        match config {
+            Ok(Config { defaults, metrics }) => {
+                self.metrics.configure(metrics, &defaults);
+                self.engine.set_cache(self.state_dir.recall());
+                self.engine.set_defaults(now, defaults);
+                log::info!("reloaded the config and the model");
+            }
+            Err(error) => log::warn!("keeping the old config and model: {error:#}"),
+        }
+    }
+
+    fn turn(&mut self, now: Duration) {
+        let leaving = self.hear_clients(now);
+        if now - self.reaped_at >= REAP_PERIOD {
+            self.reaped_at = now;
+            self.clients.reap().into_iter().for_each(|id| self.dismiss(now, id));
+        }
+        let mut status = None;
+        for (id, answer) in leaving {
+            let line = match answer {
+                LastAnswer::Refusal(why) => {
+                    self.log.log(Level::Debug, format_args!("job {id}: refused: {why}"));
+                    &protocol::encode(&Reply::Refused(why))
+                }
+                LastAnswer::Status => &*status.get_or_insert_with(|| self.status(now)),
+            };
+            self.clients.send(id, line);
+            self.dismiss(now, id);
+        }
+        // Dismissing a client that no longer reads gives the engine more to do.
+        while self.deliver(now) {}
+    }
+
+    fn hear_clients(&mut self, now: Duration) -> BTreeMap<PeerId, LastAnswer> {
+        let mut leaving = BTreeMap::new();
+        let Self { clients, engine, commands, log, .. } = self;
+        clients.turn(|id, traffic| {
+            let mut complain = |fault| log.log(Level::Debug, format_args!("job {id}: {fault}"));
+            let line = match traffic {
+                // What a refused client sent after the refusal must not open a lease.
+                Traffic::Line(_) if leaving.contains_key(&id) => return false,
+                Traffic::Line(line) => line,
+                Traffic::LineTooLong => {
+                    complain(protocol::TOO_LONG.to_owned());
+                    return false;
+                }
+                Traffic::Gone => {
+                    commands.remove(&id);
+                    engine.submit(now, LeaseId(id), Request::Close);
+                    return true;
+                }
+            };
+            if !protocol::is_private(line) {
+                let Some(event) = protocol::parse_event(line, &mut complain) else { return false };
+                engine.submit(now, LeaseId(id), Request::Job(event));
+                return true;
+            }
+            let call = if commands.len() >= MAX_COMMANDS && !commands.contains_key(&id) {
+                Err(format!(
+                    "the service already serves {MAX_COMMANDS} commands; wait for one to end"
+                ))
+            } else {
+                protocol::decode_call(line)
+            };
+            match call {
+                Ok(Call::Lease(request)) => {
+                    commands.entry(id).or_insert(Level::Info);
+                    engine.submit(now, LeaseId(id), request);
+                }
+                Ok(Call::Explain) => drop(commands.insert(id, Level::Debug)),
+                Ok(Call::Status) => drop(leaving.insert(id, LastAnswer::Status)),
+                Err(why) => drop(leaving.insert(id, LastAnswer::Refusal(why))),
+            }
+            true
+        });
+        leaving
+    }
+
+    fn status(&mut self, now: Duration) -> Vec<u8> {
+        protocol::encode(&match self.engine.status(now) {
+            Ok(status) => Reply::Status(Box::new(Status { service: true, ..status })),
+            Err(error) => Reply::Refused(format!("{error:#}")),
+        })
+    }
+
+    fn dismiss(&mut self, now: Duration, id: PeerId) {
+        self.clients.remove(id);
+        self.commands.remove(&id);
+        self.engine.submit(now, LeaseId(id), Request::Close);
+    }
+
+    fn is_for_command(&self, id: PeerId, notice: &Notice) -> bool {
+        let Some(&finest) = self.commands.get(&id) else { return false };
+        // A command acts on these, though it prints them only under `-v`.
+        let is_needed = matches!(notice, Notice::Ready(_) | Notice::Measured(..));
+        // Explanations must not fill the socket of a stopped command, which would lose its lease.
+        let is_explained = || finest >= Level::Debug && self.clients.has_room(id);
+        is_needed || words::level(notice) <= Level::Info || is_explained()
+    }
+
+    /// Says whether a client was dismissed.
+    fn deliver(&mut self, now: Duration) -> bool {
+        let mut dismissed = false;
+        for (LeaseId(id), notice) in self.engine.tick(now) {
+            let level = words::level(&notice);
+            if log::log_enabled!(level) {
+                self.log.log(level, format_args!("job {id}: {}", notice.words()));
+            }
+            if let Notice::Learnt(result) = &notice {
+                self.state_dir.keep(*result.clone());
+            }
+            if self.is_for_command(id, &notice)
+                && !self.clients.send(id, &protocol::encode(&Reply::Notice(notice.into())))
+            {
+                self.log.log(Level::Debug, format_args!("job {id}: it has stopped reading"));
+                self.dismiss(now, id);
+                dismissed = true;
+            }
+        }
+        if let Some(error) = self.engine.take_restore_failure() {
+            let line = format_args!("the clock is not back yet; trying again: {error:#}");
+            self.log.log(Level::Warn, line);
+        }
+        dismissed
+    }
+}

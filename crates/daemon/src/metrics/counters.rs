@@ -1,0 +1,55 @@
+//! What the engine has seen since it started. It reads no sensor of its own.
+
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::Sample;
+use jetgov_core::units::Joules;
+
+pub const LATENCY_BUCKETS_S: [f64; 15] =
+    [0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0];
+#[derive(Clone, Debug, Default)]
+pub struct Metrics {
+    pub platform: Platform,
+    pub last: Option<Sample>,
+    /// Each is None until its sensor has been read.
+    pub energy_j: Option<Joules>,
+    pub overcurrent_events: Option<u64>,
+    pub heat_events: u64,
+    /// The requests of each bucket alone, and last those beyond them all.
+    pub latency_counts: [u64; LATENCY_BUCKETS_S.len() + 1],
+    pub latency_sum_s: f64,
+}
+
+impl Metrics {
+    /// `energy_j` is the meter's total.
+    pub fn record(&mut self, sample: Sample, energy_j: Option<Joules>) {
+        // A card's counter is corrected downwards at times, and a metric's must never fall.
+        if energy_j > self.energy_j {
+            self.energy_j = energy_j;
+        }
+        let was_throttled = self.last.as_ref().is_some_and(|last| last.throttled);
+        self.heat_events += u64::from(sample.throttled && !was_throttled);
+        self.overcurrent_events = sample.overcurrent_events.or(self.overcurrent_events);
+        self.last = Some(sample);
+    }
+
+    pub fn request(&mut self, latency_s: f64) {
+        self.latency_counts[LATENCY_BUCKETS_S.partition_point(|edge_s| *edge_s < latency_s)] += 1;
+        self.latency_sum_s += latency_s;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn energy_never_falls_and_a_spell_of_heat_counts_once() {
+        let mut metrics = Metrics::default();
+        let samples = [(None, false), (Some(10.0), true), (Some(9.0), true), (None, false)];
+        let shown = samples.map(|(energy_j, throttled)| {
+            metrics.record(Sample { throttled, ..Sample::default() }, energy_j.map(Joules));
+            metrics.energy_j.map(|energy| energy.0)
+        });
+        assert_eq!((shown, metrics.heat_events), ([None, Some(10.0), Some(10.0), Some(10.0)], 1));
+    }
+}

@@ -1,0 +1,107 @@
+//! The metrics in Prometheus's text format. Their names and labels are a stable interface.
+
+use std::fmt::Write;
+
+use super::Metrics;
+use super::counters::LATENCY_BUCKETS_S;
+
+/// What the service knows beyond its counters.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServiceInfo {
+    pub is_up: bool,
+    pub jobs: usize,
+    /// None under a fixed clock.
+    pub model_digest: Option<String>,
+    pub latency_target_s: Option<f64>,
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    /// Each series is what follows the name, and its value. One without a value is left out.
+    fn family(&mut self, name: &str, kind: &str, help: &str, series: &[(String, Option<f64>)]) {
+        let known = series.iter().filter_map(|(rest, value)| Some((rest, (*value)?)));
+        for (index, (rest, value)) in known.enumerate() {
+            if index == 0 {
+                let _ =
+                    writeln!(self.0, "# HELP jetgov_{name} {help}\n# TYPE jetgov_{name} {kind}");
+            }
+            let _ = writeln!(self.0, "jetgov_{name}{rest} {value}");
+        }
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
+        self.family(name, "gauge", help, &[(String::new(), value)]);
+    }
+}
+
+fn labels(pairs: &[(&str, Option<&str>)]) -> String {
+    let pairs = pairs.iter().filter_map(|(key, value)| {
+        let value = (*value)?.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        Some(format!("{key}=\"{value}\""))
+    });
+    format!("{{{}}}", pairs.collect::<Vec<_>>().join(","))
+}
+
+pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
+    let mut page = Page::default();
+    let platform = &metrics.platform;
+    let rails = Some(platform.rails.join("+")).filter(|rails| !rails.is_empty());
+    let info = labels(&[
+        ("version", Some(env!("CARGO_PKG_VERSION"))),
+        ("board", platform.board.as_deref()),
+        ("power_mode", platform.power_mode.as_deref()),
+        ("rails", rails.as_deref()),
+    ]);
+    page.family("info", "gauge", "The release, and the board as last seen.", &[(info, Some(1.0))]);
+    let digest = service.model_digest.as_deref();
+    let model = [(labels(&[("sha256", digest)]), digest.map(|_| 1.0))];
+    page.family("model_info", "gauge", "The service's default model.", &model);
+    page.gauge("up", "0 once the service has stopped.", Some(service.is_up.into()));
+    page.gauge("jobs", "Jobs that hold a lease.", Some(service.jobs as f64));
+
+    if service.jobs > 0
+        && let Some(now) = &metrics.last
+    {
+        let clock = now.gpu_hz.map(|clock| clock.0 as f64).filter(|clock| *clock > 0.0);
+        page.gauge("gpu_clock_hertz", "The GPU's clock.", clock);
+        page.gauge("power_watts", "Module power.", now.power(&platform.rails).map(|power| power.0));
+        page.gauge("gpu_temperature_celsius", "The GPU's temperature.", now.temp_c);
+        page.gauge("throttled", "1 while heat throttles the GPU.", Some(now.throttled.into()));
+    }
+    let energy = [(String::new(), metrics.energy_j.map(|energy| energy.0))];
+    page.family("energy_joules_total", "counter", "Module energy while there were jobs.", &energy);
+    let causes = [("heat", Some(metrics.heat_events)), ("overcurrent", metrics.overcurrent_events)];
+    let events =
+        causes.map(|(cause, count)| (labels(&[("cause", Some(cause))]), count.map(|n| n as f64)));
+    page.family("throttle_events_total", "counter", "Times that the board throttled.", &events);
+
+    page.gauge("latency_target_seconds", "The service's default target.", service.latency_target_s);
+    let edges = LATENCY_BUCKETS_S.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
+    let mut series = Vec::new();
+    let mut total = 0;
+    for (edge, count) in edges.zip(metrics.latency_counts) {
+        total += count;
+        series.push((format!("_bucket{{le=\"{edge}\"}}"), Some(total as f64)));
+    }
+    series.push(("_sum".to_owned(), Some(metrics.latency_sum_s)));
+    series.push(("_count".to_owned(), Some(total as f64)));
+    page.family("request_latency_seconds", "histogram", "The requests of all jobs.", &series);
+    page.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_escaped_and_buckets_include_their_edge() {
+        let mut metrics = Metrics::default();
+        metrics.platform.power_mode = Some("a\"b\\c\nd".to_owned());
+        [0.2, 0.21, 99.0].into_iter().for_each(|latency_s| metrics.request(latency_s));
+        let page = render(&metrics, &ServiceInfo::default());
+        let lines = [r#"power_mode="a\"b\\c\nd"} 1"#, "\"0.2\"} 1\n", "\"30\"} 2\n", "Inf\"} 3\n"];
+        assert!(lines.iter().all(|line| page.contains(line)), "{page}");
+    }
+}

@@ -1,0 +1,170 @@
+//! Keeps the metrics file fresh while there are jobs, and never asks to wake for it otherwise.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jetgov_core::model::Model;
+use jetgov_core::policy::Latency;
+use jetgov_core::spec::Options;
+use jetgov_core::units::Hertz;
+
+use super::Metrics;
+use super::page::{ServiceInfo, render};
+use crate::files;
+use crate::formats::model::digest;
+use crate::writer::Writer;
+
+const PERIOD: Duration = Duration::from_secs(5);
+/// Changes are written no closer together than this, to spare a board's flash.
+const SPACING: Duration = Duration::from_secs(1);
+
+enum FileChange {
+    Publish(PathBuf, String),
+    Remove(PathBuf),
+    /// An owner who tries a remedy should hear whether it has worked.
+    Reconfigured,
+}
+
+/// What is not kept waiting for the period when it changes.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Urgent {
+    jobs: usize,
+    gpu_hz: Option<Hertz>,
+    heat_events: u64,
+    overcurrent_events: Option<u64>,
+}
+
+/// When the next page is due.
+#[derive(Default)]
+struct Cadence {
+    last: Urgent,
+    is_stale: bool,
+    written_at: Option<Duration>,
+}
+
+impl Cadence {
+    /// Some only for a change that is not written yet. The engine's samples serve for the period.
+    fn next_wake(&self) -> Option<Duration> {
+        self.is_stale.then(|| self.written_at.map_or(Duration::ZERO, |at| at + SPACING))
+    }
+
+    fn is_due(&mut self, now: Duration, urgent: Urgent) -> bool {
+        let is_old = urgent.jobs > 0 && self.written_at.is_some_and(|at| now >= at + PERIOD);
+        self.is_stale |= is_old || urgent != self.last;
+        self.last = urgent;
+        let is_due = self.next_wake().is_some_and(|due| due <= now);
+        if is_due {
+            self.is_stale = false;
+            self.written_at = Some(now);
+        }
+        is_due
+    }
+}
+
+#[derive(Default)]
+pub struct Textfile {
+    path: Option<PathBuf>,
+    service: ServiceInfo,
+    cadence: Cadence,
+    /// Started with the first file.
+    writer: Option<Writer<FileChange>>,
+}
+
+impl Textfile {
+    pub fn configure(&mut self, path: Option<PathBuf>, defaults: &Options) {
+        // The collector would go on reading a file that is no longer kept.
+        if let Some(old) = self.path.take().filter(|old| Some(old) != path.as_ref()) {
+            self.submit(FileChange::Remove(old));
+        }
+        if path.is_some() {
+            self.submit(FileChange::Reconfigured);
+        }
+        let model_digest = match &defaults.model {
+            _ if path.is_none() || defaults.fixed_hz.is_some() => None,
+            Some(model) => Some(digest(model)),
+            None => Some(digest(&Model::shipped())),
+        };
+        let latency_target_s = defaults.latency_target.map(Latency::seconds);
+        self.service = ServiceInfo { is_up: true, jobs: 0, model_digest, latency_target_s };
+        self.cadence = Cadence { is_stale: true, ..Cadence::default() };
+        self.path = path;
+    }
+
+    pub fn next_wake(&self) -> Option<Duration> {
+        self.path.as_ref().and(self.cadence.next_wake())
+    }
+
+    pub fn update(&mut self, now: Duration, metrics: &Metrics, jobs: usize) {
+        self.service.jobs = jobs;
+        let urgent = Urgent {
+            jobs,
+            gpu_hz: metrics.last.as_ref().and_then(|sample| sample.gpu_hz),
+            heat_events: metrics.heat_events,
+            overcurrent_events: metrics.overcurrent_events,
+        };
+        if self.cadence.is_due(now, urgent) {
+            self.publish(metrics);
+        }
+    }
+
+    pub fn close(&mut self, metrics: &Metrics) {
+        self.service.is_up = false;
+        self.service.jobs = 0;
+        self.publish(metrics);
+    }
+
+    fn publish(&mut self, metrics: &Metrics) {
+        if let Some(path) = self.path.clone() {
+            self.submit(FileChange::Publish(path, render(metrics, &self.service)));
+        }
+    }
+
+    /// While the disk is stuck, the page stays due.
+    fn submit(&mut self, change: FileChange) {
+        if !self.writer.get_or_insert_with(start_writer).submit(change) {
+            self.cadence.is_stale = true;
+        }
+    }
+}
+
+/// Of a run of failures, it logs the first.
+fn start_writer() -> Writer<FileChange> {
+    let mut has_complained = false;
+    Writer::start(move |change| match change {
+        FileChange::Publish(path, page) => {
+            let written = files::publish(&path, page.as_bytes());
+            if !has_complained && let Err(error) = &written {
+                log::warn!("no metrics: {error:#}");
+            }
+            has_complained = written.is_err();
+        }
+        FileChange::Reconfigured => has_complained = false,
+        FileChange::Remove(path) => {
+            if path.is_file() {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_writes_on_changes_and_by_the_period_and_sleeps_without_jobs() {
+        let mut cadence = Cadence { is_stale: true, ..Cadence::default() };
+        let mut writes = |time_ms, jobs| {
+            let urgent = Urgent { jobs, ..Urgent::default() };
+            let is_due = cadence.is_due(Duration::from_millis(time_ms), urgent);
+            (is_due, cadence.next_wake().map(|at| at.as_millis()))
+        };
+        assert_eq!(writes(0, 0), (true, None));
+        assert_eq!(writes(60_000, 0), (false, None));
+        assert_eq!(writes(61_000, 1), (true, None));
+        assert_eq!(writes(65_500, 1), (false, None));
+        assert_eq!(writes(66_000, 1), (true, None));
+        assert_eq!(writes(66_200, 0), (false, Some(67_000)));
+        assert_eq!(writes(67_000, 0), (true, None));
+    }
+}

@@ -1,0 +1,77 @@
+//! The board at one moment, for people.
+
+use std::collections::BTreeMap;
+
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::Sample;
+use jetgov_core::setting::Limits;
+use jetgov_core::units::{Hertz, Joules, Watts};
+use serde::{Deserialize, Serialize};
+
+use crate::board::DeviceInfo;
+
+/// The JSON of `jetgov status`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub platform: Platform,
+    pub node: String,
+    pub clocks_hz: Vec<Hertz>,
+    pub mode_cap_hz: Option<Hertz>,
+    pub gpu_hz: Option<Hertz>,
+    #[serde(flatten)]
+    pub limits: Limits,
+    /// The clock that jetgov holds the GPU at.
+    pub pinned_hz: Option<Hertz>,
+    pub load_pct: Option<f64>,
+    pub power_w: Option<Watts>,
+    /// Why `power_w` is missing.
+    pub power_error: Option<String>,
+    pub rail_w: BTreeMap<String, Option<Watts>>,
+    pub temp_c: Option<f64>,
+    pub throttled: bool,
+    pub overcurrent_events: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card: Option<CardStatus>,
+    /// Whether the service gave this answer, and how many jobs it governs.
+    pub service: bool,
+    pub jobs: usize,
+}
+
+/// What only a desktop or server card tells.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardStatus {
+    /// Since the driver was loaded.
+    pub energy_j: Option<Joules>,
+    pub throttle_reasons: Vec<String>,
+}
+
+impl Status {
+    pub fn new(device: &DeviceInfo, sample: &Sample, limits: Limits) -> Self {
+        let power = device.module_power(sample);
+        let rails = sample.rail_w.iter();
+        Self {
+            platform: device.platform(),
+            node: device.gpu().id.clone(),
+            clocks_hz: device.gpu().clocks.clone(),
+            mode_cap_hz: device.gpu().mode_limits.map(|limits| limits.max),
+            gpu_hz: sample.gpu_hz,
+            limits,
+            pinned_hz: None,
+            load_pct: sample.load.map(|load| (load * 1000.0).round() / 10.0),
+            power_w: power.clone().ok(),
+            power_error: power.err(),
+            rail_w: rails.map(|(label, watts)| (label.clone(), watts.clone().ok())).collect(),
+            temp_c: sample.temp_c,
+            throttled: sample.throttled,
+            // A card keeps no such count; the sample's is this process's own.
+            overcurrent_events: if device.is_card { None } else { sample.overcurrent_events },
+            card: device.is_card.then(|| CardStatus {
+                energy_j: sample.counted_j,
+                throttle_reasons: sample.throttle_reasons.clone(),
+            }),
+            service: false,
+            jobs: 0,
+        }
+    }
+}

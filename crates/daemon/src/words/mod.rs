@@ -1,0 +1,22 @@
+//! The English for what the core decides. The service's log and the commands share it.
+
+mod model;
+mod notice;
+mod results;
+mod values;
+
+use jetgov_core::parse::BadValue;
+
+pub use self::model::phrase;
+pub use self::notice::level;
+pub use self::results::{NO_PHASES, verdict_reason};
+pub use self::values::{stock_name, stock_phrase};
+
+pub trait Words {
+    fn words(&self) -> String;
+}
+
+/// Parses `text`, with an error for people.
+pub fn parse<T: std::str::FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|bad: BadValue| bad.words())
+}

@@ -1,0 +1,267 @@
+//! Each notice's level and line.
+
+use jetgov_core::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
+use jetgov_core::policy::{Drift, Verdict};
+use jetgov_core::setting::{Limits, Setting};
+use log::Level;
+
+use super::Words;
+use crate::text::{counted, seconds};
+
+pub fn level(notice: &Notice) -> Level {
+    match notice {
+        Notice::Lost(_) | Notice::Warning(_) | Notice::Verdict(Verdict::Untried(_)) => Level::Warn,
+        Notice::Served(served) if served.is_missed() => Level::Warn,
+        Notice::Ready(_)
+        | Notice::Switched(_)
+        | Notice::Probed { .. }
+        | Notice::Learnt(_)
+        | Notice::Measured(..) => Level::Debug,
+        _ => Level::Info,
+    }
+}
+
+impl Words for Notice {
+    fn words(&self) -> String {
+        match self {
+            Self::Ready(capabilities) => format!(
+                "the clock may be {}, on {}",
+                Limits { min: capabilities.floor, max: capabilities.cap },
+                capabilities.platform.words()
+            ),
+            Self::Lost(loss) => format!("not governed: {}", loss.words()),
+            Self::Chose(choice) => choice.words(),
+            Self::Note(note) => note.words(),
+            Self::Warning(warning) => warning.words(),
+            Self::Switched(switch) => switch.words(),
+            Self::Probed { setting, cost: Some(cost), .. } => format!(
+                "{setting} took {} and {:.3} ms a {}",
+                cost.energy_j,
+                cost.time_s * 1e3,
+                if cost.work_per_step == 1.0 { "step" } else { "token" }
+            ),
+            Self::Probed { setting, marks, .. } => {
+                format!("the window at {setting} does not count, because {}", marks.words())
+            }
+            Self::Learnt(result) => format!("remembering {} for this job", result.settled.setting),
+            Self::Measured(visit, measurement) => {
+                format!("the window at {} took {}", visit.words(), measurement.words())
+            }
+            Self::Verdict(verdict) => verdict.words(),
+            Self::Budget(record) => record.words(),
+            Self::Served(served) => served.words(),
+            Self::Closed(totals) => format!("ended after {}", totals.words()),
+        }
+    }
+}
+
+impl Words for Choice {
+    fn words(&self) -> String {
+        let Self { setting, top_hz, .. } = *self;
+        let clock = setting.gpu_hz.unwrap_or(top_hz);
+        let price = if let Some(gain) = self.against_top {
+            format!("against {top_hz}: {}", gain.words())
+        } else if setting != Setting::gpu(setting.gpu_hz) {
+            "its slowdown was not measured".to_owned()
+        } else if clock < top_hz {
+            // A job that only computes slows in proportion to the clock.
+            let worst = top_hz.mhz() / clock.mhz();
+            format!("at worst {:.0}% slower than at {top_hz}", (worst - 1.0) * 100.0)
+        } else {
+            "no slower than the board allows".to_owned()
+        };
+        format!("GPU at {setting} ({}); {price}", self.reason.words())
+    }
+}
+
+impl Words for Reason {
+    fn words(&self) -> String {
+        match self {
+            Self::LeastTime => "least time".to_owned(),
+            Self::Fixed => "fixed".to_owned(),
+            Self::Tree(prediction) if prediction.path.is_empty() => prediction.words(),
+            Self::Tree(prediction) => format!("the tree's rule: {}", prediction.words()),
+            Self::ScaledTree(share) => {
+                format!("{:.0}% of the top clock, as on the model's board", share * 100.0)
+            }
+            Self::SafeForBound(bound) => {
+                format!("the lowest clock that keeps any job within {bound}")
+            }
+            Self::Recalled => "where this job settled before".to_owned(),
+            Self::Searched { goal, settings, knobs } => {
+                let tried = counted(*settings, if *knobs == 1 { "clock" } else { "setting" });
+                format!("{}, from {tried} measured on the job", goal.words())
+            }
+            Self::SingleClockOfSchedule => "the schedule's single clock".to_owned(),
+            Self::Latency(target) => format!("to hold {}", target.words()),
+        }
+    }
+}
+
+impl Words for Switch {
+    fn words(&self) -> String {
+        let Self { motive, own, agreed, setting } = *self;
+        let shown = |setting: Setting| match setting == Setting::default() {
+            true => "the stock governor".to_owned(),
+            false => setting.to_string(),
+        };
+        let own_text = shown(own);
+        let mut why = match motive {
+            Motive::Choice => format!("this job's own clock is {own_text}"),
+            Motive::Probe => format!("{own_text} is being tried on this job"),
+            Motive::Measurement => format!("{own_text} is being measured"),
+            Motive::Waiting => "nothing is being measured".to_owned(),
+            Motive::Phase(phase) => {
+                format!("the schedule has {own_text} for the phase \"{phase}\"")
+            }
+            Motive::Latency => format!("this job's requests call for {own_text}"),
+            Motive::Requests => "this job serves requests, with no latency target".to_owned(),
+            Motive::Idle => "this job is idle".to_owned(),
+        };
+        if agreed != own {
+            why += &format!(", but with the other jobs it comes to {}", shown(agreed));
+        }
+        if setting != agreed {
+            why += ", and the power budget allows less";
+        }
+        format!("now at {}: {why}", shown(setting))
+    }
+}
+
+impl Words for Note {
+    fn words(&self) -> String {
+        match self {
+            Self::Dormant => {
+                "the job has stopped stepping and the GPU idles; unpinned until its next step"
+                    .into()
+            }
+            Self::Sharing => {
+                "another job shares the GPU, and the higher of their clocks applies".into()
+            }
+            Self::BudgetInForce(budget) => format!("keeping power under {budget}"),
+            Self::SearchBegins => {
+                "checking that on the job; the clocks that it tries may be slower".into()
+            }
+            Self::SearchRestarts(drift) => {
+                let change = match drift {
+                    Drift::Heated => "heat has begun to throttle the GPU",
+                    Drift::Cooled => "the board has cooled",
+                    Drift::StepsChanged => "the job's steps have changed",
+                };
+                format!("{change}; searching again")
+            }
+            Self::Remeasuring(visit, marks) => {
+                format!("{}: {}; measuring it again later", visit.words(), marks.words())
+            }
+            Self::TryingSchedule { length } => format!(
+                "trying the schedule against single clocks, for about {}",
+                seconds(length.as_secs_f64().round())
+            ),
+            Self::RecheckingSchedule => {
+                "the job's features have changed, so the schedule is checked again".into()
+            }
+        }
+    }
+}
+
+impl Words for Warning {
+    fn words(&self) -> String {
+        const NO_MEMORY: &str = "the schedule's memory clocks are left out";
+        match self {
+            Self::MinClockAboveCap { min_clock, cap } => {
+                format!("min_clock, {min_clock}, is above the cap, so every job runs at {cap}")
+            }
+            Self::ClockAdjusted(adjustment) => adjustment.words(),
+            Self::KnobUnavailable { knob, error } => {
+                let why = error.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+                format!("this board's {knob} clock can't be set; going on without it{why}")
+            }
+            Self::PowerLimitAdjusted { wanted, limit, least, found } => format!(
+                "the power limit is {limit}, not {wanted}: this card takes no less than {least}, \
+                 and jetgov stays under the {found} that it found"
+            ),
+            Self::PowerLimitFailed(error) => format!("the power limit was not changed: {error}"),
+            Self::Unfamiliar(difference) => difference.words(),
+            Self::OtherGoal(goal) => {
+                format!("the model aims for {}; train one with the same --objective", goal.words())
+            }
+            Self::Unchecked(marks) if marks.is_empty() => {
+                "the clock stays unchecked, because the job pauses too often".into()
+            }
+            Self::Unchecked(marks) => {
+                format!("the clock stays unchecked, because {}", marks.words())
+            }
+            Self::SweepWaits => {
+                "another job is using the GPU; the sweep waits until it ends".into()
+            }
+            Self::SweepStarved => {
+                "the job pauses before the power sensor can settle, so the sweep \
+                makes no progress; evaluate and save less often, or use --whole-runs"
+                    .into()
+            }
+            Self::ScheduleMemoryNotAllowed => {
+                format!(
+                    "{NO_MEMORY}: they affect the whole board, so allow them with --knobs gpu,mem"
+                )
+            }
+            Self::ScheduleMemoryUnavailable => {
+                format!("{NO_MEMORY}: this board's memory clock can't be set")
+            }
+            Self::BudgetBlind(budget) => format!(
+                "power can't be read, so for the budget of {budget} the GPU stays at its lowest \
+                 clock until it can; `jetgov status` tells why"
+            ),
+            Self::BudgetUnmeetable { budget, power } => format!(
+                "the budget of {budget} can't be met: power is {power} with the GPU at its lowest \
+                 clock, where it stays; raise the budget, or choose a lower power mode"
+            ),
+            Self::NoLatencyTarget { is_alone } => format!(
+                "the job reports requests but has no latency target, so the clock went back to the \
+                 stock governor{} and no energy is saved on them; give one, as in \
+                 --latency-target 200ms",
+                if *is_alone { "" } else { " (or to the top, while another job runs)" }
+            ),
+            Self::LatencyUnmeetable { target, clock, cap, cap_reason } => {
+                let why = match clock {
+                    Some(clock) if clock < cap => format!(
+                        "while the power budget holds the GPU at {clock}; raise the budget or the \
+                         target"
+                    ),
+                    Some(_) => {
+                        format!(
+                            "even at the top clock, {cap}; raise the target or lighten the load"
+                        )
+                    }
+                    None => {
+                        "while heat throttles the GPU; cool the board or raise the target".into()
+                    }
+                };
+                let aside = cap_reason.as_ref().map(|reason| format!(" ({})", reason.words()));
+                let target = target.words();
+                let aside = aside.unwrap_or_default();
+                format!("the latency target, {target}, cannot be met {why}{aside}")
+            }
+        }
+    }
+}
+
+impl Words for Loss {
+    fn words(&self) -> String {
+        match self {
+            Self::Unavailable(error) => error.clone(),
+            Self::AnotherMeasurement => {
+                "another jetgov is measuring on this board; wait until it has finished".into()
+            }
+            Self::ModeChanged => "the power mode changed, and its limits now apply".into(),
+            Self::Overruled { control, limits } => format!(
+                "another program (nvpmodel, jetson_clocks or jtop?) set {control} to {limits}, and \
+                 jetgov leaves it so"
+            ),
+            Self::CpuPinned => {
+                "the CPU was pinned, as jetson_clocks does, so jetgov lets go of the \
+                GPU; run jetson_clocks again if the GPU is to stay at its top clock"
+                    .into()
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! What a measurement, a schedule's trial, a budget or a server came to.
+
+use std::collections::BTreeSet;
+
+use jetgov_core::budget::BudgetRecord;
+use jetgov_core::measure::{Disturbance, Estimate, Measurement};
+use jetgov_core::policy::{MissCause, Obstacle, Rejection, Served, Verdict};
+use jetgov_core::schedule::{Schedule, ScheduleFault};
+use jetgov_core::units::Watts;
+
+use super::Words;
+use super::values::latency;
+use crate::text::{counted, listed, seconds};
+
+pub const NO_PHASES: &str = "the job marks no phases; PyTorch jobs do so by themselves, and any \
+    other must send \"phase\" events when JETGOV_PHASES is 1";
+
+impl Words for Disturbance {
+    fn words(&self) -> String {
+        let meaning = match self {
+            Self::Pin => "the clock did not hold",
+            Self::Heat => "heat throttled the GPU",
+            Self::Overcurrent => "over-current throttled the board",
+            Self::Sensor => "the power sensor gave no readings",
+            Self::Shared => "another job shared the GPU",
+            Self::Budget => "the power budget held the clock lower",
+            Self::Busy => "the GPU was busy before the job started",
+        };
+        meaning.to_owned()
+    }
+}
+
+impl Words for BTreeSet<Disturbance> {
+    fn words(&self) -> String {
+        Vec::from_iter(self.iter().map(Words::words)).join(", and ")
+    }
+}
+
+impl Words for Measurement {
+    fn words(&self) -> String {
+        let time = seconds(self.time_s);
+        match self.energy_j {
+            Some(energy) => {
+                format!("{time} and {energy}, a mean of {}", Watts(energy.0 / self.time_s))
+            }
+            None => format!("{time}; the energy could not be measured"),
+        }
+    }
+}
+
+impl Words for Verdict {
+    fn words(&self) -> String {
+        let outcome = match self {
+            Self::Untried(_) => "the schedule is not applied",
+            Self::Tried { rejection: None, .. } => "the schedule is kept",
+            Self::Tried { .. } => "the single clock is kept",
+        };
+        format!("{outcome}: {}", verdict_reason(self))
+    }
+}
+
+pub fn verdict_reason(verdict: &Verdict) -> String {
+    let (saving_pct, slowdown_pct, rejection) = match verdict {
+        Verdict::Untried(obstacle) => return obstacle.words(),
+        Verdict::Tried { saving_pct, slowdown_pct, rejection } => {
+            (saving_pct, slowdown_pct, rejection)
+        }
+    };
+    let percent = |of: &Estimate| format!("{:.1}% ± {:.1}", of.mean, of.margin.unwrap_or_default());
+    let figures = format!(
+        "it saves {} of the single clock's energy, and is {} slower than the top clock",
+        percent(saving_pct),
+        percent(slowdown_pct)
+    );
+    match rejection {
+        None => figures,
+        Some(Rejection::NoClearSaving) => {
+            format!("the schedule's saving can't be told from none ({figures})")
+        }
+        Some(Rejection::MoreEnergy) => format!("the schedule takes more energy ({figures})"),
+        Some(Rejection::SlowerThan(bound)) => {
+            format!("the schedule is slower than the {bound} it was planned for ({figures})")
+        }
+    }
+}
+
+impl Words for Obstacle {
+    fn words(&self) -> String {
+        match self {
+            Self::NoPhases => NO_PHASES.to_owned(),
+            Self::OtherPhases { unmarked, marked } => format!(
+                "the job never marks {}, only {}. Per-kernel schedules are computed, not applied; \
+                 plan from this job's own profile (`jetgov collect --phases`)",
+                listed(unmarked),
+                listed(marked)
+            ),
+            Self::OneClock => "it gives every phase its single clock".to_owned(),
+            Self::Starved => "the job pauses before the power sensor can settle, so nothing could \
+                be measured; evaluate and save less often"
+                .to_owned(),
+            Self::Disturbed(marks) => {
+                format!("it could not be measured, because {}", marks.words())
+            }
+            Self::JobTooShort => {
+                "the job reported too few steps and phases to judge it by".to_owned()
+            }
+        }
+    }
+}
+
+impl Words for ScheduleFault {
+    fn words(&self) -> String {
+        match self {
+            Self::Format => format!("its format is not {:?}", Schedule::FORMAT),
+            Self::Version(version) => format!("this jetgov does not read format version {version}"),
+            Self::PhaseCount(count) => {
+                format!("it has {count} phases, not 1 to {}", Schedule::MAX_PHASES)
+            }
+            Self::NamelessPhase => "a phase has no name".to_owned(),
+            Self::Clock(clock) => format!("{} is not a clock in Hz", clock.0),
+        }
+    }
+}
+
+impl Words for BudgetRecord {
+    fn words(&self) -> String {
+        const PEAK: &str = "one-second means estimated to peak at";
+        let outcome = match self.peak_w {
+            None => "could not be checked, for lack of a whole second of readings".to_owned(),
+            Some(peak) if self.over_s == 0.0 => format!("held, with {PEAK} {peak}"),
+            Some(peak) => format!(
+                "was exceeded for {} ({:.1}% of the time), with {PEAK} {peak}",
+                seconds(self.over_s),
+                100.0 * self.over_s / self.watched_s
+            ),
+        };
+        let effect = match self.lowest_hz {
+            Some(lowest) => {
+                format!("it lowered the clock for {}, as far as {lowest}", seconds(self.limited_s))
+            }
+            None => "it never lowered the clock".to_owned(),
+        };
+        let alarms = match self.overcurrent_alarms {
+            0 => String::new(),
+            alarms => format!("; {}", counted(alarms as usize, "over-current alarm")),
+        };
+        format!("the budget of {} {outcome}; {effect}{alarms}", self.budget_w)
+    }
+}
+
+impl Words for Served {
+    fn words(&self) -> String {
+        let mut text = format!("served {}", counted(self.requests as usize, "request"));
+        let Some(latency_s) = self.latency_s else { return text };
+        text += &format!("; {} was {}", self.latency_percentile, latency(latency_s));
+        let Some(target) = self.latency_target_s.map(latency) else { return text };
+        if !self.is_missed() {
+            return format!("{text}, within the target of {target}");
+        }
+        let why = match self.missed_because {
+            None => "jetgov did not have the clock; `jetgov doctor` tells why",
+            Some(MissCause::TopClock) => {
+                "even the top clock was too slow; raise the target or lighten the load"
+            }
+            Some(MissCause::Budget) => {
+                "the power budget held the clock down; raise the budget or the target"
+            }
+            Some(MissCause::Heat) => "heat throttled the GPU; cool the board or raise the target",
+            Some(MissCause::Saving) => {
+                "requests came while the clock was lowered to save energy; for a margin, raise \
+                 --latency-percentile or give a --min-clock"
+            }
+        };
+        format!("{text}, over the target of {target}: {why}")
+    }
+}

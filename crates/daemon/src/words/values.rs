@@ -1,0 +1,146 @@
+//! Goals, platforms, gains, and values that could not be read.
+
+use jetgov_core::capabilities::{Adjustment, AdjustmentCause, CapReason, Platform};
+use jetgov_core::goal::{Goal, Objective};
+use jetgov_core::parse::{BadValue, Expected};
+use jetgov_core::policy::{LatencyTarget, Visit};
+use jetgov_core::units::Gain;
+
+use super::Words;
+use crate::text::printable;
+
+impl Words for BadValue {
+    fn words(&self) -> String {
+        let fault = match self.expected {
+            Expected::Clock => "is not a clock; write it with a unit, as in 612MHz".to_owned(),
+            Expected::Power => {
+                "is not a power of 0.1 to 5000 W; write it with a unit, as in 30W".to_owned()
+            }
+            Expected::Count => "is not a positive whole number; write it as 128 or 110M".to_owned(),
+            Expected::Percent => "is not a percentage; write it as in 5% or 0.6%".to_owned(),
+            Expected::PercentUpTo(most) => format!("is out of range; give 0% to {most}%"),
+            Expected::PercentSign(number) => {
+                let mut forms = format!("{number}%");
+                if number < 1.0 {
+                    forms += &format!(" or {}%", (number * 1e8).round() / 1e6);
+                }
+                format!(
+                    "could be a fraction or a percentage; write it with its sign, as in {forms}"
+                )
+            }
+            Expected::Latency => {
+                "is not a latency from 1ms to 1h; write it with a unit, as in 200ms".to_owned()
+            }
+            Expected::Percentile => {
+                "is not a percentile from 50 to 99.99; write it as in 99 or 99.9".to_owned()
+            }
+            Expected::OneOf(names) => format!("is unknown; use one of {}", names.join(", ")),
+        };
+        format!("{:?} {fault}", self.text)
+    }
+}
+
+impl Words for Goal {
+    fn words(&self) -> String {
+        let aim = match self.objective {
+            Objective::Energy => "least energy",
+            Objective::Edp => "least energy × time",
+            Objective::Speed => "least time",
+        };
+        match self.max_slowdown {
+            Some(bound) => format!("{aim} within {bound} of the top clock's time"),
+            None => aim.to_owned(),
+        }
+    }
+}
+
+impl Words for Gain {
+    fn words(&self) -> String {
+        let sized = |pct: f64, above, below| {
+            format!("{:.1}% {}", pct.abs(), if pct < 0.0 { below } else { above })
+        };
+        let time = self.slowdown_pct.map(|pct| sized(pct, "slower", "faster"));
+        let energy = sized(self.saving_pct, "less energy", "more energy");
+        format!("{energy}, {}", time.as_deref().unwrap_or("no times in the data"))
+    }
+}
+
+impl Words for Platform {
+    fn words(&self) -> String {
+        let board = self.board.as_deref().unwrap_or("board not stated");
+        let mode = self.power_mode.as_deref().unwrap_or("power mode not stated");
+        let rails = if self.rails.is_empty() { "not stated".into() } else { self.rails.join("+") };
+        printable(&format!("{board}, {mode}, rails {rails}"))
+    }
+}
+
+/// What to call the baseline that leaves the clock alone.
+pub fn stock_name(platform: &Platform) -> &'static str {
+    let mode = platform.power_mode.as_deref().unwrap_or("").to_ascii_uppercase();
+    if mode.starts_with("MAXN") { "MAXN" } else { "stock governor" }
+}
+
+/// The same, within a sentence.
+pub fn stock_phrase(platform: &Platform) -> &'static str {
+    if stock_name(platform) == "MAXN" { "MAXN (the stock governor)" } else { "the stock governor" }
+}
+
+impl Words for CapReason {
+    fn words(&self) -> String {
+        match self {
+            Self::Found { cap } => format!(
+                "max_freq was found at {cap}, and jetgov stays under a limit that it finds; setting \
+                 the power mode again with `sudo nvpmodel -m ID` resets it"
+            ),
+            Self::PowerMode { cap, name, maxn_id } => {
+                let remedy = maxn_id.map(|id| {
+                    format!("; `sudo nvpmodel -m {id}` switches to MAXN, and may ask for a reboot")
+                });
+                format!("power mode {name} caps the GPU at {cap}{}", remedy.unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl Words for Adjustment {
+    fn words(&self) -> String {
+        let Self { wanted, allowed, cause } = self;
+        match cause {
+            AdjustmentCause::AboveCap(reason) => {
+                let why = reason.as_ref().map(Words::words);
+                let why = why.as_deref().unwrap_or("it is this board's top clock");
+                format!("{wanted} is above the cap and was lowered to {allowed}: {why}")
+            }
+            AdjustmentCause::BelowMinClock => {
+                format!("{wanted} is below min_clock and was raised to {allowed}")
+            }
+            AdjustmentCause::NoSuchStep => {
+                format!("this board has no step of {wanted}; the nearest is {allowed}")
+            }
+        }
+    }
+}
+
+impl Words for Visit {
+    fn words(&self) -> String {
+        match self.phase {
+            Some(phase) => format!("{phase} at {}", self.setting),
+            None => self.setting.to_string(),
+        }
+    }
+}
+
+impl Words for LatencyTarget {
+    fn words(&self) -> String {
+        format!("{} within {}", self.percentile, latency(self.latency_s))
+    }
+}
+
+/// "8.4 ms", "200 ms", "1.25 s".
+pub(super) fn latency(latency_s: f64) -> String {
+    if latency_s < 1.0 {
+        format!("{} ms", (latency_s * 1e4).round() / 10.0)
+    } else {
+        format!("{} s", (latency_s * 100.0).round() / 100.0)
+    }
+}

@@ -1,0 +1,90 @@
+//! A runner that ends a job of which nothing more can come. Alone, `collect` lets such a job run on;
+//! in a plan that would hold up every workload after it.
+
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow, bail};
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::job::JobEvent;
+use jetgov_core::notice::Notice;
+use jetgov_core::spec::LeaseSpec;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::text::seconds;
+
+use crate::job::{Action, Experiment, Interrupted, JobRunner, Outcome};
+
+pub struct Unattended<'a> {
+    pub runner: &'a mut dyn JobRunner,
+    pub timeout: Option<Duration>,
+}
+
+impl JobRunner for Unattended<'_> {
+    fn status(&mut self) -> Result<Status> {
+        self.runner.status()
+    }
+
+    fn capabilities(&mut self) -> Result<Capabilities> {
+        self.runner.capabilities()
+    }
+
+    fn rest(&mut self, time: Duration) -> Result<()> {
+        self.runner.rest(time)
+    }
+
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {
+        let mut timed =
+            Timeout { experiment, timeout: self.timeout, has_job: false, failure: None };
+        let outcome = self.runner.run(&mut timed)?;
+        match (outcome.interrupt, timed.failure) {
+            (Some(signal), _) => bail!(Interrupted(signal)),
+            (None, Some(failure)) => Err(failure),
+            (None, None) => Ok(outcome),
+        }
+    }
+}
+
+struct Timeout<'a> {
+    experiment: &'a mut dyn Experiment,
+    timeout: Option<Duration>,
+    has_job: bool,
+    failure: Option<Error>,
+}
+
+impl Timeout<'_> {
+    fn end_job_on_failure(&mut self, action: Result<Action>) -> Result<Action> {
+        match action {
+            Err(failure) if self.has_job => {
+                self.failure.get_or_insert(failure);
+                Ok(Action::EndJob)
+            }
+            other => other,
+        }
+    }
+}
+
+impl Experiment for Timeout<'_> {
+    fn spec(&self) -> LeaseSpec {
+        self.experiment.spec()
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        let action = self.experiment.on_notice(notice);
+        self.end_job_on_failure(action)
+    }
+
+    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
+        self.has_job = true;
+        let action = match self.timeout.filter(|timeout| since_start >= *timeout) {
+            Some(timeout) => Err(anyhow!(
+                "the job was ended after {}; if it was only slow, raise the plan's `timeout`",
+                seconds(timeout.as_secs_f64())
+            )),
+            None => self.experiment.on_job(since_start, event),
+        };
+        self.end_job_on_failure(action)
+    }
+
+    fn on_interrupt(&mut self) -> Action {
+        self.experiment.on_interrupt()
+    }
+}

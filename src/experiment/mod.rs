@@ -1,0 +1,115 @@
+//! Experiments on a board, real or virtual: a sweep within one run, whole runs, and a live comparison.
+
+#[cfg(target_os = "linux")]
+pub mod campaign;
+mod collector;
+mod cooling;
+mod curve;
+mod governed;
+pub mod phases;
+mod preflight;
+#[cfg(target_os = "linux")]
+pub(crate) mod self_test;
+mod sweep;
+pub mod trial;
+mod whole_runs;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::job::Job;
+use jetgov_core::measure::Timing;
+use jetgov_core::setting::Knob;
+use jetgov_daemon::formats::Row;
+use jetgov_daemon::words::Words;
+
+pub use self::cooling::cool;
+use self::curve::CurveCollector;
+pub use self::governed::Governed;
+pub use self::preflight::busy_warning;
+use crate::dataset::Curve;
+use crate::job::JobRunner;
+
+/// Where an experiment's rows go.
+pub trait RowStore<R = Row> {
+    /// Readies the store for rows with these rails, and gives the rows that it has.
+    fn open(&mut self, rails: &[String]) -> Result<Vec<R>>;
+    fn keep(&mut self, row: &R) -> Result<()>;
+}
+
+impl<R: Clone> RowStore<R> for Vec<R> {
+    fn open(&mut self, _: &[String]) -> Result<Vec<R>> {
+        Ok(self.clone())
+    }
+
+    fn keep(&mut self, row: &R) -> Result<()> {
+        self.push(row.clone());
+        Ok(())
+    }
+}
+
+/// What to measure, and how.
+#[derive(Clone, Debug)]
+pub struct Collection {
+    pub workload: String,
+    /// Outranks what the job reports.
+    pub flags: Job,
+    /// Those besides the GPU's.
+    pub knobs: Vec<Knob>,
+    pub repeats: Option<u32>,
+    pub method: CollectMethod,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum CollectMethod {
+    Sweep { warm_up: Duration, timing: Timing, keep_running: bool },
+    WholeRuns { cool_down: Duration },
+}
+
+pub const WARM_UP: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Collected {
+    pub curve: Curve,
+    pub new_rows: usize,
+    pub marked_rows: usize,
+    /// The job failed or was stopped, but only after its curve was whole.
+    pub afterwards: Option<anyhow::Error>,
+}
+
+/// The curve that `store` has under the workload's name, if [`collect`] would add nothing to it.
+pub fn complete_curve(
+    capabilities: &Capabilities,
+    collection: &Collection,
+    store: &mut dyn RowStore,
+) -> Result<Option<Curve>> {
+    let mut collector = CurveCollector::open(collection, capabilities.clone(), false, store)?;
+    collector.identify(None);
+    Ok(if collector.missing().is_empty() { collector.curve() } else { None })
+}
+
+/// Measures what `store` lacks of the job's curve.
+pub fn collect(
+    runner: &mut dyn JobRunner,
+    collection: &Collection,
+    store: &mut dyn RowStore,
+) -> Result<Collected> {
+    let (capabilities, busy) = preflight::examine(runner)?;
+    capabilities.lacking(&collection.knobs).for_each(|warning| log::warn!("{}", warning.words()));
+    let mut collector = CurveCollector::open(collection, capabilities, busy, store)?;
+    let measured = match collection.method {
+        CollectMethod::Sweep { warm_up, timing, keep_running } => {
+            sweep::run(runner, &mut collector, warm_up, timing, keep_running)
+        }
+        CollectMethod::WholeRuns { cool_down } => {
+            whole_runs::run(runner, &mut collector, cool_down).map(|()| None)
+        }
+    };
+    let afterwards = match collector.kept_so_far() {
+        Some(kept) => measured.context(kept),
+        None => measured,
+    }?;
+    Ok(Collected { afterwards, ..collector.finish()? })
+}

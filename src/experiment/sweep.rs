@@ -1,0 +1,262 @@
+//! Directs a sweep within one run of the job: warm up, measure what is missing, end the job.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::job::{Job, JobEvent};
+use jetgov_core::measure::Timing;
+use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_daemon::text::seconds;
+use jetgov_daemon::words::Words;
+
+use super::collector::Collector;
+use super::curve::CurveCollector;
+use crate::job::{Action, Exit, Experiment, Interrupted, JobRunner, log_notice};
+
+/// A faster clock within this factor of the least energy can't be told from the best.
+const SAME_ENERGY: f64 = 1.005;
+const WARM_UP_STEPS: u64 = 3;
+/// Loading a model can take minutes, so silence only earns a hint.
+const SILENCE: Duration = Duration::from_secs(15);
+/// Beyond this, taking the board again would be fighting over it.
+const MOST_LOSSES: u32 = 2;
+const NO_STEPS_REMEDY: &str = "PyTorch and Hugging Face jobs report them by themselves";
+const OTHER_COMMANDS: &str =
+    "; for any other command add --whole-runs, which makes one run per clock";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum SweepStage {
+    WarmingUp,
+    Sweeping,
+    Done,
+}
+
+struct Sweeper<'a> {
+    collector: &'a mut dyn Collector,
+    warm_up: Duration,
+    timing: Timing,
+    keep_running: bool,
+    stage: SweepStage,
+    reported: Job,
+    now: Duration,
+    /// When the job, as it last described itself, made its first step, and how many since.
+    stepping: Option<(Duration, u64)>,
+    has_stepped: bool,
+    has_hinted: bool,
+    was_ready: bool,
+    losses: u32,
+    /// When the sweep began, and the windows it has finished since.
+    swept_since: Duration,
+    windows_done: u32,
+}
+
+/// Gives what became of the job after the sweep was done, if that was not good.
+pub fn run(
+    runner: &mut dyn JobRunner,
+    collector: &mut CurveCollector,
+    warm_up: Duration,
+    timing: Timing,
+    keep_running: bool,
+) -> Result<Option<anyhow::Error>> {
+    let windows = collector.planned().len();
+    let each = timing.length(collector.capabilities.sensor_lag);
+    let length = warm_up.as_secs_f64() + windows as f64 * each.as_secs_f64();
+    log::info!(
+        "measuring {windows} windows in about {} of training; {}",
+        seconds(length.round()),
+        if keep_running {
+            "the job then runs to its end at the best clock"
+        } else {
+            "jetgov will then end the job by signal, before it saves a model (--keep-running lets it finish)"
+        }
+    );
+    direct(runner, collector, warm_up, timing, keep_running)
+}
+
+pub fn direct(
+    runner: &mut dyn JobRunner,
+    collector: &mut dyn Collector,
+    warm_up: Duration,
+    timing: Timing,
+    keep_running: bool,
+) -> Result<Option<anyhow::Error>> {
+    let mut sweeper = Sweeper {
+        collector,
+        warm_up,
+        timing,
+        keep_running,
+        stage: SweepStage::WarmingUp,
+        reported: Job::default(),
+        now: Duration::ZERO,
+        stepping: None,
+        has_stepped: false,
+        has_hinted: false,
+        was_ready: false,
+        losses: 0,
+        swept_since: Duration::ZERO,
+        windows_done: 0,
+    };
+    let outcome = runner.run(&mut sweeper)?;
+    match (outcome.interrupt, outcome.exit, sweeper.stage) {
+        (None, Exit::Ended | Exit::Code(0), SweepStage::Done) => Ok(None),
+        (None, failure, SweepStage::Done) => {
+            let what = if sweeper.collector.is_curve() { "curve" } else { "profile" };
+            Ok(Some(anyhow!("the {what} is whole, but the job {failure}")))
+        }
+        (Some(signal), _, SweepStage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
+        (Some(signal), ..) => bail!(Interrupted(signal)),
+        (None, Exit::Ended | Exit::Code(0), _) if sweeper.has_stepped => bail!(
+            "the job ended before the sweep did; let it train for longer{}",
+            sweeper.for_curves(", or use --whole-runs")
+        ),
+        (None, Exit::Ended | Exit::Code(0), _) => {
+            bail!(
+                "the job reported no steps; {NO_STEPS_REMEDY}{}",
+                sweeper.for_curves(OTHER_COMMANDS)
+            )
+        }
+        (None, failure, _) => bail!("the job {failure}; see its output above"),
+    }
+}
+
+impl Sweeper<'_> {
+    fn for_curves(&self, advice: &'static str) -> &'static str {
+        if self.collector.is_curve() { advice } else { "" }
+    }
+
+    fn begin_sweep(&mut self) -> Result<Action> {
+        self.collector.begin(&self.reported)?;
+        self.stage = SweepStage::Sweeping;
+        self.swept_since = self.now;
+        self.windows_done = 0;
+        Ok(self.conclude().unwrap_or(Action::Respecify))
+    }
+
+    /// What to do if nothing is left to measure.
+    fn conclude(&mut self) -> Option<Action> {
+        self.collector.missing().is_empty().then(|| {
+            self.stage = SweepStage::Done;
+            match (self.keep_running, self.collector.curve()) {
+                (false, _) => Action::EndJob,
+                (true, Some(_)) => Action::Respecify,
+                (true, None) => Action::Release,
+            }
+        })
+    }
+
+    fn on_ready(&mut self, capabilities: Capabilities) -> Result<Action> {
+        self.was_ready = true;
+        if self.stage == SweepStage::Done || capabilities == *self.collector.capabilities() {
+            return Ok(Action::CarryOn);
+        }
+        ensure!(
+            capabilities.platform == self.collector.capabilities().platform,
+            "the board became {}, and a curve holds for one power mode only; collect again",
+            capabilities.platform.words()
+        );
+        if let Some(reason) = &capabilities.cap_reason {
+            log::warn!("{}", reason.words());
+        }
+        *self.collector.capabilities() = capabilities;
+        Ok(match self.stage {
+            SweepStage::Sweeping => self.conclude().unwrap_or(Action::Respecify),
+            _ => Action::CarryOn,
+        })
+    }
+
+    fn on_loss(&mut self, loss: Loss) -> Result<Action> {
+        if self.stage == SweepStage::Done {
+            log::warn!("{}", loss.words());
+            return Ok(Action::CarryOn);
+        }
+        self.losses += 1;
+        let may_retry = self.was_ready && self.losses <= MOST_LOSSES && loss != Loss::ModeChanged;
+        ensure!(may_retry, "the sweep can't go on: {}", loss.words());
+        log::warn!("the pin did not hold, so its window is measured again: {}", loss.words());
+        Ok(Action::Respecify)
+    }
+}
+
+impl Experiment for Sweeper<'_> {
+    fn spec(&self) -> LeaseSpec {
+        match self.stage {
+            SweepStage::WarmingUp => LeaseSpec::Reserve,
+            SweepStage::Sweeping => {
+                LeaseSpec::Sweep { visits: self.collector.missing(), timing: self.timing }
+            }
+            SweepStage::Done => {
+                let fixed_hz = self.collector.curve().and_then(|curve| {
+                    let near_least = curve.best().1.energy_j.0 * SAME_ENERGY;
+                    let mut points = curve.points.into_iter();
+                    points
+                        .rfind(|(_, point)| point.energy_j.0 <= near_least)
+                        .map(|(clock, _)| clock)
+                });
+                LeaseSpec::govern(Options { fixed_hz, ..Options::default() })
+            }
+        }
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        match notice {
+            Notice::Ready(capabilities) => return self.on_ready(*capabilities),
+            Notice::Lost(loss) => return self.on_loss(loss),
+            Notice::Measured(visit, measurement)
+                if self.stage == SweepStage::Sweeping
+                    && self.collector.missing().contains(&visit) =>
+            {
+                self.windows_done += 1;
+                let each = (self.now - self.swept_since) / self.windows_done;
+                let ordered = self.collector.missing();
+                self.collector.record(visit, measurement, each.as_secs_f64())?;
+                let has_grown =
+                    self.collector.missing().iter().any(|visit| !ordered.contains(visit));
+                let onward = if has_grown { Action::Respecify } else { Action::CarryOn };
+                return Ok(self.conclude().unwrap_or(onward));
+            }
+            Notice::Chose(choice) => {
+                log::info!("the sweep is done, and the job runs on: {}", choice.words())
+            }
+            other => log_notice(&other),
+        }
+        Ok(Action::CarryOn)
+    }
+
+    fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
+        self.now = since_start;
+        match event {
+            Some(JobEvent::Start(job)) => {
+                self.reported = job.clone();
+                if self.stage == SweepStage::Sweeping && !self.collector.is_still(job) {
+                    log::warn!("the job's features have changed, so the sweep begins anew");
+                    self.stage = SweepStage::WarmingUp;
+                    self.stepping = None;
+                    return Ok(Action::Respecify);
+                }
+            }
+            Some(JobEvent::Step { .. }) if self.stage == SweepStage::WarmingUp => {
+                self.has_stepped = true;
+                let (first, steps) = self.stepping.get_or_insert((since_start, 0));
+                *steps += 1;
+                if *steps >= WARM_UP_STEPS && since_start - *first >= self.warm_up {
+                    return self.begin_sweep();
+                }
+            }
+            None if since_start >= SILENCE && !self.has_stepped && !self.has_hinted => {
+                self.has_hinted = true;
+                log::warn!(
+                    "the job has reported no steps yet; {NO_STEPS_REMEDY}{}",
+                    self.for_curves(OTHER_COMMANDS)
+                );
+            }
+            _ => {}
+        }
+        Ok(Action::CarryOn)
+    }
+
+    fn on_interrupt(&mut self) -> Action {
+        Action::Release
+    }
+}

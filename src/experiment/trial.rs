@@ -1,0 +1,94 @@
+//! Runs one command under each policy in turn.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jetgov_core::job::Job;
+use jetgov_core::measure::Disturbance;
+use jetgov_core::model::Model;
+use jetgov_core::setting::Setting;
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::Hertz;
+use jetgov_daemon::text::seconds;
+use jetgov_daemon::words::Words;
+
+use super::preflight;
+use super::whole_runs::CooledRuns;
+use crate::compare::live::{Contender, Entry, Trial};
+use crate::job::JobRunner;
+
+pub struct TrialOptions {
+    /// How the tree's runs are governed.
+    pub options: Options,
+    /// Else the model's best single clock.
+    pub fixed: Option<Hertz>,
+    pub flags: Job,
+    pub repeats: u32,
+    pub cool_down: Duration,
+}
+
+pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
+    let (capabilities, busy) = preflight::examine(runner)?;
+    let model = trial.options.model.as_deref().cloned().unwrap_or_else(Model::shipped);
+    let fixed =
+        trial.fixed.or(capabilities.scaled(&model, model.tree.gpu_hz)).unwrap_or(model.tree.gpu_hz);
+    if let Some(adjustment) = capabilities.adjustment(fixed) {
+        log::warn!("{}", adjustment.words());
+    }
+
+    let refine = trial.options.refine.map(|refine| refine && !busy);
+    let tree = Options { model: Some(model.clone().into()), refine, ..trial.options.clone() };
+    let refines = tree.refines();
+    let hold = |clock| LeaseSpec::Hold(Setting::gpu(clock));
+    let mut specs = vec![
+        (
+            Contender::Tree,
+            LeaseSpec::Govern { options: Box::new(tree), flags: trial.flags.clone() },
+        ),
+        (Contender::Fixed, hold(Some(capabilities.allow(fixed)))),
+        (Contender::Top, hold(Some(capabilities.cap))),
+    ];
+    specs.extend((!capabilities.found_pinned).then(|| (Contender::Stock, hold(None))));
+    let mut entries: Vec<_> = specs.iter().map(|(contender, _)| Entry::new(*contender)).collect();
+
+    let total = specs.len() * trial.repeats as usize;
+    log::info!("running the job {total} times, with a cool-down between runs");
+    let mut runs = CooledRuns::new(runner, capabilities.clone(), trial.cool_down)?;
+    for done in 0..total {
+        // Every other round goes backwards, so that a drifting board favours no policy.
+        let round = done / specs.len();
+        let place = done % specs.len();
+        let index = if round % 2 == 0 { place } else { specs.len() - 1 - place };
+        let (contender, spec) = &specs[index];
+        let mut run = runs.measure(spec)?;
+        if done == 0
+            && run.choice.as_ref().is_some_and(|choice| choice.settings_measured().is_some())
+        {
+            log::info!(
+                "that run searched for its clock, as only a job's first does; making it again"
+            );
+            run = runs.measure(spec)?;
+        }
+        if *contender == Contender::Tree && refines && run.totals.steps > 0 {
+            entries[index].policy = Contender::Refined;
+        }
+        run.totals
+            .energy_j
+            .context("the power sensor gave no readings during a run; check dmesg")?;
+        run.totals.marks.extend(busy.then_some(Disturbance::Busy));
+        let left_s = runs.spent_s / (done + 1) as f64 * (total - done - 1) as f64;
+        let name = entries[index].policy.name(&capabilities.platform);
+        log::info!(
+            "[{}/{total}] {name}: {} ({} left)",
+            done + 1,
+            run.totals.words(),
+            seconds(left_s.round())
+        );
+        entries[index].gpu_hz = match spec {
+            LeaseSpec::Hold(setting) => setting.gpu_hz,
+            _ => run.choice.and_then(|choice| choice.setting.gpu_hz),
+        };
+        entries[index].runs.push(run.totals);
+    }
+    Ok(Trial::new(capabilities.platform, entries, model))
+}

@@ -1,0 +1,140 @@
+//! One lease, held through the service if it is up and by this process if not.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jetgov_core::governor::LeaseId;
+use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::spec::LeaseSpec;
+use jetgov_daemon::board::DeviceSelector;
+use jetgov_daemon::board::machine::Machine;
+use jetgov_daemon::config;
+use jetgov_daemon::engine::{Engine, Request};
+use jetgov_daemon::linux::{RunDir, StateDir, actuator, wait};
+
+use super::chosen_node;
+use super::client::{self, ANSWER_TIME, Client};
+
+pub struct GovernorHandle {
+    holder: Holder,
+    state_dir: StateDir,
+    opened: Instant,
+}
+
+enum Holder {
+    Service(Box<Client>),
+    Alone(Box<Engine<Machine, RunDir>>),
+}
+
+impl GovernorHandle {
+    /// The config is read only where there is no service, which has its own defaults.
+    pub fn open(selector: &DeviceSelector) -> Result<Self> {
+        let root = &selector.root;
+        let run_dir = RunDir::guarded(root);
+        let state_dir = StateDir::new(root);
+        let holder = match Client::open(&run_dir.socket()) {
+            Some(client) => {
+                if let Some(node) = chosen_node(selector)?
+                    && let Some(Ok(status)) = client::status(&run_dir.socket())
+                {
+                    anyhow::ensure!(
+                        status.node.eq_ignore_ascii_case(&node),
+                        "the service governs {}, and no other card can be governed beside it; \
+                         choose that one, or stop the service",
+                        status.node
+                    );
+                }
+                Holder::Service(Box::new(client))
+            }
+            None => {
+                let mut engine = Engine::new(actuator(selector, run_dir), config::load(root)?);
+                engine.set_cache(state_dir.recall());
+                Holder::Alone(Box::new(engine))
+            }
+        };
+        Ok(Self { holder, state_dir, opened: Instant::now() })
+    }
+
+    pub fn submit(&mut self, request: Request) {
+        match &mut self.holder {
+            Holder::Service(client) => client.submit(request),
+            Holder::Alone(engine) => engine.submit(self.opened.elapsed(), LeaseId(0), request),
+        }
+    }
+
+    pub fn tick(&mut self) -> Vec<Notice> {
+        let now = self.opened.elapsed();
+        match &mut self.holder {
+            Holder::Service(client) => client.tick(now),
+            Holder::Alone(engine) => {
+                let notices =
+                    Vec::from_iter(engine.tick(now).into_iter().map(|(_, notice)| notice));
+                for notice in &notices {
+                    if let Notice::Learnt(result) = notice {
+                        self.state_dir.keep(*result.clone());
+                    }
+                }
+                if let Some(error) = engine.take_restore_failure() {
+                    log::warn!("the clock is not back; run `jetgov restore`: {error:#}");
+                }
+                notices
+            }
+        }
+    }
+
+    /// Sleeps until the lease or one of `others` needs attention, and `at_most` that long.
+    pub fn wait(&self, others: &[BorrowedFd], at_most: Duration) {
+        let (wake, socket) = match &self.holder {
+            Holder::Service(client) => (client.next_wake(), client.fd()),
+            Holder::Alone(engine) => (engine.next_wake(), None),
+        };
+        let timeout =
+            wake.map_or(at_most, |at| at.saturating_sub(self.opened.elapsed()).min(at_most));
+        let readable: Vec<_> = others.iter().copied().chain(socket.map(|(fd, _)| fd)).collect();
+        wait(
+            &readable,
+            socket.and_then(|(fd, has_unsent)| has_unsent.then_some(fd)),
+            Some(timeout),
+        );
+    }
+
+    /// Gives the first spec, and the notices up to whether it is in force.
+    pub fn begin(&mut self, spec: LeaseSpec) -> Vec<Notice> {
+        self.submit(Request::Open(spec));
+        let is_answer = |notice: &Notice| matches!(notice, Notice::Ready(_) | Notice::Lost(_));
+        let mut notices = self.gather(is_answer);
+        if !notices.iter().any(is_answer) {
+            let why = "the service does not answer; see `systemctl status jetgov`";
+            notices.push(Notice::Lost(Loss::Unavailable(why.to_owned())));
+        }
+        notices
+    }
+
+    /// Ends the lease and gives its last notices. The clock is back when this returns.
+    pub fn close(mut self) -> Vec<Notice> {
+        self.submit(Request::Close);
+        let notices = match &self.holder {
+            Holder::Service(client) if client.owes_totals() => {
+                self.gather(|notice| matches!(notice, Notice::Closed(_) | Notice::Lost(_)))
+            }
+            _ => self.tick(),
+        };
+        if let Holder::Alone(engine) = &mut self.holder {
+            std::thread::sleep(engine.giving_way_for(self.opened.elapsed()));
+        }
+        notices
+    }
+
+    fn gather(&mut self, is_last: impl Fn(&Notice) -> bool) -> Vec<Notice> {
+        let started = Instant::now();
+        let mut notices = self.tick();
+        while !notices.iter().any(&is_last)
+            && let Some(left) = ANSWER_TIME.checked_sub(started.elapsed())
+        {
+            self.wait(&[], left);
+            notices.extend(self.tick());
+        }
+        notices
+    }
+}

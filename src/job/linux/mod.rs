@@ -1,0 +1,52 @@
+//! Real processes, and a lease through the service or without it.
+
+mod client;
+mod container;
+mod handle;
+mod observer;
+mod process;
+mod runner;
+mod runtime;
+mod socket;
+mod user;
+
+use std::time::Duration;
+
+use jetgov_core::spec::Options;
+use jetgov_daemon::board::machine::Machine;
+use jetgov_daemon::board::{Board, DeviceSelector, Gpu};
+use jetgov_daemon::engine::Engine;
+use jetgov_daemon::linux::{RunDir, actuator};
+use jetgov_daemon::status::Status;
+
+pub use self::handle::GovernorHandle;
+pub use self::observer::observe;
+pub use self::process::{JobCommand, SpawnError};
+pub use self::runner::ProcessRunner;
+pub use self::runtime::{PreparedJob, ProcessRuntime};
+pub use self::user::hand_over;
+
+/// Asks the service, which can read sensors that only root may, and else the board itself.
+pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
+    let run_dir = RunDir::new(&selector.root);
+    match client::status(&run_dir.socket()) {
+        Some(answer) if is_about(chosen_node(selector)?.as_deref(), &answer) => answer,
+        _ => Engine::new(actuator(selector, run_dir), Options::default()).status(Duration::ZERO),
+    }
+}
+
+/// The GPU that was chosen, if one was, as [`Status::node`] names it.
+fn chosen_node(selector: &DeviceSelector) -> anyhow::Result<Option<String>> {
+    Ok(match &selector.gpu {
+        None => None,
+        Some(Gpu::Uuid(uuid)) => Some(uuid.clone()),
+        Some(Gpu::Index(_)) => Some(Machine::new(selector).discover()?.gpu().id.clone()),
+    })
+}
+
+/// The service governs one card, which need not be the one that was chosen.
+fn is_about(node: Option<&str>, answer: &anyhow::Result<Status>) -> bool {
+    node.is_none_or(|node| {
+        answer.as_ref().is_ok_and(|status| status.node.eq_ignore_ascii_case(node))
+    })
+}

@@ -1,0 +1,171 @@
+//! The user's command as a process.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{fmt, fs, io};
+
+use jetgov_daemon::linux::Caught;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::{Pid, getpgid, getpgrp, setgid, setgroups, setuid};
+
+use super::user::Invoker;
+use crate::job::Exit;
+
+/// How long a job may take to obey SIGTERM.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Not `Clone`, and used up by starting it.
+#[derive(Debug)]
+pub struct JobCommand {
+    /// Never empty.
+    pub words: Vec<OsString>,
+    /// Stdout is taken by jetgov's JSON.
+    pub stdout_to_stderr: bool,
+    /// Marking phases costs the job a little, so it does that only when asked.
+    pub asks_for_phases: bool,
+}
+
+#[derive(Debug)]
+pub struct SpawnError {
+    program: OsString,
+    cause: io::Error,
+}
+
+impl SpawnError {
+    /// As a shell would give.
+    pub fn exit_code(&self) -> u8 {
+        if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl fmt::Display for SpawnError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let remedy = match self.cause.kind() {
+            io::ErrorKind::NotFound if Invoker::find().is_some() => {
+                "sudo resets PATH, so give its full path"
+            }
+            io::ErrorKind::NotFound => "check its name and PATH",
+            _ => "check that it is executable",
+        };
+        write!(f, "cannot run {}: {}; {remedy}", self.program.display(), self.cause)
+    }
+}
+
+impl std::error::Error for SpawnError {}
+
+pub struct JobProcess(Child);
+
+impl JobCommand {
+    /// The job stays in jetgov's process group, so that it has the terminal as it would alone.
+    #[allow(unsafe_code)]
+    pub fn spawn(
+        self,
+        environment: &[(&str, OsString)],
+        mask: SigSet,
+    ) -> Result<JobProcess, SpawnError> {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).envs(environment.iter().cloned());
+        if self.stdout_to_stderr {
+            command.stdout(io::stderr());
+        }
+        let invoker = Invoker::find();
+        if let Some(account) = invoker.as_ref().and_then(|invoker| invoker.account.as_ref()) {
+            command
+                .env("HOME", &account.dir)
+                .env("USER", &account.name)
+                .env("LOGNAME", &account.name);
+        }
+        let identity = invoker.map(|invoker| (invoker.groups(), invoker.gid, invoker.uid));
+        let prepare = move || {
+            if let Some((groups, gid, uid)) = &identity {
+                setgroups(groups)?;
+                setgid(*gid)?;
+                setuid(*uid)?;
+            }
+            Ok(mask.thread_set_mask()?)
+        };
+        // SAFETY: between fork and exec the closure only makes system calls; it does not allocate.
+        let spawned = unsafe { command.pre_exec(prepare) }.spawn();
+        spawned
+            .map(JobProcess)
+            .map_err(|cause| SpawnError { program: self.words[0].clone(), cause })
+    }
+}
+
+impl JobProcess {
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id() as i32)
+    }
+
+    pub fn exit(&mut self) -> Option<Exit> {
+        let status = self.0.try_wait().ok()??;
+        status.code().map(Exit::Code).or(status.signal().map(Exit::Signal))
+    }
+
+    pub fn pass_on(&self, caught: Caught) {
+        let has_it = caught.from_terminal && getpgid(Some(self.pid())) == Ok(getpgrp());
+        if caught.signal != Signal::SIGCHLD && !has_it {
+            let _ = kill(self.pid(), caught.signal);
+        }
+    }
+
+    /// Ends the job and its descendants, and those of `reporters` that are in a container, where
+    /// they descend from its daemon instead. Gives the processes that could not be ended.
+    ///
+    /// SIGTERM ends Python without running `finally` or `atexit`, so no model gets saved. Parents
+    /// go first, or a shell script would move on to its next line.
+    pub fn end(&mut self, reporters: impl Iterator<Item = Pid>) -> Vec<Pid> {
+        let mut alive = vec![self.pid()];
+        let own_depth = namespace_depth(Pid::this());
+        alive.extend(reporters.filter(|pid| namespace_depth(*pid) > own_depth));
+        for (signal, patience) in [(Signal::SIGTERM, GRACE), (Signal::SIGKILL, GRACE / 5)] {
+            add_descendants(&mut alive);
+            for pid in &alive {
+                let _ = kill(*pid, signal);
+            }
+            let signalled = Instant::now();
+            while !alive.is_empty() && signalled.elapsed() < patience {
+                std::thread::sleep(Duration::from_millis(10));
+                alive.retain(|pid| living_parent(*pid).is_some());
+            }
+        }
+        let _ = self.0.try_wait();
+        alive
+    }
+}
+
+fn add_descendants(family: &mut Vec<Pid>) {
+    let mut children: BTreeMap<Pid, Vec<Pid>> = BTreeMap::new();
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(Pid::from_raw);
+        if let Some((pid, parent)) = pid.zip(pid.and_then(living_parent)) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut next = 0;
+    while let Some(parent) = family.get(next) {
+        let mut born = children.remove(parent).unwrap_or_default();
+        born.retain(|pid| !family.contains(pid));
+        family.extend(born);
+        next += 1;
+    }
+}
+
+/// How many PID namespaces `pid` is in.
+fn namespace_depth(pid: Pid) -> Option<usize> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().count())
+}
+
+/// The parent of `pid`, or None if `pid` has died.
+fn living_parent(pid: Pid) -> Option<Pid> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The command's name comes first, in brackets, and can hold anything.
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    fields.next().filter(|state| *state != "Z")?;
+    fields.next()?.parse().ok().map(Pid::from_raw)
+}

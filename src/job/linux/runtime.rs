@@ -1,0 +1,225 @@
+//! This machine as the place where a job and its lease run.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use jetgov_core::notice::Notice;
+use jetgov_core::spec::LeaseSpec;
+use jetgov_daemon::board::DeviceSelector;
+use jetgov_daemon::engine::Request;
+use jetgov_daemon::linux::{RunDir, Signals, wait};
+use jetgov_daemon::status::Status;
+
+use super::process::JobProcess;
+use super::socket::JobSocket;
+use super::{GovernorHandle, JobCommand, container};
+use crate::job::{Exit, Interrupted, JobNews, NotStarted, Runtime};
+
+/// Bounds the reading of what a job sent just before it ended, as its orphans may talk on.
+const LAST_TURNS: usize = 100;
+
+pub struct ProcessRuntime {
+    selector: DeviceSelector,
+    signals: Signals,
+    lease: Option<OpenLease>,
+    job: Option<RunningJob>,
+    /// While this is open, the clock's owner knows of a job that it does not govern.
+    guest_lock: Option<File>,
+}
+
+struct OpenLease {
+    governor: GovernorHandle,
+    is_measurement: bool,
+    /// The job runs although another jetgov may own the clock.
+    is_guest: bool,
+}
+
+struct RunningJob {
+    process: JobProcess,
+    /// None for a job that runs as if jetgov were not there.
+    socket: Option<JobSocket>,
+    started: Instant,
+    was_ended: bool,
+}
+
+impl ProcessRuntime {
+    pub fn new(selector: DeviceSelector) -> Result<Self> {
+        Ok(Self { selector, signals: Signals::catch()?, lease: None, job: None, guest_lock: None })
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        super::status(&self.selector)
+    }
+
+    pub fn rest(&self, time: Duration) -> Result<()> {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()) {
+            wait(&[self.signals.fd()], None, Some(left));
+            self.check_interrupt()?;
+        }
+        Ok(())
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        match std::iter::from_fn(|| self.signals.next()).find(|caught| caught.asks_to_stop()) {
+            Some(caught) => bail!(Interrupted(caught.signal as i32)),
+            None => Ok(()),
+        }
+    }
+
+    /// Tells the clock's owner of the job, for as long as its own lease is not in force.
+    fn follow(&mut self, notices: &[Notice]) {
+        if let Some(lease) = &mut self.lease {
+            for notice in notices {
+                match notice {
+                    Notice::Ready(_) => lease.is_guest = false,
+                    Notice::Lost(loss) if !loss.gave_way() => {
+                        lease.is_guest = !lease.is_measurement
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let is_guest = self.lease.as_ref().map_or(self.job.is_some(), |lease| lease.is_guest);
+        if !is_guest {
+            self.guest_lock = None;
+        } else if self.guest_lock.is_none() {
+            self.guest_lock = RunDir::new(&self.selector.root).register_guest();
+        }
+    }
+}
+
+/// Gives the job's environment, and mounts the socket where the command starts a container.
+fn connect(command: &mut JobCommand, socket: &JobSocket) -> Vec<(&'static str, OsString)> {
+    let variables = Vec::from_iter(command.asks_for_phases.then_some(("JETGOV_PHASES", "1")));
+    if let Some(prepared) = container::prepare(&command.words, &socket.folder, &variables) {
+        command.words = prepared.words;
+        if let Some(advice) = prepared.advice {
+            log::warn!("{advice}");
+        }
+    }
+    let mut environment = socket.environment();
+    environment.extend(variables.iter().map(|(name, value)| (*name, value.into())));
+    environment
+}
+
+/// A command, and the socket that it is to report on.
+pub struct PreparedJob {
+    command: JobCommand,
+    socket: Option<JobSocket>,
+}
+
+impl JobCommand {
+    /// Gives itself back if the socket can't be made.
+    pub fn with_socket(self) -> Result<PreparedJob, NotStarted<PreparedJob>> {
+        match JobSocket::open() {
+            Ok(socket) => Ok(PreparedJob { command: self, socket: Some(socket) }),
+            Err(cause) => {
+                Err(NotStarted::Ungovernable { job: Box::new(self.without_socket()), cause })
+            }
+        }
+    }
+
+    pub fn without_socket(self) -> PreparedJob {
+        PreparedJob { command: self, socket: None }
+    }
+}
+
+impl PreparedJob {
+    pub fn without_socket(self) -> Self {
+        self.command.without_socket()
+    }
+}
+
+impl Runtime for ProcessRuntime {
+    type Job = PreparedJob;
+
+    fn open_lease(&mut self, spec: LeaseSpec) -> Result<Vec<Notice>> {
+        let mut governor = GovernorHandle::open(&self.selector)?;
+        let is_measurement = spec.is_measurement();
+        let notices = governor.begin(spec);
+        self.lease = Some(OpenLease { governor, is_measurement, is_guest: false });
+        self.follow(&notices);
+        Ok(notices)
+    }
+
+    fn submit(&mut self, request: Request) {
+        let Some(lease) = &mut self.lease else { return };
+        if let Request::Open(spec) = &request {
+            lease.is_measurement = spec.is_measurement();
+        }
+        lease.governor.submit(request);
+    }
+
+    fn tick(&mut self) -> Vec<Notice> {
+        let notices = self.lease.as_mut().map(|lease| lease.governor.tick()).unwrap_or_default();
+        self.follow(&notices);
+        notices
+    }
+
+    fn close_lease(&mut self) -> Vec<Notice> {
+        self.guest_lock = None;
+        self.lease.take().map(|lease| lease.governor.close()).unwrap_or_default()
+    }
+
+    fn abandon_lease(&mut self) {
+        self.lease = None;
+    }
+
+    fn start_job(&mut self, PreparedJob { mut command, socket }: PreparedJob) -> Result<()> {
+        let environment = socket.as_ref().map(|socket| connect(&mut command, socket));
+        self.check_interrupt()?;
+        let process =
+            command.spawn(&environment.unwrap_or_default(), self.signals.inherited_mask)?;
+        self.job = Some(RunningJob { process, socket, started: Instant::now(), was_ended: false });
+        Ok(())
+    }
+
+    fn poll_job(&mut self) -> JobNews {
+        let mut news = JobNews::default();
+        while let Some(caught) = self.signals.next() {
+            if let Some(job) = self.job.as_ref().filter(|job| !job.was_ended) {
+                job.process.pass_on(caught);
+            }
+            if caught.asks_to_stop() {
+                news.interrupt = Some(caught.signal as i32);
+            }
+        }
+        let Some(job) = &mut self.job else { return news };
+        news.exit = if job.was_ended { Some(Exit::Ended) } else { job.process.exit() };
+        news.since_start = job.started.elapsed();
+        if let Some(socket) = &mut job.socket {
+            let turns = if news.exit.is_some() { LAST_TURNS } else { 1 };
+            news.events = std::iter::from_fn(|| socket.events()).take(turns).flatten().collect();
+        }
+        if news.exit.is_some() {
+            self.job = None;
+            self.follow(&[]);
+        }
+        news
+    }
+
+    fn end_job(&mut self) {
+        let Some(job) = &mut self.job else { return };
+        for pid in job.process.end(job.socket.iter().flat_map(|socket| socket.clients.pids())) {
+            log::warn!(
+                "process {pid} of the job is still running; stop it or its container before it \
+                 saves a model"
+            );
+        }
+        job.was_ended = true;
+    }
+
+    fn wait(&mut self, at_most: Duration) {
+        self.follow(&[]);
+        let socket = self.job.as_ref().and_then(|job| job.socket.as_ref());
+        let mut sources = vec![self.signals.fd()];
+        sources.extend(socket.map(|socket| socket.clients.fd()));
+        match &self.lease {
+            Some(lease) => lease.governor.wait(&sources, at_most),
+            None => wait(&sources, None, Some(at_most)),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The private socket of one `run` or `collect`, with the Python hook beside it.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jetgov_core::job::JobEvent;
+use jetgov_daemon::linux::{SocketServer, Traffic, hook};
+use jetgov_daemon::logging::Throttle;
+use jetgov_daemon::protocol;
+use log::Level;
+use tempfile::TempDir;
+
+use super::hand_over;
+
+pub const SOCKET_NAME: &str = "jetgov.sock";
+
+pub struct JobSocket {
+    pub clients: SocketServer,
+    /// Laid out like /run/jetgov. It is open to all, for a container's users, but lies inside a
+    /// folder that only the job's user can enter.
+    pub folder: PathBuf,
+    log: Throttle,
+    _outer: TempDir,
+}
+
+impl JobSocket {
+    pub fn open() -> Result<Self> {
+        // TMPDIR can be too long for a socket's path.
+        let opened =
+            Self::open_in(&std::env::temp_dir()).or_else(|_| Self::open_in(Path::new("/tmp")));
+        opened.context("cannot make the job's socket; set TMPDIR to a writable folder with space")
+    }
+
+    fn open_in(parent: &Path) -> Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let outer =
+            tempfile::Builder::new().prefix("jetgov-").permissions(private).tempdir_in(parent)?;
+        let folder = outer.path().join("job");
+        fs::create_dir(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+        let listener = UnixListener::bind(folder.join(SOCKET_NAME))?;
+        fs::set_permissions(folder.join(SOCKET_NAME), Permissions::from_mode(0o666))?;
+        hook::unpack(&folder)?;
+        hand_over(outer.path());
+        Ok(Self {
+            clients: SocketServer::new(listener, false)?,
+            folder,
+            log: Throttle::default(),
+            _outer: outer,
+        })
+    }
+
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        let mut python_path = self.folder.join(hook::FOLDER).into_os_string();
+        if let Some(own) = std::env::var_os("PYTHONPATH").filter(|own| !own.is_empty()) {
+            python_path.extend([":".as_ref(), own.as_os_str()]);
+        }
+        vec![("JETGOV_SOCKET", self.folder.join(SOCKET_NAME).into()), ("PYTHONPATH", python_path)]
+    }
+
+    /// The events that have come, or None if no client stirred.
+    pub fn events(&mut self) -> Option<Vec<JobEvent>> {
+        let mut events = Vec::new();
+        let mut complain = |fault| self.log.log(Level::Debug, format_args!("{fault}"));
+        let stirred = self.clients.turn(|_, traffic| {
+            let event = match traffic {
+                Traffic::Line(line) => protocol::parse_event(line, &mut complain),
+                Traffic::LineTooLong => {
+                    complain(protocol::TOO_LONG.to_owned());
+                    None
+                }
+                Traffic::Gone => None,
+            };
+            let made_sense = event.is_some();
+            events.extend(event);
+            made_sense
+        });
+        stirred.then_some(events)
+    }
+}

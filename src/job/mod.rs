@@ -1,0 +1,123 @@
+//! Runs a job under a lease, as a real process or in the simulator.
+
+#[cfg(target_os = "linux")]
+pub mod linux;
+mod name;
+mod supervisor;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jetgov_core::capabilities::Capabilities;
+use jetgov_core::job::JobEvent;
+use jetgov_core::notice::Notice;
+use jetgov_core::record::RunRecord;
+use jetgov_core::spec::LeaseSpec;
+use jetgov_daemon::status::Status;
+use jetgov_daemon::words;
+use jetgov_daemon::words::Words;
+
+pub use self::name::{command_name, is_script};
+pub use self::supervisor::{
+    JobNews, NotStarted, Runtime, capabilities_in, run_ungoverned, supervise,
+};
+
+/// A board, and a job that may be run on it any number of times.
+pub trait JobRunner {
+    fn status(&mut self) -> Result<Status>;
+    /// The clocks that a measurement could use now.
+    fn capabilities(&mut self) -> Result<Capabilities>;
+    fn rest(&mut self, time: Duration) -> Result<()>;
+    /// Runs the job once, as [`supervise`] does.
+    fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome>;
+}
+
+/// A command's side of a lease.
+pub trait Experiment {
+    /// What the lease should be doing now.
+    fn spec(&self) -> LeaseSpec;
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Action>;
+
+    /// Called with each event of the job, and at least once a second with none.
+    fn on_job(&mut self, _since_start: Duration, _event: Option<&JobEvent>) -> Result<Action> {
+        Ok(Action::CarryOn)
+    }
+
+    /// A signal that asks a program to stop was passed on to the job, which may outlive it.
+    fn on_interrupt(&mut self) -> Action {
+        Action::CarryOn
+    }
+}
+
+/// Logs a notice at its level. Those that sum a run up are left to its record.
+pub fn log_notice(notice: &Notice) {
+    if !matches!(notice, Notice::Budget(_) | Notice::Served(_) | Notice::Closed(_)) {
+        log::log!(words::level(notice), "{}", notice.words());
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    CarryOn,
+    /// Ask the experiment for its spec again.
+    Respecify,
+    /// End the lease, and let the job run on.
+    Release,
+    EndJob,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// At the experiment's wish.
+    Ended,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(9) => f.write_str("was killed by signal 9, perhaps for lack of memory"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::Ended => f.write_str("was ended by jetgov"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub exit: Exit,
+    /// The last signal that asked this process to stop.
+    pub interrupt: Option<i32>,
+    pub time: Duration,
+    /// Whether the job sent any event.
+    pub reported: bool,
+    pub record: RunRecord,
+    /// What ended the experiment, and not the job, after the job had started.
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Outcome {
+    /// For an experiment whose failure leaves nothing of use.
+    pub fn or_failure(mut self) -> Result<Self> {
+        match (self.failure.take(), self.interrupt) {
+            (None, _) => Ok(self),
+            (Some(error), Some(signal)) => Err(error.context(Interrupted(signal))),
+            (Some(error), None) => Err(error),
+        }
+    }
+}
+
+/// The error of a command that a signal stopped. The process should then die of that signal.
+#[derive(Clone, Copy, Debug)]
+pub struct Interrupted(pub i32);
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}

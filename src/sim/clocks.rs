@@ -1,0 +1,62 @@
+//! The clocks that the simulated board really runs at: its limits a moment late, and where those
+//! leave a choice, the stock governor's.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::Duration;
+
+use jetgov_core::setting::Setting;
+use jetgov_core::units::Hertz;
+
+use super::{SimulatedBoard, StockModel};
+
+#[derive(Default)]
+pub(super) struct RunningClocks {
+    pub in_force: Setting,
+    pub switches: u64,
+    /// Each with its time of arrival.
+    on_their_way: VecDeque<(Duration, Setting)>,
+    /// Some while the utilisation governor has the choice.
+    next_poll: Option<Duration>,
+    busy_since_poll: Duration,
+    demand_mhz: f64,
+}
+
+impl RunningClocks {
+    pub fn follow(&mut self, now: Duration, board: &SimulatedBoard) {
+        let mut asked = board.setting();
+        match board.physics.stock {
+            StockModel::Utilisation { period, polls, target_load } if asked.gpu_hz.is_none() => {
+                let gpu = board.device.gpu();
+                if self.next_poll.is_none_or(|due| due <= now) {
+                    let load = mem::take(&mut self.busy_since_poll).div_duration_f64(period);
+                    let used_mhz = self.in_force.gpu_hz.map_or(0.0, Hertz::mhz) * load.min(1.0);
+                    self.demand_mhz += (used_mhz - self.demand_mhz) / polls;
+                    self.next_poll = Some(now + period);
+                }
+                let is_enough = |clock: &Hertz| clock.mhz() >= self.demand_mhz / target_load;
+                let enough = gpu.clocks.iter().copied().find(is_enough);
+                asked.gpu_hz = Some(enough.unwrap_or(gpu.full_range().max));
+            }
+            _ => self.next_poll = None,
+        }
+        if asked != self.on_their_way.back().map_or(self.in_force, |(_, setting)| *setting) {
+            self.switches += 1;
+            self.on_their_way.push_back((now + board.physics.switch_latency, asked));
+        }
+        while let Some(&(at, setting)) = self.on_their_way.front()
+            && at <= now
+        {
+            self.in_force = setting;
+            self.on_their_way.pop_front();
+        }
+    }
+
+    pub fn count_busy(&mut self, time: Duration) {
+        self.busy_since_poll += time;
+    }
+
+    pub fn next_change(&self) -> Option<Duration> {
+        self.on_their_way.front().map(|(at, _)| *at).into_iter().chain(self.next_poll).min()
+    }
+}

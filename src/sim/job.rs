@@ -1,0 +1,121 @@
+//! A simulated job, as data: a list of tasks for the GPU. Training, phases, serving and a shaped
+//! load differ only in what that list says.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jetgov_core::job::Job;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Joules};
+
+use super::CostTable;
+use crate::dataset::Curve;
+
+/// A job's noise is stated for this much of its work.
+pub(super) const NOISE_SPAN_S: f64 = 2.25;
+
+#[derive(Clone, Debug)]
+pub struct SimJob {
+    /// What it reports at its start.
+    pub description: Job,
+    /// They run one after another, and the list `rounds` times.
+    pub tasks: Rc<[Task]>,
+    pub rounds: u64,
+    /// The standard deviation of its own time and energy, as a share. The sensor's comes on top.
+    pub noise: f64,
+    /// It tells of each request's arrival, and not only of its end.
+    pub announces: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub costs: Rc<CostTable>,
+    pub extent: Extent,
+    /// Scales its power above idle.
+    pub weight: f64,
+    pub arrival: Arrival,
+    /// Reported as it begins.
+    pub phase: Option<&'static str>,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Extent {
+    /// A multiple of the work that its costs are for.
+    Work(f64),
+    /// However much work fits into this time.
+    Time(Duration),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Arrival {
+    /// When the task so many before it ends: with 4, four clients that each wait for their answer.
+    After(usize),
+    /// From the job's start.
+    At(Duration),
+}
+
+/// What the job reports when a task ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    Nothing,
+    Step { tokens: u64 },
+    Request,
+}
+
+impl Task {
+    /// Work that follows the task before it, and reports nothing.
+    pub fn new(costs: Rc<CostTable>) -> Self {
+        Self {
+            costs,
+            extent: Extent::Work(1.0),
+            weight: 1.0,
+            arrival: Arrival::After(1),
+            phase: None,
+            ending: Ending::Nothing,
+        }
+    }
+}
+
+impl SimJob {
+    /// Once through `tasks`, without noise.
+    pub fn of(tasks: impl IntoIterator<Item = Task>) -> Self {
+        let tasks = tasks.into_iter().collect();
+        Self { description: Job::default(), tasks, rounds: 1, noise: 0.0, announces: false }
+    }
+
+    /// Even steps that cost what `curve` says.
+    pub fn training(curve: &Curve, steps: u64) -> Self {
+        let features = curve.features;
+        let rows = features.batch_size.unwrap_or(32);
+        let length = features.seq_len.unwrap_or(128);
+        let ending = Ending::Step { tokens: rows.saturating_mul(length) };
+        Self {
+            description: Job { features, labels: curve.labels.clone(), command: None },
+            rounds: steps,
+            noise: 0.003,
+            ..Self::of([Task { ending, ..Task::new(CostTable::of(curve).into()) }])
+        }
+    }
+
+    /// The truth about one round of its work.
+    pub fn cost(&self, setting: Setting) -> Cost {
+        let cost = |task: &Task| {
+            let whole = task.costs.cost(setting);
+            let size = match task.extent {
+                Extent::Work(size) => size,
+                Extent::Time(time) => time.as_secs_f64() / whole.time_s,
+            };
+            Cost { time_s: whole.time_s * size, energy_j: Joules(whole.energy_j.0 * size) }
+        };
+        self.tasks.iter().map(cost).sum()
+    }
+
+    pub fn energy_per_token(&self, setting: Setting) -> Joules {
+        let tokens = self.tasks.iter().map(|task| match task.ending {
+            Ending::Step { tokens } => tokens as f64,
+            Ending::Nothing | Ending::Request => 0.0,
+        });
+        Joules(self.cost(setting).energy_j.0 / tokens.sum::<f64>())
+    }
+}

@@ -1,0 +1,74 @@
+//! How the simulated board behaves. No controller reads any of this.
+
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use jetgov_core::setting::Limits;
+use jetgov_core::units::Hertz;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Physics {
+    /// The time constant of the power sensor.
+    pub sensor_lag_s: f64,
+    /// One count of a rail, and the standard deviation of a reading.
+    pub sensor_step_w: f64,
+    pub sensor_noise_w: f64,
+    /// Meanwhile the GPU works on at the old clock.
+    pub switch_latency: Duration,
+    /// With no work, at the lowest clock.
+    pub idle_w: f64,
+    /// What the top clock adds to that, growing as the square of the way up.
+    pub idle_top_clock_w: f64,
+    /// Once the GPU has had no work for `power_down_after`.
+    pub powered_down_w: f64,
+    pub power_down_after: Duration,
+    pub stock: StockModel,
+}
+
+/// What the GPU does while no clock is pinned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StockModel {
+    /// Work costs what it was measured to under the stock governor, else as at the top clock.
+    Measured,
+    /// It smooths the load over about `polls` polls, and aims to keep it at `target_load`.
+    Utilisation { period: Duration, polls: f64, target_load: f64 },
+}
+
+impl Physics {
+    /// The sensor's lag and steps are an AGX Orin's, and the switch was measured on an Orin Nano
+    /// (arXiv 2606.16106). The sensor's noise and the idle power are assumed.
+    pub const ORIN: Self = Self {
+        sensor_lag_s: 0.43,
+        sensor_step_w: 0.4,
+        sensor_noise_w: 0.2,
+        switch_latency: Duration::from_millis(5),
+        idle_w: 4.0,
+        idle_top_clock_w: 0.0,
+        powered_down_w: 4.0,
+        power_down_after: Duration::from_millis(500),
+        stock: StockModel::Measured,
+    };
+}
+
+/// Something that happens to the board, between two times.
+#[derive(Clone, Debug)]
+pub struct Incident {
+    pub during_s: Range<f64>,
+    pub kind: IncidentKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum IncidentKind {
+    ThermalCap(Hertz),
+    /// The alarm goes off while the GPU's `min_freq` is among these clocks.
+    Overcurrent(RangeInclusive<Hertz>),
+    /// Another program writes the GPU's limits, once.
+    ForeignLimits(Limits),
+    SensorFails,
+    SensorReadsZero,
+}
+
+/// A draw from the standard normal distribution, by the Box-Muller method.
+pub fn gaussian(random: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+}

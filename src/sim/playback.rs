@@ -1,0 +1,162 @@
+//! A simulated job as it runs.
+
+use std::time::Duration;
+
+use jetgov_core::job::JobEvent;
+use jetgov_core::setting::Setting;
+use jetgov_core::units::{Cost, Joules, Watts};
+
+use super::job::NOISE_SPAN_S;
+use super::{Arrival, Ending, Extent, SimJob, Task, gaussian};
+
+/// The truth about a task that has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct FinishedTask {
+    pub arrived: Duration,
+    pub ended: Duration,
+    pub energy_j: Joules,
+    /// In force when it began.
+    pub setting: Setting,
+}
+
+struct RunningTask {
+    /// Its end is not known yet.
+    so_far: FinishedTask,
+    left: Extent,
+    power_factor: f64,
+}
+
+pub(super) struct Playback {
+    job: SimJob,
+    pub started: Duration,
+    /// How many tasks have ended, and how many have been announced.
+    done: u64,
+    announced: u64,
+    running: Option<RunningTask>,
+    pub events: Vec<JobEvent>,
+    pub was_ended: bool,
+}
+
+impl Playback {
+    pub fn new(job: SimJob, now: Duration) -> Self {
+        let events = vec![JobEvent::Start(job.description.clone())];
+        Self { job, started: now, done: 0, announced: 0, running: None, events, was_ended: false }
+    }
+
+    fn task(&self, index: u64) -> Option<&Task> {
+        let count = self.job.tasks.len() as u64;
+        let has_it = !self.was_ended && index.checked_div(count)? < self.job.rounds;
+        has_it.then(|| &self.job.tasks[(index % count) as usize])
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.task(self.done).is_none()
+    }
+
+    /// When the task at `index` comes, if its time is set.
+    fn due(&self, index: u64) -> Option<Duration> {
+        match self.task(index)?.arrival {
+            Arrival::At(time) => Some(self.started + time),
+            Arrival::After(_) => None,
+        }
+    }
+
+    /// Announces what has arrived, and begins the next task if the GPU is free for it.
+    pub fn begin_due(
+        &mut self,
+        now: Duration,
+        setting: Setting,
+        finished: &[FinishedTask],
+        random: &mut fastrand::Rng,
+    ) {
+        while self.job.announces && self.due(self.announced).is_some_and(|due| due <= now) {
+            self.announced += 1;
+            self.events.push(JobEvent::Arrival);
+        }
+        if self.running.is_some() || self.due(self.done).is_some_and(|due| due > now) {
+            return;
+        }
+        let Some(task) = self.task(self.done) else { return };
+        let arrived = match task.arrival {
+            Arrival::At(time) => self.started + time,
+            Arrival::After(back) if self.done >= back as u64 => {
+                finished[finished.len() - back].ended
+            }
+            Arrival::After(_) => self.started,
+        };
+        let (left, power_factor) = match task.extent {
+            Extent::Work(size) if self.job.noise > 0.0 => {
+                let time_s = size * task.costs.cost(setting).time_s;
+                let jitter = self.job.noise * (NOISE_SPAN_S / time_s).sqrt();
+                let [time, energy] = [(); 2].map(|()| (1.0 + jitter * gaussian(random)).max(0.1));
+                (Extent::Work(size * time), energy / time)
+            }
+            extent => (extent, 1.0),
+        };
+        let phase = task.phase.and_then(|name| name.parse().ok());
+        self.events.extend(phase.map(JobEvent::Phase));
+        let so_far = FinishedTask { arrived, ended: now, energy_j: Joules(0.0), setting };
+        self.running = Some(RunningTask { so_far, left, power_factor });
+    }
+
+    /// The GPU's load, from 0 to 1. None without work.
+    pub fn load(&self) -> Option<f64> {
+        self.running.as_ref()?;
+        Some(self.task(self.done)?.weight.min(1.0))
+    }
+
+    /// When a task will next arrive or end, if `setting` stays.
+    pub fn next_change(&self, now: Duration, setting: Setting) -> Option<Duration> {
+        let task = self.task(self.done)?;
+        let next = match &self.running {
+            Some(running) => Some(now + time_for(running.left, task.costs.cost(setting))),
+            None => self.due(self.done),
+        };
+        let announcement = if self.job.announces { self.due(self.announced) } else { None };
+        next.into_iter().chain(announcement).min()
+    }
+
+    /// Works for `time`, which ends no later than the task. Gives the power, or None without work.
+    pub fn work(
+        &mut self,
+        time: Duration,
+        setting: Setting,
+        idle_w: f64,
+        finished: &mut Vec<FinishedTask>,
+    ) -> Option<Watts> {
+        let Task { costs, weight, ending, .. } = self.task(self.done)?;
+        let cost = costs.cost(setting);
+        let weight = *weight;
+        let ending = *ending;
+        let running = self.running.as_mut()?;
+        let power = Watts(idle_w + weight * (cost.power().0 * running.power_factor - idle_w));
+        running.so_far.ended += time;
+        running.so_far.energy_j += power * time;
+        if time < time_for(running.left, cost) {
+            running.left = match running.left {
+                Extent::Work(size) => Extent::Work(size - time.as_secs_f64() / cost.time_s),
+                Extent::Time(left) => Extent::Time(left - time),
+            };
+            return Some(power);
+        }
+        let task = running.so_far;
+        finished.push(task);
+        self.running = None;
+        self.done += 1;
+        self.events.extend(match ending {
+            Ending::Nothing => None,
+            Ending::Step { tokens } => Some(JobEvent::Step { tokens: Some(tokens) }),
+            Ending::Request => Some(JobEvent::Request {
+                latency_s: Some((task.ended - task.arrived).as_secs_f64()),
+            }),
+        });
+        Some(power)
+    }
+}
+
+fn time_for(extent: Extent, cost: Cost) -> Duration {
+    match extent {
+        Extent::Work(size) => Duration::from_secs_f64(cost.time_s * size.max(0.0)),
+        Extent::Time(time) => time,
+    }
+}

@@ -1,0 +1,119 @@
+//! Four ways to stay under a budget, and their score on the true power.
+
+use std::time::Duration;
+
+use jetgov::job::Runtime;
+use jetgov::sim::{FinishedTask, LEASE, Physics, SimJob, Simulator};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::setting::Limits;
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::{Hertz, Watts};
+use jetgov_daemon::board::Board;
+use jetgov_daemon::engine::Request;
+
+use super::load::{Load, TICK_S};
+use crate::rigs::{play, send};
+
+const TICK: Duration = Duration::from_millis(10);
+const WINDOW_TICKS: usize = 100;
+const UNCOUNTED_TICKS: usize = 500;
+/// The share of windows that may be over the budget.
+pub const TOLERATED: f64 = 0.01;
+
+/// The step of the clock table in each tick.
+pub type Steps = Vec<usize>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BudgetScore {
+    /// The share of one-second windows over the budget. One starts at every tick.
+    pub over: f64,
+    /// The highest window, as a share of the budget.
+    pub peak: f64,
+    pub work: f64,
+    pub switches_a_minute: f64,
+}
+
+impl BudgetScore {
+    pub fn of(load: &Load, steps: &[usize]) -> Self {
+        let counted = || load.moments.iter().zip(steps).skip(UNCOUNTED_TICKS);
+        let mut sums = vec![0.0];
+        counted()
+            .for_each(|(moment, &step)| sums.push(sums[sums.len() - 1] + moment.power_w(step)));
+        let share =
+            |sums: &[f64]| (sums[WINDOW_TICKS] - sums[0]) / WINDOW_TICKS as f64 / load.budget_w;
+        let windows: Vec<_> = sums.windows(WINDOW_TICKS + 1).map(share).collect();
+        let switches = steps[UNCOUNTED_TICKS..].windows(2).filter(|pair| pair[0] != pair[1]);
+        Self {
+            over: windows.iter().filter(|share| **share > 1.0).count() as f64
+                / windows.len() as f64,
+            peak: windows.iter().copied().fold(0.0, f64::max),
+            work: counted().map(|(moment, &step)| moment.speed(step)).sum(),
+            switches_a_minute: switches.count() as f64 * 60.0 / (sums.len() as f64 * TICK_S),
+        }
+    }
+}
+
+/// An AGX Orin's three module rails, each with its own noise.
+fn start(load: &Load, sensor_lag_s: f64) -> Simulator {
+    let rails = Vec::from(["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"].map(String::from));
+    let platform = Platform { rails, ..Platform::default() };
+    let job = SimJob::of(load.moments.iter().map(|moment| moment.task(TICK)));
+    let physics = Physics { sensor_lag_s, ..Physics::ORIN };
+    let mut sim = Simulator::new(&platform, physics, job.clone(), load.seed);
+    sim.start_job(job).unwrap();
+    sim
+}
+
+/// A switch within a tick counts from the next.
+fn steps(sim: &Simulator, clocks: &[Hertz]) -> Steps {
+    let step = |task: &FinishedTask| match task.setting.gpu_hz {
+        Some(clock) => clocks.binary_search(&clock).unwrap(),
+        None => clocks.len() - 1,
+    };
+    sim.finished.iter().map(step).collect()
+}
+
+/// The engine that ships, for a job that wants the top clock.
+pub fn governed(load: &Load, clocks: &[Hertz], sensor_lag_s: f64) -> Steps {
+    let mut sim = start(load, sensor_lag_s);
+    let (fixed_hz, power_budget_w) = (clocks.last().copied(), Some(Watts(load.budget_w)));
+    let options = Options { fixed_hz, power_budget_w, ..Options::default() };
+    send(&mut sim, LEASE, Request::Open(LeaseSpec::govern(options)));
+    play(&mut sim, TICK * load.moments.len() as u32, Some(LEASE));
+    steps(&sim, clocks)
+}
+
+/// Every 0.2 s: a step down if the reading is over the budget, and up if it is 10% under.
+pub fn reactive(load: &Load, clocks: &[Hertz]) -> Steps {
+    let mut sim = start(load, Physics::ORIN.sensor_lag_s);
+    let mut step = clocks.len() - 1;
+    while sim.finished.len() < load.moments.len() {
+        let now = sim.now();
+        let board = sim.board();
+        let sample = board.read(now);
+        let share = board.device.module_power(&sample).unwrap().0 / load.budget_w;
+        if share > 1.0 {
+            step = step.saturating_sub(1);
+        } else if share < 0.9 {
+            step = (step + 1).min(clocks.len() - 1);
+        }
+        board.requests[0].user = Limits::pin(clocks[step]);
+        play(&mut sim, now + 20 * TICK, None);
+    }
+    steps(&sim, clocks)
+}
+
+/// Knows the load, and at every tick takes the fastest clock at which its mean power fits.
+pub fn oracle(load: &Load, clocks: &[Hertz]) -> Steps {
+    let fastest = load.moments.iter().map(|moment| {
+        (0..clocks.len()).rfind(|&step| moment.power_without_ripple_w(step) <= load.budget_w)
+    });
+    fastest.map(Option::unwrap_or_default).collect()
+}
+
+/// With hindsight, the fastest single clock that meets the target for windows.
+pub fn best_fixed(load: &Load, clocks: &[Hertz]) -> Steps {
+    let fixed = |step| vec![step; load.moments.len()];
+    let is_safe = |step: &usize| BudgetScore::of(load, &fixed(*step)).over <= TOLERATED;
+    fixed((0..clocks.len()).rfind(is_safe).unwrap_or_default())
+}

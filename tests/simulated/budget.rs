@@ -1,0 +1,146 @@
+//! The power budget.
+
+use std::time::Duration;
+
+use jetgov::job::Runtime;
+use jetgov::sim::{Extent, Incident, IncidentKind, LEASE, Physics, SimJob, Simulator, Task};
+use jetgov_core::capabilities::Platform;
+use jetgov_core::measure::Disturbance;
+use jetgov_core::setting::Setting;
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::{Cost, Hertz, Joules, Watts};
+use jetgov_daemon::engine::Request;
+
+use crate::rigs::budget::{
+    ENOUGH, JETGOV, Scenario, TOLERATED, WITHOUT_LAG, best_fixed, mean, reactive, scores,
+};
+use crate::rigs::{TOP, close, costs, mhz, play, send, warnings};
+
+/// A held clock under a budget of 25 W, with a lagging but noiseless sensor.
+struct Rig {
+    sim: Simulator,
+}
+
+impl Rig {
+    fn holding(clock: Option<Hertz>) -> Self {
+        let physics = Physics { sensor_noise_w: 0.0, sensor_step_w: 1e-6, ..Physics::ORIN };
+        let mut sim = Simulator::new(&Platform::default(), physics, load(light), 0);
+        let defaults = Options { power_budget_w: Some(Watts(25.0)), ..Options::default() };
+        sim.engine.set_defaults(Duration::ZERO, defaults);
+        send(&mut sim, LEASE, Request::Open(LeaseSpec::Hold(Setting::gpu(clock))));
+        Self { sim }
+    }
+
+    /// Gives the clocks that were run at, in MHz and without repeats.
+    fn run(&mut self, time_s: u32, power_w: fn(f64) -> f64) -> Vec<f64> {
+        self.sim.start_job(load(power_w)).unwrap();
+        let mut clocks = Vec::from_iter((0..20 * time_s).map(|_| {
+            let clock = self.sim.board().setting().gpu_hz.unwrap_or(TOP);
+            let until = self.sim.now() + Duration::from_millis(50);
+            play(&mut self.sim, until, None);
+            clock.mhz()
+        }));
+        clocks.dedup();
+        clocks
+    }
+
+    fn undergo(&mut self, for_s: f64, kind: IncidentKind) {
+        let now_s = self.sim.now().as_secs_f64();
+        self.sim.incidents.push(Incident { during_s: now_s..now_s + for_s, kind });
+    }
+
+    fn was_marked(mut self) -> bool {
+        close(&mut self.sim).totals.unwrap().marks.contains(&Disturbance::Budget)
+    }
+}
+
+fn load(power_w: fn(f64) -> f64) -> SimJob {
+    let costs = costs(|clock| Cost { time_s: 1.0, energy_j: Joules(power_w(clock.mhz())) });
+    SimJob::of([Task { extent: Extent::Work(1e4), ..Task::new(costs) }])
+}
+
+/// 23.9 W at 918 MHz, and 26.1 W at 1020 MHz.
+fn heavy(mhz: f64) -> f64 {
+    4.0 + mhz * 0.0217
+}
+
+fn light(_: f64) -> f64 {
+    10.0
+}
+
+#[test]
+fn it_settles_at_the_fastest_clock_that_fits_and_frees_the_stock_governor_when_it_can() {
+    let mut rig = Rig::holding(None);
+    rig.run(5, heavy);
+    assert_eq!(rig.run(60, heavy), [918.0]);
+    rig.run(2, light);
+    assert_eq!(rig.sim.board().setting(), Setting::default());
+}
+
+#[test]
+fn a_clock_that_costs_more_than_foretold_is_learnt_and_seldom_tried_again() {
+    let cliff = |mhz| if mhz > 900.0 { 26.0 } else { 12.0 + mhz * 0.01 };
+    let mut rig = Rig::holding(None);
+    rig.run(30, cliff);
+    let clocks = rig.run(120, cliff);
+    assert!(clocks.iter().filter(|mhz| **mhz > 900.0).count() <= 4, "{clocks:?}");
+    assert_eq!(clocks.last(), Some(&816.0));
+}
+
+#[test]
+fn a_wish_that_would_break_the_budget_is_lowered_ahead_of_time() {
+    let mut rig = Rig::holding(Some(mhz(612)));
+    assert_eq!(rig.run(5, heavy), [612.0]);
+    let wish = LeaseSpec::Hold(Setting::gpu(Some(mhz(1224))));
+    send(&mut rig.sim, LEASE, Request::Open(wish));
+    assert_eq!(rig.run(10, heavy).into_iter().reduce(f64::max), Some(918.0));
+}
+
+#[test]
+fn only_a_measurement_whose_clock_was_lowered_is_marked() {
+    for (clock, marked) in [(816, false), (1020, true)] {
+        let mut rig = Rig::holding(Some(mhz(clock)));
+        rig.run(5, heavy);
+        assert_eq!(rig.was_marked(), marked, "{clock}");
+    }
+}
+
+#[test]
+fn over_current_bars_a_clock_for_longer_each_time() {
+    let mut rig = Rig::holding(Some(mhz(816)));
+    for barred_s in [10, 20, 40] {
+        rig.undergo(0.01, IncidentKind::Overcurrent(mhz(0)..=TOP));
+        assert_eq!(rig.run(barred_s, light), [816.0, 714.0]);
+        assert_eq!(rig.run(1, light), [714.0, 816.0]);
+    }
+}
+
+#[test]
+fn a_sensor_that_fails_or_reads_nothing_gets_the_lowest_clock_and_one_warning() {
+    let mut rig = Rig::holding(Some(mhz(816)));
+    rig.run(2, light);
+    rig.undergo(10.0, IncidentKind::SensorFails);
+    assert_eq!(rig.run(1, light), [816.0]);
+    assert_eq!(rig.run(9, light), [816.0, 306.0]);
+    assert_eq!(rig.run(5, light).last(), Some(&816.0));
+    rig.undergo(3.0, IncidentKind::SensorReadsZero);
+    assert_eq!(rig.run(3, light).last(), Some(&306.0));
+    assert_eq!(warnings(&rig.sim).len(), 1);
+}
+
+#[test]
+fn a_few_seeds_of_bursts_meet_the_target_that_the_plain_ways_miss() {
+    let means = |contender| {
+        let scores = scores(Scenario::Bursty, contender, 0..6, 90.0);
+        (mean(&scores, |score| score.over), mean(&scores, |score| score.work))
+    };
+    let (over, work) = means(JETGOV);
+    assert!(over <= TOLERATED && work >= ENOUGH, "{over} {work}");
+    assert!(means(reactive).0 > TOLERATED && means(best_fixed).1 < ENOUGH);
+}
+
+#[test]
+fn the_clock_does_not_swing_on_a_sensor_without_lag() {
+    let scores = scores(Scenario::Steady, WITHOUT_LAG, 0..4, 60.0);
+    assert!(scores.iter().all(|score| score.over == 0.0 && score.switches_a_minute < 10.0));
+}

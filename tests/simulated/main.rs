@@ -1,0 +1,11 @@
+//! The engine and the experiments in virtual time.
+
+#[path = "../rigs/mod.rs"]
+mod rigs;
+
+mod budget;
+mod collect;
+mod engine;
+mod phases;
+mod refine;
+mod serving;

@@ -1,0 +1,60 @@
+//! Servers that the budget or the top clock holds back.
+
+use std::time::Duration;
+
+use jetgov_core::policy::Served;
+use jetgov_core::spec::Options;
+use jetgov_core::units::Watts;
+use jetgov_daemon::words::Words;
+
+use super::{DRIVERS, curve, falling};
+use crate::rigs::serving::{Driver, Server, TimedRequest, arrivals};
+use crate::rigs::{close, mhz};
+
+const BUDGET_W: f64 = 16.0;
+
+/// Even a GPU that is never idle fits the budget at 612 MHz.
+fn under_budget(arrivals: &[TimedRequest], driver: Driver, seed: u64) -> Server {
+    let mut server =
+        Server::new(&curve(|speed| 4.0 + 36.0 * speed.powf(2.5)), arrivals, driver, seed);
+    let defaults = Options { power_budget_w: Some(Watts(BUDGET_W)), ..Options::default() };
+    server.sim.engine.set_defaults(Duration::ZERO, defaults);
+    server
+}
+
+fn summary(mut server: Server) -> String {
+    close(&mut server.sim).served.filter(Served::is_missed).unwrap().words()
+}
+
+#[test]
+fn a_budget_settles_near_the_clock_that_is_always_safe() {
+    for (seed, driver) in (1..=3).flat_map(|seed| DRIVERS.map(|driver| (seed, driver))) {
+        let mut server = under_budget(&arrivals(seed, 130.0, |_| 0.35), driver, seed);
+        server.serve_until(10.0);
+        let (switches, mut clocks) = (server.sim.switches(), Vec::new());
+        for tenth in 101..=1300 {
+            server.serve_until(f64::from(tenth) / 10.0);
+            clocks.extend(server.pinned());
+        }
+        let switches = server.sim.switches() - switches;
+        let record = close(&mut server.sim).budget.unwrap();
+        assert!(switches <= 20, "{switches}");
+        assert!(clocks.iter().all(|clock| *clock >= mhz(510)), "{clocks:?}");
+        assert!(record.over_s < 0.01 * record.watched_s, "{record:?}");
+    }
+}
+
+#[test]
+fn a_missed_target_is_summed_up_with_its_cause() {
+    let arrivals = arrivals(5, 60.0, |_| 0.6);
+    let mut server = under_budget(&arrivals, Driver::Latencies, 5);
+    server.serve_until(60.0);
+    let said = summary(server);
+    assert!(said.contains("the power budget held the clock down; raise the budget"), "{said}");
+
+    let doubled = Vec::from_iter(arrivals.iter().map(|(at_s, size)| (*at_s, 2.0 * size)));
+    let mut server = Server::new(&falling(), &doubled, Driver::Latencies, 5);
+    server.serve_until(60.0);
+    let said = summary(server);
+    assert!(said.contains("even the top clock was too slow; raise the target"), "{said}");
+}

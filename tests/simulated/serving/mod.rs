@@ -1,0 +1,123 @@
+//! The serving policy in the engine, in virtual time, on made-up curves.
+
+mod clients;
+mod limits;
+
+use jetgov::dataset::{Curve, Point};
+use jetgov_core::units::{Hertz, Joules};
+use jetgov_daemon::words::Words;
+
+use crate::rigs::serving::{Driver, Server, arrivals};
+use crate::rigs::{mhz, shipped_curve, warnings};
+
+const DRIVERS: [Driver; 2] = [Driver::Latencies, Driver::Announced];
+
+/// Half of a request stretches as the clock falls, and `busy_w` is its power by speed.
+fn curve(busy_w: impl Fn(f64) -> f64) -> Curve {
+    let mut curve = shipped_curve("bert-base/sst2");
+    for (clock, point) in &mut curve.points {
+        let speed = clock.mhz() / 1300.5;
+        let time_s = 0.5 + 0.5 / speed;
+        *point =
+            Point { energy_j: Joules(busy_w(speed) * time_s), time_s: Some(time_s), repeats: 1 };
+    }
+    curve
+}
+
+/// The lower the clock, the less energy a request takes.
+fn falling() -> Curve {
+    curve(|speed| 3.0 + 20.0 * speed * speed)
+}
+
+#[test]
+fn a_steady_load_is_held_for_about_the_energy_of_the_best_fixed_clock() {
+    let (curve, arrivals) = (falling(), arrivals(1, 1200.0, |_| 0.35));
+    let run = |driver| {
+        let mut server = Server::new(&curve, &arrivals, driver, 1);
+        server.serve_until(1200.0);
+        server
+    };
+    let fixed = curve.points.keys().map(|clock| run(Driver::Fixed(*clock)));
+    let best = fixed.into_iter().find(|server| server.late_share() <= 0.05).unwrap();
+    assert!((mhz(510)..=mhz(816)).contains(&best.pinned().unwrap()));
+    for server in DRIVERS.map(run) {
+        assert!(server.late_share() <= 0.05, "{}", server.late_share());
+        assert!(
+            server.sim.energy_j.0 < 1.08 * best.sim.energy_j.0,
+            "{}",
+            server.sim.energy_j.0 / best.sim.energy_j.0
+        );
+        assert!(warnings(&server.sim).is_empty());
+    }
+}
+
+#[test]
+fn a_lower_clock_that_would_hold_is_passed_over_if_it_takes_more_energy() {
+    let arrivals = arrivals(2, 900.0, |_| 0.1);
+    let mean_mhz = |curve: Curve| {
+        let mut server = Server::new(&curve, &arrivals, Driver::Latencies, 2);
+        let clocks = (600..900).map(|second| {
+            server.serve_until(f64::from(second));
+            server.pinned().map_or(0.0, Hertz::mhz)
+        });
+        clocks.sum::<f64>() / 300.0
+    };
+    assert!(mean_mhz(falling()) < 560.0);
+    assert!(mean_mhz(curve(|speed| 18.0 + 60.0 * (speed - 0.7).max(0.0))) > 720.0);
+}
+
+#[test]
+fn a_burst_gets_the_top_clock_at_once_and_the_clock_falls_after_it() {
+    let load = |at_s| if (120.0..125.0).contains(&at_s) { 0.95 } else { 0.1 };
+    let arrivals = arrivals(3, 200.0, load);
+    for driver in DRIVERS {
+        let mut server = Server::new(&falling(), &arrivals, driver, 3);
+        let mut clock_at = |at_s| {
+            server.serve_until(at_s);
+            server.pinned()
+        };
+        assert!(clock_at(119.9) < Some(mhz(900)));
+        assert!((1..=12).any(|tenth| clock_at(120.0 + f64::from(tenth) / 10.0) > Some(mhz(1300))));
+        assert!(clock_at(150.0) < Some(mhz(1300)));
+    }
+}
+
+#[test]
+fn the_clock_rises_before_a_rush_that_repeats() {
+    let arrivals = arrivals(4, 400.0, |at_s| if at_s % 40.0 >= 30.0 { 0.7 } else { 0.05 });
+    let mut server = Server::new(&falling(), &arrivals, Driver::Latencies, 4);
+    let mut mean_mhz = [0.0; 2];
+    for period in 5..10 {
+        for (mean, at_s) in mean_mhz.iter_mut().zip([20.0, 29.99]) {
+            server.serve_until(f64::from(period) * 40.0 + at_s);
+            *mean += server.pinned().map_or(0.0, Hertz::mhz) / 5.0;
+        }
+    }
+    assert!(mean_mhz[1] > mean_mhz[0] + 300.0, "{mean_mhz:?}");
+}
+
+#[test]
+fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
+    let mut arrivals = arrivals(5, 60.0, |_| 0.1);
+    arrivals.iter_mut().for_each(|(_, size)| *size *= 6.0);
+    for driver in DRIVERS {
+        let mut server = Server::new(&falling(), &arrivals, driver, 5);
+        server.serve_until(arrivals.last().unwrap().0);
+        assert_eq!(server.pinned(), Some(Hertz::from_mhz(1300.5)));
+        let [warning] = warnings(&server.sim)[..] else { panic!("{:?}", server.sim.notices) };
+        assert!(warning.words().contains("p95 within 200 ms, cannot be met even at the top clock"));
+    }
+}
+
+#[test]
+fn an_idle_server_lets_go_and_takes_up_where_it_left() {
+    let arrivals = arrivals(6, 200.0, |at_s| if (60.0..160.0).contains(&at_s) { 0.0 } else { 0.2 });
+    let first_s = arrivals.iter().find(|(at_s, _)| *at_s > 160.0).unwrap().0;
+    for (driver, lag_s) in [(Driver::Latencies, 0.4), (Driver::Announced, 0.001)] {
+        let mut server = Server::new(&falling(), &arrivals, driver, 6);
+        server.serve_until(67.0);
+        assert_eq!(server.pinned(), None);
+        server.serve_until(first_s + lag_s);
+        assert!(server.pinned().is_some_and(|clock| clock < mhz(1000)), "{driver:?}");
+    }
+}
