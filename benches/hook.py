@@ -1,4 +1,4 @@
-"""What the Python hook adds to a training step, and to Python's start.
+"""What the Python hook adds to a pass that is a whole training step, and to Python's start.
 
     python benches/hook.py
 
@@ -40,7 +40,7 @@ import socket, sys
 listener = socket.socket(fileno=int(sys.argv[1]))
 while True:
     with listener.accept()[0].makefile("rb") as lines:
-        print(sum(b'"step"' in line for line in lines), flush=True)
+        print(sum(b'"pass"' in line for line in lines), flush=True)
 """
 
 
@@ -50,9 +50,10 @@ class Model(torch.nn.Module):
         self.weight = torch.nn.Parameter(torch.zeros(1))
         self.layers = torch.nn.ModuleList(torch.nn.Identity() for _ in range(SUBMODULES))
 
-    def forward(self, input_ids: torch.Tensor) -> None:
+    def forward(self, input_ids: torch.Tensor) -> torch.Tensor:
         for layer in self.layers:
             layer(input_ids)
+        return self.weight.sum()
 
 
 Step = Callable[[], None]
@@ -64,7 +65,7 @@ def plain_loop(hooked: bool) -> Iterator[Step]:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 
     def step() -> None:
-        model(input_ids=ids)
+        model(input_ids=ids).backward()
         optimizer.step()
 
     with jetgov.training() if hooked else contextlib.nullcontext():
@@ -85,7 +86,7 @@ def trainer(hooked: bool) -> Iterator[Step]:
 
     def step() -> None:
         handler.on_step_begin(*context)
-        model(input_ids=ids)
+        model(input_ids=ids).backward()
         optimizer.step()
         for event in events:
             getattr(handler, event)(*context)
@@ -115,7 +116,7 @@ def step_cost_us(kind: Callable[[bool], Any], reader: Any) -> list[float]:
             costs_us.append(median_us(step, STEPS) - without_us)
         delivered = int(reader.stdout.readline())
         if delivered != STEPS:
-            sys.exit(f"{delivered} of {STEPS} steps arrived; run again on a quieter machine")
+            sys.exit(f"{delivered} of {STEPS} passes arrived; run again on a quieter machine")
     return costs_us
 
 

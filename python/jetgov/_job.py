@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import atexit
 import os
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 
 from ._features import batch_shape
 from ._guard import harmless
-from ._link import Link
+from ._passes import PassLink
 from ._shape import TypicalShape
 from ._watcher import ModelWatcher
-
-if TYPE_CHECKING:
-    from ._phases import PhasedLink
 
 
 class Job:
@@ -28,8 +25,7 @@ class Job:
         end_current()
         Job.current = self
         self.watcher = ModelWatcher(self)
-        self._phases = _phased_link()
-        self._link = self._phases or Link()
+        self._link = _new_link()
         self._description: dict[str, object] | None = None
         self._shape = TypicalShape()
         self._tokens = 0
@@ -48,17 +44,15 @@ class Job:
 
     def training_pass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         rows, length = batch_shape(args, kwargs)
-        if rows:
-            self._tokens += rows * (length or 0)
-            if self._shape.add_pass(rows, length):
-                self._announce()
-        if self._phases is not None:
-            self._phases.forward(self.watcher.model)
+        tokens = (rows or 0) * (length or 0)
+        self._tokens += tokens
+        if rows and self._shape.add_pass(rows, length):
+            self._announce()
+        self._link.forward(self.watcher.model, rows or 0, tokens)
 
     def other_pass(self) -> None:
         self.pause()
-        if self._phases is not None:
-            self._phases.begin("evaluation")
+        self._link.begin("evaluation")
 
     def step(self) -> None:
         if self._description is None:
@@ -82,9 +76,9 @@ class Job:
         self._link.start({**(self._description or {}), **self._shape.features})
 
 
-def _phased_link() -> PhasedLink | None:
+def _new_link() -> PassLink:
     if os.environ.get("JETGOV_PHASES") != "1":
-        return None
+        return PassLink()
     from ._phases import PhasedLink
 
     return PhasedLink()

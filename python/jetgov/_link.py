@@ -34,7 +34,7 @@ def socket_path() -> str:
 
 
 class Link:
-    """Connects at the first `start`. Steps that can't be sent are dropped; the rest is owed."""
+    """Connects at the first `start`. Work that can't be sent is dropped; the rest is owed."""
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
@@ -54,9 +54,11 @@ class Link:
             self.send(b"")
 
     def step(self, tokens: int | None) -> None:
-        sent = self.send(_STEP % tokens if tokens else _BARE_STEP)
-        # A window with a step missing must not be measured.
-        self._owes_pause = not sent
+        self.send_work(_STEP % tokens if tokens else _BARE_STEP)
+
+    def send_work(self, line: bytes) -> None:
+        # A window with some work missing must not be measured.
+        self._owes_pause = not self.send(line)
         self._paused = False
 
     def pause(self) -> None:

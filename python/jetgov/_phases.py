@@ -5,35 +5,28 @@ from __future__ import annotations
 import importlib
 import threading
 from functools import partial
-from typing import Any, ClassVar, Mapping
+from typing import Any, ClassVar
 
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from . import _relay
 from ._guard import harmless
-from ._link import Link
+from ._passes import PassLink
 from ._tap import Tap, is_compiling
 
 
-class PhasedLink(Link):
-    """Steps and pauses wait for the GPU too, so that everything arrives in order."""
-
+class PhasedLink(PassLink):
     current: ClassVar[PhasedLink | None] = None
     _hears_optimizers: ClassVar[bool] = False
 
     def __init__(self) -> None:
         super().__init__()
-        self._relay = _relay.Relay()
         self._phase: str | None = None
-        self._taps: list[Tap] = []
         self._training_thread: int | None = None
 
-    def forward(self, model: torch.nn.Module | None) -> None:
-        if not self._taps:
-            self._listen()
+    def forward(self, model: torch.nn.Module | None, rows: int, tokens: int) -> None:
+        super().forward(model, rows, tokens)
         self._training_thread = threading.get_ident()
-        self._relay.gpu = None if model is None else _relay.gpu_of(model)
         self.begin("forward")
 
     def begin(self, phase: str) -> None:
@@ -42,26 +35,15 @@ class PhasedLink(Link):
             self._phase = phase
             self._relay.after_gpu(partial(self._mark, phase))
 
-    def start(self, workload: Mapping[str, object]) -> None:
-        self._relay.in_turn(partial(super().start, workload))
-
-    def step(self, tokens: int | None) -> None:
-        self._relay.after_gpu(partial(super().step, tokens))
-        self.begin("data")
-
-    def pause(self) -> None:
-        self._relay.in_turn(super().pause)
-
     def close(self) -> None:
         if PhasedLink.current is self:
             PhasedLink.current = None
-        while self._taps:
-            self._taps.pop().remove()
-        self._relay.gpu = None
-        try:
-            self._relay.drain()
-        finally:
-            super().close()
+        super().close()
+
+    def _send_step(self, send: partial[None]) -> None:
+        # The optimizer's phase ends only when the GPU has done it.
+        self._relay.after_gpu(send)
+        self.begin("data")
 
     def _mark(self, phase: str) -> None:
         if not self.send(b'{"event":"phase","name":"%b"}\n' % phase.encode()):
@@ -70,11 +52,8 @@ class PhasedLink(Link):
 
     def _listen(self) -> None:
         PhasedLink.current = self
-        self._taps.append(Tap(torch.autograd, "backward", lambda *_: self.begin("backward")))
+        super()._listen()
         self._taps.append(Tap(_BaseDataLoaderIter, "__next__", self._loading))
-        # Waiting for an event in any thread aborts the capture of a CUDA graph.
-        graph = torch.cuda.CUDAGraph
-        self._taps.append(Tap(graph, "capture_begin", lambda *_: self._relay.drain()))
 
         # This one stays, because a job can end while PyTorch is iterating over these hooks.
         optimizers = importlib.import_module("torch.optim.optimizer")

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import queue
 import threading
-from typing import Any, Callable
+import time
+from functools import partial
+from typing import Any, Callable, NamedTuple
 
 import torch
 
@@ -27,6 +29,17 @@ def gpu_of(model: torch.nn.Module) -> torch.device | None:
     return weights.device if weights is not None and weights.is_cuda else None
 
 
+def _free(gpu: torch.device | None, event: Any) -> None:
+    if gpu is not None and event is not None:
+        _spare_events[gpu].append(event)
+
+
+class _Lap(NamedTuple):
+    gpu: torch.device | None
+    event: Any
+    queued_at_s: float
+
+
 class Relay:
     def __init__(self) -> None:
         self.gpu: torch.device | None = None
@@ -34,9 +47,32 @@ class Relay:
         self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._thread_gpu: torch.device | None = None
+        self._last_lap: _Lap | None = None
 
     def after_gpu(self, report: Callable[[], None]) -> None:
-        self.in_turn(report, self._record())
+        event = self._record()
+        self.in_turn(report, event)
+        if event is not None:
+            self.in_turn(partial(_free, self.gpu, event))
+
+    def lap(self, report: Callable[[float | None], None]) -> None:
+        """As `after_gpu`, with the seconds since the last lap on the GPU's own clock."""
+        lap = _Lap(self.gpu, self._record(), time.perf_counter())
+        self.in_turn(partial(self._end_lap, report, lap), lap.event)
+
+    def _end_lap(self, report: Callable[[float | None], None], lap: _Lap) -> None:
+        last, self._last_lap = self._last_lap, lap
+        if last is None:
+            return report(None)
+        time_s = None
+        try:
+            if last.event is None and lap.event is None:
+                time_s = lap.queued_at_s - last.queued_at_s
+            elif last.event is not None and lap.event is not None and last.gpu == lap.gpu:
+                time_s = last.event.elapsed_time(lap.event) / 1000
+        finally:
+            _free(last.gpu, last.event)
+            report(time_s)
 
     def in_turn(self, report: Callable[[], None], event: Any = None) -> None:
         if self._thread is None:
@@ -65,7 +101,7 @@ class Relay:
             event = spare.pop()
         else:
             # Without `blocking`, a wait spins on a CPU core.
-            event = torch.cuda.Event(blocking=True)
+            event = torch.cuda.Event(blocking=True, enable_timing=True)
             _every_event.append(event)
         event.record(torch.cuda.current_stream(self.gpu))
         return event
@@ -83,4 +119,3 @@ class Relay:
             torch.cuda.set_device(gpu)
             self._thread_gpu = gpu
         event.synchronize()
-        _spare_events[gpu].append(event)

@@ -26,18 +26,24 @@ class _Listeners(List[Listener]):
 
 
 class Tap:
-    """Calls `listener(args, kwargs)` before each call of `owner.name`."""
+    """Calls `listener(args, kwargs)` before each call of `owner.name`, and `after` behind it."""
 
-    def __init__(self, owner: type | ModuleType, name: str, listener: Listener) -> None:
+    def __init__(
+        self, owner: type | ModuleType, name: str, listener: Listener, after: Listener | None = None
+    ) -> None:
         original = getattr(owner, name)
-        listeners = _Listeners([harmless(listener)])
+        listeners = _Listeners(harmless(each) for each in (listener, after) if each)
 
         @functools.wraps(original)
         def tapped(*args: Any, **kwargs: Any) -> Any:
-            if not is_compiling():
-                for listen in listeners:
+            if is_compiling() or not listeners:
+                return original(*args, **kwargs)
+            listeners[0](args, kwargs)
+            try:
+                return original(*args, **kwargs)
+            finally:
+                for listen in listeners[1:]:
                     listen(args, kwargs)
-            return original(*args, **kwargs)
 
         if isinstance(owner, ModuleType):
             # Where pickle will look for it.

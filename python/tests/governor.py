@@ -41,8 +41,16 @@ class Lease:
     @property
     def progress(self):
         """Each step's tokens, and "pause"."""
-        events = [event for event in self.events if event["event"] != "start"]
+        events = [event for event in self.events if event["event"] not in ("start", "pass")]
         return ["pause" if event == PAUSE else event.get("tokens") for event in events]
+
+    @property
+    def passes(self):
+        return [event for event in self.events if event["event"] == "pass"]
+
+    @property
+    def shapes(self):
+        return [(event.get("rows"), event.get("tokens")) for event in self.passes]
 
 
 class Governor:

@@ -54,7 +54,7 @@ def test_run_sets_the_clock_for_the_reported_features(board, model, mhz):
         "no": {"gpu_hz": 816_000_000, "curves": 1},
     }
     (board.work / "tree.json").write_text(json.dumps(tree))
-    flags = ("--model", "tree.json") if model == BERT else ()
+    flags = ("--model", "tree.json" if model == BERT else REPOSITORY / "models/orin-finetune.json")
 
     job = (*witnessed(board), "--model", model, "--batch-size", 3, "--max-steps", 12)
     summary = board.json("run", "--strict", *flags, "--", *job)

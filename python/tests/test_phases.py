@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 import jetgov
 from board import BERT, CLOCKS, FINETUNE, FREE, QUICK
+from gpu import LaggingGpu, Loop
 from jetgov import _relay
 
 STEP = ["forward", "backward", "optimizer", "step", "data"]
@@ -19,7 +20,7 @@ STEP = ["forward", "backward", "optimizer", "step", "data"]
 
 def story(lease):
     told = [event.get("name", event["event"]) for event in lease.events]
-    return [word for word in told if word != "start"]
+    return [word for word in told if word not in ("start", "pass")]
 
 
 def await_story(governor, expected):
@@ -28,62 +29,6 @@ def await_story(governor, expected):
         assert time.monotonic() < deadline
         time.sleep(0.002)
     assert story(governor.lease()) == expected
-
-
-class Loop:
-    def __init__(self):
-        torch.manual_seed(0)
-        self.model = torch.nn.Linear(3, 1)
-        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
-
-    def step(self, batches=None):
-        for batch in batches or [torch.ones(2, 3)]:
-            loss = self.model(batch).square().mean()
-            loss.backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return loss.item()
-
-
-class LaggingGpu:
-    """Its events complete in order, as `advance` lets them."""
-
-    def __init__(self, monkeypatch):
-        self.made, self.unfinished, self.threads_set = 0, [], set()
-        self.free_running = self.capturing = False
-        monkeypatch.setattr(_relay, "gpu_of", lambda model: torch.device("cuda", 1))
-        monkeypatch.setattr(_relay, "_spare_events", {})
-        monkeypatch.setattr(torch.cuda, "Event", self.event)
-        monkeypatch.setattr(torch.cuda, "current_stream", lambda device: device.index)
-        monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: self.capturing)
-        monkeypatch.setattr(
-            torch.cuda, "set_device", lambda _: self.threads_set.add(threading.current_thread())
-        )
-        monkeypatch.setattr(torch.cuda, "CUDAGraph", type("Graph", (), {"capture_begin": id}))
-
-    def event(gpu, blocking):
-        class Event(threading.Event):
-            def record(self, stream):
-                assert blocking and stream == 1 and not gpu.capturing
-                self.clear()
-                gpu.unfinished.append(self)
-                if gpu.free_running:
-                    gpu.advance()
-
-            def synchronize(self):
-                assert threading.current_thread() in gpu.threads_set
-                assert self.wait(40) and not gpu.capturing
-
-        gpu.made += 1
-        return Event()
-
-    def advance(self):
-        self.unfinished.pop(0).set()
-
-    def run_freely(self):
-        self.free_running = True
-        while self.unfinished:
-            self.advance()
 
 
 @pytest.fixture
@@ -144,6 +89,9 @@ def test_marks_follow_the_gpu_while_the_job_runs_ahead(gpu, governor):
             time.sleep(0.02)
             await_story(governor, expected[:done])
             gpu.advance()
+            if expected[done] == "backward":
+                # The end of the pass.
+                gpu.advance()
         await_story(governor, expected)
         gpu.run_freely()
         made = gpu.made

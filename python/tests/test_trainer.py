@@ -45,6 +45,7 @@ def test_unedited_bert_with_dynamic_padding_and_accumulation(python, governor):
     lease = governor.lease()
     tokens = [rows * length for rows, length in shapes]
     assert len(set(tokens)) > 1
+    assert lease.shapes == [(3, count) for count in tokens[:10]]
     assert steps_of(lease) == [tokens[index] + tokens[index + 1] for index in range(0, 10, 2)]
     model = {
         "architecture": "encoder",
