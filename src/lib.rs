@@ -8,7 +8,8 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod cli;
-mod compare;
+#[doc(hidden)]
+pub mod compare;
 #[doc(hidden)]
 pub mod dataset;
 mod doctor;
@@ -16,7 +17,8 @@ mod doctor;
 pub mod experiment;
 #[doc(hidden)]
 pub mod job;
-mod learn;
+#[doc(hidden)]
+pub mod learn;
 mod monitor;
 #[doc(hidden)]
 pub mod plan;

@@ -39,12 +39,20 @@ fn an_unmeetable_budget_outranks_min_clock_warns_once_and_lets_go_when_power_fal
 }
 
 #[test]
-fn an_over_current_event_lowers_the_clock_by_a_step() {
-    let board = Board::orin();
-    let (_run, _job) = board.start("run --fixed 816MHz --power-budget 50W");
-    assert_eq!(board.limits(), (816.0, 816.0));
-    board.write(support::OVERCURRENT, 999);
-    board.await_pin(714.0);
+fn over_current_lowers_the_clock_only_where_it_follows_the_clock() {
+    for (alarming_mhz, kept_mhz) in [(800.0, 714.0), (0.0, 816.0)] {
+        let board = Board::orin();
+        let (_run, _job) = board.start("run --fixed 816MHz --power-budget 50W");
+        board.write(&format!("{}/device/load", support::GPU), 900);
+        let (mut alarms, mut has_dipped) = (0, false);
+        support::eventually("the clock is back from a dip", || {
+            let mhz = board.limits().1;
+            alarms += u64::from(mhz > alarming_mhz);
+            board.write(support::OVERCURRENT, alarms);
+            has_dipped |= mhz == 408.0;
+            (has_dipped && mhz == kept_mhz).then_some(())
+        });
+    }
 }
 
 #[test]

@@ -185,7 +185,7 @@ fn a_busy_gpu_is_warned_of_and_a_failing_sensor_costs_only_the_energy_figure() {
     let board = Board::orin();
     board.write(&format!("{GPU}/device/load"), 600);
     board.write("sys/class/hwmon/hwmon1/curr1_input", "nonsense");
-    let mut run = board.spawn(board.command("run").args(SLEEPER));
+    let mut run = board.spawn(board.command("run --architecture encoder").args(SLEEPER));
     let job = board.job();
     assert_eq!(board.limits(), (714.0, 714.0));
     job.signal(Signal::SIGTERM);

@@ -165,7 +165,7 @@ fn a_thermal_cap_on_the_cpu_does_not_remain() {
 fn a_clock_that_cannot_be_set_is_named_and_the_rest_go_on() {
     let board = Board::orin();
     fs::remove_dir_all(board.path(BPMP)).unwrap();
-    let (run, _job) = board.start("run --knobs gpu,cpu,mem");
+    let (run, _job) = board.start("run --knobs gpu,cpu,mem --architecture encoder");
     run.await_log("memory clock can't be set");
     assert!(run.log().contains("mount debugfs") && board.limits() == (714.0, 714.0));
 

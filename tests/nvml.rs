@@ -100,9 +100,11 @@ fn energy_comes_from_the_counter_where_there_is_one() {
 }
 
 #[test]
-fn the_orin_trees_clock_is_scaled_to_the_card() {
+fn the_orin_trees_clock_is_scaled_to_the_card_if_it_is_asked_for() {
+    assert_eq!(desktop(1).json("run --architecture encoder -- true")["gpu_hz"], json!(null));
     let board = desktop(1);
-    let (run, _job) = board.start("run");
+    board.write("tree.json", include_str!("../models/orin-finetune.json"));
+    let (run, _job) = board.start("run --model tree.json");
     // 714 of Orin's 1300.5 MHz.
     assert_eq!(state(&board, 0)[0], 1425);
     run.await_log("trained on the board agx-orin, but this is stand-in-100");

@@ -1,11 +1,11 @@
-//! Refinement through the real binary. Its decisions are tested in virtual time, in src/policy.
+//! Refinement through the real binary. Its decisions are tested in virtual time, in tests/simulated.
 #![cfg(target_os = "linux")]
 
 mod support;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use support::{Board, FREE, QUICK, stderr};
+use support::{Board, FREE, GPU, QUICK, stderr};
 
 const SETTLED: &str = "var/lib/jetgov/settled.json";
 
@@ -25,13 +25,79 @@ fn a_search_is_remembered_and_its_windows_can_be_trained_on() {
     run.wait();
     drop(training);
     let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
-    let settled_mhz = summary["gpu_hz"].as_f64().unwrap() / 1e6;
+    // A fixture's clock changes nothing.
+    let claim = &summary["against_stock"];
+    assert!(claim["saving_pct"].as_f64().unwrap().abs() < 15.0, "{summary}");
+    assert!(claim["saving_margin_pct"].as_f64() > Some(0.0) && run.log().contains(" Wh)"));
+    assert_eq!(summary["features"]["params"], bert()["params"]);
+    let settled = summary["gpu_hz"].as_f64().map_or((306.0, 408.0), |hz| (hz / 1e6, hz / 1e6));
     assert!(board.output("train var/lib/jetgov/learnt.csv --out mine.json").status.success());
 
     let service = board.service("");
     let _lease = board.lease(bert());
     service.await_log("where this job settled before");
-    board.await_pin(settled_mhz);
+    board.await_limits(settled);
+}
+
+#[test]
+fn run_starts_from_what_collect_measured_even_where_the_memory_was_damaged() {
+    for with_service in [false, true] {
+        let board = Board::orin();
+        board.write(SETTLED, "{\"format\":");
+        let service = with_service.then(|| board.service(""));
+        let (mut collect, job) = board.start(&format!("collect --out m.csv {QUICK}"));
+        let training = job.train(bert());
+        assert!(collect.wait().success());
+        drop(training);
+        service.as_ref().unwrap_or(&collect).await_log("settled.json was damaged");
+        assert_eq!(board.read(&format!("{SETTLED}.damaged")), "{\"format\":");
+        let (run, _job) = board.start("run");
+        run.await_log("where this job settled before");
+    }
+}
+
+#[test]
+fn each_format_of_settled_jobs_outlasts_a_new_entry_and_a_newer_one_is_left_alone() {
+    let remember = |text: &str| {
+        let board = Board::orin();
+        board.write(SETTLED, text);
+        let (mut collect, job) = board.start(&format!("collect --out m.csv {QUICK}"));
+        let _training = job.train(json!({"params": 7_000_000}));
+        assert!(collect.wait().success());
+        serde_json::from_str::<Value>(&board.read(SETTLED)).unwrap()
+    };
+    let formats = [
+        include_str!("fixtures/formats/settled-v1.json"),
+        include_str!("fixtures/formats/settled-v2.json"),
+    ];
+    for text in formats {
+        let (old, new) = (serde_json::from_str::<Value>(text).unwrap(), remember(text));
+        assert_eq!((&new["jobs"][0], &new["format"]), (&old["jobs"][0], &json!(2)));
+        assert!(new["jobs"][1]["curve"].is_array());
+    }
+    assert_eq!(remember(r#"{"format":3}"#), json!({"format": 3}));
+}
+
+#[test]
+fn a_stopped_job_holds_no_clock() {
+    // Ctrl-Z, with no service.
+    let board = Board::orin();
+    let (run, _job) = board.start("run --fixed 408MHz");
+    run.signal(Signal::SIGTSTP);
+    board.await_limits(FREE);
+    run.signal(Signal::SIGCONT);
+    board.await_pin(408.0);
+
+    // SIGSTOP can't be caught, so the service has to notice.
+    let board = Board::orin();
+    let _service = board.service("");
+    let (_slow, _job) = board.start("run --fixed 612MHz");
+    let (fast, _job) = board.start("run --fixed 1224MHz");
+    board.write(&format!("{GPU}/device/load"), 990);
+    for (signal, mhz) in [(Signal::SIGSTOP, 612.0), (Signal::SIGCONT, 1224.0)] {
+        fast.signal(signal);
+        board.await_pin(mhz);
+    }
 }
 
 #[test]

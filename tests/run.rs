@@ -49,13 +49,37 @@ fn the_clock_follows_what_the_job_reports_unless_a_flag_says_otherwise() {
     let board = Board::orin();
     for (flags, mhz) in [("", 510.0), ("--architecture encoder", 714.0)] {
         let (mut run, job) = board.start(&format!("run --json {flags}"));
-        assert_eq!(board.limits(), (714.0, 714.0));
+        assert_eq!(board.limits(), if flags.is_empty() { FREE } else { (mhz, mhz) });
         let _training = job.train(json!({"architecture": "decoder", "layers": 999}));
         run.await_log("layers");
         assert_eq!(board.limits(), (mhz, mhz));
         job.signal(Signal::SIGTERM);
         assert_eq!(run.wait().signal(), Some(Signal::SIGTERM as i32));
         assert_eq!(board.limits(), FREE);
+    }
+}
+
+#[test]
+fn a_job_that_reports_nothing_keeps_the_stock_governor_and_is_told_how_to_get_more() {
+    let board = Board::orin();
+    let output = board.output(&format!("run --json -- cat {GPU}/min_freq {GPU}/max_freq"));
+    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let log = stderr(&output);
+    assert!(log.contains("306000000\n1300500000") && log.contains("collect --whole-runs"), "{log}");
+    assert_eq!((&summary["gpu_hz"], &summary["against_stock"]), (&Value::Null, &Value::Null));
+    assert!(summary["governed"] == true && summary["energy_j"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn the_built_in_tree_gives_the_first_clock_only_on_its_own_board_and_mode() {
+    let line = "run --architecture encoder --batch-size 8 -- true";
+    let summary = Board::orin().json(line);
+    assert_eq!(
+        (&summary["gpu_hz"], &summary["features"]["batch_size"]),
+        (&json!(714_000_000), &json!(8))
+    );
+    for elsewhere in ["agx-orin-jp7", "orin-nano-jp5"] {
+        assert_eq!(Board::fixture(elsewhere).json(line)["gpu_hz"], Value::Null, "{elsewhere}");
     }
 }
 
@@ -82,7 +106,7 @@ fn min_clock_holds_from_a_flag_and_from_the_config() {
     let board = Board::orin();
     assert_eq!(board.json("run --fixed 306MHz --min-clock 600MHz -- true")["gpu_hz"], 612_000_000);
     board.write("etc/jetgov/config.toml", "min_clock = '816MHz'");
-    assert_eq!(board.json("run --min-clock 306MHz -- true")["gpu_hz"], 816_000_000);
+    assert_eq!(board.json("run --min-clock 306MHz --layers 2 -- true")["gpu_hz"], 816_000_000);
 }
 
 #[test]
@@ -112,7 +136,7 @@ fn only_the_devfreq_node_is_essential() {
     for folder in ["etc", "var", "proc", "sys/class/hwmon", "sys/class/thermal", "sys/devices"] {
         fs::remove_dir_all(board.path(folder)).unwrap();
     }
-    let summary = board.json("run --strict -- true");
+    let summary = board.json("run --strict --fixed 714MHz -- true");
     assert_eq!((&summary["gpu_hz"], &summary["energy_j"]), (&json!(714_000_000), &Value::Null));
     let status = board.json("status");
     assert_eq!((&status["gpu_hz"], &status["power_w"]), (&json!(306_000_000), &Value::Null));

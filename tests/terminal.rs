@@ -64,7 +64,8 @@ fn ctrl_c_reaches_the_job_once_and_its_keyboard_still_works() {
     let board = Board::orin();
     let script = "trap 'echo caught >> seen' INT; touch ready; \
         until read -r word; do :; done; echo $word >> seen";
-    let (mut terminal, mut run) = on_terminal(&[], board.command("run -- sh -c").arg(script));
+    let (mut terminal, mut run) =
+        on_terminal(&[], board.command("run --fixed 612MHz -- sh -c").arg(script));
     eventually("the trap is set", || board.path("ready").exists().then_some(()));
     terminal.write_all(b"\x03").unwrap();
     eventually("the job has it", || board.read("seen").contains("caught").then_some(()));

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jetgov::sim::{Physics, SimulatedBoard};
 use jetgov_core::governor::LeaseId;
-use jetgov_core::measure::Timing;
 use jetgov_core::model::Model;
 use jetgov_core::notice::Notice;
 use jetgov_core::policy::sweep;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::{Hertz, Watts};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::job::Job;
-use jetgov_core::measure::Timing;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_daemon::flags::Global;

@@ -18,6 +18,10 @@ use crate::sim::{ENOUGH_STEPS, Simulator};
 pub const WINDOW_NOISE: f64 = 0.01;
 /// The job that the cost of probing is a share of.
 pub const JOB: Duration = Duration::from_secs(30 * 60);
+/// A search is scored by where it stands after this long, or after the second with a bound or more
+/// knobs, or once it has settled.
+const SHORT_TRIAL: Duration = Duration::from_secs(60);
+const LONG_TRIAL: Duration = Duration::from_secs(300);
 /// A bound counts as held up to this many points past it.
 const BOUND_TOLERANCE_PCT: f64 = 1.0;
 
@@ -119,23 +123,29 @@ fn run(
     runner.job.noise = WINDOW_NOISE;
     let costs = runner.job.tasks[0].costs.clone();
     let knobs = if method == SearchMethod::RefineKnobs { terms.knobs.clone() } else { Vec::new() };
-    let (setting, settings) = if method == SearchMethod::ProbeEveryClock {
+    let (setting, settings, search) = if method == SearchMethod::ProbeEveryClock {
         let mut prober = Exhaustive::new(&runner.capabilities()?, costs.clone(), terms.goal);
         runner.run(&mut prober)?;
-        prober.choice()
+        prober.choice().map(|(setting, settings)| (setting, settings, runner.now()))
     } else {
         // With no tree to trust, the worst place to begin is where the stock governor does.
         let start_hz =
             if method == SearchMethod::RefineWithoutTree { curve.top().0 } else { start_hz };
-        let mut prober = UntilSettled::new(Options {
+        let least = if knobs.is_empty() && terms.goal.max_slowdown.is_none() {
+            SHORT_TRIAL
+        } else {
+            LONG_TRIAL
+        };
+        let options = Options {
             model: Some(Model::constant(start_hz).into()),
             objective: Some(terms.goal.objective),
             max_slowdown: terms.goal.max_slowdown,
             knobs: Some(knobs.clone()),
             ..Options::default()
-        });
-        runner.run(&mut prober)?;
-        prober.settled
+        };
+        let mut prober = UntilSettled::new(options, least);
+        let choice = runner.run(&mut prober)?.record.choice;
+        choice.and_then(|it| Some((it.setting, it.settings_measured()?, prober.settled_at?)))
     }
     .with_context(|| {
         format!("the replay of {:?} never settled; check its energies and times", curve.workload)
@@ -155,11 +165,7 @@ fn run(
     let price = |cost: &Cost| terms.goal.objective.cost(cost.energy_j, cost.time_s);
     let best = reachable.filter(within).min_by(|a, b| price(a).total_cmp(&price(b))).unwrap_or(top);
 
-    let point = |cost: Cost| Point {
-        energy_j: cost.energy_j,
-        time_s: curve.is_timed().then_some(cost.time_s),
-        repeats: 0,
-    };
+    let point = |cost: Cost| Point::new(cost.energy_j, curve.is_timed().then_some(cost.time_s));
     let chosen = cost(setting);
     let spent_j = runner.energy_j;
     let steps = runner.finished.len();
@@ -176,7 +182,7 @@ fn run(
         probing_pct: 100.0
             * ((spent_j - Joules(chosen.energy_j.0 * steps as f64)) / (chosen.power() * JOB)),
         most_settings: settings,
-        longest_search_s: runner.now().as_secs_f64(),
+        longest_search_s: search.as_secs_f64(),
         bound_held_pct: held.map(|held| if held { 100.0 } else { 0.0 }),
     })
 }

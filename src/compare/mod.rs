@@ -4,7 +4,7 @@ pub mod adaptive;
 mod exposure;
 pub mod live;
 mod outcome;
-mod probers;
+pub mod probers;
 mod summary;
 
 use std::collections::BTreeSet;

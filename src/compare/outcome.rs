@@ -75,7 +75,7 @@ impl<'a> Workload<'a> {
 impl StrategyOutcome {
     fn at(curve: &Curve, judge: &Judge, gpu_hz: Hertz) -> Self {
         let learn::Interpolated { energy_j, time_s, .. } = learn::estimate(curve, gpu_hz);
-        let point = Point { energy_j, time_s, repeats: 0 };
+        let point = Point::new(energy_j, time_s);
         Self {
             gpu_hz,
             measured: curve.points.contains_key(&gpu_hz),

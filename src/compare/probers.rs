@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::goal::Goal;
-use jetgov_core::measure::Timing;
+use jetgov_core::job::JobEvent;
 use jetgov_core::notice::Notice;
 use jetgov_core::policy::{Visit, sweep};
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::Joules;
@@ -16,18 +17,18 @@ use jetgov_core::units::Joules;
 use crate::job::{Action, Experiment};
 use crate::sim::CostTable;
 
-/// The setting, and how many were measured.
-type SearchEnd = Option<(Setting, usize)>;
-
 /// jetgov's refinement, as `run` asks for it.
 pub struct UntilSettled {
     options: Options,
-    pub settled: SearchEnd,
+    /// It goes on checking its choice, and is given this long at least.
+    least: Duration,
+    now: Duration,
+    pub settled_at: Option<Duration>,
 }
 
 impl UntilSettled {
-    pub fn new(options: Options) -> Self {
-        Self { options, settled: None }
+    pub fn new(options: Options, least: Duration) -> Self {
+        Self { options, least, now: Duration::ZERO, settled_at: None }
     }
 }
 
@@ -37,10 +38,16 @@ impl Experiment for UntilSettled {
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
-        if let Notice::Chose(choice) = notice {
-            self.settled = choice.settings_measured().map(|count| (choice.setting, count));
+        if matches!(notice, Notice::Chose(choice) if choice.settings_measured().is_some()) {
+            self.settled_at.get_or_insert(self.now);
         }
-        Ok(if self.settled.is_some() { Action::EndJob } else { Action::CarryOn })
+        Ok(Action::CarryOn)
+    }
+
+    fn on_job(&mut self, since_start: Duration, _: Option<&JobEvent>) -> Result<Action> {
+        self.now = since_start;
+        let is_over = self.settled_at.is_some() && since_start >= self.least;
+        Ok(if is_over { Action::EndJob } else { Action::CarryOn })
     }
 }
 
@@ -51,18 +58,21 @@ pub struct Exhaustive {
     goal: Goal,
     /// The last is being measured.
     left: Vec<Setting>,
-    /// Energy and time of one step.
+    /// Energy and time of one token, or else of one pass.
     measured: Vec<(Setting, Joules, f64)>,
+    /// The job then runs on at the choice.
+    pub keeps_running: bool,
 }
 
 impl Exhaustive {
     pub fn new(capabilities: &Capabilities, costs: Rc<CostTable>, goal: Goal) -> Self {
         let left =
             sweep::settings(capabilities).into_iter().filter(|setting| setting.gpu_hz.is_some());
-        Self { costs, goal, left: left.collect(), measured: Vec::new() }
+        Self { costs, goal, left: left.collect(), measured: Vec::new(), keeps_running: false }
     }
 
-    pub fn choice(&self) -> SearchEnd {
+    /// The setting, and how many were measured.
+    pub fn choice(&self) -> Option<(Setting, usize)> {
         let (.., top_s) = self.measured.first()?;
         let limit_s = self.goal.time_limit().map_or(f64::MAX, |limit| top_s * limit);
         let within = self.measured.iter().filter(|(.., time_s)| *time_s <= limit_s);
@@ -75,20 +85,27 @@ impl Exhaustive {
 
 impl Experiment for Exhaustive {
     fn spec(&self) -> LeaseSpec {
-        let setting = self.left.last().copied().unwrap_or_default();
+        let Some(&setting) = self.left.last() else {
+            return LeaseSpec::Hold(self.choice().map_or(Setting::STOCK, |(setting, _)| setting));
+        };
         let step = Duration::from_secs_f64(self.costs.cost(setting).time_s);
         // The first step only starts the clock.
-        let timing = Timing { settle: Some(step.mul_f64(8.5)), window: step * 40 };
+        let timing =
+            Timing { settle: Some(step.mul_f64(8.5)), window: step * 40, whole_steps: false };
         LeaseSpec::Sweep { visits: vec![Visit::new(setting, 1)], timing }
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         let Notice::Measured(visit, measurement) = notice else { return Ok(Action::CarryOn) };
-        let steps = measurement.steps as f64;
+        let steps = measurement.tokens.unwrap_or(measurement.passes) as f64;
         let per_step =
             |energy: Joules| (visit.setting, Joules(energy.0 / steps), measurement.time_s / steps);
         self.measured.extend(measurement.energy_j.map(per_step));
         self.left.pop();
-        Ok(if self.left.is_empty() { Action::EndJob } else { Action::Respecify })
+        Ok(if self.left.is_empty() && !self.keeps_running {
+            Action::EndJob
+        } else {
+            Action::Respecify
+        })
     }
 }

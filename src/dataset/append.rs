@@ -62,6 +62,28 @@ impl Appender {
         Ok(())
     }
 
+    /// Replaces each row that this has appended, the first of a pair, with the second. A line that
+    /// someone else has changed since stays as it is.
+    pub fn replace(&mut self, rows: &[(Row, Row)]) -> Result<()> {
+        let Some(old) = self.text()? else { return Ok(()) };
+        let mut needed = Vec::new();
+        for (_, row) in rows {
+            let mut own = self.needed_by(None, row)?;
+            own.retain(|column| !needed.contains(column));
+            needed.extend(own);
+        }
+        let (layout, mut text) =
+            Layout::prepare(&old, self.kind, &needed).with_context(|| self.cannot_add())?;
+        for (before, after) in rows {
+            let line = layout.line(None, before);
+            if let Some(start) = text.rfind(&line) {
+                text.replace_range(start..start + line.len(), &layout.line(None, after));
+            }
+        }
+        self.tail = None;
+        files::write_whole(&self.path, text.as_bytes())
+    }
+
     fn inspect_and_add(
         &self,
         part: Option<&Part>,
@@ -93,7 +115,7 @@ impl Appender {
     fn needed_by(&self, part: Option<&Part>, row: &Row) -> Result<Vec<Column>> {
         let mut needed = self.kind.standard(&Vec::from_iter(row.rail_j.keys().cloned()));
         needed.extend([Knob::Cpu, Knob::Mem].map(|of| Column::Clock(of, ClockUnit::Hz)));
-        needed.push(Column::Count);
+        needed.extend([Column::Count, Column::TimeWork]);
         needed.retain(|column| column.cell(part, row).is_some());
         let (layout, header) = Layout::prepare(&Layout::header(&needed), self.kind, &[])?;
         read::parse(&(header + &layout.line(part, row)), self.kind).with_context(|| {

@@ -12,6 +12,8 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
+    /// The column `work`, where its unit is neither of the next two.
+    Work,
     Token,
     Step,
     Run,
@@ -20,6 +22,7 @@ pub enum Basis {
 impl Basis {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Work => "unit of work",
             Self::Token => "token",
             Self::Step => "step",
             Self::Run => "run",
@@ -33,9 +36,16 @@ pub struct Point {
     pub energy_j: Joules,
     pub time_s: Option<f64>,
     pub repeats: usize,
+    /// Of the energy, for 95%, from how far the repeats differ over the whole curve.
+    pub margin_pct: Option<f64>,
 }
 
 impl Point {
+    /// Of one measurement.
+    pub fn new(energy_j: Joules, time_s: Option<f64>) -> Self {
+        Self { energy_j, time_s, repeats: 1, margin_pct: None }
+    }
+
     pub fn against(&self, baseline: &Self) -> Gain {
         let times = self.time_s.zip(baseline.time_s);
         Gain::of_ratios(

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jetgov_core::capabilities::Platform;
 use jetgov_core::setting::Setting;
-use jetgov_core::units::{Hertz, Joules};
+use jetgov_core::units::Hertz;
 use jetgov_core::workload::{Features, Labels};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::{counted, listed};
 
+use super::repeats::{Scatter, basis, per_unit, unit};
 use super::{Basis, Curve, Point, tidy};
 
 #[derive(Debug, Default)]
@@ -83,14 +84,16 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         remarks.add(workload, "the CPU or memory clock varies; the curve is the rows at their stock setting, else at their top");
     }
     let basis = basis(&rows);
+    let unit = unit(&rows, basis);
     let mut by_clock: BTreeMap<Option<Hertz>, Vec<Point>> = BTreeMap::new();
     for row in rows {
         match per_unit(row, basis) {
             Some(point) => by_clock.entry(row.setting.gpu_hz).or_default().push(point),
-            None => remarks.add(workload, "left out rows that lack the tokens or steps which the others compare by; fill them in"),
+            None => remarks.add(workload, "left out rows that lack the work, tokens or steps which the others compare by; fill them in"),
         }
     }
-    let stock = by_clock.remove(&None).map(|repeats| average(&repeats));
+    let scatter = Scatter::of(by_clock.values());
+    let stock = by_clock.remove(&None).map(|repeats| scatter.average(&repeats));
     if has_jump(&by_clock) {
         remarks.add(
             workload,
@@ -99,7 +102,7 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
     }
     let points: BTreeMap<_, _> = by_clock
         .iter()
-        .filter_map(|(clock, repeats)| Some(((*clock)?, average(repeats))))
+        .filter_map(|(clock, repeats)| Some(((*clock)?, scatter.average(repeats))))
         .collect();
     match points.len() {
         0 => remarks.add(workload, "left out, as no row has a pinned GPU clock; measure some"),
@@ -114,7 +117,7 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
         labels,
         features,
         platform,
-        basis,
+        basis: unit,
         points,
         stock,
         grid: grid(&all, basis),
@@ -131,7 +134,8 @@ fn grid(rows: &[&Row], basis: Basis) -> BTreeMap<Setting, Point> {
             by_setting.entry(row.setting).or_default().push(point);
         }
     }
-    by_setting.into_iter().map(|(setting, repeats)| (setting, average(&repeats))).collect()
+    let scatter = Scatter::of(by_setting.values());
+    by_setting.into_iter().map(|(setting, repeats)| (setting, scatter.average(&repeats))).collect()
 }
 
 /// Keeps the rows at one CPU and memory clock, and says whether there were others.
@@ -148,44 +152,6 @@ fn keep_one_slice(rows: &mut Vec<&Row>) -> bool {
         _ => slice(row) == chosen,
     });
     rows.len() < before
-}
-
-/// Totals of windows that held different amounts of work do not compare, so any count outranks none.
-fn basis(rows: &[&Row]) -> Basis {
-    let having = |basis| rows.iter().filter(|row| work(row, basis).is_some()).count();
-    match (having(Basis::Token), having(Basis::Step)) {
-        (0, 0) => Basis::Run,
-        (tokens, steps) if tokens >= steps => Basis::Token,
-        _ => Basis::Step,
-    }
-}
-
-fn work(row: &Row, basis: Basis) -> Option<f64> {
-    let count = match basis {
-        Basis::Token => row.tokens,
-        Basis::Step => row.steps,
-        Basis::Run => Some(1),
-    };
-    count.filter(|&count| count > 0).map(|count| count as f64)
-}
-
-fn per_unit(row: &Row, basis: Basis) -> Option<Point> {
-    let work = work(row, basis)?;
-    let time_s = row.time_s.map(|time_s| time_s / work);
-    Some(Point { energy_j: Joules(row.energy_j.0 / work), time_s, repeats: 1 })
-}
-
-fn average(repeats: &[Point]) -> Point {
-    let energy_j = mean(repeats.iter().map(|point| point.energy_j.0)).expect("a clock has a row");
-    let time_s = mean(repeats.iter().filter_map(|point| point.time_s));
-    Point { energy_j: Joules(energy_j), time_s, repeats: repeats.len() }
-}
-
-/// Sums in sorted order, since rounding depends on the order.
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 /// Whether energy changes far more between neighbouring rows than their clocks can explain.

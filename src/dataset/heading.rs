@@ -10,7 +10,7 @@ use jetgov_daemon::formats::{ClockUnit, Column};
 /// Every column of a dataset but the rails', under its [`squashed`] name.
 static KNOWN: LazyLock<Vec<(String, Column)>> = LazyLock::new(|| {
     let mut columns = Column::standard(&[]);
-    columns.extend([Column::Power, Column::Clock(Knob::Gpu, ClockUnit::Mhz)]);
+    columns.extend([Column::Power, Column::TimeWork, Column::Clock(Knob::Gpu, ClockUnit::Mhz)]);
     for domain in [Knob::Cpu, Knob::Mem] {
         columns.extend([ClockUnit::Hz, ClockUnit::Mhz].map(|unit| Column::Clock(domain, unit)));
     }

@@ -39,6 +39,7 @@ impl Kind {
         match (self, squashed(heading).as_str()) {
             (Self::Profile, "phase" | "kernel") => Some(Column::Phase),
             (Self::Profile, "count" | "repeats" | "repeatcount") => Some(Column::Count),
+            (Self::Profile, "work" | "timework") => None,
             (Self::Trace, _) => heading::named(heading).filter(|column| {
                 use Column::{Clock, Power, Temperature, Time};
                 matches!(column, Time | Power | Temperature | Clock(Knob::Gpu, _))
@@ -61,6 +62,7 @@ impl Kind {
             let clock = Column::Clock(Knob::Gpu, ClockUnit::Hz);
             let at = columns.iter().position(|column| *column == clock).unwrap_or(0);
             columns.insert(at, Column::Phase);
+            columns.retain(|column| *column != Column::Work);
         }
         columns
     }

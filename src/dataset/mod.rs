@@ -11,6 +11,7 @@ mod number;
 mod platform;
 mod profile;
 mod read;
+mod repeats;
 mod sheet;
 #[cfg(test)]
 mod tests;

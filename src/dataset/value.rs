@@ -108,6 +108,8 @@ impl<'a> RowReader<'a> {
             // A job that reports no tokens has none, which is not a count to divide by.
             Column::Steps => row.steps = Some(self.count(at, cell)?).filter(|&count| count > 0),
             Column::Tokens => row.tokens = Some(self.count(at, cell)?).filter(|&count| count > 0),
+            Column::Work => row.work = self.work(at, cell)?,
+            Column::TimeWork => row.time_work = self.work(at, cell)?,
             Column::Time => row.time_s = Some(self.positive(at, cell, "s")?),
             Column::Energy => draft.energy_j = Some(self.positive(at, cell, "J")?),
             Column::Power => draft.power_w = Some(self.positive(at, cell, "W")?),
@@ -162,6 +164,11 @@ impl<'a> RowReader<'a> {
             bail!("is not a whole count; write it as 128 or 110M");
         }
         Ok((value * scale).round() as u64)
+    }
+
+    fn work(&self, at: usize, cell: &str) -> Result<Option<f64>> {
+        let is_none = self.real(at, cell, "work")? == 0.0;
+        (!is_none).then(|| self.positive(at, cell, "work")).transpose()
     }
 
     fn positive(&self, at: usize, cell: &str, unit: &str) -> Result<f64> {

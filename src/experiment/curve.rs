@@ -1,37 +1,53 @@
 //! The rows of one curve: which are there, which are missing, and how a window becomes one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::Job;
 use jetgov_core::measure::{Disturbance, Measurement};
-use jetgov_core::policy::{Visit, sweep};
+use jetgov_core::policy::{Correction, Settled, Visit, sweep};
 use jetgov_core::setting::Setting;
 use jetgov_core::units::Joules;
+use jetgov_core::workload::Features;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::seconds;
 use jetgov_daemon::words::Words;
 
-use super::{CollectMethod, Collected, Collection, RowStore};
+use super::{CollectMethod, Collected, Collection, CurveStore, outliers, recollection};
 use crate::dataset::{self, Curve};
 
 /// Repeats of one clock that differ by more than this did not measure the same work.
 const REPEAT_SPREAD: f64 = 1.15;
+/// They fit into the time that a sweep is promised in.
+const MOST_RETAKES: usize = 4;
 
 pub struct CurveCollector<'a> {
     pub collection: &'a Collection,
     pub capabilities: Capabilities,
     busy: bool,
-    store: &'a mut dyn RowStore,
+    store: &'a mut dyn CurveStore,
     /// The stored rows of this workload on this platform, and then the new ones.
     rows: Vec<Row>,
     stored: usize,
     /// What the rows being measured say of the job.
     job: Job,
+    /// Its passes are all alike, as far as is known.
+    pub is_even: bool,
     /// Measured in this run, marked or not.
-    visited: BTreeSet<Visit>,
+    visited: BTreeMap<Visit, Window>,
+    /// Outliers that are to be measured again, once the plan is through.
+    retakes: Option<Vec<Visit>>,
+    /// Turns this run's unit of work into that of the stored rows.
+    work_factor: f64,
     marks: BTreeSet<Disturbance>,
+}
+
+struct Window {
+    /// As it was first told.
+    measurement: Measurement,
+    /// Its place among the rows.
+    row: Option<usize>,
 }
 
 impl<'a> CurveCollector<'a> {
@@ -39,7 +55,7 @@ impl<'a> CurveCollector<'a> {
         collection: &'a Collection,
         capabilities: Capabilities,
         busy: bool,
-        store: &'a mut dyn RowStore,
+        store: &'a mut dyn CurveStore,
     ) -> Result<Self> {
         let mut rows = store.open(&capabilities.rails)?;
         rows.retain(|row| {
@@ -48,7 +64,20 @@ impl<'a> CurveCollector<'a> {
         let stored = rows.len();
         let job = collection.flags.clone();
         let (visited, marks) = Default::default();
-        Ok(Self { collection, capabilities, busy, store, rows, stored, job, visited, marks })
+        Ok(Self {
+            collection,
+            capabilities,
+            busy,
+            store,
+            rows,
+            stored,
+            job,
+            is_even: true,
+            visited,
+            retakes: None,
+            work_factor: 1.0,
+            marks,
+        })
     }
 
     /// Settles which curve is being measured: a stored one of the same job, else a new one. With
@@ -56,9 +85,16 @@ impl<'a> CurveCollector<'a> {
     pub fn identify(&mut self, reported: Option<&Job>) {
         let flags = &self.collection.flags;
         let job = reported.map_or(flags.clone(), |reported| flags.or(reported));
+        // Uneven batches have no one length.
+        let is_alike = |stored: Features| {
+            let lengths = stored.seq_len.zip(job.features.seq_len);
+            let is_near = !self.is_even && lengths.is_some_and(|(a, b)| a.max(b) / 2 <= a.min(b));
+            let seq_len = if is_near { job.features.seq_len } else { stored.seq_len };
+            Features { seq_len, ..stored }.resembles(job.features)
+        };
         let stored = self.rows.iter().rfind(|row| {
             flags.features.or(row.features) == row.features
-                && (reported.is_none() || row.features.resembles(job.features))
+                && (reported.is_none() || is_alike(row.features))
         });
         let job = stored.map_or(job, |row| Job {
             features: row.features,
@@ -67,13 +103,14 @@ impl<'a> CurveCollector<'a> {
         });
         if job != self.job {
             self.visited.clear();
+            self.retakes = None;
         }
         self.job = job;
     }
 
     pub fn is_still(&self, reported: &Job) -> bool {
         let now = self.collection.flags.or(reported).features;
-        self.job.features.resembles(now.or(self.job.features))
+        self.job.features.is_compatible(now)
     }
 
     pub fn planned(&self) -> Vec<Visit> {
@@ -83,16 +120,28 @@ impl<'a> CurveCollector<'a> {
         ]
         .concat();
         let rounds = self.collection.repeats.unwrap_or(match self.collection.method {
-            CollectMethod::Sweep { .. } => sweep::default_rounds(settings.len()),
+            CollectMethod::Sweep { .. } => sweep::default_rounds(settings.len(), self.is_even),
             CollectMethod::WholeRuns { .. } => 1,
         });
-        sweep::shuffled_rounds(&settings, rounds, self.collection.seed)
+        let mut visits = sweep::shuffled_rounds(&settings, rounds, self.collection.seed);
+        // The stock governor gives each length of batch another clock, so it has most to show.
+        if !self.is_even && self.collection.repeats.is_none() && settings.contains(&Setting::STOCK)
+        {
+            for round in (1..=rounds).rev() {
+                visits.insert(
+                    round as usize * settings.len(),
+                    Visit::new(Setting::STOCK, rounds + round),
+                );
+            }
+        }
+        visits
     }
 
     pub fn missing(&self) -> Vec<Visit> {
         let done: BTreeSet<_> = self.own_rows().filter_map(clean_visit).collect();
         let mut visits = self.planned();
-        visits.retain(|visit| !done.contains(visit) && !self.visited.contains(visit));
+        visits.retain(|visit| !done.contains(visit) && !self.visited.contains_key(visit));
+        visits.extend(self.retakes.iter().flatten());
         visits
     }
 
@@ -115,19 +164,25 @@ impl<'a> CurveCollector<'a> {
     ) -> Result<()> {
         measurement.marks.extend(self.busy.then_some(Disturbance::Busy));
         self.marks.extend(&measurement.marks);
-        self.visited.insert(visit);
-        let row = Row::of(
-            &measurement,
-            &self.collection.workload,
-            &self.job,
-            &self.capabilities.platform,
-            visit.setting,
-        );
-        let row = row.map(|row| Row { repeat: Some(visit.repeat), ..row });
-        if let Some(row) = &row {
-            self.store.keep(row)?;
-            self.rows.push(row.clone());
+        let row = self.row(visit, &measurement);
+        let earlier = self.visited.get(&visit).and_then(|window| window.row);
+        self.retakes.iter_mut().for_each(|retakes| retakes.retain(|retake| *retake != visit));
+        match (&row, earlier) {
+            (Some(row), Some(place)) if row.marks.is_empty() => {
+                self.store.replace(&[(self.rows[place].clone(), row.clone())])?;
+                self.rows[place] = row.clone();
+                self.visited.insert(visit, Window { measurement, row: earlier });
+                return Ok(());
+            }
+            (_, Some(_)) => return Ok(()),
+            (Some(row), None) => {
+                self.store.keep(row)?;
+                self.rows.push(row.clone());
+            }
+            (None, None) => {}
         }
+        let place = row.as_ref().map(|_| self.rows.len() - 1);
+        self.visited.insert(visit, Window { measurement: measurement.clone(), row: place });
         let left = self.missing().len();
         let planned = self.planned().len();
         let figure =
@@ -145,7 +200,84 @@ impl<'a> CurveCollector<'a> {
                 if row.is_some() { "is marked and will not be learnt from" } else { "is lost" };
             log::warn!("{} {fate}: {cause}", visit.setting);
         }
+        if left == 0 && matches!(self.collection.method, CollectMethod::Sweep { .. }) {
+            self.plan_retakes();
+        }
         Ok(())
+    }
+
+    fn plan_retakes(&mut self) {
+        let windows = self.visited.iter().filter_map(|(visit, window)| {
+            let row = Some(&self.rows[window.row?]).filter(|row| row.marks.is_empty())?;
+            Some((*visit, unit_energy(row).0.0))
+        });
+        let mut retakes = outliers::find(&Vec::from_iter(windows));
+        retakes.truncate(MOST_RETAKES);
+        for visit in &retakes {
+            log::info!("a window at {} is far from its repeats; measuring it again", visit.setting);
+        }
+        self.retakes = Some(retakes);
+    }
+
+    fn row(&self, visit: Visit, measurement: &Measurement) -> Option<Row> {
+        let Self { collection, job, capabilities, .. } = self;
+        let [work, time_work] =
+            [measurement.work, measurement.time_work].map(|it| Some(it? * self.work_factor));
+        let measurement = Measurement { work, time_work, ..measurement.clone() };
+        let row =
+            Row::of(&measurement, &collection.workload, job, &capabilities.platform, visit.setting);
+        row.map(|row| Row { repeat: Some(visit.repeat), ..row })
+    }
+
+    /// Rewrites this run's rows by what the whole sweep has shown.
+    pub fn correct(&mut self, corrections: &[Correction]) -> Result<()> {
+        let before = self.rows.clone();
+        self.apply(corrections);
+        if let Some(factor) = self.factor_to_stored() {
+            self.work_factor *= factor;
+            self.apply(corrections);
+        }
+        let changes = before.into_iter().zip(self.rows.clone()).filter(|(old, new)| old != new);
+        let changes = Vec::from_iter(changes);
+        if changes.is_empty() { Ok(()) } else { self.store.replace(&changes) }
+    }
+
+    fn apply(&mut self, corrections: &[Correction]) {
+        for &Correction { visit, work, time_work, energy_factor, is_overcurrent } in corrections {
+            let Some(Window { measurement, row: Some(place) }) = self.visited.get(&visit) else {
+                continue;
+            };
+            let mut measurement = Measurement { work, time_work, ..measurement.clone() };
+            measurement.scale_energy(energy_factor);
+            measurement.marks.extend(is_overcurrent.then_some(Disturbance::Overcurrent));
+            self.marks.extend(&measurement.marks);
+            if let Some(row) = self.row(visit, &measurement) {
+                self.rows[*place] = row;
+            }
+        }
+    }
+
+    /// An earlier run counted work by the passes that it saw. The settings that both have measured
+    /// show how its unit stands to this run's.
+    fn factor_to_stored(&self) -> Option<f64> {
+        let (stored, new) = self.rows.split_at(self.stored);
+        let per_work = |row: &Row| {
+            let is_own = row.features == self.job.features && row.marks.is_empty();
+            Some(row.energy_j.0 / row.work.filter(|_| is_own)?)
+        };
+        let pairs = stored.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
+        let ratios = pairs
+            .filter(|(old, new)| old.setting == new.setting)
+            .filter_map(|(old, new)| Some((per_work(new)? / per_work(old)?).ln()));
+        let ratios = Vec::from_iter(ratios);
+        let is_needed = !self.is_even && !ratios.is_empty();
+        is_needed.then(|| (ratios.iter().sum::<f64>() / ratios.len() as f64).exp())
+    }
+
+    /// What `run` can start from.
+    pub fn settled(&self) -> Option<Settled> {
+        let job = Job { command: self.collection.flags.command.clone(), ..self.job.clone() };
+        recollection::settled(&self.curve()?, &job, &self.capabilities)
     }
 
     pub fn curve(&self) -> Option<Curve> {
@@ -180,7 +312,7 @@ impl<'a> CurveCollector<'a> {
         if let Some(setting) = self.unsteady_setting() {
             log::warn!(
                 "the repeats at {setting} differ by over {:.0}%; other work may have used the \
-                 board, or the job's steps vary, which a longer --window evens out",
+                 board, or the job's pace varies, which a longer --window evens out",
                 (REPEAT_SPREAD - 1.0) * 100.0
             );
         }
@@ -209,8 +341,9 @@ fn clean_visit(row: &Row) -> Option<Visit> {
 fn unit_energy(row: &Row) -> (Joules, &'static str) {
     let (count, unit) = match (row.tokens, row.steps) {
         (Some(tokens), _) => (tokens, "token"),
+        (None, _) if row.work.is_some() => (1, "pass"),
         (None, Some(steps)) => (steps, "step"),
         (None, None) => (1, "run"),
     };
-    (Joules(row.energy_j.0 / count as f64), unit)
+    (Joules(row.energy_j.0 / row.work.unwrap_or(count as f64)), unit)
 }

@@ -6,8 +6,11 @@ mod collector;
 mod cooling;
 mod curve;
 mod governed;
+mod outliers;
+mod pacing;
 pub mod phases;
 mod preflight;
+mod recollection;
 #[cfg(target_os = "linux")]
 pub(crate) mod self_test;
 mod sweep;
@@ -19,7 +22,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::Job;
-use jetgov_core::measure::Timing;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Knob;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Words;
@@ -36,6 +39,23 @@ pub trait RowStore<R = Row> {
     /// Readies the store for rows with these rails, and gives the rows that it has.
     fn open(&mut self, rails: &[String]) -> Result<Vec<R>>;
     fn keep(&mut self, row: &R) -> Result<()>;
+}
+
+/// Where a curve's rows go.
+pub trait CurveStore: RowStore {
+    /// Puts the second of each pair in the place of the first, which it has kept.
+    fn replace(&mut self, rows: &[(Row, Row)]) -> Result<()>;
+}
+
+impl CurveStore for Vec<Row> {
+    fn replace(&mut self, rows: &[(Row, Row)]) -> Result<()> {
+        for (before, after) in rows {
+            if let Some(row) = self.iter_mut().rfind(|row| *row == before) {
+                *row = after.clone();
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<R: Clone> RowStore<R> for Vec<R> {
@@ -83,7 +103,7 @@ pub struct Collected {
 pub fn complete_curve(
     capabilities: &Capabilities,
     collection: &Collection,
-    store: &mut dyn RowStore,
+    store: &mut dyn CurveStore,
 ) -> Result<Option<Curve>> {
     let mut collector = CurveCollector::open(collection, capabilities.clone(), false, store)?;
     collector.identify(None);
@@ -94,7 +114,7 @@ pub fn complete_curve(
 pub fn collect(
     runner: &mut dyn JobRunner,
     collection: &Collection,
-    store: &mut dyn RowStore,
+    store: &mut dyn CurveStore,
 ) -> Result<Collected> {
     let (capabilities, busy) = preflight::examine(runner)?;
     capabilities.lacking(&collection.knobs).for_each(|warning| log::warn!("{}", warning.words()));
@@ -111,5 +131,12 @@ pub fn collect(
         Some(kept) => measured.context(kept),
         None => measured,
     }?;
-    Ok(Collected { afterwards, ..collector.finish()? })
+    let settled = collector.settled();
+    let collected = Collected { afterwards, ..collector.finish()? };
+    if let Some(settled) = settled
+        && let Err(error) = runner.remember(settled)
+    {
+        log::warn!("`jetgov run` will not start from this curve: {error:#}");
+    }
+    Ok(collected)
 }

@@ -5,19 +5,20 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::{Job, JobEvent};
-use jetgov_core::measure::Timing;
 use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::policy::Visit;
+use jetgov_core::probe::Timing;
 use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_daemon::text::seconds;
+use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Words;
 
 use super::collector::Collector;
 use super::curve::CurveCollector;
+use super::pacing::{Pacing, WarmUp};
 use crate::job::{Action, Exit, Experiment, Interrupted, JobRunner, log_notice};
 
 /// A faster clock within this factor of the least energy can't be told from the best.
 const SAME_ENERGY: f64 = 1.005;
-const WARM_UP_STEPS: u64 = 3;
 /// Loading a model can take minutes, so silence only earns a hint.
 const SILENCE: Duration = Duration::from_secs(15);
 /// Beyond this, taking the board again would be fighting over it.
@@ -41,15 +42,13 @@ struct Sweeper<'a> {
     stage: SweepStage,
     reported: Job,
     now: Duration,
-    /// When the job, as it last described itself, made its first step, and how many since.
-    stepping: Option<(Duration, u64)>,
+    /// Of the job as it last described itself.
+    warming: WarmUp,
     has_stepped: bool,
     has_hinted: bool,
     was_ready: bool,
     losses: u32,
-    /// When the sweep began, and the windows it has finished since.
-    swept_since: Duration,
-    windows_done: u32,
+    pacing: Option<Pacing>,
 }
 
 /// Gives what became of the job after the sweep was done, if that was not good.
@@ -60,12 +59,14 @@ pub fn run(
     timing: Timing,
     keep_running: bool,
 ) -> Result<Option<anyhow::Error>> {
-    let windows = collector.planned().len();
-    let each = timing.length(collector.capabilities.sensor_lag);
-    let length = warm_up.as_secs_f64() + windows as f64 * each.as_secs_f64();
     log::info!(
-        "measuring {windows} windows in about {} of training; {}",
-        seconds(length.round()),
+        "measuring {} while the job trains{}; {}",
+        counted(collector.planned().len(), "window"),
+        if collector.collection.repeats.is_none() {
+            ", and more if its batches are uneven"
+        } else {
+            ""
+        },
         if keep_running {
             "the job then runs to its end at the best clock"
         } else {
@@ -90,13 +91,12 @@ pub fn direct(
         stage: SweepStage::WarmingUp,
         reported: Job::default(),
         now: Duration::ZERO,
-        stepping: None,
+        warming: WarmUp::default(),
         has_stepped: false,
         has_hinted: false,
         was_ready: false,
         losses: 0,
-        swept_since: Duration::ZERO,
-        windows_done: 0,
+        pacing: None,
     };
     let outcome = runner.run(&mut sweeper)?;
     match (outcome.interrupt, outcome.exit, sweeper.stage) {
@@ -127,11 +127,27 @@ impl Sweeper<'_> {
     }
 
     fn begin_sweep(&mut self) -> Result<Action> {
-        self.collector.begin(&self.reported)?;
+        self.collector.begin(&self.reported, self.warming.is_even())?;
         self.stage = SweepStage::Sweeping;
-        self.swept_since = self.now;
-        self.windows_done = 0;
+        let pacing = self.pacing.insert(self.warming.pacing(self.now, self.timing));
+        let visits = self.collector.missing();
+        if self.collector.is_curve() && !visits.is_empty() {
+            let time_s = pacing.time_for_s(&visits, self.now, self.collector.capabilities());
+            let windows = counted(visits.len(), "window");
+            log::info!("at this job's pace, {windows} will take about {}", seconds(time_s.round()));
+        }
         Ok(self.conclude().unwrap_or(Action::Respecify))
+    }
+
+    /// How long each of the windows will take that are `left` now that `done` is.
+    fn each_s(&mut self, done: Visit, left: &[Visit]) -> f64 {
+        let board = self.collector.capabilities();
+        self.pacing.as_mut().map_or(0.0, |pacing| {
+            pacing.count(&done, board);
+            // A profile's next windows are not known yet.
+            let left = if left.is_empty() { &[done] } else { left };
+            pacing.time_for_s(left, self.now, board) / left.len() as f64
+        })
     }
 
     /// What to do if nothing is left to measure.
@@ -207,15 +223,16 @@ impl Experiment for Sweeper<'_> {
                 if self.stage == SweepStage::Sweeping
                     && self.collector.missing().contains(&visit) =>
             {
-                self.windows_done += 1;
-                let each = (self.now - self.swept_since) / self.windows_done;
-                let ordered = self.collector.missing();
-                self.collector.record(visit, measurement, each.as_secs_f64())?;
+                let mut ordered = self.collector.missing();
+                ordered.retain(|other| *other != visit);
+                let each_s = self.each_s(visit, &ordered);
+                self.collector.record(visit, measurement, each_s)?;
                 let has_grown =
                     self.collector.missing().iter().any(|visit| !ordered.contains(visit));
                 let onward = if has_grown { Action::Respecify } else { Action::CarryOn };
                 return Ok(self.conclude().unwrap_or(onward));
             }
+            Notice::Corrected(corrections) => self.collector.correct(&corrections)?,
             Notice::Chose(choice) => {
                 log::info!("the sweep is done, and the job runs on: {}", choice.words())
             }
@@ -232,15 +249,16 @@ impl Experiment for Sweeper<'_> {
                 if self.stage == SweepStage::Sweeping && !self.collector.is_still(job) {
                     log::warn!("the job's features have changed, so the sweep begins anew");
                     self.stage = SweepStage::WarmingUp;
-                    self.stepping = None;
+                    self.warming = WarmUp::default();
                     return Ok(Action::Respecify);
                 }
             }
-            Some(JobEvent::Step { .. }) if self.stage == SweepStage::WarmingUp => {
+            Some(work @ (JobEvent::Pass { .. } | JobEvent::Step { .. }))
+                if self.stage == SweepStage::WarmingUp =>
+            {
                 self.has_stepped = true;
-                let (first, steps) = self.stepping.get_or_insert((since_start, 0));
-                *steps += 1;
-                if *steps >= WARM_UP_STEPS && since_start - *first >= self.warm_up {
+                self.warming.hear(since_start, work);
+                if self.warming.is_over(self.warm_up, self.timing) {
                     return self.begin_sweep();
                 }
             }

@@ -61,9 +61,7 @@ pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
         let index = if round % 2 == 0 { place } else { specs.len() - 1 - place };
         let (contender, spec) = &specs[index];
         let mut run = runs.measure(spec)?;
-        if done == 0
-            && run.choice.as_ref().is_some_and(|choice| choice.settings_measured().is_some())
-        {
+        if done == 0 && run.has_searched {
             log::info!(
                 "that run searched for its clock, as only a job's first does; making it again"
             );

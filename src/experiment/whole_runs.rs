@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::{Job, JobEvent};
+use jetgov_core::job::Job;
 use jetgov_core::measure::Measurement;
-use jetgov_core::notice::{Choice, Notice};
+use jetgov_core::notice::{Choice, Notice, Reason};
 use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::words::Words;
 
@@ -40,6 +40,8 @@ pub struct WholeRun {
     pub totals: Measurement,
     pub job: Job,
     pub choice: Option<Choice>,
+    /// It compared clocks, with no memory to start from.
+    pub has_searched: bool,
 }
 
 /// Makes runs that compare: each starts about as cool as the first.
@@ -82,8 +84,8 @@ impl<'a> CooledRuns<'a> {
         let mut single = SingleRun {
             spec,
             capabilities: &self.capabilities,
-            job: Job::default(),
             was_ready: false,
+            was_recalled: false,
         };
         let outcome = self.runner.run(&mut single)?;
         if let Some(signal) = outcome.interrupt {
@@ -102,7 +104,10 @@ impl<'a> CooledRuns<'a> {
             );
         }
         self.spent_s += totals.time_s;
-        Ok(WholeRun { totals, job: single.job, choice: outcome.record.choice })
+        let choice = outcome.record.choice;
+        let has_compared = choice.as_ref().is_some_and(|it| it.settings_measured().is_some());
+        let has_searched = has_compared && !single.was_recalled;
+        Ok(WholeRun { totals, job: outcome.job, choice, has_searched })
     }
 }
 
@@ -110,8 +115,8 @@ impl<'a> CooledRuns<'a> {
 struct SingleRun<'a> {
     spec: &'a LeaseSpec,
     capabilities: &'a Capabilities,
-    job: Job,
     was_ready: bool,
+    was_recalled: bool,
 }
 
 impl Experiment for SingleRun<'_> {
@@ -120,6 +125,8 @@ impl Experiment for SingleRun<'_> {
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        self.was_recalled |=
+            matches!(notice, Notice::Chose(Choice { reason: Reason::Recalled, .. }));
         match notice {
             Notice::Ready(capabilities) => {
                 let key = |capabilities: &Capabilities| {
@@ -137,13 +144,6 @@ impl Experiment for SingleRun<'_> {
             // Each of many runs would say the same.
             Notice::Chose(_) | Notice::Note(_) => log::debug!("{}", notice.words()),
             other => log_notice(&other),
-        }
-        Ok(Action::CarryOn)
-    }
-
-    fn on_job(&mut self, _: Duration, event: Option<&JobEvent>) -> Result<Action> {
-        if let Some(JobEvent::Start(job)) = event {
-            self.job = job.clone();
         }
         Ok(Action::CarryOn)
     }

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::JobEvent;
+use jetgov_core::job::{Job, JobEvent};
 use jetgov_core::notice::Notice;
+use jetgov_core::policy::Settled;
 use jetgov_core::record::RunRecord;
 use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::status::Status;
@@ -28,6 +29,8 @@ pub trait JobRunner {
     /// The clocks that a measurement could use now.
     fn capabilities(&mut self) -> Result<Capabilities>;
     fn rest(&mut self, time: Duration) -> Result<()>;
+    /// For later runs of the job.
+    fn remember(&mut self, settled: Settled) -> Result<()>;
     /// Runs the job once, as [`supervise`] does.
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome>;
 }
@@ -52,7 +55,8 @@ pub trait Experiment {
 
 /// Logs a notice at its level. Those that sum a run up are left to its record.
 pub fn log_notice(notice: &Notice) {
-    if !matches!(notice, Notice::Budget(_) | Notice::Served(_) | Notice::Closed(_)) {
+    use Notice::{Budget, Closed, Served, Statement};
+    if !matches!(notice, Statement(_) | Budget(_) | Served(_) | Closed(_)) {
         log::log!(words::level(notice), "{}", notice.words());
     }
 }
@@ -94,6 +98,8 @@ pub struct Outcome {
     pub time: Duration,
     /// Whether the job sent any event.
     pub reported: bool,
+    /// What it last said of itself.
+    pub job: Job,
     pub record: RunRecord,
     /// What ended the experiment, and not the job, after the job had started.
     pub failure: Option<anyhow::Error>,

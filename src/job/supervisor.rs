@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::JobEvent;
+use jetgov_core::job::{Job, JobEvent};
 use jetgov_core::notice::Notice;
+use jetgov_core::policy::Settled;
 use jetgov_core::record::RunRecord;
 use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::engine::Request;
@@ -46,6 +47,14 @@ pub trait Runtime {
         let notices = self.open_lease(LeaseSpec::Reserve)?;
         self.close_lease();
         capabilities_in(notices)
+    }
+
+    /// Has the governor keep `settled` for later runs of its job.
+    fn tell_governor(&mut self, settled: Settled) -> Result<()> {
+        self.open_lease(LeaseSpec::Reserve)?;
+        self.submit(Request::Remember(Box::new(settled)));
+        self.close_lease();
+        Ok(())
     }
 }
 
@@ -146,6 +155,7 @@ struct Supervisor<'a, R> {
     ended: Option<(Exit, Duration)>,
     interrupt: Option<i32>,
     reported: bool,
+    job: Job,
 }
 
 impl<'a, R: Runtime> Supervisor<'a, R> {
@@ -156,6 +166,7 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
             ended: None,
             interrupt: None,
             reported: false,
+            job: Job::default(),
         }
     }
 
@@ -199,6 +210,11 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         self.ended = self.ended.or(news.exit.map(|exit| (exit, news.since_start)));
         self.interrupt = news.interrupt.or(self.interrupt);
         self.reported |= !news.events.is_empty();
+        for event in &news.events {
+            if let JobEvent::Start(job) = event {
+                self.job = job.clone();
+            }
+        }
         news
     }
 
@@ -242,8 +258,8 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         loop {
             self.poll();
             if let Some((exit, time)) = self.ended {
-                let Self { interrupt, reported, record, .. } = self;
-                return Outcome { exit, interrupt, time, reported, record, failure: None };
+                let Self { interrupt, reported, job, record, .. } = self;
+                return Outcome { exit, interrupt, time, reported, job, record, failure: None };
             }
             self.runtime.wait(IDLE_TICK);
         }

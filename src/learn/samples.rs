@@ -149,7 +149,7 @@ pub mod tests {
     pub fn curve(workload: &str, points: &[(f64, f64)]) -> Curve {
         let point = |&(mhz, energy)| {
             let energy_j = jetgov_core::units::Joules(energy);
-            (Hertz::from_mhz(mhz), Point { energy_j, time_s: None, repeats: 1 })
+            (Hertz::from_mhz(mhz), Point { energy_j, time_s: None, repeats: 1, margin_pct: None })
         };
         Curve {
             workload: workload.to_owned(),

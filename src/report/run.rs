@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use jetgov_core::budget::BudgetRecord;
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
-use jetgov_core::notice::{Choice, Notice};
+use jetgov_core::notice::{Choice, Notice, Statement};
 use jetgov_core::policy::{Served, Verdict};
+use jetgov_core::probe::{AgainstStock, NoClaim};
 use jetgov_core::record::RunRecord;
 use jetgov_core::setting::Setting;
 use jetgov_core::units::{Hertz, Joules};
-use jetgov_daemon::words::{self, Words, verdict_reason};
+use jetgov_core::workload::Features;
+use jetgov_daemon::words::{self, Words, choice_reason, either, verdict_reason};
+use log::Level;
 use serde::Serialize;
 
 use crate::job::{Exit, Outcome};
@@ -21,6 +24,7 @@ pub struct RunDocument<'a> {
     signal: Option<i32>,
     /// From the job's start to its end.
     governed: bool,
+    features: Features,
     /// The last one chosen.
     #[serde(flatten)]
     setting: Setting,
@@ -29,6 +33,8 @@ pub struct RunDocument<'a> {
     saving_pct: Option<f64>,
     top_hz: Option<Hertz>,
     slowdown_pct: Option<f64>,
+    /// Of the whole run.
+    against_stock: Option<AgainstStock>,
     time_s: f64,
     energy_j: Option<Joules>,
     rails: &'a [String],
@@ -49,7 +55,8 @@ struct VerdictDocument {
 }
 
 impl<'a> RunDocument<'a> {
-    pub fn of(outcome: &'a Outcome) -> Self {
+    /// `flags` outrank what the job reported.
+    pub fn of(outcome: &'a Outcome, flags: Features) -> Self {
         let record = &outcome.record;
         let choice = record.choice.as_ref();
         let gain = choice.and_then(|choice| choice.against_top);
@@ -63,11 +70,13 @@ impl<'a> RunDocument<'a> {
             exit_code,
             signal,
             governed: record.was_governed(),
+            features: flags.or(outcome.job.features),
             setting: choice.map(|choice| choice.setting).unwrap_or_default(),
-            reason: choice.map(|choice| choice.reason.words()),
+            reason: choice.map(choice_reason),
             saving_pct: gain.map(|gain| gain.saving_pct),
             top_hz: choice.map(|choice| choice.top_hz),
             slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
+            against_stock: against_stock(record).and_then(Result::ok),
             time_s: totals.time_s,
             energy_j: totals.energy_j,
             rails: rails(record),
@@ -100,8 +109,17 @@ pub fn log(outcome: &Outcome) {
         Some(_) => log::info!("the job took {} ({})", totals.words(), rails(record).join("+")),
         None => log::info!("the job took {}", totals.words()),
     }
-    if let Some(Choice { top_hz, against_top: Some(gain), .. }) = &record.choice {
-        log::info!("measured once settled, against the top clock ({top_hz}): {}", gain.words());
+    if let Some(choice) = record.choice.as_ref().filter(|it| it.settings_measured().is_some()) {
+        log::info!("{}", ending(choice));
+    }
+    match against_stock(record) {
+        Some(Ok(claim)) => log::info!("{}", claim_line(claim, totals.time_s)),
+        // The options, or another line, say so.
+        None | Some(Err(NoClaim::NotCompared | NoClaim::Silent)) => {}
+        Some(Err(why)) => log::info!("no saving is claimed: {}", why.words()),
+    }
+    if let Some((level, line)) = record.statement.as_ref().and_then(|it| bound_line(it, record)) {
+        log::log!(level, "{line}");
     }
     if let Some(served) = record.served.clone().map(Notice::Served) {
         log::log!(words::level(&served), "{}", served.words());
@@ -113,6 +131,68 @@ pub fn log(outcome: &Outcome) {
     if record.was_governed() && !marks.is_empty() {
         log::warn!("in that time {}", marks.words());
     }
+}
+
+/// None unless one lease governed the whole run.
+fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
+    let is_whole = record.was_governed() && record.totals.is_some();
+    let statement = record.statement.as_ref().filter(|_| is_whole)?;
+    Some(match record.was_busy {
+        true => Err(NoClaim::Disturbed([Disturbance::Busy].into())),
+        false => statement.against_stock.clone(),
+    })
+}
+
+fn ending(choice: &Choice) -> String {
+    let Choice { setting, top_hz, against_top, .. } = choice;
+    match (*setting, against_top) {
+        (Setting::STOCK, _) => "it ended under the stock governor, which no clock beat".to_owned(),
+        (_, Some(gain)) => {
+            format!(
+                "it ended at {setting}; there, against the top clock ({top_hz}): {}",
+                gain.words()
+            )
+        }
+        (_, None) => format!("it ended at {setting}"),
+    }
+}
+
+fn claim_line(claim: AgainstStock, time_s: f64) -> String {
+    let extra_s = time_s - time_s / (1.0 + claim.slowdown_pct / 100.0);
+    format!(
+        "against the stock governor, probes included: {} ({} Wh), {} ({} min); margins are of 95%",
+        either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
+        two_digits(claim.saved_j.0.abs() / 3600.0),
+        either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),
+        two_digits(extra_s.abs() / 60.0),
+    )
+}
+
+/// Or all those before the point.
+fn two_digits(value: f64) -> String {
+    let decimals = (1.0 - value.log10().floor()).clamp(0.0, 3.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+fn bound_line(statement: &Statement, record: &RunRecord) -> Option<(Level, String)> {
+    let bound = statement.max_slowdown?;
+    let measured = statement.slowdown_pct.filter(|_| record.was_governed());
+    let figure = measured.map(|Estimate { mean, margin }| {
+        let figure = either(mean, margin.unwrap_or_default(), ["slower", "faster"]);
+        format!("training was {figure} than at the top clock")
+    });
+    let is_sure = measured.is_some_and(|it| it.mean + it.margin.unwrap_or_default() <= bound.pct());
+    let marks = &record.totals.as_ref()?.marks;
+    let overriding =
+        [Disturbance::Budget, Disturbance::Heat].into_iter().filter(|it| marks.contains(it));
+    let overriding = BTreeSet::from_iter(overriding);
+    if !overriding.is_empty() && !is_sure {
+        let figure = figure.map(|figure| format!("; {figure}")).unwrap_or_default();
+        let line =
+            format!("the slowdown bound of {bound} was overridden: {}{figure}", overriding.words());
+        return Some((Level::Warn, line));
+    }
+    Some((Level::Info, format!("under the bound of {bound}, {}", figure?)))
 }
 
 /// Without the lease's own, only the time is known.

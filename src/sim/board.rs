@@ -83,6 +83,10 @@ impl SimulatedBoard {
                 IncidentKind::Overcurrent(clocks) => {
                     self.overcurrent_events += u64::from(is_on && clocks.contains(&gpu.user.min));
                 }
+                IncidentKind::OvercurrentEverywhere { per_s } => {
+                    let so_far = ((now_s.min(during_s.end) - during_s.start) * per_s) as u64;
+                    self.overcurrent_events = self.overcurrent_events.max(so_far);
+                }
                 IncidentKind::ForeignLimits(limits) => {
                     gpu.user = *limits;
                     return false;

@@ -52,6 +52,10 @@ impl CostTable {
         Self::new(points.into_iter().map(|(at, point)| (at, cost(at, point))).collect())
     }
 
+    pub fn settings(&self) -> impl Iterator<Item = Setting> {
+        self.costs.keys().copied()
+    }
+
     pub fn clocks(&self, knob: Knob) -> Vec<Hertz> {
         let clocks = self.costs.keys().filter_map(|setting| setting.get(knob));
         Vec::from_iter(BTreeSet::from_iter(clocks))

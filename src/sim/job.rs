@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jetgov_core::job::Job;
+use jetgov_core::job::{Job, Shape};
 use jetgov_core::setting::Setting;
 use jetgov_core::units::{Cost, Joules};
 
@@ -12,7 +12,8 @@ use super::CostTable;
 use crate::dataset::Curve;
 
 /// A job's noise is stated for this much of its work.
-pub(super) const NOISE_SPAN_S: f64 = 2.25;
+pub const NOISE_SPAN_S: f64 = 2.25;
+pub const WANDER_SPAN_S: f64 = 2.0;
 
 #[derive(Clone, Debug)]
 pub struct SimJob {
@@ -21,8 +22,10 @@ pub struct SimJob {
     /// They run one after another, and the list `rounds` times.
     pub tasks: Rc<[Task]>,
     pub rounds: u64,
-    /// The standard deviation of its own time and energy, as a share. The sensor's comes on top.
+    /// The standard deviation of its own time, as a share.
     pub noise: f64,
+    /// What its power is multiplied by in each [`WANDER_SPAN_S`] from its start, over and over.
+    pub wander: Rc<[f64]>,
     /// It tells of each request's arrival, and not only of its end.
     pub announces: bool,
 }
@@ -36,6 +39,8 @@ pub struct Task {
     pub arrival: Arrival,
     /// Reported as it begins.
     pub phase: Option<&'static str>,
+    /// Reported with its own time as it ends, before its `ending`.
+    pub pass: Option<Shape>,
     pub ending: Ending,
 }
 
@@ -59,7 +64,13 @@ pub enum Arrival {
 #[derive(Clone, Copy, Debug)]
 pub enum Ending {
     Nothing,
-    Step { tokens: u64 },
+    Step {
+        tokens: u64,
+    },
+    /// A step that does not say its tokens.
+    BareStep,
+    /// What follows is not training.
+    Pause,
     Request,
 }
 
@@ -72,6 +83,7 @@ impl Task {
             weight: 1.0,
             arrival: Arrival::After(1),
             phase: None,
+            pass: None,
             ending: Ending::Nothing,
         }
     }
@@ -81,7 +93,14 @@ impl SimJob {
     /// Once through `tasks`, without noise.
     pub fn of(tasks: impl IntoIterator<Item = Task>) -> Self {
         let tasks = tasks.into_iter().collect();
-        Self { description: Job::default(), tasks, rounds: 1, noise: 0.0, announces: false }
+        Self {
+            description: Job::default(),
+            tasks,
+            rounds: 1,
+            noise: 0.0,
+            wander: [1.0].into(),
+            announces: false,
+        }
     }
 
     /// Even steps that cost what `curve` says.
@@ -114,7 +133,7 @@ impl SimJob {
     pub fn energy_per_token(&self, setting: Setting) -> Joules {
         let tokens = self.tasks.iter().map(|task| match task.ending {
             Ending::Step { tokens } => tokens as f64,
-            Ending::Nothing | Ending::Request => 0.0,
+            _ => 0.0,
         });
         Joules(self.cost(setting).energy_j.0 / tokens.sum::<f64>())
     }

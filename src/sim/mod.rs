@@ -24,7 +24,7 @@ use jetgov_daemon::engine::Engine;
 pub use self::board::{KernelLimits, SimulatedBoard};
 use self::clocks::RunningClocks;
 pub use self::costs::CostTable;
-pub use self::job::{Arrival, Ending, Extent, SimJob, Task};
+pub use self::job::{Arrival, Ending, Extent, NOISE_SPAN_S, SimJob, Task, WANDER_SPAN_S};
 pub use self::physics::{Incident, IncidentKind, Physics, StockModel, gaussian};
 pub use self::playback::FinishedTask;
 use self::playback::Playback;

@@ -62,6 +62,10 @@ pub enum IncidentKind {
     ThermalCap(Hertz),
     /// The alarm goes off while the GPU's `min_freq` is among these clocks.
     Overcurrent(RangeInclusive<Hertz>),
+    /// It goes off at a steady rate, whatever the clock, as on many working boards.
+    OvercurrentEverywhere {
+        per_s: f64,
+    },
     /// Another program writes the GPU's limits, once.
     ForeignLimits(Limits),
     SensorFails,

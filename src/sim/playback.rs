@@ -6,8 +6,10 @@ use jetgov_core::job::JobEvent;
 use jetgov_core::setting::Setting;
 use jetgov_core::units::{Cost, Joules, Watts};
 
-use super::job::NOISE_SPAN_S;
-use super::{Arrival, Ending, Extent, SimJob, Task, gaussian};
+use super::{Arrival, Ending, Extent, NOISE_SPAN_S, SimJob, Task, WANDER_SPAN_S, gaussian};
+
+/// A pass that takes longer draws about the same power.
+const POWER_NOISE_SHARE: f64 = 0.3;
 
 /// The truth about a task that has ended.
 #[derive(Clone, Copy, Debug)]
@@ -17,13 +19,15 @@ pub struct FinishedTask {
     pub energy_j: Joules,
     /// In force when it began.
     pub setting: Setting,
+    /// What noise and wander multiplied its time and its power by, as they would at any setting.
+    pub time_factor: f64,
+    pub power_factor: f64,
 }
 
 struct RunningTask {
     /// Its end is not known yet.
     so_far: FinishedTask,
     left: Extent,
-    power_factor: f64,
 }
 
 pub(super) struct Playback {
@@ -84,19 +88,26 @@ impl Playback {
             }
             Arrival::After(_) => self.started,
         };
-        let (left, power_factor) = match task.extent {
-            Extent::Work(size) if self.job.noise > 0.0 => {
-                let time_s = size * task.costs.cost(setting).time_s;
-                let jitter = self.job.noise * (NOISE_SPAN_S / time_s).sqrt();
-                let [time, energy] = [(); 2].map(|()| (1.0 + jitter * gaussian(random)).max(0.1));
-                (Extent::Work(size * time), energy / time)
-            }
-            extent => (extent, 1.0),
-        };
+        let mut left = task.extent;
+        let mut time_factor = 1.0;
+        let span = ((now - self.started).as_secs_f64() / WANDER_SPAN_S) as usize;
+        let mut power_factor = self.job.wander[span % self.job.wander.len()];
+        if let Extent::Work(size) = left
+            && self.job.noise > 0.0
+        {
+            let time_s = size * task.costs.cost(setting).time_s;
+            let jitter = self.job.noise * (NOISE_SPAN_S / time_s).sqrt();
+            let [time, power] = [(); 2].map(|()| (1.0 + jitter * gaussian(random)).max(0.1));
+            time_factor = time;
+            power_factor *= 1.0 + (power - 1.0) * POWER_NOISE_SHARE;
+            left = Extent::Work(size * time);
+        }
         let phase = task.phase.and_then(|name| name.parse().ok());
         self.events.extend(phase.map(JobEvent::Phase));
-        let so_far = FinishedTask { arrived, ended: now, energy_j: Joules(0.0), setting };
-        self.running = Some(RunningTask { so_far, left, power_factor });
+        let energy_j = Joules(0.0);
+        let so_far =
+            FinishedTask { arrived, ended: now, energy_j, setting, time_factor, power_factor };
+        self.running = Some(RunningTask { so_far, left });
     }
 
     /// The GPU's load, from 0 to 1. None without work.
@@ -124,12 +135,14 @@ impl Playback {
         idle_w: f64,
         finished: &mut Vec<FinishedTask>,
     ) -> Option<Watts> {
-        let Task { costs, weight, ending, .. } = self.task(self.done)?;
+        let Task { costs, weight, pass, ending, .. } = self.task(self.done)?;
         let cost = costs.cost(setting);
         let weight = *weight;
+        let pass = *pass;
         let ending = *ending;
         let running = self.running.as_mut()?;
-        let power = Watts(idle_w + weight * (cost.power().0 * running.power_factor - idle_w));
+        let busy_w = cost.power().0 * running.so_far.power_factor;
+        let power = Watts(idle_w + weight * (busy_w - idle_w));
         running.so_far.ended += time;
         running.so_far.energy_j += power * time;
         if time < time_for(running.left, cost) {
@@ -143,12 +156,14 @@ impl Playback {
         finished.push(task);
         self.running = None;
         self.done += 1;
+        let time_s = Some((task.ended - task.arrived).as_secs_f64());
+        self.events.extend(pass.map(|shape| JobEvent::Pass { shape, time_s }));
         self.events.extend(match ending {
             Ending::Nothing => None,
             Ending::Step { tokens } => Some(JobEvent::Step { tokens: Some(tokens) }),
-            Ending::Request => Some(JobEvent::Request {
-                latency_s: Some((task.ended - task.arrived).as_secs_f64()),
-            }),
+            Ending::BareStep => Some(JobEvent::Step { tokens: None }),
+            Ending::Pause => Some(JobEvent::Pause),
+            Ending::Request => Some(JobEvent::Request { latency_s: time_s }),
         });
         Some(power)
     }

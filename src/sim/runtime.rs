@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::notice::Notice;
+use jetgov_core::policy::Settled;
 use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::status::Status;
@@ -91,6 +92,10 @@ impl JobRunner for Simulator {
         }
         self.playback = paused;
         Ok(())
+    }
+
+    fn remember(&mut self, settled: Settled) -> Result<()> {
+        self.tell_governor(settled)
     }
 
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {

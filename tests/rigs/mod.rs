@@ -1,9 +1,10 @@
 //! The simulated jobs that the tests and the benchmarks share.
-#![allow(dead_code, reason = "each of them uses a part")]
+#![allow(dead_code, unused_imports, reason = "each of them uses a part")]
 
 pub mod budget;
 pub mod phases;
 pub mod serving;
+pub mod training;
 
 use std::rc::Rc;
 use std::sync::LazyLock;
@@ -16,8 +17,8 @@ use jetgov::job::Runtime;
 use jetgov::sim::{CostTable, Extent, Incident, IncidentKind, SimJob, Simulator, Task};
 use jetgov_core::governor::LeaseId;
 use jetgov_core::job::Job;
-use jetgov_core::measure::Timing;
 use jetgov_core::notice::{Notice, Warning};
+use jetgov_core::probe::Timing;
 use jetgov_core::record::RunRecord;
 use jetgov_core::setting::Setting;
 use jetgov_core::units::{Cost, Hertz};

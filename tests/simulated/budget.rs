@@ -106,13 +106,20 @@ fn only_a_measurement_whose_clock_was_lowered_is_marked() {
 }
 
 #[test]
-fn over_current_bars_a_clock_for_longer_each_time() {
+fn over_current_that_follows_the_clock_bars_it_for_longer_each_time() {
     let mut rig = Rig::holding(Some(mhz(816)));
-    for barred_s in [10, 20, 40] {
-        rig.undergo(0.01, IncidentKind::Overcurrent(mhz(0)..=TOP));
-        assert_eq!(rig.run(barred_s, light), [816.0, 714.0]);
-        assert_eq!(rig.run(1, light), [714.0, 816.0]);
-    }
+    rig.undergo(999.0, IncidentKind::Overcurrent(mhz(816)..=TOP));
+    assert_eq!(rig.run(5, light), [816.0, 408.0, 816.0, 714.0]);
+    let retries = [(); 2].map(|()| rig.run(35, light).iter().filter(|mhz| **mhz == 816.0).count());
+    assert_eq!(retries, [2, 1]);
+}
+
+#[test]
+fn over_current_at_every_clock_costs_a_budget_only_a_short_dip() {
+    let mut rig = Rig::holding(Some(mhz(816)));
+    rig.undergo(999.0, IncidentKind::OvercurrentEverywhere { per_s: 1.0 });
+    assert_eq!(rig.run(30, light), [816.0, 408.0, 816.0]);
+    assert_eq!(rig.run(120, light), [816.0]);
 }
 
 #[test]

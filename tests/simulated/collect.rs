@@ -8,7 +8,7 @@ use jetgov::dataset::Curve;
 use jetgov::experiment::{CollectMethod, Collected, WARM_UP, collect, trial};
 use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
 use jetgov_core::job::Job;
-use jetgov_core::measure::Timing;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::{Limits, Setting};
 use jetgov_core::spec::Options;
 use jetgov_core::units::Hertz;
@@ -33,14 +33,14 @@ fn worst_error(sim: &Simulator, curve: &Curve) -> f64 {
 }
 
 #[test]
-fn every_curve_is_measured_within_two_percent_and_three_minutes() {
+fn every_curve_is_measured_within_two_percent_and_90_seconds() {
     for (seed, real) in (0..3).flat_map(|_| dataset::shipped()).enumerate() {
         let (mut sim, mut rows) = (Simulator::replay(&real, ENOUGH_STEPS, seed as u64), Vec::new());
         let method = sweep_method();
         let curve = measure(&mut sim, method, &mut rows).unwrap().curve;
         assert_eq!((rows.len(), curve.points.len(), curve.stock.is_some()), (36, 11, true));
         assert!(worst_error(&sim, &curve) < 0.02, "{}", real.workload);
-        assert!(sim.now() < Duration::from_secs(180));
+        assert!(sim.now() < Duration::from_secs(90));
         assert_eq!(curve.features, real.features);
         assert_eq!(
             sim.board().requests[0].user,
@@ -67,12 +67,13 @@ fn the_slowest_steps_that_are_promised_fit_into_three_minutes() {
 }
 
 #[test]
-fn without_settling_the_sensors_lag_would_spoil_the_curve() {
-    let timing = Timing { settle: Some(Duration::ZERO), ..Timing::default() };
-    let mut sim = replay(ENOUGH_STEPS);
-    let hasty = CollectMethod::Sweep { warm_up: WARM_UP, timing, keep_running: false };
-    let curve = measure(&mut sim, hasty, &mut Vec::new()).unwrap().curve;
-    assert!(worst_error(&sim, &curve) > 0.05);
+fn the_sensors_lag_is_found_and_undone_whatever_the_board_says_of_it() {
+    for sensor_lag_s in [0.1, 0.9] {
+        let mut sim = replay(ENOUGH_STEPS);
+        sim.board().physics.sensor_lag_s = sensor_lag_s;
+        let curve = measure(&mut sim, sweep_method(), &mut Vec::new()).unwrap().curve;
+        assert!(worst_error(&sim, &curve) < 0.015, "{sensor_lag_s}");
+    }
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn whole_runs_make_one_run_for_each_setting() {
 
 #[test]
 fn a_trial_alternates_and_tells_a_saving_from_noise() {
-    let mut sim = replay(200);
+    let mut sim = Simulator::replay(&shipped_curve("bert-base/sst2"), 200, 8);
     let terms = trial::TrialOptions {
         options: Options { refine: Some(false), ..Default::default() },
         fixed: Some(mhz(714)),
@@ -165,6 +166,6 @@ fn a_trial_alternates_and_tells_a_saving_from_noise() {
     let [tree, top] = [mhz(714), TOP].map(Some);
     assert_eq!(Vec::from_iter(pins.take(8)), [tree, tree, top, None, None, top, tree, tree]);
     let [fixed, top, _] = &trial.differences[..] else { panic!() };
-    assert!(fixed.is_noise && !top.is_noise);
+    assert!(fixed.is_noise && !top.is_noise, "{fixed:?}");
     assert!((top.saving_pct.mean - 23.5).abs() < 1.5, "{top:?}");
 }

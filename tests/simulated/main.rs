@@ -7,5 +7,5 @@ mod budget;
 mod collect;
 mod engine;
 mod phases;
-mod refine;
 mod serving;
+mod training;

@@ -49,7 +49,8 @@ fn a_profile_adds_up_to_whole_steps_and_finds_each_phases_own_saving() {
             let error_j = (cost.energy_j - top.energy_j)
                 - (real.cost(clock).energy_j - real.cost(TOP).energy_j);
             assert_eq!(phase.name, real.name);
-            assert!((cost.time_s / real.cost(clock).time_s - 1.0).abs() < 0.02, "{clock} {real:?}");
+            let error_s = cost.time_s - real.cost(clock).time_s;
+            assert!((error_s / truth(clock).time_s).abs() < 0.01, "{clock} {real:?}");
             assert!((error_j / top_j).abs() < 0.02, "{clock} {real:?} {error_j}");
         }
     }
@@ -115,12 +116,12 @@ fn a_schedule_that_does_not_fit_the_job_is_not_tried() {
 
 #[test]
 fn a_disturbed_trial_is_repeated_and_a_hopeless_one_given_up() {
-    for (until_s, kept) in [(20, true), (999, false)] {
+    for (until_s, kept) in [(12, true), (999, false)] {
         let mut sim = phased(&MIXED, 200, 1);
-        sim.incidents.push(incident(0, until_s, IncidentKind::Overcurrent(mhz(0)..=TOP)));
+        sim.incidents.push(incident(0, until_s, IncidentKind::SensorFails));
         let verdict = run(&mut sim, waits_slowly());
         assert_eq!(
-            (verdict.is_kept(), verdict_reason(&verdict).contains("over-current")),
+            (verdict.is_kept(), verdict_reason(&verdict).contains("no readings")),
             (kept, !kept),
             "{verdict:?}"
         );
@@ -169,9 +170,9 @@ fn an_interrupted_profile_resumes_but_not_for_another_job() {
 #[test]
 fn one_disturbed_window_marks_all_the_rows_made_from_it() {
     let (mut sim, mut rows) = (phased(&MIXED, ENOUGH_STEPS, 1), Vec::new());
-    sim.incidents.push(incident(0, 9999, IncidentKind::Overcurrent(mhz(306)..=mhz(306))));
+    sim.incidents.push(incident(0, 9999, IncidentKind::Overcurrent(mhz(1122)..=mhz(1122))));
     assert_eq!(collect(&mut sim, &mut rows).unwrap().marked_rows, 8);
     assert!(
-        rows.iter().all(|(_, row)| row.marks.is_empty() != (row.setting.gpu_hz == Some(mhz(306))))
+        rows.iter().all(|(_, row)| row.marks.is_empty() != (row.setting.gpu_hz == Some(mhz(1122))))
     );
 }

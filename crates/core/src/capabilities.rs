@@ -72,6 +72,14 @@ impl Capabilities {
         self.table.iter().copied().filter(|clock| (self.floor..=self.cap).contains(clock)).collect()
     }
 
+    /// The GPU's cap, and the highest clock of each of `knobs` that the board can set.
+    pub fn top(&self, knobs: &[Knob]) -> Setting {
+        let others = self.others.iter().filter(|(knob, _)| knobs.contains(knob));
+        others.fold(Setting::gpu(Some(self.cap)), |top, (knob, clocks)| {
+            top.with(*knob, clocks.last().copied())
+        })
+    }
+
     /// The usable clock closest to `wanted`.
     pub fn allow(&self, wanted: Hertz) -> Hertz {
         wanted.nearest(self.table.iter().copied()).unwrap_or(self.cap).max(self.floor).min(self.cap)

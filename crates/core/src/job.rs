@@ -32,9 +32,21 @@ impl Job {
     }
 }
 
+/// The size of a pass's batch, padding included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub rows: Option<u64>,
+    pub tokens: Option<u64>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JobEvent {
     Start(Job),
+    /// A forward and backward pass has ended, `time_s` after the one before.
+    Pass {
+        shape: Shape,
+        time_s: Option<f64>,
+    },
     Step {
         tokens: Option<u64>,
     },

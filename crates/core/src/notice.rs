@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::budget::BudgetRecord;
 use crate::capabilities::{Adjustment, CapReason, Capabilities};
 use crate::goal::Goal;
-use crate::measure::{Disturbance, Measurement, PhaseName};
+use crate::measure::{Disturbance, Estimate, Measurement, PhaseName};
 use crate::model::{Prediction, Unfamiliar};
 use crate::percent::Percent;
-use crate::policy::{CostPerWork, Drift, LatencyTarget, SearchResult, Served, Verdict, Visit};
+use crate::policy::{Correction, LatencyTarget, SearchResult, Served, Verdict, Visit};
 use crate::prelude::*;
+use crate::probe::{AgainstStock, NoClaim};
 use crate::setting::{Knob, Limits, Setting};
 use crate::units::{Gain, Hertz, Watts};
 
@@ -27,18 +28,23 @@ pub enum Notice {
     Warning(Warning),
     /// The clocks, or the reason for them, have changed. There can be several a second.
     Switched(Switch),
-    /// One window of a search. It has no cost if it was spoiled.
+    /// One probe of a search. It has no gain against `usual` if it was spoiled.
     Probed {
         setting: Setting,
-        cost: Option<CostPerWork>,
+        usual: Setting,
+        gain: Option<Gain>,
         marks: BTreeSet<Disturbance>,
     },
-    /// A search has ended with a result that later jobs can use.
+    /// What later runs of the job can start from.
     Learnt(Box<SearchResult>),
     /// One finished window of a sweep.
     Measured(Visit, Measurement),
+    /// What the whole sweep shows of its earlier windows.
+    Corrected(Vec<Correction>),
     /// Whether a schedule is kept.
     Verdict(Verdict),
+    /// What the whole run came to; it comes just before `Closed`.
+    Statement(Box<Statement>),
     /// How the power budget held; it comes just before `Closed`.
     Budget(BudgetRecord),
     /// What a server achieved; it comes just before `Closed`.
@@ -49,12 +55,13 @@ pub enum Notice {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Note {
-    /// The job has stopped stepping and the GPU idles.
+    /// The job has stopped stepping, and the GPU idles or works for another.
     Dormant,
     Sharing,
     BudgetInForce(Watts),
     SearchBegins,
-    SearchRestarts(Drift),
+    /// The job's passes no longer cost what they did.
+    SearchRestarts,
     Remeasuring(Visit, BTreeSet<Disturbance>),
     TryingSchedule {
         length: Duration,
@@ -115,6 +122,24 @@ pub struct Choice {
     pub top_hz: Hertz,
     /// Only where the top clock was measured on this very run.
     pub against_top: Option<Gain>,
+    /// Likewise for the stock governor.
+    pub against_stock: Option<Gain>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    /// Where a search stood at the end.
+    pub choice: Option<Choice>,
+    pub against_stock: Result<AgainstStock, NoClaim>,
+    pub max_slowdown: Option<Percent>,
+    /// Of all training against the top clock, where a bound had that measured.
+    pub slowdown_pct: Option<Estimate>,
+}
+
+impl Statement {
+    pub fn new(against_stock: Result<AgainstStock, NoClaim>, goal: Goal) -> Self {
+        Self { choice: None, against_stock, max_slowdown: goal.max_slowdown, slowdown_pct: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +151,12 @@ pub enum Reason {
     ScaledTree(f64),
     /// The lowest clock at which no job could break this bound.
     SafeForBound(Percent),
+    /// These two leave the clock to the stock governor: nothing is known of the job, or the
+    /// built-in tree is of another board or power mode.
+    UnknownJob,
+    ForeignTree,
+    /// A slowdown bound asks for more than the board will run.
+    Overridden(Disturbance),
     Recalled,
     Searched {
         goal: Goal,
@@ -138,7 +169,7 @@ pub enum Reason {
 
 impl Choice {
     pub fn new(setting: Setting, reason: Reason, capabilities: &Capabilities) -> Self {
-        Self { setting, reason, top_hz: capabilities.cap, against_top: None }
+        Self { setting, reason, top_hz: capabilities.cap, against_top: None, against_stock: None }
     }
 
     /// How many were tried on the job, if this is what a search settled on.
@@ -167,6 +198,10 @@ pub struct Switch {
 pub enum Motive {
     /// It is the last [`Choice`].
     Choice,
+    /// A search has not settled on it yet.
+    BestSoFar,
+    /// It keeps the whole job just within its slowdown bound.
+    Bound,
     Probe,
     Measurement,
     /// It measures nothing just now, and so wishes for nothing.

@@ -3,7 +3,7 @@
 use crate::budget::BudgetRecord;
 use crate::capabilities::Capabilities;
 use crate::measure::Measurement;
-use crate::notice::{Choice, Notice};
+use crate::notice::{Choice, Notice, Statement};
 use crate::policy::{Served, Verdict};
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,7 @@ pub struct RunRecord {
     pub was_busy: bool,
     /// The last one.
     pub choice: Option<Choice>,
+    pub statement: Option<Statement>,
     pub verdict: Option<Verdict>,
     pub served: Option<Served>,
     pub budget: Option<BudgetRecord>,
@@ -29,6 +30,10 @@ impl RunRecord {
             Notice::Ready(capabilities) => self.capabilities = Some(*capabilities.clone()),
             Notice::Lost(_) => self.was_lost = true,
             Notice::Chose(choice) => self.choice = Some(choice.clone()),
+            Notice::Statement(statement) => {
+                self.choice = statement.choice.clone().or(self.choice.take());
+                self.statement = Some(*statement.clone());
+            }
             Notice::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Notice::Served(served) => self.served = Some(served.clone()),
             Notice::Budget(budget) => self.budget = Some(budget.clone()),

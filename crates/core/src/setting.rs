@@ -39,6 +39,8 @@ impl fmt::Display for Knob {
 }
 
 impl Setting {
+    pub const STOCK: Self = Self { gpu_hz: None, cpu_hz: None, mem_hz: None };
+
     pub fn with(mut self, knob: Knob, clock: Option<Hertz>) -> Self {
         *match knob {
             Knob::Gpu => &mut self.gpu_hz,

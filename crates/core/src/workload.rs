@@ -145,6 +145,11 @@ impl Features {
         lengths_agree && sizes_agree && self == Self { seq_len, params, trainable_params, ..other }
     }
 
+    /// Whether both could describe one job, whose batches may have any length.
+    pub fn is_compatible(self, other: Self) -> bool {
+        Self { seq_len: None, ..self.or(other) }.resembles(Self { seq_len: None, ..other.or(self) })
+    }
+
     /// These features, with the unknown ones taken from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self {

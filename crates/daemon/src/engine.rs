@@ -8,7 +8,7 @@ use jetgov_core::governor::{Governor, Input, LeaseId};
 use jetgov_core::job::JobEvent;
 use jetgov_core::measure::{Disturbance, Sample};
 use jetgov_core::notice::{Loss, Notice};
-use jetgov_core::policy::ResultCache;
+use jetgov_core::policy::{ResultCache, Settled};
 use jetgov_core::setting::Limits;
 use jetgov_core::spec::{LeaseSpec, Options};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,9 @@ const SWITCH_TIME: Duration = Duration::from_millis(500);
 pub enum Request {
     Open(LeaseSpec),
     Job(JobEvent),
+    Remember(Box<Settled>),
+    /// Whether the job is stopped, as by Ctrl-Z.
+    Stopped(bool),
     Close,
 }
 
@@ -56,7 +59,6 @@ pub struct Engine<B: Board, C: JournalStore> {
     asked: bool,
     sampled_at: Option<Duration>,
     switched_at: Duration,
-    overcurrent_events: Option<u64>,
     /// Why the limits could not be put back, until someone has reported it.
     restore_failure: Option<anyhow::Error>,
 }
@@ -71,7 +73,6 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             asked: false,
             sampled_at: None,
             switched_at: Duration::ZERO,
-            overcurrent_events: None,
             restore_failure: None,
         }
     }
@@ -95,6 +96,8 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
                 }
                 Input::Job(lease, event)
             }
+            Request::Remember(settled) => Input::Remember(lease, settled),
+            Request::Stopped(is_stopped) => Input::Stopped(lease, is_stopped),
             Request::Open(spec) => {
                 self.asked = true;
                 Input::Open(lease, spec)
@@ -208,7 +211,6 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
                 Ok(capabilities) => {
                     self.control_state = ControlState::Held;
                     self.sampled_at = None;
-                    self.overcurrent_events = None;
                     self.metrics.platform = capabilities.platform.clone();
                     self.governor.handle(now, Input::Gained(capabilities));
                 }
@@ -277,13 +279,10 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             self.lose(now, loss);
         }
         let sample = self.actuator.board.read(now);
-        let before = self.overcurrent_events;
-        self.overcurrent_events = sample.overcurrent_events.or(before);
         let checks = [
             (Disturbance::Pin, self.slipped(now, &sample)),
             (Disturbance::Pin, self.actuator.falls_short_of(self.governor.setting())),
             (Disturbance::Heat, sample.throttled),
-            (Disturbance::Overcurrent, before.is_some() && self.overcurrent_events > before),
             (Disturbance::Shared, self.actuator.store.has_guests()),
         ];
         let seen = Vec::from_iter(checks.into_iter().filter_map(|(kind, is)| is.then_some(kind)));

@@ -23,6 +23,29 @@ pub fn read_log(path: &Path, limit_bytes: u64) -> Result<String> {
     decode(&bytes).or_else(mended).with_context(|| not_text(path))
 }
 
+/// Reads a file that only jetgov writes. A missing one is empty, and one that is no text or too
+/// large gives None.
+pub fn read_own(path: &Path, limit_bytes: u64) -> Result<Option<String>> {
+    match fs::metadata(path) {
+        Err(_) => Ok(Some(String::new())),
+        Ok(file) if file.len() > limit_bytes => Ok(None),
+        Ok(_) => Ok(decode(&read_bytes(path, limit_bytes)?)),
+    }
+}
+
+/// Moves a damaged file out of the way, and says so. An earlier one is kept too.
+pub fn set_aside(path: &Path) -> Result<()> {
+    let name = path.display();
+    let places = (1..).map(|count| match count {
+        1 => format!("{name}.damaged"),
+        _ => format!("{name}.damaged-{count}"),
+    });
+    let place = places.into_iter().find(|place| !Path::new(place).exists()).unwrap_or_default();
+    fs::rename(path, &place).with_context(|| format!("{name} is damaged; move it away"))?;
+    log::warn!("{name} was damaged; it is set aside as {place}, and a new one begins");
+    Ok(())
+}
+
 fn not_text(path: &Path) -> String {
     let name = path.display();
     format!("{name} is not a text file; save it as plain text (from a spreadsheet, as CSV)")

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::job::Job;
-use jetgov_core::measure::Timing;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Knob;
 use jetgov_core::workload::Labels;
 use jetgov_daemon::flags::Global;
@@ -24,13 +24,13 @@ use crate::cli::features::FeatureFlags;
 use crate::cli::output;
 use crate::dataset::Appender;
 use crate::experiment::campaign::label;
-use crate::experiment::{self, CollectMethod, Collected, Collection, RowStore};
+use crate::experiment::{self, CollectMethod, Collected, Collection, CurveStore, RowStore};
 use crate::job::{command_name, is_script};
 use crate::report::curve::{self, CurveSummary};
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
 ///
-/// A job that reports steps, as PyTorch jobs do, is swept within one run of about 3 minutes, and
+/// A job that reports steps, as PyTorch jobs do, is swept within one run of up to 3 minutes, and
 /// is then ended by signal. The same command resumes an interrupted sweep.
 #[derive(Debug, clap::Args)]
 pub struct CollectArgs {
@@ -73,16 +73,16 @@ pub struct CollectArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Length of the measurement")]
 struct TimingFlags {
-    /// Visits to each clock [default: 3; 2 with over 11 clocks; 1 with --whole-runs; 2 with --phases]
+    /// Visits to each clock [default: 3, or 5 for uneven batches; fewer with over 12 clocks; 1 with --whole-runs; 2 with --phases]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
     repeats: Option<u32>,
     /// Training time to discard at the start [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     warm_up: Option<Duration>,
-    /// Time to discard after each switch, while the power sensor catches up [default: 2s on a Jetson]
+    /// Time to discard after each switch [default: 250ms; with --phases, until the power sensor has caught up]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     settle: Option<Duration>,
-    /// Time to measure at each visit [default: 2.25s]
+    /// Time to measure at each visit [default: 1.7s; 2.25s with --phases]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     window: Option<Duration>,
     /// The longest wait between whole runs or workloads for the board to get as cool as it began
@@ -105,7 +105,8 @@ pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
     let name = args.workload.clone().unwrap_or_else(|| {
         command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
     });
-    let collection = args.collection(name, &Job::default());
+    let stated = Job { command: Some(command_name(&args.command)), ..Job::default() };
+    let collection = args.collection(name, &stated);
     let mut runner = super::runner(&args.command, global)?;
     if args.phases {
         phases::collect(runner, &collection, &args.out, global)?;
@@ -138,12 +139,13 @@ impl CollectArgs {
         if self.whole_runs {
             return CollectMethod::WholeRuns { cool_down: self.timing.cool_down };
         }
-        let usual = Timing::default();
+        let usual = if self.phases { Timing::OF_PHASES } else { Timing::default() };
         CollectMethod::Sweep {
             warm_up: self.timing.warm_up.unwrap_or(experiment::WARM_UP),
             timing: Timing {
                 settle: self.timing.settle,
                 window: self.timing.window.unwrap_or(usual.window),
+                ..usual
             },
             keep_running: self.keep_running,
         }
@@ -173,6 +175,12 @@ impl RowStore for Dataset<'_> {
         self.appender.as_mut().context("the dataset is not open")?.append(row)?;
         self.new.hand_over();
         Ok(())
+    }
+}
+
+impl CurveStore for Dataset<'_> {
+    fn replace(&mut self, rows: &[(Row, Row)]) -> Result<()> {
+        self.appender.as_mut().context("the dataset is not open")?.replace(rows)
     }
 }
 

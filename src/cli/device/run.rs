@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jetgov_core::job::Job;
 use jetgov_core::policy::{Obstacle, Verdict};
+use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_daemon::flags::{Global, PolicyFlags};
 use jetgov_daemon::formats;
@@ -17,7 +18,9 @@ use crate::cli::features::FeatureFlags;
 use crate::cli::output;
 use crate::experiment::{Governed, busy_warning};
 use crate::job::linux::{JobCommand, PreparedJob, ProcessRuntime};
-use crate::job::{Exit, NotStarted, Outcome, command_name, run_ungoverned, supervise};
+use crate::job::{
+    Exit, NotStarted, Outcome, Runtime, capabilities_in, command_name, run_ungoverned, supervise,
+};
 use crate::report;
 use crate::report::run::RunDocument;
 
@@ -67,7 +70,7 @@ pub fn execute(args: &RunArgs, global: &Global) -> Result<ExitCode> {
     report::run::log(&outcome);
     // The job's exit status matters more than a summary that can't be printed.
     if global.json
-        && let Err(error) = output::json(&RunDocument::of(&outcome))
+        && let Err(error) = output::json(&RunDocument::of(&outcome, args.features.features()))
     {
         log::warn!("{error}");
     }
@@ -92,6 +95,11 @@ fn govern(
             });
         }
     };
+    if args.strict
+        && let Err(cause) = check_lock(runtime)
+    {
+        return Err(NotStarted::Ungovernable { job: Box::new(command.without_socket()), cause });
+    }
     let is_fixed = options.fixed_hz.is_some() || options.schedule.is_some();
     let busy = busy_warning(|wait| runtime.rest(wait).map(|()| runtime.status().ok()));
     let busy = busy.map_err(NotStarted::Failed)?;
@@ -117,14 +125,34 @@ fn govern(
              `@jetgov.request` on the handler"
         );
     } else if !outcome.reported {
-        let was_chosen = !is_fixed && record.choice.is_some();
-        let effect = if was_chosen { ", so only the flags chose its clock" } else { "" };
+        let effect = match record.choice.as_ref().map(|choice| choice.setting) {
+            Some(Setting::STOCK) => ", so the stock governor kept the clock",
+            Some(_) if !is_fixed => ", so only the flags chose its clock",
+            _ => "",
+        };
         log::info!(
             "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
              a container or with PYTHONPATH dropped"
         );
+        if !is_fixed && record.was_governed() {
+            log::info!(
+                "to find this job's best clock, let it report its steps (see docs/python.md), or \
+                 measure it once with `jetgov collect --whole-runs`"
+            );
+        }
     }
     Ok(outcome)
+}
+
+/// A card refuses only when a clock is set, and a job may begin under the stock governor.
+fn check_lock(runtime: &mut ProcessRuntime) -> Result<()> {
+    let status = runtime.status().ok().filter(|status| status.card.is_some() && !status.service);
+    let Some(top) = status.and_then(|status| status.clocks_hz.last().copied()) else {
+        return Ok(());
+    };
+    let notices = runtime.open_lease(LeaseSpec::Hold(Setting::gpu(Some(top))))?;
+    runtime.close_lease();
+    capabilities_in(notices).map(drop)
 }
 
 impl RunArgs {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use jetgov_core::units::Joules;
 use jetgov_daemon::formats::Row;
 
-use super::{FROZEN, rows};
+use super::{FROZEN, WITH_WORK, rows};
 use crate::dataset::{Appender, read_rows};
 
 fn file(contents: Option<&[u8]>) -> (tempfile::TempDir, PathBuf) {
@@ -24,15 +24,28 @@ fn continued(text: &str, row: &Row) -> (Vec<Row>, String) {
 }
 
 #[test]
-fn the_frozen_format_is_written_byte_for_byte() {
+fn the_latest_format_is_written_byte_for_byte() {
     let (folder, path) = file(None);
-    let rows = rows(FROZEN);
+    let rows = rows(WITH_WORK);
     let labels = Vec::from_iter(rows[0].rail_j.keys().cloned());
     let (mut appender, found) = Appender::open(&path, &labels).unwrap();
     assert_eq!((found.len(), fs::read_dir(folder.path()).unwrap().count()), (0, 0));
     rows.iter().for_each(|row| appender.append(row).unwrap());
-    assert_eq!(fs::read_to_string(&path).unwrap(), FROZEN);
+    assert_eq!(fs::read_to_string(&path).unwrap(), WITH_WORK);
     assert_eq!(rows[0].workload, "=invented");
+}
+
+#[test]
+fn a_row_is_replaced_in_its_place_and_the_others_stay() {
+    let (_folder, path) = file(Some(FROZEN.as_bytes()));
+    let (mut appender, mut expected) = Appender::open(&path, &[]).unwrap();
+    let told = Row { work: Some(7.0), ..expected[0].clone() };
+    let corrected = Row { work: Some(8.0), time_work: Some(9.0), ..told.clone() };
+    appender.append(&told).unwrap();
+    appender.append(&expected[1]).unwrap();
+    appender.replace(&[(told, corrected.clone())]).unwrap();
+    expected.extend([corrected, expected[1].clone()]);
+    assert_eq!(read_rows(&path).unwrap(), expected);
 }
 
 #[test]

@@ -97,3 +97,28 @@ fn figures_in_the_wrong_unit_or_rounded_off_the_table_are_named() {
     let error = crate::dataset::read::parse(text, crate::dataset::Kind::Dataset).err().unwrap();
     assert!(format!("{error:#}").contains("a zero too many"), "{error:#}");
 }
+
+#[test]
+fn rows_compare_by_work_then_by_tokens_then_by_steps() {
+    let best = |cells: [&str; 3]| {
+        let [slow, middle, fast] = cells;
+        let text = format!(
+            "workload,gpu_mhz,energy_j,steps,tokens,work\na,306,9,{slow}\na,612,9,{middle}\na,918,9,{fast}"
+        );
+        let curve = curves(rows(&text)).curves.remove(0);
+        (curve.best().0.mhz(), curve.basis)
+    };
+    assert_eq!(best(["9,100,1", "1,900,1", "1,100,2.5"]), (918.0, Basis::Work));
+    assert_eq!(best(["9,100,300", "1,900,300", "1,100,400"]), (918.0, Basis::Token));
+    assert_eq!(best(["9,100,1", "1,900,", "1,100,2.5"]), (612.0, Basis::Token));
+    assert_eq!(best(["9,,", "1,,", "1,,0"]), (306.0, Basis::Step));
+}
+
+#[test]
+fn a_points_margin_comes_from_the_repeats_of_the_whole_curve() {
+    let text = "workload,gpu_mhz,energy_j\na,306,99\na,306,101\na,612,49.5\na,612,50.5\na,918,70";
+    let points = curves(rows(text)).curves.remove(0).points;
+    // The repeats differ by 1.41%, and t is 4.30 for 2 degrees of freedom.
+    let margins = points.values().map(|point| format!("{:.1}", point.margin_pct.unwrap()));
+    assert_eq!(Vec::from_iter(margins), ["4.3", "4.3", "6.1"]);
+}

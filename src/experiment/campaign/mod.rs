@@ -12,10 +12,10 @@ use serde::Serialize;
 
 pub use self::plan_file::{CollectPlan, PlannedWorkload, label};
 use self::unattended::Unattended;
-use super::{Collection, RowStore};
+use super::{Collection, CurveStore};
 use crate::dataset::Curve;
 use crate::job::linux::{ProcessRunner, SpawnError};
-use crate::job::{Interrupted, JobRunner};
+use crate::job::{Interrupted, JobRunner, command_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,7 +48,7 @@ pub struct Campaign<'a> {
     plan: &'a CollectPlan,
     runner: ProcessRunner,
     collection: &'a dyn Fn(&PlannedWorkload) -> Collection,
-    store: &'a mut dyn RowStore,
+    store: &'a mut dyn CurveStore,
     cool_down: Duration,
     pub platform: Platform,
     first_temp_c: Option<f64>,
@@ -60,7 +60,7 @@ impl<'a> Campaign<'a> {
         plan: &'a CollectPlan,
         mut runner: ProcessRunner,
         collection: &'a dyn Fn(&PlannedWorkload) -> Collection,
-        store: &'a mut dyn RowStore,
+        store: &'a mut dyn CurveStore,
         cool_down: Duration,
     ) -> Result<Self> {
         let platform = runner.capabilities()?.platform;
@@ -126,7 +126,8 @@ impl<'a> Campaign<'a> {
 
     fn measure(&mut self, workload: &PlannedWorkload, entry: &mut WorkloadResult) -> Result<()> {
         self.runner.words = self.plan.command_of(workload);
-        let collection = (self.collection)(workload);
+        let mut collection = (self.collection)(workload);
+        collection.flags.command = Some(command_name(&self.runner.words));
         let mut runner = Unattended { runner: &mut self.runner, timeout: self.plan.timeout };
         match super::collect(&mut runner, &collection, self.store) {
             Ok(_) => entry.outcome = WorkloadOutcome::Disturbed,

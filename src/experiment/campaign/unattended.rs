@@ -7,6 +7,7 @@ use anyhow::{Error, Result, anyhow, bail};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::JobEvent;
 use jetgov_core::notice::Notice;
+use jetgov_core::policy::Settled;
 use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::seconds;
@@ -29,6 +30,10 @@ impl JobRunner for Unattended<'_> {
 
     fn rest(&mut self, time: Duration) -> Result<()> {
         self.runner.rest(time)
+    }
+
+    fn remember(&mut self, settled: Settled) -> Result<()> {
+        self.runner.remember(settled)
     }
 
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {

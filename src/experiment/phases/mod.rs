@@ -6,6 +6,7 @@ mod split;
 
 use anyhow::{Context, Result, bail};
 use jetgov_core::measure::PhaseName;
+use jetgov_core::probe::Timing;
 use jetgov_daemon::formats::{Part, Row};
 use serde::Serialize;
 
@@ -41,8 +42,9 @@ pub fn profile(
     let CollectMethod::Sweep { warm_up, timing, keep_running: false } = collection.method else {
         bail!("a profile is measured within one run, which then ends; leave out the other flags");
     };
+    let timing = Timing { whole_steps: true, ..timing };
     let (capabilities, busy) = preflight::examine(runner)?;
-    let mut profiler = Profiler::open(collection, timing, capabilities, busy, store)?;
+    let mut profiler = Profiler::open(collection, capabilities, busy, store)?;
     log::info!(
         "finding the job's phases, to measure each; jetgov will then end the job by signal, before \
          it saves a model"

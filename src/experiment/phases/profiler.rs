@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::Job;
-use jetgov_core::measure::{Disturbance, Measurement, Timing};
+use jetgov_core::measure::{Disturbance, Measurement};
 use jetgov_core::policy::Visit;
 use jetgov_core::units::Joules;
 use jetgov_daemon::formats::{Part, Row};
@@ -22,7 +22,6 @@ const ONE_JOB: &str = "a profile is of one job on one board, so name a new file 
 
 pub struct Profiler<'a> {
     collection: &'a Collection,
-    timing: Timing,
     capabilities: Capabilities,
     busy: bool,
     store: &'a mut dyn RowStore<(Part, Row)>,
@@ -41,7 +40,6 @@ pub struct Profiler<'a> {
 impl<'a> Profiler<'a> {
     pub fn open(
         collection: &'a Collection,
-        timing: Timing,
         capabilities: Capabilities,
         busy: bool,
         store: &'a mut dyn RowStore<(Part, Row)>,
@@ -54,7 +52,6 @@ impl<'a> Profiler<'a> {
         let stored = rows.len();
         Ok(Self {
             collection,
-            timing,
             capabilities,
             busy,
             store,
@@ -119,7 +116,7 @@ impl<'a> Profiler<'a> {
         self.phases.iter().map(|phase| of(phase).map(|(_, row)| row)).collect()
     }
 
-    fn learn_phases(&mut self, measurement: &Measurement) -> Result<()> {
+    fn learn_phases(&mut self, measurement: &Measurement, each_s: f64) -> Result<()> {
         self.phases = route::outline(measurement);
         let is_known = |name: &&String| self.phases.iter().any(|phase| phase.phase == ***name);
         let others = BTreeSet::from_iter(
@@ -150,9 +147,7 @@ impl<'a> Profiler<'a> {
         }
         let left = self.missing().len();
         let planned = self.planned();
-        let length = seconds(
-            (self.timing.length(self.capabilities.sensor_lag).as_secs_f64() * left as f64).round(),
-        );
+        let length = seconds((each_s * left as f64).round());
         log::info!(
             "{}",
             match left {
@@ -188,7 +183,7 @@ impl Collector for Profiler<'_> {
         &mut self.capabilities
     }
 
-    fn begin(&mut self, reported: &Job) -> Result<()> {
+    fn begin(&mut self, reported: &Job, _is_even: bool) -> Result<()> {
         self.job = self.collection.flags.or(reported);
         if let Some((_, row)) = self.rows.first() {
             ensure!(
@@ -222,7 +217,7 @@ impl Collector for Profiler<'_> {
     fn record(&mut self, visit: Visit, mut measurement: Measurement, each_s: f64) -> Result<()> {
         measurement.phases.first().context(NO_PHASES)?;
         if self.phases.is_empty() {
-            return self.learn_phases(&measurement);
+            return self.learn_phases(&measurement, each_s);
         }
         measurement.marks.extend(self.busy.then_some(Disturbance::Busy));
         self.measurements.insert(visit, measurement.clone());

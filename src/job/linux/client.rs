@@ -136,7 +136,7 @@ impl Client {
         match &request {
             Request::Open(spec) => self.spec = Some(spec.clone()),
             Request::Job(start @ JobEvent::Start(_)) => self.start = Some(start.clone()),
-            Request::Job(_) => {}
+            Request::Job(_) | Request::Remember(_) | Request::Stopped(_) => {}
             Request::Close => {
                 self.spec = None;
                 self.start = None;

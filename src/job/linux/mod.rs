@@ -8,6 +8,7 @@ mod process;
 mod runner;
 mod runtime;
 mod socket;
+mod suspension;
 mod user;
 
 use std::time::Duration;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jetgov_core::capabilities::Capabilities;
+use jetgov_core::policy::Settled;
 use jetgov_daemon::status::Status;
 
 use super::{JobCommand, ProcessRuntime};
@@ -29,6 +30,10 @@ impl JobRunner for ProcessRunner {
 
     fn rest(&mut self, time: Duration) -> Result<()> {
         self.runtime.rest(time)
+    }
+
+    fn remember(&mut self, settled: Settled) -> Result<()> {
+        self.runtime.tell_governor(settled)
     }
 
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {

@@ -14,6 +14,7 @@ use jetgov_daemon::status::Status;
 
 use super::process::JobProcess;
 use super::socket::JobSocket;
+use super::suspension::Suspension;
 use super::{GovernorHandle, JobCommand, container};
 use crate::job::{Exit, Interrupted, JobNews, NotStarted, Runtime};
 
@@ -34,6 +35,22 @@ struct OpenLease {
     is_measurement: bool,
     /// The job runs although another jetgov may own the clock.
     is_guest: bool,
+    suspension: Option<Suspension>,
+}
+
+impl OpenLease {
+    /// A stopped process must hold no clock, and the job stops with this one.
+    fn tick(&mut self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if let Some(suspension) = self.suspension.as_ref().filter(|it| it.is_asked()) {
+            self.governor.submit(Request::Stopped(true));
+            notices = self.governor.tick();
+            suspension.obey();
+            self.governor.submit(Request::Stopped(false));
+        }
+        notices.extend(self.governor.tick());
+        notices
+    }
 }
 
 struct RunningJob {
@@ -137,10 +154,11 @@ impl Runtime for ProcessRuntime {
     type Job = PreparedJob;
 
     fn open_lease(&mut self, spec: LeaseSpec) -> Result<Vec<Notice>> {
+        let suspension = Suspension::hold();
         let mut governor = GovernorHandle::open(&self.selector)?;
         let is_measurement = spec.is_measurement();
         let notices = governor.begin(spec);
-        self.lease = Some(OpenLease { governor, is_measurement, is_guest: false });
+        self.lease = Some(OpenLease { governor, is_measurement, is_guest: false, suspension });
         self.follow(&notices);
         Ok(notices)
     }
@@ -154,7 +172,7 @@ impl Runtime for ProcessRuntime {
     }
 
     fn tick(&mut self) -> Vec<Notice> {
-        let notices = self.lease.as_mut().map(|lease| lease.governor.tick()).unwrap_or_default();
+        let notices = self.lease.as_mut().map(OpenLease::tick).unwrap_or_default();
         self.follow(&notices);
         notices
     }
@@ -217,6 +235,7 @@ impl Runtime for ProcessRuntime {
         let socket = self.job.as_ref().and_then(|job| job.socket.as_ref());
         let mut sources = vec![self.signals.fd()];
         sources.extend(socket.map(|socket| socket.clients.fd()));
+        sources.extend(self.lease.iter().flat_map(|it| &it.suspension).map(Suspension::fd));
         match &self.lease {
             Some(lease) => lease.governor.wait(&sources, at_most),
             None => wait(&sources, None, Some(at_most)),

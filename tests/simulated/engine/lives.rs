@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jetgov_core::governor::LeaseId;
 use jetgov_core::job::{Job, JobEvent};
-use jetgov_core::measure::Timing;
 use jetgov_core::policy::sweep;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::{Limits, Setting};
 use jetgov_core::spec::LeaseSpec;
 use jetgov_core::units::Hertz;
@@ -32,7 +32,8 @@ fn random_request(random: &mut fastrand::Rng) -> Request {
                 *visit = Setting { gpu_hz: visit.gpu_hz.max(setting.gpu_hz), ..setting };
             }
             let visits = sweep::shuffled_rounds(&settings, 1, random.u64(..));
-            let timing = Timing { settle: Some(Duration::ZERO), window: Duration::ZERO };
+            let timing =
+                Timing { settle: Some(Duration::ZERO), window: Duration::ZERO, whole_steps: false };
             Request::Open(LeaseSpec::Sweep { visits, timing })
         }
         6 => {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use jetgov_core::governor::LeaseId;
 use jetgov_core::job::JobEvent;
-use jetgov_core::measure::{Disturbance, Timing};
+use jetgov_core::measure::Disturbance;
 use jetgov_core::notice::Notice;
 use jetgov_core::policy::sweep;
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::{Knob, Limits, Setting};
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::{Hertz, Watts};
@@ -106,7 +107,7 @@ fn a_window_leaves_out_pauses_whether_reported_or_not() {
         let watched = watched(false);
         let mut engine = engine(watched, InProcessStore::default());
         let visits = sweep::shuffled_rounds(&[Setting::gpu(Some(mhz(612)))], 1, 0);
-        let timing = Timing { settle: Some(at(1.0)), window: at(4.0) };
+        let timing = Timing { settle: Some(at(1.0)), window: at(4.0), whole_steps: false };
         engine.submit(at(0.0), LeaseId(0), Request::Open(LeaseSpec::Sweep { visits, timing }));
         let mut measured = Vec::new();
         for tenth in 0..400 {

@@ -140,7 +140,8 @@ fn without_a_target_a_server_keeps_the_stock_governor_and_is_told_once() {
     service.serve(100, 1, 0.02);
     assert_eq!((service.pinned(), service.warnings()), (None, 1));
     assert!(warnings(&service.sim)[0].words().contains("went back to the stock governor and"));
-    service.ask(TRAINER, Request::Job(JobEvent::Start(Job::default())));
+    let options = Options { fixed_hz: Some(mhz(714)), ..Options::default() };
+    service.ask(TRAINER, Request::Open(LeaseSpec::govern(options)));
     assert_eq!(service.pinned(), TOP);
 
     let mut service = Service::new(None, Some(mhz(408)));

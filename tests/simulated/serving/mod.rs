@@ -18,8 +18,7 @@ fn curve(busy_w: impl Fn(f64) -> f64) -> Curve {
     for (clock, point) in &mut curve.points {
         let speed = clock.mhz() / 1300.5;
         let time_s = 0.5 + 0.5 / speed;
-        *point =
-            Point { energy_j: Joules(busy_w(speed) * time_s), time_s: Some(time_s), repeats: 1 };
+        *point = Point::new(Joules(busy_w(speed) * time_s), Some(time_s));
     }
     curve
 }

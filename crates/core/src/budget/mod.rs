@@ -16,10 +16,18 @@ pub use self::record::BudgetRecord;
 use self::tuning::TUNING;
 use crate::capabilities::Capabilities;
 use crate::governor::LeaseId;
+use crate::measure::AlarmRates;
 use crate::notice::{Note, Notice, Warning};
 use crate::prelude::*;
 use crate::setting::Setting;
 use crate::units::{Hertz, Watts};
+
+/// The over-current alarms since the last reading.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Alarms {
+    pub count: u64,
+    pub follow_clock: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -36,8 +44,16 @@ struct Enforcing {
     sampled_at: Duration,
     /// The clock that stands in for the wanted one, while that is too high.
     holding: Option<Hertz>,
+    dip: Option<Dip>,
     refusal: Option<Refusal>,
     over_at_floor_since: Option<Duration>,
+}
+
+/// A few seconds at a far lower clock, which show whether over-current alarms follow the clock.
+#[derive(Clone, Copy)]
+struct Dip {
+    from: Hertz,
+    to: Hertz,
 }
 
 /// The last wish that the budget lowered.
@@ -71,13 +87,13 @@ impl Budget {
         self.enforcing.as_ref().is_some_and(|enforcing| enforcing.refusal.is_some())
     }
 
-    /// Takes a reading of module power, and whether the over-current alarm has gone off.
-    pub fn record(&mut self, now: Duration, power: Option<Watts>, is_alarmed: bool) {
+    /// Takes a reading of module power.
+    pub fn record(&mut self, now: Duration, power: Option<Watts>, alarms: Alarms) {
         let Some(enforcing) = &mut self.enforcing else { return };
         let Enforcing { budget, limiter, .. } = enforcing;
         // A running module never draws nothing.
         limiter.read(now, power.filter(|power| power.0 > 0.0), *budget);
-        if is_alarmed {
+        if alarms.follow_clock {
             limiter.alarm(now);
         }
         let mean = limiter.window_mean();
@@ -96,7 +112,7 @@ impl Budget {
             record.over_s += time_if(is_over);
             record.limited_s += time_if(enforcing.holding.is_some());
             record.lowest_hz = record.lowest_hz.into_iter().chain(enforcing.holding).min();
-            record.overcurrent_alarms += u64::from(is_alarmed);
+            record.overcurrent_alarms += alarms.count;
         }
     }
 
@@ -107,11 +123,13 @@ impl Budget {
         capabilities: &Capabilities,
         wanted: Setting,
         only_serves: bool,
+        alarms: &AlarmRates,
     ) {
         let enforcing =
             self.enforcing.get_or_insert_with(|| Enforcing::new(now, budget, capabilities));
         enforcing.budget = budget;
         enforcing.limiter.only_serves = only_serves;
+        enforcing.consider_dip(wanted, capabilities, alarms);
         enforcing.apply(now, wanted);
     }
 
@@ -149,6 +167,7 @@ impl Enforcing {
             aftermath: capabilities.sensor_lag.settling_time(TUNING.aftermath_share),
             sampled_at: now,
             holding: None,
+            dip: None,
             refusal: None,
             over_at_floor_since: None,
         }
@@ -156,8 +175,18 @@ impl Enforcing {
 
     /// Under load the stock governor goes to the cap, so it is left alone only if that fits.
     fn instead_of(&self, wanted: Setting) -> Option<Hertz> {
-        let ceiling = self.limiter.ceiling();
+        let ceiling = self.limiter.ceiling().min(self.dip.map_or(self.cap, |dip| dip.to));
         (ceiling < wanted.gpu_hz.unwrap_or(self.cap)).then_some(ceiling)
+    }
+
+    fn consider_dip(&mut self, wanted: Setting, capabilities: &Capabilities, alarms: &AlarmRates) {
+        self.dip.take_if(|dip| !alarms.lacks(dip.from, dip.to, 1.0));
+        if self.dip.is_none() && !self.limiter.only_serves {
+            let from = self.limiter.ceiling().min(wanted.gpu_hz.unwrap_or(self.cap));
+            let to = capabilities.allow(Hertz::from_mhz(from.mhz() * TUNING.dip_share));
+            let is_due = to < from && alarms.lacks(from, to, TUNING.dip_again_share);
+            self.dip = is_due.then_some(Dip { from, to });
+        }
     }
 
     fn apply(&mut self, now: Duration, wanted: Setting) {

@@ -36,6 +36,10 @@ pub struct BudgetTuning {
     pub longest_bar: Duration,
     /// Alarms within this time of the last one may come from before its step down.
     pub alarm_echo: Duration,
+    /// Frequent alarms are set against those at this share of the clock, and again once that
+    /// evidence has faded to this share.
+    pub dip_share: f64,
+    pub dip_again_share: f64,
     /// Without readings for longer than a window, nothing is known.
     pub blindness: Duration,
     /// A budget can't be met once the lowest clock has been over it for two windows.
@@ -109,6 +113,8 @@ pub const TUNING: BudgetTuning = BudgetTuning {
     first_bar: Duration::from_secs(10),
     longest_bar: Duration::from_secs(600),
     alarm_echo: Duration::from_millis(200),
+    dip_share: 0.5,
+    dip_again_share: 0.7,
     blindness: Duration::from_millis(1200),
     hopeless: Duration::from_secs(2),
     aftermath_share: 0.05,

@@ -17,6 +17,11 @@ impl Applied {
         }
     }
 
+    /// The clock as a share of `cap`.
+    pub fn speed(self, cap: Hertz) -> f64 {
+        self.pin.map_or(1.0, |(clock, _)| clock.mhz() / cap.mhz())
+    }
+
     /// The clock, and since when. None under the stock governor or heat, which hide it.
     pub fn clock(self) -> Option<(Hertz, Duration)> {
         if self.is_throttled { None } else { self.pin }

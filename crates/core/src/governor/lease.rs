@@ -4,7 +4,7 @@ use core::mem;
 use core::time::Duration;
 
 use super::Shared;
-use super::tuning::TUNING;
+use super::progress::Progress;
 use crate::arbiter::{Wish, Wishes, arbitrate};
 use crate::capabilities::Capabilities;
 use crate::job::{Job, JobEvent};
@@ -20,14 +20,14 @@ pub(super) struct Lease {
     terms: Terms,
     policies: Vec<Box<dyn Policy>>,
     state: LeaseState,
-    reported: Job,
+    reported: Option<Job>,
     /// What the job reported, under its flags.
     job: Job,
-    work: Work,
+    progress: Progress,
     phases: Timeline,
     opened: Snapshot,
-    last_step: Option<LastStep>,
     is_dormant: bool,
+    is_stopped: bool,
     told: Told,
     notices: Vec<Notice>,
 }
@@ -39,12 +39,6 @@ enum LeaseState {
     InForce(Box<Capabilities>),
     /// A measurement that has lost the board, until it is asked for again.
     Cancelled,
-}
-
-#[derive(Clone, Copy)]
-struct LastStep {
-    at: Duration,
-    took: Duration,
 }
 
 /// What need not be said again.
@@ -64,13 +58,13 @@ impl Lease {
             spec,
             terms,
             state: LeaseState::Waiting,
-            reported: Job::default(),
+            reported: None,
             job: Job::default(),
-            work: Work::default(),
+            progress: Progress::default(),
             phases: Timeline::default(),
             opened: shared.meter.snapshot(shared.now, Work::default(), Vec::new()),
-            last_step: None,
             is_dormant: false,
+            is_stopped: false,
             told: Told::default(),
             notices: Vec::new(),
         }
@@ -163,15 +157,21 @@ impl Lease {
     pub fn hear(&mut self, event: JobEvent, shared: &Shared) {
         match event {
             JobEvent::Start(job) => {
-                self.reported = job;
-                self.last_step = None;
+                self.reported = Some(job);
+                self.progress.forget_last();
                 self.is_dormant = false;
                 self.describe(shared);
+            }
+            JobEvent::Pass { shape, time_s } => {
+                let only_served = self.only_serves();
+                let pass = self.progress.pass(shared.now, shape, time_s, self.speed(shared));
+                self.wake(only_served, shared);
+                self.tell(Event::Pass(pass), shared);
             }
             JobEvent::Step { tokens } => self.step(tokens, shared),
             JobEvent::Pause => {
                 self.phases.pause();
-                self.tell(Event::Pause, shared);
+                self.pause(shared);
             }
             JobEvent::Phase(name) => self.phases.mark(shared.now, name),
             JobEvent::Arrival => self.tell(Event::Arrival, shared),
@@ -181,32 +181,60 @@ impl Lease {
 
     fn step(&mut self, tokens: Option<u64>, shared: &Shared) {
         let only_served = self.only_serves();
-        self.work.add_step(tokens);
+        let pass = self.progress.step(shared.now, tokens, self.job.features, self.speed(shared));
         self.phases.step(shared.now);
-        let took = match self.last_step {
-            Some(previous) if !self.is_dormant => shared.now - previous.at,
-            _ => Duration::ZERO,
-        };
-        self.last_step = Some(LastStep { at: shared.now, took });
-        self.is_dormant = false;
-        if only_served {
-            self.describe(shared);
+        self.wake(only_served, shared);
+        if let Some(pass) = pass {
+            self.tell(Event::Pass(pass), shared);
         }
         self.tell(Event::Step, shared);
     }
 
-    pub fn tick(&mut self, gpu_idle_for: Duration, shared: &Shared) {
-        let is_silent = self.last_step.is_some_and(|step| {
-            shared.now - step.at >= TUNING.silence.max(step.took * TUNING.silent_steps)
-        });
+    fn wake(&mut self, only_served: bool, shared: &Shared) {
+        self.is_dormant = false;
+        if self.reported.is_none() || (only_served && !self.only_serves()) {
+            self.reported.get_or_insert_default();
+            self.describe(shared);
+        }
+    }
+
+    fn pause(&mut self, shared: &Shared) {
+        self.progress.pause();
+        self.tell(Event::Pause, shared);
+    }
+
+    fn speed(&self, shared: &Shared) -> f64 {
+        match &self.state {
+            LeaseState::InForce(capabilities) => shared.applied.speed(capabilities.cap),
+            LeaseState::Waiting | LeaseState::Cancelled => 1.0,
+        }
+    }
+
+    pub fn set_stopped(&mut self, is_stopped: bool, shared: &Shared) {
+        if is_stopped && !self.is_stopped {
+            self.pause(shared);
+        }
+        self.is_stopped = is_stopped;
+    }
+
+    pub fn is_working(&self, now: Duration) -> bool {
+        let serves = self.activities().any(|activity| activity == Activity::Serving);
+        serves || (!self.is_stopped && self.progress.has_worked() && !self.progress.is_silent(now))
+    }
+
+    pub fn tick(&mut self, is_load_explained: bool, shared: &Shared) {
+        if self.progress.stalls(shared.now, self.speed(shared)) {
+            self.tell(Event::Pause, shared);
+        }
         // A server's requests keep the GPU busy whether or not it trains.
-        let has_stopped = is_silent && (gpu_idle_for >= TUNING.idleness || self.is_server());
+        let has_stopped =
+            self.progress.is_silent(shared.now) && (is_load_explained || self.is_server());
         if has_stopped && !self.is_dormant && !self.spec.is_measurement() {
             self.is_dormant = true;
             if !self.is_server() {
                 self.notices.push(Notice::Note(Note::Dormant));
             }
-            self.tell(Event::Pause, shared);
+            self.pause(shared);
         }
         self.tell(Event::Tick, shared);
     }
@@ -248,12 +276,13 @@ impl Lease {
 
     /// Until a server takes a step, the policy for training is kept out of it.
     fn only_serves(&self) -> bool {
-        self.is_server() && self.last_step.is_none()
+        self.is_server() && !self.progress.has_worked()
     }
 
     fn active_policies(&self) -> impl Iterator<Item = &dyn Policy> {
         let is_training = !self.is_dormant && !self.only_serves();
         self.policies.iter().map(Box::as_ref).filter(move |policy| match policy.activity() {
+            _ if self.is_stopped => false,
             Activity::Training => is_training,
             Activity::Serving => true,
             Activity::AwaitingRequests | Activity::Unused => false,
@@ -279,14 +308,15 @@ impl Lease {
     }
 
     pub fn close(mut self, module_rails: &[String], shared: &Shared) -> Vec<Notice> {
+        self.tell(Event::End, shared);
         self.notices.extend(self.policies.iter().filter_map(|policy| policy.summary()));
-        let end = shared.meter.snapshot(shared.now, self.work, Vec::new());
+        let end = shared.meter.snapshot(shared.now, self.progress.work, Vec::new());
         self.notices.push(Notice::Closed(end.since(&self.opened, module_rails)));
         self.notices
     }
 
     fn describe(&mut self, shared: &Shared) {
-        self.job = self.terms.flags.or(&self.reported);
+        self.job = self.terms.flags.or(&self.reported.clone().unwrap_or_default());
         self.tell(Event::Described, shared);
     }
 
@@ -299,10 +329,12 @@ impl Lease {
             now: shared.now,
             capabilities,
             meter: &shared.meter,
+            alarms: &shared.alarms,
             cache: &shared.cache,
             job: &self.job,
             phases: &self.phases,
-            work: self.work,
+            has_reported: self.reported.is_some(),
+            work: self.progress.work,
             alone: !shared.is_crowded,
             applied: shared.applied,
         };

@@ -2,6 +2,7 @@
 
 mod applied;
 mod lease;
+mod progress;
 mod tuning;
 
 use alloc::collections::btree_map::Entry;
@@ -14,13 +15,13 @@ pub(crate) use self::applied::Applied;
 use self::lease::Lease;
 use self::tuning::TUNING;
 use crate::arbiter::{Wishes, arbitrate};
-use crate::budget::Budget;
+use crate::budget::{Alarms, Budget};
 use crate::capabilities::Capabilities;
 use crate::job::JobEvent;
-use crate::measure::{Disturbance, Meter, Sample};
+use crate::measure::{AlarmRates, Disturbance, Meter, Sample};
 use crate::model::Model;
 use crate::notice::{Loss, Notice, Warning};
-use crate::policy::{Activity, ResultCache};
+use crate::policy::{Activity, ResultCache, SearchResult, Settled};
 use crate::prelude::*;
 use crate::setting::{Knob, Setting};
 use crate::spec::{Defaults, LeaseSpec, Options};
@@ -35,6 +36,10 @@ pub enum Input<'a> {
     Open(LeaseId, LeaseSpec),
     /// Opens a lease under the defaults, if need be.
     Job(LeaseId, JobEvent),
+    /// What the lease's holder has measured of a job, for later runs of it.
+    Remember(LeaseId, Box<Settled>),
+    /// Whether the lease's holder is stopped, as by Ctrl-Z.
+    Stopped(LeaseId, bool),
     Close(LeaseId),
     /// With what went wrong since the last one.
     Sample(&'a Sample, &'a [Disturbance]),
@@ -53,6 +58,7 @@ pub enum Input<'a> {
 struct Shared {
     now: Duration,
     meter: Meter,
+    alarms: AlarmRates,
     cache: ResultCache,
     /// Several jobs use the GPU, as far as jetgov knows.
     is_crowded: bool,
@@ -71,8 +77,10 @@ pub struct Governor {
     idle_since: Option<Duration>,
     /// A job that another jetgov process runs ungoverned is on the GPU.
     has_guest: bool,
-    /// The last notices of leases that have closed.
-    closing: Vec<(LeaseId, Notice)>,
+    /// The last count of over-current events, and when it was read.
+    alarm_count: Option<(u64, Duration)>,
+    /// Those that no open lease holds.
+    notices: Vec<(LeaseId, Notice)>,
 }
 
 impl Governor {
@@ -87,7 +95,8 @@ impl Governor {
             setting: Setting::default(),
             idle_since: None,
             has_guest: false,
-            closing: Vec::new(),
+            alarm_count: None,
+            notices: Vec::new(),
         }
     }
 
@@ -104,11 +113,21 @@ impl Governor {
                     lease.hear(event, &self.shared);
                 }
             }
+            Input::Remember(id, settled) => {
+                let result = SearchResult::of(*settled);
+                self.notices.push((id, Notice::Learnt(Box::new(result))));
+            }
+            Input::Stopped(id, is_stopped) => {
+                if let Some(lease) = self.leases.get_mut(&id) {
+                    lease.set_stopped(is_stopped, &self.shared);
+                }
+            }
             Input::Close(id) => self.close(id),
             Input::Sample(sample, disturbances) => self.record(sample, disturbances),
             Input::Gained(capabilities) => {
                 self.capabilities = Some(capabilities);
                 self.has_board = true;
+                self.alarm_count = None;
             }
             Input::Narrowed(capabilities) => {
                 self.shared.meter.disturb(Disturbance::Pin);
@@ -196,10 +215,11 @@ impl Governor {
         let Some(lease) = self.leases.remove(&id) else { return };
         let budget = self.budget.close(id).map(Notice::Budget);
         let last = lease.close(module_rails(&self.capabilities), &self.shared);
-        self.closing.extend(budget.into_iter().chain(last).map(|notice| (id, notice)));
+        self.notices.extend(budget.into_iter().chain(last).map(|notice| (id, notice)));
         if self.leases.is_empty() {
             self.shared.meter.stop();
             self.idle_since = None;
+            self.alarm_count = None;
         }
     }
 
@@ -208,7 +228,8 @@ impl Governor {
         self.shared.meter.record(now, sample);
         disturbances.iter().for_each(|disturbance| self.shared.meter.disturb(*disturbance));
         let power = sample.power(module_rails(&self.capabilities));
-        self.budget.record(now, power, disturbances.contains(&Disturbance::Overcurrent));
+        let alarms = self.count_alarms(sample);
+        self.budget.record(now, power, alarms);
         self.shared.applied.is_throttled = sample.throttled;
         self.has_guest = disturbances.contains(&Disturbance::Shared);
         if sample.load.is_some_and(|load| load <= TUNING.idle_load) {
@@ -218,11 +239,34 @@ impl Governor {
         }
     }
 
+    /// Alarms disturb only at a clock where they come faster than at lower ones.
+    fn count_alarms(&mut self, sample: &Sample) -> Alarms {
+        let Shared { now, meter, alarms, .. } = &mut self.shared;
+        let (Some(total), Some(capabilities)) = (sample.overcurrent_events, &self.capabilities)
+        else {
+            return Alarms::default();
+        };
+        let (before, read_at) = self.alarm_count.replace((total, *now)).unwrap_or((total, *now));
+        let count = total.saturating_sub(before);
+        meter.count_alarms(count);
+        // An idle GPU raises no alarm at any clock, and a busy one is taken to the top.
+        let clock = self.setting.gpu_hz.unwrap_or(capabilities.cap);
+        if count > 0 || sample.load.is_none_or(|load| load > TUNING.idle_load) {
+            alarms.add(clock, count, (*now - read_at).as_secs_f64());
+        }
+        // A card's alarm is its power brake, which is never at work in normal use.
+        let follow_clock = count > 0 && (capabilities.is_card || alarms.grows_at(clock));
+        if follow_clock {
+            meter.disturb(Disturbance::Overcurrent);
+        }
+        Alarms { count, follow_clock }
+    }
+
     /// Lets every lease see the state that the inputs left, and collects what they have to say.
     pub fn advance(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         self.shared.now = now;
         self.tick_leases();
-        let mut notices = mem::take(&mut self.closing);
+        let mut notices = mem::take(&mut self.notices);
         for (id, lease) in &mut self.leases {
             notices.extend(lease.take_notices().map(|notice| (*id, notice)));
         }
@@ -252,13 +296,16 @@ impl Governor {
         }
         self.shared.is_crowded = has_several_users || self.has_guest;
         let gpu_idle_for = self.idle_since.map_or(Duration::ZERO, |since| self.shared.now - since);
+        let is_any_working = self.leases.values().any(|lease| lease.is_working(self.shared.now));
+        // Then a busy GPU does not show that a silent job still works.
+        let is_load_explained = is_any_working || gpu_idle_for >= TUNING.idleness;
         for lease in self.leases.values_mut() {
             if self.has_board
                 && let Some(capabilities) = &self.capabilities
             {
                 lease.begin(capabilities, &self.shared);
             }
-            lease.tick(gpu_idle_for, &self.shared);
+            lease.tick(is_load_explained, &self.shared);
             if has_several_jobs {
                 lease.mention_sharing();
             }
@@ -285,7 +332,8 @@ impl Governor {
         };
         let has = |wanted| self.leases.values().flat_map(Lease::activities).any(|it| it == wanted);
         let only_serves = has(Activity::Serving) && !has(Activity::Training);
-        self.budget.enforce(self.shared.now, budget, capabilities, agreed, only_serves);
+        let Shared { now, alarms, .. } = &self.shared;
+        self.budget.enforce(*now, budget, capabilities, agreed, only_serves, alarms);
         if self.budget.disturbs() {
             self.shared.meter.disturb(Disturbance::Budget);
         }

@@ -16,7 +16,8 @@ pub struct GovernorTuning {
     pub silence: Duration,
     /// ...or after this many of its steps, if that is longer...
     pub silent_steps: u32,
-    /// ...provided that the GPU has idled for this long, as evaluation sends no steps.
+    /// ...provided that another job works or the GPU has idled for this long, as evaluation sends
+    /// no steps.
     pub idleness: Duration,
 }
 

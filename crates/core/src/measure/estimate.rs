@@ -22,7 +22,12 @@ impl Estimate {
         }
         let variance =
             values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        Self { mean, margin: Some(StudentsT::ppf(0.975, count - 1.0) * (variance / count).sqrt()) }
+        Self { mean, margin: Some(Self::margin_of(variance / count, count - 1.0)) }
+    }
+
+    /// For a mean whose `variance` was estimated with so many degrees of `freedom`.
+    pub fn margin_of(variance: f64, freedom: f64) -> f64 {
+        StudentsT::ppf(0.975, freedom) * variance.sqrt()
     }
 
     pub fn may_be_zero(self) -> bool {

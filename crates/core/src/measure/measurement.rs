@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PhaseTime;
 use crate::prelude::*;
-use crate::units::Joules;
+use crate::units::{Cost, Joules};
 
 /// What can spoil a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +44,16 @@ pub struct Measurement {
     pub energy_j: Option<Joules>,
     pub rail_j: BTreeMap<String, Joules>,
     pub steps: u64,
+    /// A step of a job that reports no passes counts as one.
+    pub passes: u64,
     pub tokens: Option<u64>,
+    /// Of a sweep's window: the job's average tokens, or else passes, that take as much energy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<f64>,
+    /// Likewise for time, where that differs: a short batch that waits for the CPU draws less.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_work: Option<f64>,
+    pub overcurrent_events: u64,
     /// At its end.
     pub temp_c: Option<f64>,
     pub marks: BTreeSet<Disturbance>,
@@ -54,6 +63,17 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn cost(&self) -> Cost {
+        Cost { time_s: self.time_s, energy_j: self.energy_j.unwrap_or_default() }
+    }
+
+    /// Multiplies the module's energy and each rail's.
+    pub fn scale_energy(&mut self, factor: f64) {
+        for energy in self.energy_j.iter_mut().chain(self.rail_j.values_mut()) {
+            energy.0 *= factor;
+        }
+    }
+
     pub fn joined(self, later: Self) -> Self {
         let rails = self.rail_j.into_iter().filter_map(|(label, energy)| {
             let total = energy + *later.rail_j.get(&label)?;
@@ -64,6 +84,10 @@ impl Measurement {
             energy_j: self.energy_j.zip(later.energy_j).map(|(a, b)| a + b),
             rail_j: rails.collect(),
             steps: self.steps + later.steps,
+            passes: self.passes + later.passes,
+            work: None,
+            time_work: None,
+            overcurrent_events: self.overcurrent_events.saturating_add(later.overcurrent_events),
             tokens: self.tokens.zip(later.tokens).map(|(a, b)| a.saturating_add(b)),
             temp_c: later.temp_c,
             marks: &self.marks | &later.marks,

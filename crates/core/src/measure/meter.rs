@@ -3,7 +3,7 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use core::time::Duration;
 
-use super::{Disturbance, Integral, Measurement, PhaseTime, Sample, sum_rails};
+use super::{Disturbance, Integral, Measurement, PhaseTime, Reading, Sample, sum_rails};
 use crate::prelude::*;
 use crate::units::{Joules, Watts};
 
@@ -12,20 +12,23 @@ const LONGEST_GAP: Duration = Duration::from_millis(1200);
 /// The share of a measurement that may pass without readings, besides the wait for the first.
 const TOLERATED_BLINDNESS: f64 = 0.02;
 const FIRST_READING_S: f64 = 0.2;
+/// A rail's level is its readings smoothed over this long, since a single one is coarse.
+const SMOOTHING_S: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub steps: u64,
+    pub passes: u64,
     pub tokens: u64,
-    pub steps_without_tokens: u64,
+    pub passes_without_tokens: u64,
 }
 
 impl Work {
-    pub fn add_step(&mut self, tokens: Option<u64>) {
-        self.steps += 1;
+    pub fn add_pass(&mut self, tokens: Option<u64>) {
+        self.passes += 1;
         match tokens {
             Some(tokens) => self.tokens = self.tokens.saturating_add(tokens),
-            None => self.steps_without_tokens += 1,
+            None => self.passes_without_tokens += 1,
         }
     }
 }
@@ -41,6 +44,8 @@ struct RailReading {
 struct RailMeter {
     last: Option<RailReading>,
     energy_j: Integral,
+    /// It stays at zero for an energy counter, which does not lag.
+    level_w: f64,
 }
 
 impl RailMeter {
@@ -51,8 +56,14 @@ impl RailMeter {
                     self.energy_j.total += (to - from).0;
                     self.energy_j.time_s += gap_s;
                 }
-                None => self.energy_j.add(reading.power.0, gap_s),
+                None => {
+                    self.energy_j.add(reading.power.0, gap_s);
+                    let share = 1.0 - libm::exp(-gap_s / SMOOTHING_S);
+                    self.level_w += share * (reading.power.0 - self.level_w);
+                }
             }
+        } else if reading.counted_j.is_none() {
+            self.level_w = reading.power.0;
         }
         self.last = Some(reading);
     }
@@ -78,6 +89,8 @@ impl RailMeter {
 pub struct Meter {
     rails: BTreeMap<String, RailMeter>,
     disturbances: BTreeMap<Disturbance, u64>,
+    load: Integral,
+    overcurrent_events: u64,
     temp_c: Option<f64>,
     sampled_at: Duration,
     /// When sampling last began again after a gap.
@@ -89,8 +102,11 @@ pub struct Meter {
 pub struct Snapshot {
     pub at: Duration,
     pub work: Work,
-    rail_j: BTreeMap<String, Integral>,
+    /// Each with its level.
+    rail_j: BTreeMap<String, (Integral, f64)>,
     disturbances: BTreeMap<Disturbance, u64>,
+    load: Integral,
+    overcurrent_events: u64,
     temp_c: Option<f64>,
     phases: Vec<PhaseTime>,
 }
@@ -99,6 +115,8 @@ impl Meter {
     pub fn record(&mut self, now: Duration, sample: &Sample) {
         if self.is_overdue(now) {
             self.resumed_at = now;
+        } else if let Some(load) = sample.load {
+            self.load.add(load, now.saturating_sub(self.sampled_at).as_secs_f64());
         }
         self.sampled_at = now;
         self.temp_c = sample.temp_c;
@@ -133,13 +151,20 @@ impl Meter {
         *self.disturbances.entry(disturbance).or_default() += 1;
     }
 
+    pub fn count_alarms(&mut self, overcurrent_events: u64) {
+        self.overcurrent_events = self.overcurrent_events.saturating_add(overcurrent_events);
+    }
+
     pub fn snapshot(&self, now: Duration, work: Work, phases: Vec<PhaseTime>) -> Snapshot {
-        let rails = self.rails.iter().map(|(label, rail)| (label.clone(), rail.until(now)));
+        let rails = self.rails.iter();
+        let rails = rails.map(|(label, rail)| (label.clone(), (rail.until(now), rail.level_w)));
         Snapshot {
             at: now,
             work,
             rail_j: rails.collect(),
             disturbances: self.disturbances.clone(),
+            load: self.load,
+            overcurrent_events: self.overcurrent_events,
             temp_c: self.temp_c,
             phases,
         }
@@ -147,11 +172,37 @@ impl Meter {
 }
 
 impl Snapshot {
+    /// How far a rail's readings have risen.
+    pub fn rise_since(&self, start: &Self, rail: &str) -> Watts {
+        let levels = self.rail_j.get(rail).zip(start.rail_j.get(rail));
+        Watts(levels.map_or(0.0, |((_, to_w), (_, from_w))| to_w - from_w))
+    }
+
+    /// Unlike [`Self::since`], it makes up for no gap, so that many short ones add up to the whole.
+    pub(crate) fn reading_since(&self, start: &Self, module_rails: &[String]) -> Reading {
+        let total_j =
+            |snapshot: &Self, rail| snapshot.rail_j.get(rail).map_or(0.0, |it| it.0.total);
+        Reading {
+            time_s: self.at.saturating_sub(start.at).as_secs_f64(),
+            read_j: module_rails
+                .iter()
+                .map(|rail| total_j(self, rail) - total_j(start, rail))
+                .sum(),
+            rise_w: module_rails.iter().map(|rail| self.rise_since(start, rail).0).sum(),
+            load: self.load.since(start.load),
+        }
+    }
+
+    pub fn was_disturbed_since(&self, start: &Self, kind: Disturbance) -> bool {
+        self.disturbances.get(&kind) != start.disturbances.get(&kind)
+    }
+
     /// Its energy is that of `module_rails`.
     pub fn since(&self, start: &Self, module_rails: &[String]) -> Measurement {
         let time_s = self.at.saturating_sub(start.at).as_secs_f64();
-        let rails = self.rail_j.iter().filter_map(|(label, until_now)| {
-            let seen = until_now.since(start.rail_j.get(label).copied().unwrap_or_default());
+        let rails = self.rail_j.iter().filter_map(|(label, (until_now, _))| {
+            let (until_start, _) = start.rail_j.get(label).copied().unwrap_or_default();
+            let seen = until_now.since(until_start);
             let mean_w = seen.mean()?;
             let is_enough = seen.time_s + FIRST_READING_S >= time_s * (1.0 - TOLERATED_BLINDNESS);
             is_enough.then(|| (label.clone(), Joules(mean_w * time_s)))
@@ -160,22 +211,26 @@ impl Snapshot {
         let energy_j = sum_rails(module_rails, |label| rail_j.get(label).copied())
             .filter(|energy| energy.0 > 0.0);
 
-        let has_grown = |(kind, count): &(_, _)| start.disturbances.get(*kind) != Some(*count);
-        let mut marks: BTreeSet<_> =
-            self.disturbances.iter().filter(has_grown).map(|(kind, _)| *kind).collect();
+        let kinds = self.disturbances.keys().copied();
+        let mut marks =
+            BTreeSet::from_iter(kinds.filter(|it| self.was_disturbed_since(start, *it)));
         if energy_j.is_none() {
             marks.insert(Disturbance::Sensor);
         }
 
         let from = start.work;
         let to = self.work;
-        let all_had_tokens = to.steps_without_tokens == from.steps_without_tokens;
+        let all_had_tokens = to.passes_without_tokens == from.passes_without_tokens;
         let tokens = to.tokens - from.tokens;
         Measurement {
             time_s,
             energy_j,
             rail_j,
             steps: to.steps - from.steps,
+            passes: to.passes - from.passes,
+            work: None,
+            time_work: None,
+            overcurrent_events: self.overcurrent_events - start.overcurrent_events,
             tokens: (all_had_tokens && tokens > 0).then_some(tokens),
             temp_c: self.temp_c,
             marks,

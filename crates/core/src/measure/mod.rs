@@ -1,18 +1,24 @@
-//! From sensor samples and a job's steps to what some stretch of work cost.
+//! From sensor samples and a job's reports to what some stretch of work cost.
 
+mod alarms;
+mod bursts;
 mod estimate;
 mod integral;
 mod measurement;
 mod meter;
+mod mix;
+mod pace;
+mod reading;
 mod sample;
 mod timeline;
-mod window;
 
+pub(crate) use self::alarms::AlarmRates;
 pub use self::estimate::Estimate;
 pub use self::integral::Integral;
 pub use self::measurement::{Disturbance, Measurement};
 pub use self::meter::{Meter, Snapshot, Work};
+pub(crate) use self::mix::{Bin, Mix};
+pub(crate) use self::pace::{Pace, Pass};
+pub(crate) use self::reading::Reading;
 pub use self::sample::{Sample, SensorLag, sum_rails};
 pub use self::timeline::{EVALUATION, PhaseName, PhaseTime, Timeline};
-pub use self::window::Timing;
-pub(crate) use self::window::Window;

@@ -5,6 +5,7 @@ use alloc::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Model;
+use crate::capabilities::Platform;
 use crate::prelude::*;
 use crate::workload::{Feature, Features, Value, short_count};
 
@@ -55,6 +56,14 @@ pub struct Outlier {
 }
 
 impl Model {
+    /// Whether the board and the power mode are known to be those of its data.
+    pub fn was_measured_on(&self, platform: &Platform) -> bool {
+        let agree = |own: &Option<String>, other: &Option<String>| {
+            own.as_ref().zip(other.as_ref()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+        };
+        agree(&self.board, &platform.board) && agree(&self.power_mode, &platform.power_mode)
+    }
+
     /// At most one difference of the job and one of the board. What is unknown, to the model or to
     /// the caller, is not judged.
     pub fn unfamiliar(

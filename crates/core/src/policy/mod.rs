@@ -12,7 +12,7 @@ use core::time::Duration;
 
 use self::hold::Hold;
 use self::refine::Refine;
-pub use self::refine::{CostPerWork, Drift, ResultCache, SearchResult, Settled};
+pub use self::refine::{Case, ResultCache, SearchResult, Settled};
 use self::scheduled::Scheduled;
 pub use self::scheduled::{Obstacle, Rejection, Verdict};
 use self::serve::Serving;
@@ -21,14 +21,16 @@ pub(crate) use self::serve::{ServingAim, ServingSpec};
 use self::steady::Steady;
 pub(crate) use self::steady::{ClockSource, SteadySpec};
 use self::sweep::Sweep;
-pub use self::sweep::Visit;
+pub use self::sweep::{Correction, Visit};
 use crate::arbiter::Wishes;
 use crate::capabilities::Capabilities;
+pub use crate::fit::Remembered;
 use crate::governor::Applied;
 use crate::job::Job;
-use crate::measure::{Meter, Snapshot, Timeline, Timing, Work};
+use crate::measure::{AlarmRates, Meter, Pass, Snapshot, Timeline, Work};
 use crate::notice::{Motive, Notice};
 use crate::prelude::*;
+use crate::probe::Timing;
 use crate::schedule::Schedule;
 use crate::setting::Knob;
 
@@ -102,8 +104,10 @@ pub(crate) enum Activity {
 pub(crate) enum Event {
     /// The policy is new, or the job has described itself anew.
     Described,
+    /// Each step is one too, if the job reports none of its own.
+    Pass(Pass),
     Step,
-    /// The time from the last step to the next is not training.
+    /// The time from the last pass to the next is not training, as the job said or its silence shows.
     Pause,
     Arrival,
     Request {
@@ -111,6 +115,8 @@ pub(crate) enum Event {
     },
     /// The sensors were read, or another job came or went.
     Tick,
+    /// The lease closes.
+    End,
 }
 
 /// What a policy may know when it decides.
@@ -118,8 +124,11 @@ pub(crate) struct View<'a> {
     pub now: Duration,
     pub capabilities: &'a Capabilities,
     pub meter: &'a Meter,
+    pub alarms: &'a AlarmRates,
     pub cache: &'a ResultCache,
     pub job: &'a Job,
+    /// It has described itself, or told of its work.
+    pub has_reported: bool,
     pub work: Work,
     pub phases: &'a Timeline,
     /// No other job is using the GPU, as far as jetgov knows.

@@ -1,4 +1,5 @@
-//! Runs a job at the clock that the model predicts, or at a fixed one.
+//! Runs a job at the clock that the model predicts, at a fixed one, or under the stock governor
+//! where nothing speaks for a clock.
 
 use alloc::sync::Arc;
 use core::mem;
@@ -8,13 +9,15 @@ use crate::arbiter::Wishes;
 use crate::capabilities::Platform;
 use crate::goal::Goal;
 use crate::model::Model;
-use crate::notice::{Choice, Notice, Reason, Warning};
+use crate::notice::{Choice, Notice, Reason, Statement, Warning};
 use crate::percent::Percent;
 use crate::prelude::*;
+use crate::probe::NoClaim;
 use crate::setting::Setting;
 use crate::units::Hertz;
+use crate::workload::Features;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct SteadySpec {
     pub source: ClockSource,
     pub goal: Goal,
@@ -22,11 +25,13 @@ pub(crate) struct SteadySpec {
     pub bound: Option<Percent>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum ClockSource {
     Top,
     Fixed(Hertz),
     Model(Arc<Model>),
+    /// Nobody asked for it, so it sets a clock only where it was measured.
+    BuiltIn(Arc<Model>),
 }
 
 pub(super) struct Steady {
@@ -59,6 +64,9 @@ impl Steady {
     /// Makes its own choice, and says whatever is new.
     pub fn choose(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let capabilities = view.capabilities;
+        if let Some(reason) = self.lack_of_evidence(view) {
+            return self.take(Choice::new(Setting::STOCK, reason, capabilities), notices);
+        }
         let (wanted, mut reason) = self.propose(view);
         let mut clock = capabilities.allow(wanted);
         // Until the job has been timed, only a clock that no job could break the bound at will do.
@@ -87,12 +95,27 @@ impl Steady {
         self.warnings.clear();
     }
 
+    pub fn choice(&self) -> Option<&Choice> {
+        self.choice.as_ref()
+    }
+
+    fn lack_of_evidence(&self, view: &View) -> Option<Reason> {
+        let (ClockSource::BuiltIn(model), None) = (&self.spec.source, self.spec.bound) else {
+            return None;
+        };
+        if !view.has_reported && view.job.features == Features::default() {
+            Some(Reason::UnknownJob)
+        } else {
+            (!model.was_measured_on(&view.capabilities.platform)).then_some(Reason::ForeignTree)
+        }
+    }
+
     fn propose(&self, view: &View) -> (Hertz, Reason) {
         let cap = view.capabilities.cap;
         let model = match &self.spec.source {
             ClockSource::Top => return (cap, Reason::LeastTime),
             ClockSource::Fixed(clock) => return (*clock, Reason::Fixed),
-            ClockSource::Model(model) => model,
+            ClockSource::Model(model) | ClockSource::BuiltIn(model) => model,
         };
         let prediction = model.predict(&view.job.features);
         match view.capabilities.scaled(model, prediction.gpu_hz) {
@@ -103,7 +126,9 @@ impl Steady {
 
     /// Why the model may not suit this job.
     fn doubts(&self, view: &View) -> Vec<Warning> {
-        let ClockSource::Model(model) = &self.spec.source else { return Vec::new() };
+        let (ClockSource::Model(model) | ClockSource::BuiltIn(model)) = &self.spec.source else {
+            return Vec::new();
+        };
         let Platform { board, power_mode, .. } = &view.capabilities.platform;
         let unfamiliar =
             model.unfamiliar(&view.job.features, board.as_deref(), power_mode.as_deref());
@@ -117,8 +142,15 @@ impl Steady {
 
 impl Policy for Steady {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        if event == Event::Described {
-            self.choose(view, notices);
+        match event {
+            Event::Described => self.choose(view, notices),
+            Event::End => {
+                let why =
+                    if view.work.passes == 0 { NoClaim::Silent } else { NoClaim::NotCompared };
+                let statement = Statement::new(Err(why), self.spec.goal);
+                notices.push(Notice::Statement(Box::new(statement)));
+            }
+            _ => {}
         }
     }
 

@@ -10,12 +10,12 @@ pub use self::options::Options;
 use crate::arbiter::Wishes;
 use crate::goal::Objective;
 use crate::job::Job;
-use crate::measure::Timing;
 use crate::model::Model;
 use crate::policy::{
     ClockSource, LatencyTarget, PolicySpec, ServingAim, ServingSpec, SteadySpec, Visit,
 };
 use crate::prelude::*;
+use crate::probe::Timing;
 use crate::setting::{Knob, Setting};
 use crate::units::{Hertz, Watts};
 
@@ -107,9 +107,10 @@ fn training(options: &Options, knobs: &[Knob], defaults: &Defaults) -> PolicySpe
     let source = match options.fixed_hz {
         _ if goal.objective == Objective::Speed => ClockSource::Top,
         Some(clock) => ClockSource::Fixed(clock),
-        None => {
-            ClockSource::Model(options.model.as_ref().unwrap_or(&defaults.built_in_model).clone())
-        }
+        None => match &options.model {
+            Some(model) => ClockSource::Model(model.clone()),
+            None => ClockSource::BuiltIn(defaults.built_in_model.clone()),
+        },
     };
     let steady = SteadySpec { source, goal, bound: options.max_slowdown };
     if options.refines() {

@@ -26,6 +26,8 @@ pub enum Column {
     Power,
     Steps,
     Tokens,
+    Work,
+    TimeWork,
     Marks,
     Rail(String),
     Temperature,
@@ -45,7 +47,7 @@ impl Column {
         columns.extend(Feature::ALL.iter().copied().map(Self::Feature));
         columns.extend([Self::Board, Self::PowerMode, Self::Rails]);
         columns.extend([Self::Clock(Knob::Gpu, ClockUnit::Hz), Self::Repeat, Self::Time]);
-        columns.extend([Self::Energy, Self::Steps, Self::Tokens]);
+        columns.extend([Self::Energy, Self::Steps, Self::Tokens, Self::Work]);
         columns.extend(rail_labels.iter().map(|label| Self::Rail(rail_label(label))));
         columns.extend([Self::Marks, Self::Temperature]);
         columns
@@ -86,6 +88,8 @@ impl Column {
             Self::Power => real(row.time_s.map(|time_s| row.energy_j.0 / time_s)),
             Self::Steps => row.steps.map(|steps| steps.to_string()),
             Self::Tokens => row.tokens.map(|tokens| tokens.to_string()),
+            Self::Work => real(row.work),
+            Self::TimeWork => real(row.time_work),
             Self::Marks => joined(&row.marks),
             Self::Rail(label) => {
                 let rail = row.rail_j.iter().find(|(name, _)| rail_label(name) == *label);
@@ -120,6 +124,8 @@ impl fmt::Display for Column {
             Self::Power => "power_w",
             Self::Steps => "steps",
             Self::Tokens => "tokens",
+            Self::Work => "work",
+            Self::TimeWork => "time_work",
             Self::Marks => "marks",
             Self::Rail(label) => return write!(f, "rail_{label}_j"),
             Self::Temperature => "temp_c",

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jetgov_core::measure::Measurement;
 use jetgov_core::policy::SearchResult;
 use jetgov_core::setting::{Knob, Setting};
@@ -31,11 +31,13 @@ pub fn rows_of(result: &SearchResult) -> Vec<Row> {
     result.windows.iter().filter_map(row).collect()
 }
 
-/// Adds one curve. A job is searched again because it has changed, so its older rows go.
+/// Adds one curve. It takes in what was remembered of the job, so the job's older rows go.
 pub fn add(path: &Path, curve: &[Row]) -> Result<()> {
-    let (mut headings, mut rows) = read(path).with_context(|| {
-        format!("{} is not as jetgov wrote it; move it away to start afresh", path.display())
-    })?;
+    let (mut headings, mut rows) = match files::read_own(path, 4 << 20)?.as_deref().and_then(parse)
+    {
+        Some(table) => table,
+        None => files::set_aside(path).map(|()| Default::default())?,
+    };
     let columns = columns_of(curve);
     for heading in columns.iter().map(Column::to_string) {
         if !headings.contains(&heading) {
@@ -66,20 +68,16 @@ pub fn add(path: &Path, curve: &[Row]) -> Result<()> {
     files::write_whole(path, &writer.into_inner()?)
 }
 
-fn read(path: &Path) -> Result<(Vec<String>, Vec<Cells>)> {
-    if !path.exists() {
-        return Ok((Vec::new(), Vec::new()));
-    }
-    let text = files::read_text(path, 4 << 20)?;
+/// None if it is not as jetgov wrote it.
+fn parse(text: &str) -> Option<(Vec<String>, Vec<Cells>)> {
     let mut reader = csv::Reader::from_reader(text.as_bytes());
-    let headings = Vec::from_iter(reader.headers()?.iter().map(str::to_owned));
-    let has_names = headings.contains(&Column::Workload.to_string());
-    ensure!(has_names || headings.is_empty(), "it has no column `workload`");
+    let headings = Vec::from_iter(reader.headers().ok()?.iter().map(str::to_owned));
     let mut rows = Vec::new();
     for record in reader.records() {
-        rows.push(headings.iter().cloned().zip(record?.iter().map(str::to_owned)).collect());
+        rows.push(headings.iter().cloned().zip(record.ok()?.iter().map(str::to_owned)).collect());
     }
-    Ok((headings, rows))
+    let has_names = headings.contains(&Column::Workload.to_string());
+    (has_names || headings.is_empty()).then_some((headings, rows))
 }
 
 fn columns_of(curve: &[Row]) -> Vec<Column> {
@@ -124,18 +122,25 @@ mod tests {
         let counts =
             [("a,\"", 6), ("A,\"", 4), ("b", 300), ("c", 300), ("d", 1)].map(|(name, rows)| {
                 add(&path, &curve(name, rows)).unwrap();
-                read(&path).unwrap().1.len()
+                parse(&fs::read_to_string(&path).unwrap()).unwrap().1.len()
             });
         assert_eq!(counts, [6, 4, 304, 600, 301]);
     }
 
     #[test]
-    fn a_file_that_is_not_understood_is_left_as_it_is() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        for text in ["workload;gpu_hz\na;612000000\n", "workload,gpu_hz\na,1,2\n"] {
-            fs::write(&file, text).unwrap();
-            assert!(add(file.path(), &curve("b", 1)).is_err());
-            assert_eq!(fs::read_to_string(&file).unwrap(), text);
+    fn a_file_that_is_not_understood_is_set_aside() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("learnt.csv");
+        let damaged = [
+            ("workload;gpu_hz\na;612000000\n", "learnt.csv.damaged"),
+            ("workload,gpu_hz\na,1,2\n", "learnt.csv.damaged-2"),
+            ("\0\0\0\0", "learnt.csv.damaged-3"),
+        ];
+        for (text, name) in damaged {
+            fs::write(&path, text).unwrap();
+            add(&path, &curve("b", 1)).unwrap();
+            assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), text);
+            assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), 2);
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod learnt;
 pub mod model;
 mod row;
 pub mod schedule;
+pub mod settled;
 
 pub use self::column::{ClockUnit, Column};
 pub use self::row::{Part, Row};

@@ -30,6 +30,10 @@ pub struct Row {
     pub energy_j: Joules,
     pub steps: Option<u64>,
     pub tokens: Option<u64>,
+    /// Makes windows with passes of different shapes compare, within one curve.
+    pub work: Option<f64>,
+    /// Takes the place of `work` for the time alone.
+    pub time_work: Option<f64>,
     pub temp_c: Option<f64>,
     /// Energy by rail label, including rails that are not part of `energy_j`.
     pub rail_j: BTreeMap<String, Joules>,
@@ -46,8 +50,6 @@ impl Row {
         platform: &Platform,
         setting: Setting,
     ) -> Option<Self> {
-        // Digits beyond these are noise, and would only clutter the file.
-        let round = |value: f64| (value * 1e4).round() / 1e4;
         let rails = measurement
             .rail_j
             .iter()
@@ -62,10 +64,17 @@ impl Row {
             energy_j: Joules(round(measurement.energy_j?.0)),
             steps: Some(measurement.steps).filter(|steps| *steps > 0),
             tokens: measurement.tokens,
+            work: measurement.work.map(round).filter(|work| *work > 0.0),
+            time_work: measurement.time_work.map(round).filter(|work| *work > 0.0),
             temp_c: measurement.temp_c,
             rail_j: rails.collect(),
             marks: measurement.marks.iter().map(|mark| mark.name().to_owned()).collect(),
             ..Self::default()
         })
     }
+}
+
+/// Digits beyond these are noise, and would only clutter the file.
+fn round(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4
 }

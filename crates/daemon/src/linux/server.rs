@@ -154,6 +154,10 @@ impl Server {
         if now - self.reaped_at >= REAP_PERIOD {
             self.reaped_at = now;
             self.clients.reap().into_iter().for_each(|id| self.dismiss(now, id));
+            // Alone, a stopped job is in nobody's way, and its silence soon ends a probe.
+            for (id, is_stopped) in self.clients.stops(self.engine.jobs() > 1) {
+                self.engine.submit(now, LeaseId(id), Request::Stopped(is_stopped));
+            }
         }
         let mut status = None;
         for (id, answer) in leaving {
@@ -232,7 +236,10 @@ impl Server {
     fn is_for_command(&self, id: PeerId, notice: &Notice) -> bool {
         let Some(&finest) = self.commands.get(&id) else { return false };
         // A command acts on these, though it prints them only under `-v`.
-        let is_needed = matches!(notice, Notice::Ready(_) | Notice::Measured(..));
+        let is_needed = matches!(
+            notice,
+            Notice::Ready(_) | Notice::Measured(..) | Notice::Corrected(_) | Notice::Statement(_)
+        );
         // Explanations must not fill the socket of a stopped command, which would lose its lease.
         let is_explained = || finest >= Level::Debug && self.clients.has_room(id);
         is_needed || words::level(notice) <= Level::Info || is_explained()

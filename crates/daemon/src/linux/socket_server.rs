@@ -23,6 +23,8 @@ const MAX_HELD_BYTES: usize = 4 << 20;
 /// One turn reads at most this much from each of at most `TURN_PEERS` clients.
 const TURN_BYTES: usize = 4096;
 const TURN_PEERS: usize = 64;
+/// Each costs the reading of a file.
+const MOST_WATCHED_PEERS: usize = 16;
 const LISTENER: u64 = u64::MAX;
 
 pub type PeerId = u64;
@@ -45,6 +47,7 @@ struct Peer {
     /// Readable once the process has died. Linux has these since 5.3.
     pidfd: Option<OwnedFd>,
     has_spoken: bool,
+    is_stopped: bool,
 }
 
 pub enum Traffic<'a> {
@@ -111,6 +114,20 @@ impl SocketServer {
         dead
     }
 
+    /// The clients whose process has been stopped or continued since the last call. New stops are
+    /// only looked for if `is_wanted`, and among a few clients.
+    pub fn stops(&mut self, is_wanted: bool) -> Vec<(PeerId, bool)> {
+        let mut changes = Vec::new();
+        for (index, (id, peer)) in self.peers.iter_mut().enumerate() {
+            let is_watched = peer.is_stopped || (is_wanted && index < MOST_WATCHED_PEERS);
+            if is_watched && peer.pid.is_some_and(is_stopped) != peer.is_stopped {
+                peer.is_stopped = !peer.is_stopped;
+                changes.push((*id, peer.is_stopped));
+            }
+        }
+        changes
+    }
+
     /// False if the client is gone, or has stopped reading.
     pub fn send(&mut self, id: PeerId, line: &[u8]) -> bool {
         self.peers.get_mut(&id).is_some_and(|peer| peer.stream.write_all(line).is_ok())
@@ -165,8 +182,17 @@ impl SocketServer {
             self.epoll.add(pidfd, EpollEvent::new(EpollFlags::EPOLLIN, id * 2 + 1))?;
         }
         let pid = pid.map(Pid::from_raw);
-        self.peers
-            .insert(id, Peer { stream, lines: Lines::default(), pid, pidfd, has_spoken: false });
+        self.peers.insert(
+            id,
+            Peer {
+                stream,
+                lines: Lines::default(),
+                pid,
+                pidfd,
+                has_spoken: false,
+                is_stopped: false,
+            },
+        );
         Ok(())
     }
 
@@ -195,6 +221,12 @@ impl SocketServer {
         }
         true
     }
+}
+
+/// The state follows the command's name, which is in brackets and may hold anything.
+fn is_stopped(pid: Pid) -> bool {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" T"))
 }
 
 fn open_pidfd(pid: i32) -> Option<OwnedFd> {

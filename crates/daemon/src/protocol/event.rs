@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use jetgov_core::job::{Job, JobEvent};
+use jetgov_core::job::{Job, JobEvent, Shape};
 use jetgov_core::parse::BadValue;
 use jetgov_core::workload::{Feature, Labels};
 use serde_json::Value as Json;
 
 use crate::words::Words;
 
-const KEYS: [&str; 5] = ["event", "tokens", "latency_s", "workload", "name"];
+const KEYS: [&str; 7] = ["event", "rows", "tokens", "time_s", "latency_s", "workload", "name"];
+const COUNTS: Range<f64> = 1.0..1e12;
 const MAX_LABEL_CHARS: usize = 200;
 /// Of a line or a value that is quoted in the log.
 const MAX_QUOTED_CHARS: usize = 120;
@@ -43,7 +44,12 @@ fn event(message: &Json, complain: &mut dyn FnMut(String)) -> Result<JobEvent, S
         number
     };
     match message["event"].as_str().ok_or("it has no \"event\"")? {
-        "step" => Ok(JobEvent::Step { tokens: number("tokens", 1.0..1e12).map(|n| n as u64) }),
+        "step" => Ok(JobEvent::Step { tokens: number("tokens", COUNTS).map(|n| n as u64) }),
+        "pass" => {
+            let [rows, tokens] =
+                ["rows", "tokens"].map(|key| number(key, COUNTS).map(|n| n as u64));
+            Ok(JobEvent::Pass { shape: Shape { rows, tokens }, time_s: number("time_s", 0.0..1e6) })
+        }
         "request" => Ok(JobEvent::Request { latency_s: number("latency_s", 0.0..1e6) }),
         "start" => Ok(JobEvent::Start(job(&message["workload"], complain))),
         "arrival" => Ok(JobEvent::Arrival),

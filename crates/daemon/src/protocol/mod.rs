@@ -19,6 +19,8 @@ use crate::words::Words;
 const VERSION: u32 = 2;
 /// Every private message starts so, whatever its version.
 const PRIVATE_PREFIX: &[u8] = b"{\"jetgov\":";
+/// Several times what a whole curve takes. All jobs together must fit into their file.
+const MAX_MEMORY_BYTES: usize = 8 << 10;
 
 /// From a command to the service. No call holds a path.
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,6 +64,9 @@ pub fn decode_call(line: &[u8]) -> Result<Call, String> {
     if let Call::Lease(Request::Open(LeaseSpec::Govern { options, .. })) = &call {
         options.model.iter().try_for_each(|model| model.check()).map_err(|fault| fault.words())?;
         options.schedule.iter().try_for_each(Schedule::check).map_err(|fault| fault.words())?;
+    }
+    if matches!(call, Call::Lease(Request::Remember(_))) && line.len() > MAX_MEMORY_BYTES {
+        return Err("that is too much to remember of one job".to_owned());
     }
     Ok(call)
 }

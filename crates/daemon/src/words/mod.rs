@@ -1,5 +1,6 @@
 //! The English for what the core decides. The service's log and the commands share it.
 
+mod claim;
 mod model;
 mod notice;
 mod results;
@@ -7,8 +8,9 @@ mod values;
 
 use jetgov_core::parse::BadValue;
 
+pub use self::claim::either;
 pub use self::model::phrase;
-pub use self::notice::level;
+pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};
 pub use self::values::{stock_name, stock_phrase};
 

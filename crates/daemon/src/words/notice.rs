@@ -1,7 +1,7 @@
 //! Each notice's level and line.
 
 use jetgov_core::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
-use jetgov_core::policy::{Drift, Verdict};
+use jetgov_core::policy::Verdict;
 use jetgov_core::setting::{Limits, Setting};
 use log::Level;
 
@@ -12,11 +12,13 @@ pub fn level(notice: &Notice) -> Level {
     match notice {
         Notice::Lost(_) | Notice::Warning(_) | Notice::Verdict(Verdict::Untried(_)) => Level::Warn,
         Notice::Served(served) if served.is_missed() => Level::Warn,
+        Notice::Statement(statement) if statement.against_stock.is_err() => Level::Debug,
         Notice::Ready(_)
         | Notice::Switched(_)
         | Notice::Probed { .. }
         | Notice::Learnt(_)
-        | Notice::Measured(..) => Level::Debug,
+        | Notice::Measured(..)
+        | Notice::Corrected(_) => Level::Debug,
         _ => Level::Info,
     }
 }
@@ -34,19 +36,25 @@ impl Words for Notice {
             Self::Note(note) => note.words(),
             Self::Warning(warning) => warning.words(),
             Self::Switched(switch) => switch.words(),
-            Self::Probed { setting, cost: Some(cost), .. } => format!(
-                "{setting} took {} and {:.3} ms a {}",
-                cost.energy_j,
-                cost.time_s * 1e3,
-                if cost.work_per_step == 1.0 { "step" } else { "token" }
-            ),
+            Self::Probed { setting, usual, gain: Some(gain), .. } => {
+                format!("{} against {}: {}", shown(*setting), shown(*usual), gain.words())
+            }
             Self::Probed { setting, marks, .. } => {
                 format!("the window at {setting} does not count, because {}", marks.words())
             }
-            Self::Learnt(result) => format!("remembering {} for this job", result.settled.setting),
+            Self::Learnt(result) => {
+                format!("remembering {} for this job", shown(result.settled.setting))
+            }
             Self::Measured(visit, measurement) => {
                 format!("the window at {} took {}", visit.words(), measurement.words())
             }
+            Self::Corrected(windows) => {
+                format!("{} corrected by the whole sweep", counted(windows.len(), "window"))
+            }
+            Self::Statement(statement) => match &statement.against_stock {
+                Ok(claim) => format!("against the stock governor: {}", claim.words()),
+                Err(why) => format!("no saving is claimed: {}", why.words()),
+            },
             Self::Verdict(verdict) => verdict.words(),
             Self::Budget(record) => record.words(),
             Self::Served(served) => served.words(),
@@ -55,11 +63,32 @@ impl Words for Notice {
     }
 }
 
+fn shown(setting: Setting) -> String {
+    match setting {
+        Setting::STOCK => "the stock governor".to_owned(),
+        _ => setting.to_string(),
+    }
+}
+
+pub fn choice_reason(choice: &Choice) -> String {
+    match (choice.setting, &choice.reason) {
+        (Setting::STOCK, Reason::Searched { .. }) => {
+            format!("no clock beats the stock governor for {}", choice.reason.words())
+        }
+        _ => choice.reason.words(),
+    }
+}
+
 impl Words for Choice {
     fn words(&self) -> String {
         let Self { setting, top_hz, .. } = *self;
         let clock = setting.gpu_hz.unwrap_or(top_hz);
-        let price = if let Some(gain) = self.against_top {
+        if setting == Setting::STOCK {
+            return format!("the stock governor keeps the clock ({})", choice_reason(self));
+        }
+        let price = if let Some(gain) = self.against_stock {
+            format!("against the stock governor: {}", gain.words())
+        } else if let Some(gain) = self.against_top {
             format!("against {top_hz}: {}", gain.words())
         } else if setting != Setting::gpu(setting.gpu_hz) {
             "its slowdown was not measured".to_owned()
@@ -87,6 +116,14 @@ impl Words for Reason {
             Self::SafeForBound(bound) => {
                 format!("the lowest clock that keeps any job within {bound}")
             }
+            Self::UnknownJob => "nothing is known of the job yet".to_owned(),
+            Self::ForeignTree => {
+                "the built-in tree was measured on another board or in another power mode"
+                    .to_owned()
+            }
+            Self::Overridden(cause) => {
+                format!("as fast as it can go, for the slowdown bound; {}", cause.words())
+            }
             Self::Recalled => "where this job settled before".to_owned(),
             Self::Searched { goal, settings, knobs } => {
                 let tried = counted(*settings, if *knobs == 1 { "clock" } else { "setting" });
@@ -101,13 +138,11 @@ impl Words for Reason {
 impl Words for Switch {
     fn words(&self) -> String {
         let Self { motive, own, agreed, setting } = *self;
-        let shown = |setting: Setting| match setting == Setting::default() {
-            true => "the stock governor".to_owned(),
-            false => setting.to_string(),
-        };
         let own_text = shown(own);
         let mut why = match motive {
             Motive::Choice => format!("this job's own clock is {own_text}"),
+            Motive::BestSoFar => format!("{own_text} is the best so far"),
+            Motive::Bound => format!("{own_text} keeps the whole job within its slowdown bound"),
             Motive::Probe => format!("{own_text} is being tried on this job"),
             Motive::Measurement => format!("{own_text} is being measured"),
             Motive::Waiting => "nothing is being measured".to_owned(),
@@ -131,10 +166,7 @@ impl Words for Switch {
 impl Words for Note {
     fn words(&self) -> String {
         match self {
-            Self::Dormant => {
-                "the job has stopped stepping and the GPU idles; unpinned until its next step"
-                    .into()
-            }
+            Self::Dormant => "the job has stopped stepping; unpinned until its next step".into(),
             Self::Sharing => {
                 "another job shares the GPU, and the higher of their clocks applies".into()
             }
@@ -142,13 +174,8 @@ impl Words for Note {
             Self::SearchBegins => {
                 "checking that on the job; the clocks that it tries may be slower".into()
             }
-            Self::SearchRestarts(drift) => {
-                let change = match drift {
-                    Drift::Heated => "heat has begun to throttle the GPU",
-                    Drift::Cooled => "the board has cooled",
-                    Drift::StepsChanged => "the job's steps have changed",
-                };
-                format!("{change}; searching again")
+            Self::SearchRestarts => {
+                "the job's passes no longer cost what they did; searching again".into()
             }
             Self::Remeasuring(visit, marks) => {
                 format!("{}: {}; measuring it again later", visit.words(), marks.words())
@@ -194,11 +221,9 @@ impl Words for Warning {
             Self::SweepWaits => {
                 "another job is using the GPU; the sweep waits until it ends".into()
             }
-            Self::SweepStarved => {
-                "the job pauses before the power sensor can settle, so the sweep \
+            Self::SweepStarved => "the job pauses before anything can be measured, so the sweep \
                 makes no progress; evaluate and save less often, or use --whole-runs"
-                    .into()
-            }
+                .into(),
             Self::ScheduleMemoryNotAllowed => {
                 format!(
                     "{NO_MEMORY}: they affect the whole board, so allow them with --knobs gpu,mem"

@@ -53,6 +53,9 @@ impl Words for Verdict {
         let outcome = match self {
             Self::Untried(_) => "the schedule is not applied",
             Self::Tried { rejection: None, .. } => "the schedule is kept",
+            Self::Tried { rejection: Some(Rejection::StockTakesLess), .. } => {
+                "the stock governor is kept"
+            }
             Self::Tried { .. } => "the single clock is kept",
         };
         format!("{outcome}: {}", verdict_reason(self))
@@ -78,6 +81,9 @@ pub fn verdict_reason(verdict: &Verdict) -> String {
             format!("the schedule's saving can't be told from none ({figures})")
         }
         Some(Rejection::MoreEnergy) => format!("the schedule takes more energy ({figures})"),
+        Some(Rejection::StockTakesLess) => {
+            format!("no clock beats it (of the schedule: {figures})")
+        }
         Some(Rejection::SlowerThan(bound)) => {
             format!("the schedule is slower than the {bound} it was planned for ({figures})")
         }

@@ -1,19 +1,21 @@
-//! Where earlier jobs settled.
+//! Where earlier jobs settled, and what they measured on the way.
 
 use serde::{Deserialize, Serialize};
 
-use crate::capabilities::Platform;
+use super::tuning::TUNING;
+use crate::capabilities::{Capabilities, Platform};
+use crate::fit::Remembered;
 use crate::goal::Goal;
 use crate::job::Job;
 use crate::measure::Measurement;
-use crate::policy::CostPerWork;
 use crate::prelude::*;
 use crate::setting::{Knob, Setting};
-use crate::units::Hertz;
+use crate::units::{Hertz, Joules};
 use crate::workload::Features;
 
-/// The oldest is forgotten first.
+/// The oldest is forgotten first, and its curve long before that.
 const MOST_JOBS: usize = 200;
+const MOST_CURVES: usize = 50;
 
 /// Everything that a search's result depends on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +34,23 @@ pub struct Case {
 }
 
 impl Case {
+    /// `knobs` are those besides the GPU's.
+    pub fn of(job: &Job, capabilities: &Capabilities, goal: Goal, knobs: &[Knob]) -> Self {
+        // A bound holds for this very command: another's data loader can be slower or faster.
+        let needs_command = !job.has_size() || goal.max_slowdown.is_some();
+        let top = capabilities.top(knobs);
+        Self {
+            platform: capabilities.platform.clone(),
+            floor_hz: capabilities.floor,
+            cap_hz: capabilities.cap,
+            goal,
+            knobs: Knob::ALL.into_iter().filter(|knob| top.get(*knob).is_some()).collect(),
+            features: job.features,
+            model: job.labels.model.clone(),
+            command: if needs_command { job.command.clone() } else { None },
+        }
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         self.features.resembles(other.features)
             && *self == Self { features: self.features, ..other.clone() }
@@ -42,16 +61,88 @@ impl Case {
 pub struct Settled {
     pub case: Case,
     pub setting: Setting,
-    /// What the job cost there, by which a changed job is noticed.
-    pub unit: CostPerWork,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// It holds for any goal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub curve: Vec<Remembered>,
+    /// Only format 1 wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unit: Option<UnitCost>,
 }
 
-/// The outcome of one undisturbed search.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct UnitCost {
+    energy_j: Joules,
+    time_s: f64,
+    per_step: f64,
+}
+
+impl Settled {
+    /// None for a job that can't be told from others, and so would pass its clock on to them.
+    pub fn new(
+        case: Case,
+        job: &Job,
+        setting: Setting,
+        mut curve: Vec<Remembered>,
+    ) -> Option<Self> {
+        // The fastest and the cheapest say most, whatever the next run's goal is.
+        let top = Setting::gpu(Some(case.cap_hz));
+        let rank =
+            |point: &Remembered| match [Setting::STOCK, top, setting].contains(&point.setting) {
+                true => 0.0,
+                false => point.energy,
+            };
+        while curve.len() > TUNING.most_remembered {
+            let dearest =
+                (0..curve.len()).max_by(|a, b| rank(&curve[*a]).total_cmp(&rank(&curve[*b])));
+            curve.remove(dearest?);
+        }
+        let command = job.command.clone();
+        (job.has_size() || command.is_some()).then_some(Self {
+            case,
+            setting,
+            command,
+            curve,
+            unit: None,
+        })
+    }
+
+    /// Under any goal.
+    fn is_of(&self, job: &Job, platform: &Platform) -> bool {
+        let Case { features, model, .. } = &self.case;
+        let is_alike =
+            job.has_size() && job.features.resembles(*features) && job.labels.model == *model;
+        self.case.platform == *platform && (is_alike || self.is_by_command_of(job))
+    }
+
+    fn is_by_command_of(&self, job: &Job) -> bool {
+        job.command.is_some()
+            && job.command == self.command
+            && job.features.is_compatible(self.case.features)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchResult {
     pub settled: Settled,
     pub job: Job,
+    /// For each setting, what as many usual passes cost as were timed there.
     pub windows: Vec<(Setting, Measurement)>,
+}
+
+impl SearchResult {
+    /// Of a curve that is in a dataset already.
+    pub fn of(settled: Settled) -> Self {
+        Self { settled, job: Job::default(), windows: Vec::new() }
+    }
+}
+
+/// What earlier runs say of a job.
+#[derive(Debug)]
+pub(super) struct Recollection {
+    pub setting: Setting,
+    pub curve: Vec<Remembered>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,13 +150,48 @@ pub struct SearchResult {
 pub struct ResultCache(Vec<Settled>);
 
 impl ResultCache {
-    pub fn recall(&self, case: &Case) -> Option<&Settled> {
+    pub fn find(&self, case: &Case) -> Option<&Settled> {
         self.0.iter().rfind(|settled| settled.case.is_same(case))
+    }
+
+    /// `may_use` says which settings this run can have.
+    pub(super) fn recall(
+        &self,
+        case: &Case,
+        job: &Job,
+        may_use: &dyn Fn(Setting) -> bool,
+    ) -> Option<Recollection> {
+        let known =
+            self.0.iter().filter(|it| !it.curve.is_empty() && it.is_of(job, &case.platform));
+        let Some(latest) = known.max_by_key(|settled| settled.is_by_command_of(job)) else {
+            let settled = self.find(case).filter(|_| job.has_size() || job.command.is_some())?;
+            return Some(Recollection { setting: settled.setting, curve: Vec::new() });
+        };
+        let doubt = match latest.is_by_command_of(job) {
+            true => TUNING.doubt_of_memory,
+            false => TUNING.doubt_of_likeness,
+        };
+        let usable = latest.curve.iter().filter(|it| it.is_plausible() && may_use(it.setting));
+        let doubted =
+            |point: &Remembered| Remembered { doubt: libm::hypotf(point.doubt, doubt), ..*point };
+        let curve = Vec::from_iter(usable.map(doubted));
+        let cost = |point: &Remembered| {
+            case.goal.objective.cost(Joules(point.energy.into()), point.time.into())
+        };
+        let cheapest = curve.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
+        let is_same_choice = latest.case.goal == case.goal && latest.case.knobs == case.knobs;
+        let setting = if is_same_choice && may_use(latest.setting) {
+            latest.setting
+        } else {
+            cheapest.setting
+        };
+        Some(Recollection { setting, curve })
     }
 
     pub fn keep(&mut self, settled: Settled) {
         self.0.retain(|old| !old.case.is_same(&settled.case));
         self.0.drain(..self.0.len().saturating_sub(MOST_JOBS - 1));
         self.0.push(settled);
+        self.0.iter_mut().rev().skip(MOST_CURVES).for_each(|old| old.curve = Vec::new());
     }
 }

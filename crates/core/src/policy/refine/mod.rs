@@ -1,211 +1,351 @@
-//! Starts at the model's clock, checks it on the running job, and settles on a better one.
+//! Starts at the likeliest setting, tries others and the stock governor on the running job, and
+//! keeps checking the best.
 
+mod account;
 mod cache;
-mod drift;
-mod probing;
-mod process;
+mod candidates;
+mod findings;
+mod moment;
+mod outlook;
+mod refusal;
 mod search;
 mod tuning;
 
-use self::cache::Case;
-pub use self::cache::{ResultCache, SearchResult, Settled};
-pub use self::drift::Drift;
-use self::drift::DriftDetector;
-use self::probing::{Probing, SearchOutcome};
-pub use self::search::CostPerWork;
-use self::search::Search;
+use core::time::Duration;
+
+pub use self::cache::{Case, ResultCache, SearchResult, Settled};
+use self::candidates::Axes;
+use self::search::{Next, Search};
 use self::tuning::TUNING;
 use super::steady::Steady;
-use super::{Event, Policy, SteadySpec, View};
+use super::{Event, Policy, PolicySpec, SteadySpec, View};
 use crate::arbiter::Wishes;
+use crate::capabilities::Platform;
+use crate::fit::Arm;
 use crate::goal::Goal;
-use crate::job::Job;
 use crate::measure::Disturbance;
-use crate::notice::{Choice, Motive, Note, Notice, Reason, Warning};
+use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement, Warning};
 use crate::prelude::*;
+use crate::probe::{Baseline, NoClaim, Prober, Slice, Timing};
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
+use crate::workload::Features;
 
 pub(super) struct Refine {
-    /// Holds the setting between searches.
-    steady: Steady,
-    goal: Goal,
+    spec: SteadySpec,
     knobs: Vec<Knob>,
-    stage: RefineStage,
-    /// What the stage is about.
-    case: Option<Case>,
-    /// Blocks of drift that start a search. It doubles each time, so a restless job is left be.
-    patience: u32,
+    /// Makes the first choice, and tells of each one.
+    steady: Steady,
+    /// Until a search has a better one, it is in force whenever nothing can be measured.
+    first: Setting,
+    prober: Prober,
+    /// None until the board is in view, and after a change of the options.
+    search: Option<Search>,
+    /// What the prober's history is of.
+    subject: Option<Subject>,
+    /// How long the job has not cost what the fit says.
+    surprised_s: f64,
+    spoiled_slices: u32,
+    has_probed: bool,
+    has_warned: bool,
+    now: Duration,
 }
 
-enum RefineStage {
-    WarmingUp { steps: u32 },
-    Probing(Box<Probing>),
-    Settled(Box<DriftDetector>),
+struct Subject {
+    features: Features,
+    platform: Platform,
+    range: (Hertz, Hertz),
+    top: Setting,
 }
 
 impl Refine {
-    pub fn new(start: SteadySpec, knobs: Vec<Knob>) -> Self {
+    pub fn new(spec: SteadySpec, knobs: Vec<Knob>) -> Self {
         Self {
-            goal: start.goal,
+            steady: Steady::provisional(spec.clone()),
+            spec,
             knobs,
-            steady: Steady::provisional(start),
-            stage: RefineStage::WarmingUp { steps: 0 },
-            case: None,
-            patience: TUNING.drift_blocks,
+            first: Setting::STOCK,
+            prober: Prober::new(Timing::default()),
+            search: None,
+            subject: None,
+            surprised_s: 0.0,
+            spoiled_slices: 0,
+            has_probed: false,
+            has_warned: false,
+            now: Duration::ZERO,
         }
     }
 
-    fn axes(&self, view: &View) -> Vec<(Knob, Vec<Hertz>)> {
-        let others = view
-            .capabilities
-            .others
-            .iter()
-            .filter(|(knob, clocks)| self.knobs.contains(knob) && !clocks.is_empty());
-        let others = others.map(|(knob, clocks)| (*knob, clocks.clone()));
-        [(Knob::Gpu, view.capabilities.clocks())].into_iter().chain(others).collect()
+    fn goal(&self) -> Goal {
+        self.spec.goal
     }
 
     fn case(&self, view: &View) -> Case {
-        // A bound holds for this very command: another's data loader can be slower or faster.
-        let needs_command = !view.job.has_size() || self.goal.max_slowdown.is_some();
-        Case {
-            platform: view.capabilities.platform.clone(),
-            floor_hz: view.capabilities.floor,
-            cap_hz: view.capabilities.cap,
-            goal: self.goal,
-            knobs: self.axes(view).into_iter().map(|(knob, _)| knob).collect(),
-            features: view.job.features,
-            model: view.job.labels.model.clone(),
-            command: if needs_command { view.job.command.clone() } else { None },
-        }
+        Case::of(view.job, view.capabilities, self.goal(), &self.knobs)
     }
 
     fn described(&mut self, view: &View, notices: &mut Vec<Notice>) {
-        let case = self.case(view);
-        let is_warming_up = matches!(self.stage, RefineStage::WarmingUp { .. });
-        if !is_warming_up && self.case.as_ref().is_some_and(|old| old.is_same(&case)) {
+        let capabilities = view.capabilities;
+        let subject = Subject {
+            features: view.job.features,
+            platform: capabilities.platform.clone(),
+            range: (capabilities.floor, capabilities.cap),
+            top: capabilities.top(&self.knobs),
+        };
+        match self.subject.take() {
+            None => notices.extend(capabilities.lacking(&self.knobs).map(Notice::Warning)),
+            Some(old) => {
+                let is_same = old.features.is_compatible(subject.features)
+                    && (&old.platform, old.range, old.top)
+                        == (&subject.platform, subject.range, subject.top);
+                if !is_same {
+                    self.prober.begin_anew(Arm::Whole(old.top), view);
+                    self.search = None;
+                }
+            }
+        }
+        self.subject = Some(subject);
+        if self.search.is_none() || self.prober.history.arms().len() < 2 {
+            self.begin(view, notices);
+        } else if self.steady.choice().is_none() {
+            self.steady.choose(view, notices);
+            self.announce(view, notices);
+        }
+    }
+
+    /// From what is remembered of the job, else from the tree.
+    fn begin(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let axes = Axes::of(view.capabilities, &self.knobs);
+        let may_use = |setting| axes.admits(setting, view.capabilities);
+        let recalled = view.cache.recall(&self.case(view), view.job, &may_use);
+        let recalled_setting =
+            recalled.as_ref().map(|it| view.capabilities.allow_setting(it.setting));
+        match recalled_setting {
+            // No memory is trusted with a bound until this run has checked it.
+            Some(setting) if self.goal().max_slowdown.is_none() => {
+                self.steady
+                    .take(Choice::new(setting, Reason::Recalled, view.capabilities), notices);
+            }
+            _ => self.steady.choose(view, notices),
+        }
+        self.first = self.steady.setting();
+        self.prober.history.memory = recalled.map(|it| it.curve).unwrap_or_default();
+        let hint_hz =
+            recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.steady.predicted(view));
+        self.start_search(Search::new(axes, self.goal(), self.first, hint_hz), view);
+    }
+
+    fn start_search(&mut self, search: Search, view: &View) {
+        self.prober.rest_at(Arm::Whole(self.first), view);
+        self.prober.visit(Arm::Whole(search.home), view);
+        self.search = Some(search);
+        self.surprised_s = 0.0;
+    }
+
+    fn end_slice(&mut self, slice: &Slice, view: &View, notices: &mut Vec<Notice>) {
+        if self.is_surprised(slice) {
+            return self.wait_out_surprise(view, notices);
+        }
+        let Some(search) = &mut self.search else { return };
+        let (usual, was_probe) = (search.home, search.is_probing());
+        search.learn(slice, &mut self.prober, view);
+        let history = &mut self.prober.history;
+        if search.trained_s >= TUNING.memory_grace_s
+            && findings::is_memory_wrong(search.home, history)
+        {
+            history.memory.clear();
+            search.refit(&mut self.prober, view);
+        }
+        if was_probe {
+            notices.push(probed(slice, usual, &self.prober));
+        }
+        match search.next(slice, &self.prober, view) {
+            Next::Probe(setting) => {
+                if !core::mem::replace(&mut self.has_probed, true) {
+                    notices.push(Notice::Note(Note::SearchBegins));
+                }
+                self.prober.visit(Arm::Whole(setting), view);
+            }
+            Next::Run { setting, length_s } => self.prober.run(Arm::Whole(setting), length_s, view),
+        }
+        // What a pause or a neighbour does at a clock is not known, so a bound allows a safe one.
+        let is_safe = |limit| search.axes.worst_time_ratio(search.home) <= limit;
+        let resting =
+            if self.spec.goal.time_limit().is_none_or(is_safe) { search.home } else { self.first };
+        self.prober.rest_at(Arm::Whole(resting), view);
+        if search.is_settled {
+            self.announce(view, notices);
+        }
+        self.count_spoiled(slice, notices);
+    }
+
+    /// Once the fit can be trusted, a slice far from it is a disturbance or another job.
+    fn is_surprised(&mut self, slice: &Slice) -> bool {
+        let history = &self.prober.history;
+        let is_trusted = self.search.as_ref().is_some_and(|search| {
+            search.trained_s >= TUNING.trusted_after_s
+                && !search.is_probing()
+                && !slice.is_spoiled()
+        });
+        let surprise = history.fit().zip(history.latest()).and_then(|(fit, it)| fit.surprise(it));
+        let is_surprised = is_trusted && surprise.is_some_and(|size| size > TUNING.surprise);
+        self.surprised_s = if is_surprised { self.surprised_s + slice.read.time_s } else { 0.0 };
+        is_surprised
+    }
+
+    fn wait_out_surprise(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = self.search.take() else { return };
+        let Search { home, hint_hz, .. } = search;
+        if self.surprised_s < TUNING.lasting_surprise_s {
+            let setting = if self.goal().max_slowdown.is_some() { search.axes.top } else { home };
+            self.prober.run(Arm::Whole(setting), TUNING.slice_s.0, view);
+            self.search = Some(search);
             return;
         }
-        if let Some(settled) = view.cache.recall(&case) {
-            let setting = view.capabilities.allow_setting(settled.setting);
-            self.steady.take(Choice::new(setting, Reason::Recalled, view.capabilities), notices);
-            self.stage =
-                RefineStage::Settled(Box::new(DriftDetector::new(Some(settled.unit), false)));
-        } else {
-            self.steady.choose(view, notices);
-            if !is_warming_up {
-                self.stage = RefineStage::WarmingUp { steps: 0 };
-            }
+        notices.push(Notice::Note(Note::SearchRestarts));
+        self.prober.begin_anew(Arm::Whole(search.axes.top), view);
+        if self.goal().max_slowdown.is_none() {
+            self.first = home;
         }
-        if self.case.replace(case).is_none() {
-            notices.extend(view.capabilities.lacking(&self.knobs).map(Notice::Warning));
-        }
+        self.start_search(
+            Search::new(search.axes, self.goal(), home, home.gpu_hz.unwrap_or(hint_hz)),
+            view,
+        );
     }
 
-    fn step(&mut self, view: &View, notices: &mut Vec<Notice>) {
-        match &mut self.stage {
-            RefineStage::WarmingUp { steps } => {
-                *steps += 1;
-                if *steps >= TUNING.warm_up_steps {
-                    notices.push(Notice::Note(Note::SearchBegins));
-                    self.search(self.steady.predicted(view), view);
-                }
-            }
-            RefineStage::Probing(probing) => {
-                if let Some(outcome) = probing.step(view, notices) {
-                    self.settle(outcome, view, notices);
-                }
-            }
-            RefineStage::Settled(drift) => {
-                if let Some(change) = drift.step(view, self.goal, self.patience) {
-                    notices.push(Notice::Note(Note::SearchRestarts(change)));
-                    self.patience = self.patience.saturating_mul(2);
-                    self.search(
-                        self.steady.setting().gpu_hz.unwrap_or(view.capabilities.cap),
-                        view,
-                    );
-                }
-            }
+    fn count_spoiled(&mut self, slice: &Slice, notices: &mut Vec<Notice>) {
+        let is_lost = slice.is_spoiled() && slice.refusal().is_none();
+        self.spoiled_slices = if is_lost { self.spoiled_slices + 1 } else { 0 };
+        if self.spoiled_slices >= TUNING.most_spoiled_slices {
+            self.warn(slice.read.marks.iter().copied(), notices);
         }
     }
 
-    fn search(&mut self, centre_hz: Hertz, view: &View) {
-        let search = Search::new(self.axes(view), centre_hz, self.goal);
-        self.stage = RefineStage::Probing(Box::new(Probing::begin(search, view)));
+    fn warn(&mut self, marks: impl Iterator<Item = Disturbance>, notices: &mut Vec<Notice>) {
+        if !core::mem::replace(&mut self.has_warned, true) {
+            notices.push(Notice::Warning(Warning::Unchecked(marks.collect())));
+        }
     }
 
-    fn settle(&mut self, outcome: SearchOutcome, view: &View, notices: &mut Vec<Notice>) {
-        let was_hot = outcome.marks.contains(&Disturbance::Heat);
-        self.stage = RefineStage::Settled(Box::new(DriftDetector::new(
-            outcome.best.map(|(_, unit)| unit),
-            was_hot,
-        )));
-        let Some((setting, unit)) = outcome.best else {
-            return notices.push(Notice::Warning(Warning::Unchecked(outcome.marks)));
-        };
-        let reason = Reason::Searched {
-            goal: self.goal,
-            settings: outcome.settings_measured,
-            knobs: self.axes(view).len(),
-        };
-        let choice = Choice::new(setting, reason, view.capabilities);
-        self.steady.take(Choice { against_top: outcome.against_top, ..choice }, notices);
+    /// A job that pauses before anything can be timed would be probed for ever.
+    fn give_up_probe(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        self.search.iter_mut().for_each(Search::step_aside);
+        self.prober.visit(self.prober.in_force(), view);
+        self.warn([].into_iter(), notices);
+    }
 
-        // A job that can't be told from others would pass its clock on to them.
-        let is_known = view.job.has_size() || view.job.command.is_some();
-        if is_known
-            && outcome.is_complete
-            && outcome.marks.is_empty()
-            && let Some(case) = self.case.clone()
+    /// Tells of the best setting and has it remembered, if that is news.
+    fn announce(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &self.search else { return };
+        let is_told = self.steady.choice().is_some_and(|told| {
+            told.setting == search.home
+                && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
+        });
+        if !is_told
+            && let Some(choice) = findings::choice(search, self.goal(), &self.prober.history, view)
         {
-            notices.push(Notice::Learnt(Box::new(SearchResult {
-                job: Job { features: case.features, ..view.job.clone() },
-                settled: Settled { case, setting, unit },
-                windows: outcome.windows,
-            })));
+            self.steady.take(choice, notices);
+            notices.extend(self.result(view));
         }
     }
 
-    fn running_probe(&self) -> Option<Setting> {
-        match &self.stage {
-            RefineStage::Probing(probing) if probing.is_running() => Some(probing.setting),
-            _ => None,
+    /// What the board refused today says nothing of another day.
+    fn result(&self, view: &View) -> Option<Notice> {
+        let history = &self.prober.history;
+        let search =
+            self.search.as_ref().filter(|it| it.refusal.is_none() && history.arms().len() > 1)?;
+        let curve = findings::curve(search.home, history);
+        Some(Notice::Learnt(Box::new(SearchResult {
+            settled: Settled::new(self.case(view), view.job, search.home, curve)?,
+            job: view.job.clone(),
+            windows: findings::windows(history, view),
+        })))
+    }
+
+    fn end(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &mut self.search else { return };
+        if self.surprised_s == 0.0 {
+            search.refit(&mut self.prober, view);
         }
+        let top = Arm::Whole(search.axes.top);
+        let history = &self.prober.history;
+        let is_timed =
+            self.spec.goal.max_slowdown.is_some() && history.measured_at_s(top).is_some();
+        let statement = Statement {
+            choice: findings::choice(search, self.spec.goal, history, view),
+            slowdown_pct: is_timed.then(|| self.prober.balance(Baseline::Top(top)).slowdown_pct()),
+            ..Statement::new(self.prober.against_stock(view), self.spec.goal)
+        };
+        notices.extend(self.result(view));
+        notices.push(Notice::Statement(Box::new(statement)));
+    }
+}
+
+fn probed(slice: &Slice, usual: Setting, prober: &Prober) -> Notice {
+    let history = &prober.history;
+    let fit = history.fit().filter(|_| !slice.is_spoiled());
+    Notice::Probed {
+        setting: slice.arm.setting(),
+        usual,
+        gain: fit.map(|fit| fit.compare(slice.arm, Arm::Whole(usual), &history.usual).gain()),
+        marks: slice.read.marks.clone(),
     }
 }
 
 impl Policy for Refine {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        self.now = view.now;
         // Without a power sensor there is nothing to refine by.
         if view.rails().is_empty() {
-            return self.steady.on(event, view, notices);
+            if event == Event::End {
+                let why = NoClaim::Disturbed([Disturbance::Sensor].into());
+                return notices
+                    .push(Notice::Statement(Box::new(Statement::new(Err(why), self.goal()))));
+            }
+            self.steady.on(event, view, notices);
+            return self.prober.rest_at(Arm::Whole(self.steady.setting()), view);
         }
-        match (event, &mut self.stage) {
-            (Event::Described, _) => self.described(view, notices),
-            (_, RefineStage::Probing(probing)) if !view.alone => probing.suspend(),
-            (Event::Step, _) if view.alone => self.step(view, notices),
-            (Event::Pause, RefineStage::Probing(probing)) => probing.pause(view),
-            (Event::Pause | Event::Step, RefineStage::Settled(drift)) => drift.pause(view),
+        if event == Event::Described {
+            self.described(view, notices);
+        }
+        if let Some(slice) = self.prober.on(event, view) {
+            self.end_slice(&slice, view, notices);
+        }
+        match event {
+            Event::Pause if self.prober.is_starved() => self.give_up_probe(view, notices),
+            Event::End => self.end(view, notices),
             _ => {}
-        }
-        if let RefineStage::Probing(probing) = &mut self.stage
-            && probing.is_hopeless()
-        {
-            let outcome = probing.conclude(view);
-            self.settle(SearchOutcome { is_complete: false, ..outcome }, view, notices);
         }
     }
 
     fn wishes(&self) -> Wishes {
-        Wishes::of(self.running_probe().unwrap_or(self.steady.setting()))
+        Wishes::of(self.prober.in_force().setting())
     }
 
     fn motive(&self) -> Motive {
-        if self.is_measuring() { Motive::Probe } else { Motive::Choice }
+        let is_probing =
+            !self.prober.is_resting() && self.search.as_ref().is_some_and(Search::is_probing);
+        match self.prober.in_force().setting() == self.steady.setting() {
+            _ if is_probing => Motive::Probe,
+            true => Motive::Choice,
+            false if self.goal().max_slowdown.is_some() => Motive::Bound,
+            false => Motive::BestSoFar,
+        }
     }
 
     fn is_measuring(&self) -> bool {
-        self.running_probe().is_some()
+        self.motive() == Motive::Probe || self.prober.is_in_transient(self.now)
+    }
+
+    /// The ledger is of the whole run, whatever the options were.
+    fn adopt(&mut self, spec: &PolicySpec) -> bool {
+        let PolicySpec::Refine { start, knobs } = spec else { return false };
+        if (start, knobs) != (&self.spec, &self.knobs) {
+            self.search = None;
+        }
+        self.steady = Steady::provisional(start.clone());
+        self.spec = start.clone();
+        self.knobs = knobs.clone();
+        true
     }
 }

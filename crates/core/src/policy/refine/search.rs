@@ -1,277 +1,191 @@
-//! Chooses which setting to measure next, and when to stop.
+//! Chooses what the next slice of the job runs at.
 
-use alloc::collections::BTreeMap;
-
-use distrs::Normal;
-use serde::{Deserialize, Serialize};
-
-use super::process::{Coordinates, GaussianProcess, Logs, Posterior};
+use super::account::Account;
+use super::candidates::Axes;
+use super::moment::Moment;
+use super::outlook::{Basis, Outlook};
+use super::refusal::Refusal;
 use super::tuning::TUNING;
+use crate::fit::{Arm, Prior};
 use crate::goal::Goal;
-use crate::measure::Measurement;
-use crate::policy::sweep::thinned;
+use crate::policy::View;
 use crate::prelude::*;
+use crate::probe::{Baseline, Prober, Slice};
 use crate::setting::{Knob, Setting};
-use crate::units::{Hertz, Joules};
+use crate::units::Hertz;
 
-/// The middles of ten equally likely slices of the standard normal distribution.
-const OUTCOMES: [f64; 10] =
-    [-1.755, -1.045, -0.677, -0.386, -0.126, 0.126, 0.386, 0.677, 1.045, 1.755];
-
-/// What one token costs, or one step where the job counts no tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CostPerWork {
-    pub energy_j: Joules,
-    pub time_s: f64,
-    /// 1 where there are no tokens.
-    #[serde(rename = "per_step")]
-    pub work_per_step: f64,
-}
-
-impl CostPerWork {
-    pub fn of(measurement: &Measurement) -> Option<Self> {
-        let work = measurement.tokens.unwrap_or(measurement.steps) as f64;
-        let energy_j = Joules(measurement.energy_j?.0 / work);
-        (work > 0.0).then_some(Self {
-            energy_j,
-            time_s: measurement.time_s / work,
-            work_per_step: work / measurement.steps as f64,
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Next {
     Probe(Setting),
-    Settle(Setting),
+    Run { setting: Setting, length_s: f64 },
 }
 
 pub struct Search {
-    /// The GPU's comes first. None is empty.
-    axes: Vec<(Knob, Vec<Hertz>)>,
-    centre_hz: Hertz,
+    pub axes: Axes,
     goal: Goal,
-    process: GaussianProcess,
-    /// The windows measured at each setting.
-    visits: BTreeMap<Setting, usize>,
-}
-
-struct Candidate {
-    setting: Setting,
-    posterior: Posterior,
-    cost: f64,
-    visits: usize,
-    /// How likely it is to keep the slowdown bound, and whether that is as good as sure.
-    chance: f64,
-    fits: bool,
+    /// Where energy was first expected to be least.
+    pub hint_hz: Hertz,
+    /// The best setting so far.
+    pub home: Setting,
+    pub refusal: Option<Refusal>,
+    /// No probe has been worth its price since it began, or there was no time left for one.
+    pub is_settled: bool,
+    outlook: Option<Outlook>,
+    /// What more probes could take off the doubt of the run's saving.
+    claim_std_dev: f64,
+    /// The slices so far, and the probes among them.
+    pub trained_s: f64,
+    probed_s: f64,
+    /// What the job began at, until that has been measured again.
+    cold: Option<Setting>,
+    /// By `trained_s`.
+    audited_at_s: f64,
+    /// The last two slices, the latest first.
+    was_probe: [bool; 2],
 }
 
 impl Search {
-    /// `centre_hz` is the GPU clock that is expected to be best.
-    pub fn new(mut axes: Vec<(Knob, Vec<Hertz>)>, centre_hz: Hertz, goal: Goal) -> Self {
-        for ((_, clocks), most) in axes.iter_mut().zip(TUNING.most_clocks_an_axis) {
-            *clocks = thinned(clocks, most);
-        }
+    /// It starts at `first`, unless a bound needs the top clock's time.
+    pub fn new(axes: Axes, goal: Goal, first: Setting, hint_hz: Hertz) -> Self {
+        let needs_top = goal.max_slowdown.is_some() || (first == Setting::STOCK && !axes.has_stock);
+        let home = if needs_top { axes.top } else { first };
         Self {
-            process: GaussianProcess::new(axes.len()),
+            home,
+            cold: Some(home),
             axes,
-            centre_hz,
             goal,
-            visits: BTreeMap::new(),
+            hint_hz,
+            refusal: None,
+            is_settled: false,
+            outlook: None,
+            claim_std_dev: 0.0,
+            trained_s: 0.0,
+            probed_s: 0.0,
+            audited_at_s: 0.0,
+            was_probe: [false; 2],
         }
     }
 
-    pub fn add(&mut self, setting: Setting, unit: CostPerWork) {
-        let logs = Logs { energy: libm::log(unit.energy_j.0), time: libm::log(unit.time_s) };
-        self.process.add(self.coordinates(setting), logs);
-        *self.visits.entry(setting).or_default() += 1;
+    pub fn is_probing(&self) -> bool {
+        self.was_probe[0]
     }
 
-    /// Rules out a GPU clock that the board will not hold, and all above it.
-    pub fn exclude_from(&mut self, clock: Hertz) {
-        let clocks = &mut self.axes[0].1;
-        clocks.truncate(clocks.partition_point(|known| *known < clock).max(1));
+    /// Takes in the slice that has just ended.
+    pub fn learn(&mut self, slice: &Slice, prober: &mut Prober, view: &View) {
+        self.trained_s += slice.read.time_s;
+        let clock = self.axes.clock(slice.arm.setting(), Knob::Gpu);
+        let barred = self.barred_hz();
+        if slice.refusal().is_some() || !slice.is_spoiled() {
+            self.refusal = Refusal::after(self.refusal, view.now, clock, slice.refusal());
+        }
+        let stale_s = (self.trained_s * TUNING.stale_share).min(TUNING.longest_stale_s);
+        let is_due = self.was_probe.contains(&true) || prober.history.unfitted_s() >= stale_s;
+        if is_due || barred != self.barred_hz() {
+            self.refit(prober, view);
+        }
     }
 
-    pub fn top(&self) -> Setting {
-        let top = |setting: Setting, (knob, clocks): &(Knob, Vec<Hertz>)| {
-            setting.with(*knob, clocks.last().copied())
+    pub fn refit(&mut self, prober: &mut Prober, view: &View) {
+        prober.history.refit(Prior::new(view.capabilities, self.hint_hz));
+        let history = &prober.history;
+        let may_use = |setting| self.may_use(setting);
+        let outlook = history.fit().map(|fit| {
+            let basis =
+                Basis { fit, history, axes: &self.axes, goal: self.goal, may_use: &may_use };
+            Outlook::new(&basis, self.home)
+        });
+        self.home = match outlook.as_ref().and_then(|outlook| outlook.home) {
+            Some(home) => home.setting,
+            // The board then runs as fast as it will.
+            None if self.goal.max_slowdown.is_some() => self.axes.top,
+            None => match self.barred_hz().and_then(|barred| self.axes.below(barred)) {
+                Some(below) if !self.may_use(self.home) => self.home.with(Knob::Gpu, Some(below)),
+                _ => self.home,
+            },
         };
-        self.axes.iter().fold(Setting::default(), top)
+        self.outlook = outlook;
+        let balance = prober.balance(Baseline::Stock);
+        let baseline_j = balance.baseline.energy_j.0.max(1e-9);
+        self.claim_std_dev =
+            balance.fitted.energy_j.0 * balance.spent.energy_j.0 / baseline_j.powi(2);
     }
 
-    pub fn settings_measured(&self) -> usize {
-        self.visits.len()
+    fn barred_hz(&self) -> Option<Hertz> {
+        self.refusal.map(|refusal| refusal.clock)
     }
 
-    pub fn next(&self) -> Next {
-        let top = self.top();
-        let start = top.with(Knob::Gpu, self.centre_hz.nearest(self.axes[0].1.iter().copied()));
-        // A bound is relative to the top clock's time, so that has to be measured.
-        let mut openers = self.goal.max_slowdown.map(|_| top).into_iter().chain([start]);
-        if let Some(setting) = openers.find(|setting| !self.visits.contains_key(setting)) {
+    fn may_use(&self, setting: Setting) -> bool {
+        self.barred_hz().is_none_or(|barred| self.axes.clock(setting, Knob::Gpu) < barred)
+    }
+
+    /// `last` is the slice that has just ended.
+    pub fn next(&mut self, last: &Slice, prober: &Prober, view: &View) -> Next {
+        let balance = || prober.balance(Baseline::Top(Arm::Whole(self.axes.top)));
+        let account = self.goal.time_limit().map(|limit| Account::new(balance(), limit));
+        let visit_s = prober.visit_s(view);
+        let moment = Moment {
+            now: view.now,
+            trained_s: self.trained_s,
+            visit_s,
+            last: last.arm.setting(),
+            account: account.as_ref(),
+            prober,
+        };
+        let probe = if last.is_spoiled() { None } else { self.probe(&moment) };
+        self.was_probe = [probe.is_some(), self.was_probe[0]];
+        if let Some(setting) = probe {
+            self.probed_s += visit_s;
             return Next::Probe(setting);
         }
-        let (most_settings, most_windows) = self.allowance();
-        let windows_left = most_windows.saturating_sub(self.visits.values().sum());
-        let settings_left = most_settings.saturating_sub(self.visits.len());
-        let mut candidates = self.candidates();
-        let conclusion = self.conclusion(&candidates);
-        candidates.retain(|one| windows_left > 0 && (one.visits > 0 || settings_left > 0));
-        let Some(best) = cheapest(candidates.iter().filter(|one| one.fits)) else {
-            return Next::Settle(conclusion.unwrap_or(start));
-        };
-        // A cheaper setting that may keep the bound is measured until that is known.
-        let promises = candidates.iter().map(|one| (one.chance * (best.cost - one.cost), one));
-        let promising = promises.max_by(|a, b| a.0.total_cmp(&b.0));
-        let can_wait = best.visits > 0 || (settings_left > 1 && windows_left > 1);
-        if let Some((_, doubtful)) =
-            promising.filter(|(promise, _)| can_wait && *promise >= TUNING.least_gain_for_proof)
-        {
-            // The doubt about a time ratio shrinks fastest at its less measured end.
-            let top_is_due = self.visits.get(&top).is_some_and(|visits| *visits < doubtful.visits);
-            return Next::Probe(if top_is_due { top } else { doubtful.setting });
-        }
-        let probe = self.most_telling(&candidates, best);
-        // Only a measured setting is settled on, so the last chance to measure the best is taken.
-        let is_last_chance = probe
-            .is_none_or(|probe| windows_left == 1 || (settings_left == 1 && probe.visits == 0));
-        match probe {
-            _ if best.visits == 0 && is_last_chance => Next::Probe(best.setting),
-            Some(probe) => Next::Probe(probe.setting),
-            None => Next::Settle(conclusion.unwrap_or(start)),
-        }
-    }
-
-    /// The setting to settle on if nothing more were measured.
-    pub fn best_so_far(&self) -> Option<Setting> {
-        self.conclusion(&self.candidates())
-    }
-
-    /// The most settings, and the most windows.
-    fn allowance(&self) -> (usize, usize) {
-        let (settings, windows) = if self.axes.len() == 1 {
-            TUNING.one_knob_settings_and_windows
-        } else {
-            TUNING.more_knobs_settings_and_windows
-        };
-        (
-            settings,
-            if self.goal.max_slowdown.is_some() { windows + TUNING.bound_windows } else { windows },
-        )
-    }
-
-    fn conclusion(&self, candidates: &[Candidate]) -> Option<Setting> {
-        let known = || candidates.iter().filter(|one| one.visits > 0 && one.fits);
-        let best = cheapest(known())?;
-        let ties = known().filter(|one| {
-            one.cost - best.cost
-                <= TUNING.tie_std_devs * self.process.std_dev(&one.posterior, &best.posterior)
-        });
-        ties.map(|one| one.setting).max()
-    }
-
-    /// The probe after which the best setting is expected to be cheapest, if that pays for it:
-    /// the knowledge gradient.
-    fn most_telling<'a>(
-        &self,
-        candidates: &'a [Candidate],
-        best: &Candidate,
-    ) -> Option<&'a Candidate> {
-        let hope = |one: &Candidate| {
-            one.cost - TUNING.hope_std_devs * self.process.std_dev(&one.posterior, &best.posterior)
-        };
-        let mut shortlist: Vec<_> = candidates
-            .iter()
-            .filter(|one| {
-                one.fits || (one.visits == 0 && one.chance > TUNING.least_chance_of_bound)
-            })
-            .map(|one| (hope(one), one))
-            .collect();
-        shortlist.sort_by(|a, b| a.0.total_cmp(&b.0));
-        shortlist.truncate(TUNING.shortlist_settings);
-        let rivals: Vec<_> = shortlist.iter().map(|(_, one)| *one).chain([best]).collect();
-        let worth = |probe: &Candidate| {
-            let spread = (self.process.covariance(&probe.posterior, &probe.posterior)
-                + TUNING.window_noise * TUNING.window_noise)
-                .sqrt();
-            let pull = |one: &&Candidate| {
-                (one.cost, self.process.covariance(&one.posterior, &probe.posterior) / spread)
-            };
-            let pulls: Vec<_> = rivals.iter().map(pull).collect();
-            let least_after =
-                |z: f64| pulls.iter().map(|(cost, pull)| cost + pull * z).fold(f64::MAX, f64::min);
-            let expected = OUTCOMES.map(least_after).iter().sum::<f64>() / OUTCOMES.len() as f64;
-            best.cost - expected - TUNING.probe_share * (probe.cost - best.cost)
-        };
-        let worths = shortlist.iter().map(|(_, one)| (worth(one), *one));
-        let (worth, probe) = worths.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        (worth >= TUNING.least_gain_for_probe).then_some(probe)
-    }
-
-    fn candidates(&self) -> Vec<Candidate> {
-        let mut settings = vec![Setting::default()];
-        for (knob, clocks) in &self.axes {
-            let near = self.within_stride(*knob, clocks);
-            let with_each =
-                |setting: Setting| near.iter().map(move |clock| setting.with(*knob, Some(*clock)));
-            settings = settings.into_iter().flat_map(with_each).collect();
-        }
-        let top = self.top();
-        let top_posterior = self.process.at(self.coordinates(top));
-        let (energy_power, time_power) = self.goal.objective.exponents();
-        let candidate = |setting: Setting| {
-            let posterior = self.process.at(self.coordinates(setting));
-            let (mut chance, mut fits) = (1.0, true);
-            if let Some(limit) =
-                self.goal.time_limit().filter(|limit| !self.cannot_exceed(setting, *limit))
-            {
-                let excess = posterior.mean.time - top_posterior.mean.time - libm::log(limit);
-                let std_dev = self.process.std_dev(&posterior, &top_posterior);
-                chance = Normal::cdf(-excess / std_dev, 0.0, 1.0);
-                fits = excess <= 0.0
-                    && excess + TUNING.sure_std_devs[self.axes.len() - 1] * std_dev
-                        <= TUNING.bound_slack;
+        let (least_s, most_s) = TUNING.slice_s;
+        let length_s = (self.trained_s * TUNING.slice_share).clamp(least_s, most_s);
+        let setting = match (&account, &self.outlook) {
+            (Some(account), Some(outlook)) => {
+                account.spend(outlook, length_s + visit_s / 2.0, &self.axes)
             }
-            let cost = energy_power * posterior.mean.energy + time_power * posterior.mean.time;
-            let visits = self.visits.get(&setting).copied().unwrap_or(0);
-            Candidate { setting, posterior, cost, visits, chance, fits }
+            _ => self.home,
         };
-        settings.into_iter().map(candidate).collect()
+        Next::Run { setting, length_s }
     }
 
-    /// No job slows by more than its slowest clock does.
-    fn cannot_exceed(&self, setting: Setting, limit: f64) -> bool {
-        self.axes.iter().all(|(knob, clocks)| {
-            setting
-                .get(*knob)
-                .is_some_and(|clock| clocks[clocks.len() - 1].mhz() <= clock.mhz() * limit)
-        })
+    /// For a slice that is no part of the search.
+    pub fn step_aside(&mut self) {
+        self.was_probe[0] = false;
     }
 
-    /// The clocks within a stride, or else one step, of those measured.
-    fn within_stride<'a>(&self, knob: Knob, clocks: &'a [Hertz]) -> &'a [Hertz] {
-        let measured = || self.visits.keys().filter_map(|setting| setting.get(knob));
-        let Some((low, high)) = measured().min().zip(measured().max()) else { return &[] };
-        let below = |mhz: f64| clocks.partition_point(|clock| clock.mhz() < mhz);
-        let first = below(low.mhz() / TUNING.stride_factor).min(below(low.mhz()).saturating_sub(1));
-        let end = below(high.mhz() * TUNING.stride_factor).max(below(high.mhz()) + 2);
-        &clocks[first..end.min(clocks.len())]
-    }
-
-    fn coordinates(&self, setting: Setting) -> Coordinates {
-        let mut coordinates = Coordinates::default();
-        for (x, (knob, clocks)) in coordinates.iter_mut().zip(&self.axes) {
-            let centre_mhz = match knob {
-                Knob::Gpu => self.centre_hz.mhz(),
-                _ => clocks[clocks.len() - 1].mhz() * TUNING.other_centre_share,
-            };
-            *x = setting.get(*knob).map_or(0.0, |clock| libm::log(clock.mhz() / centre_mhz));
+    fn probe(&mut self, moment: &Moment) -> Option<Setting> {
+        if let Some(refusal) = self.refusal.filter(|refusal| refusal.is_due(moment.now)) {
+            return Some(self.home.with(Knob::Gpu, Some(refusal.clock)));
         }
-        coordinates
+        let outlook = self.outlook.as_ref().filter(|outlook| outlook.home.is_some())?;
+        if outlook.rival(Setting::STOCK).is_some_and(|stock| stock.measured_at_s.is_none()) {
+            return Some(Setting::STOCK);
+        }
+        if self.trained_s >= TUNING.cold_start_s
+            && let Some(cold) = self.cold.take()
+            && cold != moment.last
+            && self.may_use(cold)
+        {
+            return Some(cold);
+        }
+        let opening_s = TUNING.opening_visits[usize::from(self.axes.knobs() > 1)] * moment.visit_s;
+        let has_time = self.probed_s < opening_s + TUNING.probing_share * self.trained_s;
+        let worthy = if has_time { moment.worthy(outlook) } else { Vec::new() };
+        self.is_settled |= worthy.is_empty() || self.trained_s > 2.0 * opening_s;
+        let allowed = worthy.into_iter().filter(|(_, rival)| moment.allows(rival, &self.axes));
+        let best = allowed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rival)| rival);
+        // Neighbours in time are what compares, so a revisit lies beside a slice at home.
+        if self.was_probe[0] && moment.last != self.home {
+            return best.filter(|rival| rival.measured_at_s.is_none()).map(|rival| rival.setting);
+        }
+        let best = best.filter(|rival| moment.is_timely(rival, self.home));
+        if let Some(rival) =
+            best.or_else(|| moment.control(outlook, &self.axes, self.claim_std_dev))
+        {
+            return Some(rival.setting);
+        }
+        let audit = moment.audit(outlook, &self.axes, self.audited_at_s)?;
+        self.audited_at_s = self.trained_s;
+        Some(audit.setting)
     }
-}
-
-fn cheapest<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> Option<&'a Candidate> {
-    candidates.min_by(|a, b| a.cost.total_cmp(&b.cost))
 }

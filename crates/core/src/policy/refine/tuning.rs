@@ -2,113 +2,151 @@
 
 use core::time::Duration;
 
-use super::process::{Axis, SquaredExponential};
-
 pub struct RefineTuning {
-    // How long it goes on.
-    /// Caches fill, and a job's hook learns its typical length, within these.
-    pub warm_up_steps: u32,
-    /// The most for the GPU's clock alone: twelve windows take under a minute.
-    pub one_knob_settings_and_windows: (usize, usize),
-    /// The most with the CPU's or the memory's too: under three minutes.
-    pub more_knobs_settings_and_windows: (usize, usize),
-    /// Added under a slowdown bound, which takes repeats to prove.
-    pub bound_windows: usize,
-    /// After this many the disturbance is not passing, and the search ends with what it has.
-    pub most_spoiled_windows: usize,
-
     // Where it looks.
-    /// A probe goes at most this far beyond the clocks measured so far, as a far one can be dear.
+    /// A probe goes at most this far beyond the clocks known so far.
     pub stride_factor: f64,
-    /// Where the best CPU or memory clock is first looked for, as a share of its top.
-    pub other_centre_share: f64,
-    /// Longer tables are thinned, as the candidates are their product.
-    pub most_clocks_an_axis: [usize; 3],
-    /// Only the most promising are weighed in full, which takes their square in time.
-    pub shortlist_settings: usize,
-    /// Counted in a setting's favour when the shortlist is drawn up.
-    pub hope_std_devs: f64,
-    /// An unmeasured setting that is less likely to keep the bound is not shortlisted.
-    pub least_chance_of_bound: f64,
+    /// Longer tables are thinned: the GPU's, and the others.
+    pub most_clocks_an_axis: [usize; 2],
+    /// With several knobs, how many steps the GPU's and each other may move at once.
+    pub steps_at_once: [usize; 2],
+
+    // Which setting is home.
+    /// Of two settings that take the same energy, this favours the faster.
+    pub price_of_time: f64,
+    /// A rival takes over once it leads by this much, and by this share of its doubt.
+    pub least_lead: f64,
+    pub lead_std_devs: f64,
+    /// The stock governor needs no root and suits any load, so a clock must beat it by more: less
+    /// to stay, and more to take over.
+    pub lead_on_stock: f64,
+    pub lead_on_stock_std_devs: [f64; 2],
 
     // What a probe is worth.
-    /// A window as a share of a half-hour job: what a probe's own excess cost weighs.
-    pub probe_share: f64,
-    /// The least expected fall in cost that is worth another probe.
-    pub least_gain_for_probe: f64,
-    /// The least that is worth finding out whether a setting keeps the bound.
-    pub least_gain_for_proof: f64,
-    /// Settings closer in cost can't be told apart, and the faster is taken.
-    pub tie_std_devs: f64,
-    /// A setting keeps the bound if it is this far short of `bound_slack` past it. With more knobs,
-    /// more settings lie near the bound and get their chance of a lucky window.
-    pub sure_std_devs: [f64; 3],
-    /// In log time: just under the point by which a bound may be missed.
-    pub bound_slack: f64,
+    /// The job is expected to last this many more visits, and as long again as it has.
+    pub horizon_visits: f64,
+    /// The fit's doubts are widened by this, for what it does not model.
+    pub humility: f64,
+    pub probes_in_view: f64,
+    /// A smaller gain is not looked for.
+    pub indifference: f64,
+    /// Even a probe at no loss keeps the sensors and the CPU busy.
+    pub least_price: f64,
+    /// A revisit waits for passes that teach at least this share of what usual ones would.
+    pub least_timeliness: f64,
+    /// A baseline waits for them until it is this many times overdue.
+    pub most_overdue: f64,
 
-    // The prior.
-    /// The standard deviation of one window's cost. Assumed.
-    pub window_noise: f64,
-    /// That of a setting's own offset, as one clock can drag another along.
-    pub own_step: f64,
-    /// How much the clocks' effects may depend on each other, and over what distance.
-    pub interaction: SquaredExponential,
-    /// A U about as deep as the shipped curves', for a job that partly waits on memory.
-    pub gpu_prior: Axis,
-    /// The CPU and the memory matter less, and their shape is less known.
-    pub other_prior: Axis,
+    // How much is probed.
+    /// The probes that a search may begin with: for the GPU's clock alone, and with more knobs.
+    pub opening_visits: [f64; 2],
+    /// The most of the job that may go to probes after those.
+    pub probing_share: f64,
+    /// A job's first seconds may be far slower than the rest, so after this long the setting that
+    /// they ran at is measured again.
+    pub cold_start_s: f64,
+    /// The choice is checked against a neighbour each time that the job has grown by this share.
+    pub audit_share: f64,
+    pub between_audits_s: (f64, f64),
+    pub least_visits_between_audits: f64,
+    /// A dear neighbour waits until it is this share of the job's energy.
+    pub audit_cost_share: f64,
+    /// However dear, a check waits no longer than this many times the job's age at the last one.
+    pub most_growth: f64,
+    /// A setting that costs no more than this is checked as a neighbour is.
+    pub close_cost: f64,
+    /// The share of the job's energy that may go to measuring the stock governor again: as a rule,
+    /// and while the saving's standard deviation is above the next.
+    pub control_share: [f64; 2],
+    pub wanted_claim_std_dev: f64,
+    /// A slice between probes is this share of the job so far.
+    pub slice_share: f64,
+    pub slice_s: (f64, f64),
+    /// With no probe, the fit is renewed when it lacks this share of the job, or this much.
+    pub stale_share: f64,
+    pub longest_stale_s: f64,
 
-    // When it searches again.
-    /// Long enough to need only two sensor readings a second.
-    pub drift_block: Duration,
-    /// This many changed blocks in a row start the next search; one can be a passing burst.
-    pub drift_blocks: u32,
-    /// Far above the noise of a block, and of the window that it is compared with.
-    pub real_change_factor: f64,
-    /// Even under a tight bound, a smaller change in time may be noise.
-    pub least_change_factor: f64,
-    /// Dynamic padding moves the tokens of a step more than it moves their cost.
-    pub real_shape_change_factor: f64,
+    // A slowdown bound.
+    /// How sure the slack must be, a probe's time, and the time of a setting that is to be home.
+    pub account_std_devs: f64,
+    pub probe_time_std_devs: f64,
+    pub home_time_std_devs: f64,
+    /// The first probes may borrow this, which is repaid by then.
+    pub overdraft_s: f64,
+    pub overdraft_lasts_s: f64,
+    /// A debt is repaid within this.
+    pub repayment_s: f64,
+    /// Beyond this doubt of its time, the top clock is measured again.
+    pub most_doubt_of_top: f64,
+
+    // Disturbances.
+    /// A refused clock is tried again after this, and then after twice as long each time.
+    pub first_refusal: Duration,
+    pub longest_refusal: Duration,
+    /// This many in a row are no passing disturbance.
+    pub most_spoiled_slices: u32,
+    /// Once the fit has had this long, a job that lies so far from it for so long is another job.
+    pub trusted_after_s: f64,
+    pub surprise: f64,
+    pub lasting_surprise_s: f64,
+
+    // Memory.
+    pub most_remembered: usize,
+    /// What a remembered point's doubt gains: of the same command, and of a job that only looks alike.
+    pub doubt_of_memory: f32,
+    pub doubt_of_likeness: f32,
+    /// A memory that is this far from what the job shows, once its cold start is over, is dropped.
+    pub memory_std_devs: f64,
+    pub memory_grace_s: f64,
 }
 
 pub const TUNING: RefineTuning = RefineTuning {
-    warm_up_steps: 5,
-    one_knob_settings_and_windows: (6, 12),
-    more_knobs_settings_and_windows: (30, 40),
-    bound_windows: 16,
-    most_spoiled_windows: 8,
     stride_factor: 1.45,
-    other_centre_share: 0.6,
-    most_clocks_an_axis: [24, 16, 16],
-    shortlist_settings: 48,
-    hope_std_devs: 2.0,
-    least_chance_of_bound: 0.2,
-    probe_share: 0.002,
-    least_gain_for_probe: 3e-5,
-    least_gain_for_proof: 0.003,
-    tie_std_devs: 1.0,
-    sure_std_devs: [2.3, 2.6, 2.8],
-    bound_slack: 0.009,
-    window_noise: 0.01,
-    own_step: 0.02,
-    interaction: SquaredExponential { height: 0.08, length: 0.6 },
-    gpu_prior: Axis {
-        curvature: 0.45,
-        time_slope: -0.6,
-        slope_std_dev: 0.3,
-        curvature_std_dev: 0.2,
-        smooth: SquaredExponential { height: 0.03, length: 0.35 },
-    },
-    other_prior: Axis {
-        curvature: 0.1,
-        time_slope: -0.1,
-        slope_std_dev: 0.15,
-        curvature_std_dev: 0.1,
-        smooth: SquaredExponential { height: 0.08, length: 0.6 },
-    },
-    drift_block: Duration::from_secs(10),
-    drift_blocks: 2,
-    real_change_factor: 1.15,
-    least_change_factor: 1.05,
-    real_shape_change_factor: 1.4,
+    most_clocks_an_axis: [24, 32],
+    steps_at_once: [3, 6],
+    price_of_time: 0.02,
+    least_lead: 0.001,
+    lead_std_devs: 0.3,
+    lead_on_stock: 0.003,
+    lead_on_stock_std_devs: [0.5, 1.0],
+    horizon_visits: 250.0,
+    humility: 1.15,
+    probes_in_view: 4.0,
+    indifference: 0.002,
+    least_price: 0.005,
+    least_timeliness: 0.3,
+    most_overdue: 2.0,
+    opening_visits: [20.0, 70.0],
+    probing_share: 0.08,
+    cold_start_s: 9.0,
+    audit_share: 0.33,
+    between_audits_s: (8.0, 60.0),
+    least_visits_between_audits: 4.0,
+    audit_cost_share: 0.0007,
+    most_growth: 2.0,
+    close_cost: 0.02,
+    control_share: [0.0006, 0.006],
+    wanted_claim_std_dev: 0.011,
+    slice_share: 0.025,
+    slice_s: (1.7, 8.0),
+    stale_share: 0.25,
+    longest_stale_s: 120.0,
+    account_std_devs: 2.0,
+    probe_time_std_devs: 1.5,
+    home_time_std_devs: 0.5,
+    overdraft_s: 0.3,
+    overdraft_lasts_s: 60.0,
+    repayment_s: 10.0,
+    most_doubt_of_top: 0.004,
+    first_refusal: Duration::from_secs(30),
+    longest_refusal: Duration::from_secs(600),
+    most_spoiled_slices: 8,
+    trusted_after_s: 45.0,
+    surprise: 0.15,
+    lasting_surprise_s: 20.0,
+    most_remembered: 16,
+    doubt_of_memory: 0.01,
+    doubt_of_likeness: 0.02,
+    memory_std_devs: 3.5,
+    memory_grace_s: 15.0,
 };

@@ -1,100 +1,81 @@
-//! Measures a schedule against its single clock and the top one, and says whether to keep it.
+//! Measures a schedule against its single clock, the top one and the stock governor, and says
+//! whether to keep it.
 
+use alloc::collections::VecDeque;
 use core::time::Duration;
 
+use super::resolved::ResolvedSchedule;
 use super::tuning::TUNING;
-use crate::measure::{Estimate, Measurement, SensorLag, Timing, Window};
+use crate::fit::{Arm, Belief, Prior};
+use crate::measure::Estimate;
 use crate::percent::Percent;
-use crate::policy::{Event, Obstacle, Rejection, Verdict, View};
-use crate::prelude::*;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arm {
-    Single,
-    Schedule,
-    Top,
-}
+use crate::policy::{Obstacle, Rejection, Verdict, View};
+use crate::probe::{History, Slice};
 
 pub struct AbTest {
-    arms: &'static [Arm],
+    single: Arm,
+    schedule: Arm,
+    top: Arm,
     bound: Option<Percent>,
-    measured: Vec<(Arm, Measurement)>,
-    /// None while another job has the GPU too.
-    window: Option<Window>,
+    /// The first is being measured.
+    queue: VecDeque<Arm>,
     spoiled: u32,
 }
 
 impl AbTest {
-    pub fn new(single_is_top: bool, bound: Option<Percent>) -> Self {
-        let arms = &[Arm::Single, Arm::Schedule, Arm::Top][..if single_is_top { 2 } else { 3 }];
-        Self { arms, bound, measured: Vec::new(), window: None, spoiled: 0 }
+    /// Every other round goes backwards, so that drift favours no arm.
+    pub fn new(
+        resolved: &ResolvedSchedule,
+        bound: Option<Percent>,
+        rounds: usize,
+        view: &View,
+    ) -> Self {
+        let (single, top) = (Arm::Whole(resolved.single), Arm::Whole(resolved.top));
+        let schedule = Arm::Schedule(resolved.single);
+        let mut queue = VecDeque::new();
+        for round in 0..rounds {
+            let mut arms = vec![single, schedule];
+            arms.extend((top != single).then_some(top));
+            let has_stock = round % TUNING.rounds_a_control == 0 && !view.capabilities.found_pinned;
+            arms.extend(has_stock.then_some(Arm::STOCK));
+            if round % 2 == 1 {
+                arms.reverse();
+            }
+            queue.extend(arms);
+        }
+        Self { single, schedule, top, bound, queue, spoiled: 0 }
     }
 
-    pub fn length(&self, lag: SensorLag) -> Duration {
-        Timing::default().length(lag) * (TUNING.rounds * self.arms.len()) as u32
+    pub fn length(&self, visit_s: f64) -> Duration {
+        Duration::from_secs_f64(visit_s * self.queue.len() as f64)
     }
 
-    /// What is being measured. Every other round goes backwards, so that drift favours no arm.
-    pub fn arm(&self) -> Option<Arm> {
-        let done = self.measured.len();
-        let arms = self.arms.len();
-        let place =
-            if (done / arms).is_multiple_of(2) { done % arms } else { arms - 1 - done % arms };
-        self.window.as_ref().map(|_| self.arms[place])
+    /// What is to be measured.
+    pub fn arm(&self) -> Arm {
+        self.queue.front().copied().unwrap_or(self.single)
     }
 
-    pub fn on(&mut self, event: Event, view: &View) -> Option<Verdict> {
-        if !view.alone {
-            self.window = None;
-            return None;
-        }
-        let window = self.window.get_or_insert_with(|| Window::new(Timing::default(), None));
-        if event == Event::Pause {
-            window.pause(view);
-        }
-        if window.is_starved() {
-            return Some(Verdict::Untried(Obstacle::Starved));
-        }
-        if event != Event::Step {
-            return None;
-        }
-        let measurement = window.step(view)?;
-        *window = Window::new(Timing::default(), Some(view.now));
-        self.take(measurement)
-    }
-
-    fn take(&mut self, measurement: Measurement) -> Option<Verdict> {
-        if !measurement.marks.is_empty() {
+    pub fn take(&mut self, slice: Slice, history: &mut History, view: &View) -> Option<Verdict> {
+        if slice.is_spoiled() {
             self.spoiled += 1;
             return (self.spoiled >= TUNING.most_spoiled_windows)
-                .then_some(Verdict::Untried(Obstacle::Disturbed(measurement.marks)));
+                .then_some(Verdict::Untried(Obstacle::Disturbed(slice.read.marks)));
         }
-        self.measured.push((self.arm()?, measurement));
-        (self.measured.len() == TUNING.rounds * self.arms.len()).then(|| self.judge())
+        self.queue.pop_front();
+        if !self.queue.is_empty() {
+            return None;
+        }
+        let hint_hz = self.single.setting().gpu_hz.unwrap_or(view.capabilities.cap);
+        history.refit(Prior::new(view.capabilities, hint_hz));
+        self.judge(history)
     }
 
-    /// The schedule's `figure` for the same work, as a multiple of `other`'s, in each round.
-    fn ratios(&self, other: Arm, figure: fn(&Measurement) -> f64) -> impl Iterator<Item = f64> {
-        let by_token = self.measured.iter().all(|(_, measurement)| measurement.tokens.is_some());
-        let per_work = move |measurement: &Measurement| match measurement.tokens {
-            Some(tokens) if by_token => figure(measurement) / tokens as f64,
-            _ => figure(measurement) / measurement.steps as f64,
-        };
-        let of = move |arm| {
-            let own = self.measured.iter().filter(move |(each, _)| *each == arm);
-            own.map(move |(_, measurement)| per_work(measurement))
-        };
-        of(Arm::Schedule).zip(of(other)).map(|(schedule, other)| schedule / other)
-    }
-
-    fn judge(&self) -> Verdict {
-        let top = if self.arms.contains(&Arm::Top) { Arm::Top } else { Arm::Single };
-        let energy =
-            self.ratios(Arm::Single, |measurement| measurement.energy_j.unwrap_or_default().0);
-        let saving = Estimate::of(energy.map(|ratio| 100.0 * (1.0 - ratio)));
-        let time = self.ratios(top, |measurement| measurement.time_s);
-        let slowdown = Estimate::of(time.map(|ratio| 100.0 * (ratio - 1.0)));
-
+    fn judge(&self, history: &History) -> Option<Verdict> {
+        let fit = history.fit()?;
+        let compare = |own, other| fit.compare(own, other, &history.usual);
+        let excess = compare(self.schedule, self.single).energy().percent();
+        let saving = Estimate { mean: -excess.mean, ..excess };
+        let slowdown = compare(self.schedule, self.top).time.percent();
         let rejection = if saving.may_be_zero() {
             Some(Rejection::NoClearSaving)
         } else if saving.mean < 0.0 {
@@ -102,6 +83,10 @@ impl AbTest {
         } else {
             self.bound.filter(|bound| slowdown.mean > bound.pct()).map(Rejection::SlowerThan)
         };
-        Verdict::Tried { saving_pct: saving, slowdown_pct: slowdown, rejection }
+        let winner = if rejection.is_none() { self.schedule } else { self.single };
+        let is_stock_better = fit.knows(Arm::STOCK)
+            && compare(Arm::STOCK, winner).energy().plus(Belief::MARGIN) < 0.0;
+        let rejection = if is_stock_better { Some(Rejection::StockTakesLess) } else { rejection };
+        Some(Verdict::Tried { saving_pct: saving, slowdown_pct: slowdown, rejection })
     }
 }

@@ -5,15 +5,20 @@ mod resolved;
 mod tuning;
 mod verdict;
 
-use self::ab_test::{AbTest, Arm};
+use core::time::Duration;
+
+use self::ab_test::AbTest;
 use self::resolved::ResolvedSchedule;
 use self::tuning::TUNING;
 pub use self::verdict::{Obstacle, Rejection, Verdict};
 use super::{Event, Policy, View};
 use crate::arbiter::Wishes;
+use crate::fit::Arm;
+use crate::goal::Goal;
 use crate::measure::{EVALUATION, PhaseName};
-use crate::notice::{Choice, Motive, Note, Notice, Reason};
+use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement};
 use crate::prelude::*;
+use crate::probe::{NoClaim, Prober, Slice, Timing};
 use crate::schedule::Schedule;
 use crate::setting::Knob;
 use crate::workload::Features;
@@ -21,7 +26,7 @@ use crate::workload::Features;
 enum ScheduleStage {
     Listening { steps: u32 },
     Trying(Box<AbTest>),
-    Decided(Arm),
+    Decided,
 }
 
 pub(super) struct Scheduled {
@@ -30,6 +35,9 @@ pub(super) struct Scheduled {
     /// Made when the board is first in view.
     resolved: Option<ResolvedSchedule>,
     stage: ScheduleStage,
+    prober: Prober,
+    /// The last one, unless the job has changed since.
+    verdict: Option<Verdict>,
     /// Of the job that the stage is about.
     features: Features,
     phase: Option<PhaseName>,
@@ -42,17 +50,20 @@ impl Scheduled {
             knobs,
             resolved: None,
             stage: ScheduleStage::Listening { steps: 0 },
+            prober: Prober::new(Timing::OF_PHASES),
+            verdict: None,
             features: Features::default(),
             phase: None,
         }
     }
 
-    fn introduce(&self, view: &View, notices: &mut Vec<Notice>) -> ResolvedSchedule {
+    fn introduce(&mut self, view: &View, notices: &mut Vec<Notice>) -> ResolvedSchedule {
         let (resolved, warnings) =
             ResolvedSchedule::of(&self.schedule, &self.knobs, view.capabilities);
         let choice = Choice::new(resolved.single, Reason::SingleClockOfSchedule, view.capabilities);
         notices.push(Notice::Chose(choice));
         notices.extend(warnings.into_iter().map(Notice::Warning));
+        self.hold(Arm::Whole(resolved.single), view);
         resolved
     }
 
@@ -71,10 +82,25 @@ impl Scheduled {
         }
     }
 
+    /// Until the next check.
+    fn hold(&mut self, arm: Arm, view: &View) {
+        self.prober.rest_at(arm, view);
+        self.prober.run(arm, TUNING.between_checks.as_secs_f64(), view);
+    }
+
+    fn begin_trial(&mut self, resolved: &ResolvedSchedule, rounds: usize, view: &View) -> Duration {
+        let test = AbTest::new(resolved, self.schedule.max_slowdown, rounds, view);
+        let length = test.length(self.prober.visit_s(view));
+        self.prober.visit(test.arm(), view);
+        self.stage = ScheduleStage::Trying(Box::new(test));
+        length
+    }
+
     fn advance(
         &mut self,
         resolved: &ResolvedSchedule,
         event: Event,
+        slice: Option<Slice>,
         view: &View,
         notices: &mut Vec<Notice>,
     ) -> Option<Verdict> {
@@ -88,37 +114,65 @@ impl Scheduled {
                 if let Some(obstacle) = self.obstacle(resolved, view) {
                     return Some(Verdict::Untried(obstacle));
                 }
-                let test = AbTest::new(resolved.single == resolved.top, self.schedule.max_slowdown);
-                let length = test.length(view.capabilities.sensor_lag);
+                let length = self.begin_trial(resolved, TUNING.rounds, view);
                 notices.push(Notice::Note(Note::TryingSchedule { length }));
-                self.stage = ScheduleStage::Trying(Box::new(test));
             }
-            _ if event == Event::Described && !self.features.resembles(features) => {
+            _ if event == Event::Described && !self.features.is_compatible(features) => {
                 notices.push(Notice::Note(Note::RecheckingSchedule));
                 self.stage = ScheduleStage::Listening { steps: 0 };
+                self.verdict = None;
+                self.prober.begin_anew(Arm::Whole(resolved.top), view);
+                self.hold(Arm::Whole(resolved.single), view);
             }
-            ScheduleStage::Trying(test) => return test.on(event, view),
-            ScheduleStage::Decided(_) => {}
+            ScheduleStage::Trying(_) if self.prober.is_starved() => {
+                return Some(Verdict::Untried(Obstacle::Starved));
+            }
+            ScheduleStage::Trying(test) => {
+                let verdict = test.take(slice?, &mut self.prober.history, view);
+                if verdict.is_none() {
+                    self.prober.visit(test.arm(), view);
+                }
+                return verdict;
+            }
+            ScheduleStage::Decided => {
+                if slice.is_some() && matches!(self.verdict, Some(Verdict::Tried { .. })) {
+                    self.begin_trial(resolved, 1, view);
+                }
+            }
         }
         None
     }
 
-    fn arm(&self) -> Arm {
-        match &self.stage {
-            ScheduleStage::Listening { .. } => Arm::Single,
-            ScheduleStage::Trying(test) => test.arm().unwrap_or(Arm::Single),
-            ScheduleStage::Decided(arm) => *arm,
+    /// A check that could not be made leaves the verdict as it was.
+    fn decide(&mut self, resolved: &ResolvedSchedule, new: Verdict, view: &View) -> Option<Notice> {
+        let before = self.verdict.as_ref().map(|verdict| resolved.winner(verdict));
+        if matches!(new, Verdict::Tried { .. }) {
+            self.verdict = None;
         }
+        let verdict = self.verdict.get_or_insert(new).clone();
+        let winner = resolved.winner(&verdict);
+        self.stage = ScheduleStage::Decided;
+        self.hold(winner, view);
+        (before != Some(winner)).then_some(Notice::Verdict(verdict))
+    }
+
+    fn statement(&mut self, view: &View) -> Statement {
+        let against_stock = match self.verdict {
+            Some(Verdict::Tried { .. }) => self.prober.against_stock(view),
+            _ => Err(NoClaim::NotCompared),
+        };
+        Statement::new(against_stock, Goal::default())
     }
 }
 
 impl Policy for Scheduled {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let resolved = self.resolved.take().unwrap_or_else(|| self.introduce(view, notices));
-        if let Some(verdict) = self.advance(&resolved, event, view, notices) {
-            let arm = if verdict.is_kept() { Arm::Schedule } else { Arm::Single };
-            self.stage = ScheduleStage::Decided(arm);
-            notices.push(Notice::Verdict(verdict));
+        let slice = self.prober.on(event, view);
+        if event == Event::End {
+            notices.push(Notice::Statement(Box::new(self.statement(view))));
+        } else if let Some(verdict) = self.advance(&resolved, event, slice, view, notices) {
+            notices.extend(self.decide(&resolved, verdict, view));
         }
         self.phase = view.phases.current(view.now);
         self.resolved = Some(resolved);
@@ -126,20 +180,20 @@ impl Policy for Scheduled {
 
     fn wishes(&self) -> Wishes {
         match &self.resolved {
-            Some(resolved) => Wishes::of(resolved.setting(self.arm(), self.phase)),
+            Some(resolved) => Wishes::of(resolved.setting(self.prober.in_force(), self.phase)),
             None => Wishes::BYSTANDER,
         }
     }
 
     fn motive(&self) -> Motive {
-        match self.phase {
-            Some(phase) if self.arm() == Arm::Schedule => Motive::Phase(phase),
+        match (self.phase, self.prober.in_force()) {
+            (Some(phase), Arm::Schedule(_)) => Motive::Phase(phase),
             _ if self.is_measuring() => Motive::Probe,
             _ => Motive::Choice,
         }
     }
 
     fn is_measuring(&self) -> bool {
-        matches!(&self.stage, ScheduleStage::Trying(test) if test.arm().is_some())
+        matches!(self.stage, ScheduleStage::Trying(_)) && !self.prober.is_resting()
     }
 }

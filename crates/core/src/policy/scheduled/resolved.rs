@@ -2,10 +2,11 @@
 
 use alloc::collections::{BTreeMap, BTreeSet};
 
-use super::ab_test::Arm;
 use crate::capabilities::Capabilities;
+use crate::fit::Arm;
 use crate::measure::PhaseName;
 use crate::notice::Warning;
+use crate::policy::{Rejection, Verdict};
 use crate::prelude::*;
 use crate::schedule::{Clocks, Schedule};
 use crate::setting::{Knob, Setting};
@@ -56,12 +57,16 @@ impl ResolvedSchedule {
     }
 
     pub fn setting(&self, arm: Arm, phase: Option<PhaseName>) -> Setting {
-        match arm {
-            Arm::Single => self.single,
-            Arm::Top => self.top,
-            Arm::Schedule => {
-                *phase.and_then(|name| self.phases.get(name.as_str())).unwrap_or(&self.single)
-            }
+        let own = phase.filter(|_| matches!(arm, Arm::Schedule(_)));
+        own.and_then(|name| self.phases.get(name.as_str()).copied()).unwrap_or(arm.setting())
+    }
+
+    /// What a job runs under after `verdict`.
+    pub fn winner(&self, verdict: &Verdict) -> Arm {
+        match verdict {
+            Verdict::Tried { rejection: None, .. } => Arm::Schedule(self.single),
+            Verdict::Tried { rejection: Some(Rejection::StockTakesLess), .. } => Arm::STOCK,
+            _ => Arm::Whole(self.single),
         }
     }
 }

@@ -40,6 +40,8 @@ pub enum Rejection {
     NoClearSaving,
     MoreEnergy,
     SlowerThan(Percent),
+    /// Than the better of the schedule and its single clock, so it takes over.
+    StockTakesLess,
 }
 
 impl Verdict {

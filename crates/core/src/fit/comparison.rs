@@ -1,0 +1,92 @@
+//! What a fit says of an arm, and of one against another.
+
+use super::Response;
+use super::matrix::add_scaled;
+use crate::measure::Estimate;
+use crate::prelude::*;
+use crate::units::{Cost, Gain};
+
+/// What some passes are expected to cost under one arm, at the job's present level.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    pub cost: Cost,
+    pub(super) sensitivity: Sensitivity,
+}
+
+/// How the logarithms of a forecast's time and power move with what the fit is unsure of.
+#[derive(Clone, Debug, Default)]
+pub struct Sensitivity {
+    /// The factor of each parameter, for each [`Response`].
+    pub(super) factors: [Vec<f64>; 2],
+    /// The variance that no parameter explains, of an arm that was never measured.
+    pub(super) unexplained: [f64; 2],
+}
+
+impl Sensitivity {
+    /// Adds `scale` times the logarithm of `own` over `other`.
+    pub fn add(&mut self, scale: f64, own: &Forecast, other: &Forecast) {
+        for response in Response::BOTH {
+            let index = response as usize;
+            let sum = &mut self.factors[index];
+            for (sign, forecast) in [(1.0, own), (-1.0, other)] {
+                let factors = &forecast.sensitivity.factors[index];
+                sum.resize(factors.len(), 0.0);
+                add_scaled(sum, sign * scale, factors);
+            }
+            // Many arms are set against the same other one, so these add up as if they were one.
+            let own = own.sensitivity.unexplained[index] + other.sensitivity.unexplained[index];
+            self.unexplained[index] = (self.unexplained[index].sqrt() + scale * own.sqrt()).powi(2);
+        }
+    }
+}
+
+/// A normal distribution.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Belief {
+    pub mean: f64,
+    pub std_dev: f64,
+}
+
+impl Belief {
+    /// The multiple of the standard deviation that holds 95%.
+    pub const MARGIN: f64 = 1.96;
+
+    pub fn plus(self, std_devs: f64) -> f64 {
+        self.mean + std_devs * self.std_dev
+    }
+
+    /// Of a logarithm: by how many percent the ratio is above 1.
+    pub fn percent(self) -> Estimate {
+        let ratio = libm::exp(self.mean);
+        let margin = Some(100.0 * ratio * Self::MARGIN * self.std_dev);
+        Estimate { mean: 100.0 * (ratio - 1.0), margin }
+    }
+}
+
+/// The logarithms of one arm's time and power over another's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Contrast {
+    pub time: Belief,
+    pub power: Belief,
+}
+
+impl Contrast {
+    pub fn energy(self) -> Belief {
+        self.cost(1.0, 0.0)
+    }
+
+    /// Of energy and time, each to its power, multiplied.
+    pub fn cost(self, energy_power: f64, time_power: f64) -> Belief {
+        let time_power = energy_power + time_power;
+        let variance =
+            (time_power * self.time.std_dev).powi(2) + (energy_power * self.power.std_dev).powi(2);
+        Belief {
+            mean: time_power * self.time.mean + energy_power * self.power.mean,
+            std_dev: variance.sqrt(),
+        }
+    }
+
+    pub fn gain(self) -> Gain {
+        Gain::of_ratios(libm::exp(self.energy().mean), Some(libm::exp(self.time.mean)))
+    }
+}

@@ -1,0 +1,76 @@
+//! What a fit is made from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::measure::{Mix, PhaseName};
+use crate::setting::Setting;
+
+/// One way of running a job, which is set against others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arm {
+    Whole(Setting),
+    /// The setting is for this phase alone.
+    Phase(PhaseName, Setting),
+    /// A schedule, with the single setting that is most like it.
+    Schedule(Setting),
+}
+
+impl Arm {
+    pub const STOCK: Self = Self::Whole(Setting::STOCK);
+
+    pub fn setting(self) -> Setting {
+        let (Self::Whole(setting) | Self::Phase(_, setting) | Self::Schedule(setting)) = self;
+        setting
+    }
+}
+
+/// Passes in a row under one arm, which nothing disturbed.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub arm: Arm,
+    /// Its middle.
+    pub at_s: f64,
+    pub passes: Mix,
+    /// The mean of the sensor's readings, and how fast they rose.
+    pub read_w: f64,
+    pub rise_w_per_s: f64,
+    /// What the last fit made of its time and of its power.
+    pub(super) verdicts: [StretchVerdict; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct StretchVerdict {
+    /// The variance of a jump of the level just before it.
+    pub jump: f64,
+    /// From the job's level at the end of the series.
+    pub distance: f64,
+}
+
+impl Stretch {
+    pub fn new(arm: Arm, at_s: f64, passes: Mix, read_w: f64, rise_w_per_s: f64) -> Self {
+        Self { arm, at_s, passes, read_w, rise_w_per_s, verdicts: Default::default() }
+    }
+
+    /// A first-order sensor trails the true power by its lag times its rate of rise.
+    pub fn power_w(&self, lag_s: f64) -> f64 {
+        (self.read_w + lag_s * self.rise_w_per_s).max(self.read_w / 4.0)
+    }
+}
+
+/// What an earlier run found at one setting. Time and energy are multiples of another setting's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    #[serde(flatten)]
+    pub setting: Setting,
+    pub time: f32,
+    pub energy: f32,
+    /// The standard deviation of either, as a share.
+    pub doubt: f32,
+}
+
+impl Remembered {
+    pub fn is_plausible(&self) -> bool {
+        let is_ratio = |ratio: &f32| (0.01..=100.0).contains(ratio);
+        is_ratio(&self.time) && is_ratio(&self.energy) && (0.0..=1.0).contains(&self.doubt)
+    }
+}

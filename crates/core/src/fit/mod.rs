@@ -1,0 +1,161 @@
+//! A job's time and power against the setting and the shape of its passes, and how sure that is.
+//!
+//! Time and power are fitted apart, in logarithms: a pass has its own time, which the sensor's lag
+//! does not touch. Energy is their product. The noise and the lag come from the job too.
+
+mod comparison;
+mod evidence;
+mod matrix;
+mod prior;
+mod regression;
+mod response;
+mod shape;
+mod tuning;
+
+pub use self::comparison::{Belief, Contrast, Forecast, Sensitivity};
+pub use self::evidence::{Arm, Remembered, Stretch};
+use self::prior::Place;
+pub use self::prior::Prior;
+use self::response::{Design, Response, ResponseFit};
+use self::shape::ShapeBasis;
+use crate::measure::Mix;
+use crate::prelude::*;
+use crate::units::{Cost, Joules};
+
+#[derive(Clone, Debug)]
+pub struct Fit {
+    design: Design,
+    time: ResponseFit,
+    power: ResponseFit,
+}
+
+/// `stretches` are in order, and not empty. `usual` has the passes that `memory` is taken to be of.
+pub struct Evidence<'a> {
+    pub stretches: &'a mut [Stretch],
+    pub memory: &'a [Remembered],
+    pub usual: &'a Mix,
+}
+
+impl Fit {
+    /// It goes on from the `last` fit's noise and lag.
+    pub fn new(prior: Prior, mut evidence: Evidence, last: Option<&Self>) -> Self {
+        let mut places: Vec<Place> = Vec::new();
+        let remembered = evidence.memory.iter().map(|point| Arm::Whole(point.setting));
+        for arm in evidence.stretches.iter().map(|stretch| stretch.arm).chain(remembered) {
+            if places.iter().all(|place| place.arm != arm) {
+                places.push(prior.place(arm));
+            }
+        }
+        let mut seen = evidence.usual.clone();
+        evidence.stretches.iter().for_each(|stretch| seen.merge(&stretch.passes));
+        let lag_s = last.map_or(prior.lag_s, Self::lag_s);
+        let design = Design { prior, places, shapes: ShapeBasis::of(&seen), lag_s };
+        let time = design.fit(Response::Time, &mut evidence, last.map(|last| &last.time));
+        let power = design.fit(Response::Power, &mut evidence, last.map(|last| &last.power));
+        let lag_s = design.lag_s(&power);
+        Self { design: Design { lag_s, ..design }, time, power }
+    }
+
+    /// What the rise of the sensor's readings is to be multiplied by.
+    pub fn lag_s(&self) -> f64 {
+        self.design.lag_s
+    }
+
+    /// Whether `arm` was measured, in this run or in one that is remembered.
+    pub fn knows(&self, arm: Arm) -> bool {
+        self.design.index(arm).is_some()
+    }
+
+    pub fn arms(&self) -> impl Iterator<Item = Arm> {
+        self.design.places.iter().map(|place| place.arm)
+    }
+
+    /// The standard deviation of the logarithm of the passes' sizes.
+    pub fn spread(&self) -> f64 {
+        self.design.shapes.spread
+    }
+
+    /// The logarithm of how far under its top the GPU's clock is.
+    pub fn depth(&self, arm: Arm) -> f64 {
+        self.design.prior.place(arm).depths[0]
+    }
+
+    pub fn forecast(&self, arm: Arm, passes: &Mix) -> Forecast {
+        let place = self.design.prior.place(arm);
+        let time = self.design.forecast(&self.time, &place, passes, &[]);
+        let bins = passes.bins().iter().zip(&time.logs);
+        let times_s = Vec::from_iter(bins.map(|(bin, log)| bin.count * libm::exp(*log)));
+        let time = self.design.forecast(&self.time, &place, passes, &times_s);
+        let power = self.design.forecast(&self.power, &place, passes, &times_s);
+        let energies =
+            times_s.iter().zip(&power.logs).map(|(time_s, log)| time_s * libm::exp(*log));
+        Forecast {
+            cost: Cost { time_s: times_s.iter().sum(), energy_j: Joules(energies.sum()) },
+            sensitivity: Sensitivity {
+                factors: [time.factors, power.factors],
+                unexplained: [time.unexplained, power.unexplained],
+            },
+        }
+    }
+
+    /// Of two forecasts for the same passes.
+    pub fn contrast(&self, own: &Forecast, other: &Forecast) -> Contrast {
+        let mut sensitivity = Sensitivity::default();
+        sensitivity.add(1.0, own, other);
+        let [time, power] = self.std_devs(sensitivity);
+        Contrast {
+            time: Belief { mean: libm::log(own.cost.time_s / other.cost.time_s), std_dev: time },
+            power: Belief {
+                mean: libm::log(own.cost.power() / other.cost.power()),
+                std_dev: power,
+            },
+        }
+    }
+
+    pub fn compare(&self, own: Arm, other: Arm, passes: &Mix) -> Contrast {
+        if own == other {
+            return Contrast::default();
+        }
+        self.contrast(&self.forecast(own, passes), &self.forecast(other, passes))
+    }
+
+    /// By how much the variance of `own`'s energy against `other`'s on the `usual` passes would
+    /// fall, if both were measured on `passes` with so much `noise`.
+    pub fn lesson(&self, [own, other]: [Arm; 2], passes: &Mix, usual: &Mix, noise: f64) -> f64 {
+        let variance = |shares: [f64; 2]| {
+            let mut sensitivity = Sensitivity::default();
+            for (share, mix) in shares.into_iter().zip([passes, usual]) {
+                sensitivity.add(share, &self.forecast(own, mix), &self.forecast(other, mix));
+            }
+            self.std_devs(sensitivity).iter().map(|std_dev| std_dev * std_dev).sum::<f64>()
+        };
+        let covariance = (variance([1.0, 1.0]) - variance([1.0, -1.0])) / 4.0;
+        covariance * covariance / (variance([1.0, 0.0]) + noise * noise)
+    }
+
+    /// Of the part that is due to time, and of the part that is due to power.
+    pub fn std_devs(&self, sensitivity: Sensitivity) -> [f64; 2] {
+        let Sensitivity { factors: [time, power], unexplained } = sensitivity;
+        [self.time.variance(time) + unexplained[0], self.power.variance(power) + unexplained[1]]
+            .map(f64::sqrt)
+    }
+
+    /// The standard deviation of the energy of `passes` in `time_s`, against the passes just before.
+    pub fn slice_noise(&self, passes: f64, time_s: f64) -> f64 {
+        let (time, power) = (self.time.noise(), self.power.noise());
+        let scatter = time.scatter.powi(2) / passes.max(1.0) + power.scatter.powi(2) / time_s;
+        (scatter + (time.wander.powi(2) + power.wander.powi(2)) * time_s).sqrt()
+    }
+
+    /// How far the logarithm of a stretch's time or power lies from the forecast, whichever is
+    /// further. None for an arm or a shape that the fit has not seen.
+    pub fn surprise(&self, stretch: &Stretch) -> Option<f64> {
+        if !self.knows(stretch.arm) || !self.design.shapes.covers(&stretch.passes) {
+            return None;
+        }
+        let cost = self.forecast(stretch.arm, &stretch.passes).cost;
+        let time = libm::log(stretch.passes.time_s() / cost.time_s);
+        let power = libm::log(stretch.power_w(self.lag_s()) / cost.power().0);
+        Some(time.abs().max(power.abs()))
+    }
+}

@@ -1,0 +1,113 @@
+//! How a pass's shape enters the fit: by itself, and together with the clock, since a short batch
+//! may wait for the CPU and hardly feel the GPU's.
+//!
+//! Each term is scaled so that its weight is expected to be about 1 either way.
+
+use super::prior::Place;
+use super::tuning::TUNING;
+use super::{Arm, Response};
+use crate::measure::{Bin, Mix};
+use crate::prelude::*;
+
+/// Sizes within this logarithm of each other are one.
+const SAME_SIZE: f64 = 0.02;
+
+#[derive(Clone, Debug, Default)]
+pub struct ShapeBasis {
+    centre: f64,
+    /// The least and the most of the sizes seen, and the standard deviation of their logarithm.
+    range: (f64, f64),
+    pub spread: f64,
+    /// Where the bumps lie that bend the curve, and how far apart.
+    bumps: Vec<f64>,
+    spacing: f64,
+    /// These are Some where the job varies in that way.
+    rows_centre: Option<f64>,
+    opening_centre: Option<f64>,
+    has_unsized: bool,
+}
+
+impl ShapeBasis {
+    /// For the passes of `mix`.
+    pub fn of(mix: &Mix) -> Self {
+        let bins = mix.bins();
+        let sized = || bins.iter().filter(|bin| bin.log_size.is_some());
+        let mean = |of: &dyn Fn(&Bin) -> f64| {
+            let count: f64 = sized().map(|bin| bin.count).sum();
+            sized().map(|bin| bin.count * of(bin)).sum::<f64>() / count.max(1e-9)
+        };
+        let size = |bin: &Bin| bin.log_size.unwrap_or(0.0);
+        let centre = mean(&size);
+        let least = sized().map(size).fold(centre, f64::min);
+        let most = sized().map(size).fold(centre, f64::max);
+        let spacing = TUNING.bump_spacing.max((most - least) / (TUNING.most_bumps - 1) as f64);
+        let gaps = ((most - least) / spacing).ceil();
+        let first = (least + most - gaps * spacing) / 2.0;
+        let count = if most - least > SAME_SIZE { gaps as usize + 1 } else { 0 };
+
+        let rows = mean(&|bin| bin.log_rows);
+        let rows_vary = sized().any(|bin| (bin.log_rows - rows).abs() > SAME_SIZE);
+        let opening = bins.iter().map(|bin| bin.count * bin.opening).sum::<f64>() / mix.count();
+        Self {
+            centre,
+            range: (least, most),
+            spread: mean(&|bin| (size(bin) - centre).powi(2)).sqrt(),
+            bumps: (0..count).map(|index| first + spacing * index as f64).collect(),
+            spacing,
+            rows_centre: rows_vary.then_some(rows),
+            opening_centre: (opening < 0.99).then_some(opening),
+            has_unsized: sized().count() > 0 && sized().count() < bins.len(),
+        }
+    }
+
+    /// Whether the fit has seen sizes like all of these.
+    pub fn covers(&self, mix: &Mix) -> bool {
+        let (least, most) = self.range;
+        let mut sizes = mix.bins().iter().filter_map(|bin| bin.log_size);
+        sizes.all(|size| (least - 0.1..=most + 0.1).contains(&size))
+    }
+
+    /// A size that is not known is taken to be the usual one.
+    fn offset(&self, bin: &Bin) -> f64 {
+        bin.log_size.map_or(0.0, |size| size - self.centre)
+    }
+
+    pub fn mean(&self, response: Response, bin: &Bin) -> f64 {
+        response.prior().size_slope * self.offset(bin)
+    }
+
+    /// Replaces `terms`.
+    pub fn terms(&self, response: Response, place: &Place, bin: &Bin, terms: &mut Vec<f64>) {
+        let prior = response.prior();
+        let offset = self.offset(bin);
+        let depth = place.depths[0];
+        let is_stock = f64::from(place.arm == Arm::STOCK);
+        // The smooth ways in which the shape's effect may differ between arms.
+        let by_arm = [
+            prior.by_depth * depth,
+            prior.by_depth * 0.5 * depth * (depth - 1.0),
+            prior.by_stock * is_stock,
+        ];
+        terms.clear();
+        if !self.bumps.is_empty() {
+            terms.extend([prior.size_slope_std_dev * offset, prior.size_bend * offset * offset]);
+            terms.extend(by_arm.map(|factor| factor * offset));
+        }
+        for bump in &self.bumps {
+            let distance = (self.centre + offset - bump) / self.spacing;
+            let height = libm::exp(-distance * distance);
+            terms.push(prior.bump * height);
+            terms.extend(by_arm.map(|factor| TUNING.bump_share * factor * height));
+        }
+        if let Some(centre) = self.rows_centre {
+            terms.push(TUNING.other_shape * bin.log_size.map_or(0.0, |_| bin.log_rows - centre));
+        }
+        if let Some(centre) = self.opening_centre {
+            let opening = TUNING.other_shape * (bin.opening - centre);
+            terms.extend([opening, 0.5 * opening * depth]);
+        }
+        if self.has_unsized {
+            terms.push(TUNING.other_shape * f64::from(bin.log_size.is_none()));
+        }
+    }
+}

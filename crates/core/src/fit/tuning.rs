@@ -1,0 +1,138 @@
+//! The constants of the fit. Sizes of effects are standard deviations of natural logarithms, so
+//! 0.01 is about 1%. They only say what is likely: a few seconds of a job outweigh any of them.
+
+use super::regression::Noise;
+
+/// Along one clock's logarithm.
+pub struct AxisPrior {
+    pub slope: f64,
+    pub curvature: f64,
+    /// The height and length of smooth waves.
+    pub waves: f64,
+    pub wavelength: f64,
+}
+
+/// Of time, or of power.
+pub struct ResponsePrior {
+    pub gpu: AxisPrior,
+    /// The CPU's and the memory's clock.
+    pub other: AxisPrior,
+    /// How far the clocks' effects may depend on each other.
+    pub together: f64,
+    /// How far one setting may lie off the smooth curve.
+    pub own_step: f64,
+    /// How far the stock governor may lie from the top clock.
+    pub stock_step: f64,
+    /// Against the logarithm of a pass's size: the expected slope, its doubt, and a bend.
+    pub size_slope: f64,
+    pub size_slope_std_dev: f64,
+    pub size_bend: f64,
+    /// A local departure from that.
+    pub bump: f64,
+    /// How far that slope may change with the clock's logarithm, and under the stock governor.
+    pub by_depth: f64,
+    pub by_stock: f64,
+    /// For one pass, or one second of power.
+    pub noise: Noise,
+}
+
+pub struct FitTuning {
+    pub time: ResponsePrior,
+    pub power: ResponsePrior,
+
+    // The expected curve.
+    /// The share of a pass that stretches as the GPU's clock falls, and as another's does.
+    pub gpu_bound_share: f64,
+    pub other_bound_share: f64,
+    /// Of energy's U, about as deep as the shipped curves'.
+    pub gpu_curvature: f64,
+    /// The other clocks matter less, and are first looked for this far under their top.
+    pub other_curvature: f64,
+    pub other_hint: f64,
+    /// An arm that changes clock within a step is like no other.
+    pub mixed_step: f64,
+
+    // Shapes.
+    /// In the logarithm of the size: fine enough for the knee where a batch waits for the CPU.
+    pub bump_spacing: f64,
+    /// Each costs four weights.
+    pub most_bumps: usize,
+    /// A bump's dependence on the arm, as a share of the slope's.
+    pub bump_share: f64,
+    /// The effect of the rows, of opening a step, and of not telling the size.
+    pub other_shape: f64,
+
+    // Noise.
+    /// Seconds. Sensors of one kind differ, and so does a kernel's averaging.
+    pub lag_std_dev_s: f64,
+    /// Beyond this many passes and seconds, what the model lacks no longer averages out.
+    pub most_passes: f64,
+    pub most_seconds: f64,
+    /// How far the logarithm of a job's noise may lie under and over the usual one's.
+    pub quieter_spread: f64,
+    pub noisier_spread: f64,
+    /// The estimate moves by this factor, and stays above a floor that no real job is under.
+    pub noise_step: f64,
+    pub least_noise: f64,
+    /// A surprise beyond this is a jump of the level.
+    pub jump_std_devs: f64,
+    /// At each refit. The jumps carry over, so a few are enough.
+    pub reweightings: usize,
+    /// The doubt that evidence gains for each second of its age.
+    pub ageing_per_s: f64,
+    /// Evidence from when the job ran this far from its present level, as in a cold start, is of
+    /// another job: half of the distance beyond is added to its doubt.
+    pub same_level: f64,
+}
+
+pub const TUNING: FitTuning = FitTuning {
+    time: ResponsePrior {
+        gpu: AxisPrior { slope: 0.3, curvature: 0.15, waves: 0.03, wavelength: 0.35 },
+        other: AxisPrior { slope: 0.2, curvature: 0.12, waves: 0.04, wavelength: 0.6 },
+        together: 0.08,
+        own_step: 0.012,
+        stock_step: 0.025,
+        size_slope: 0.65,
+        size_slope_std_dev: 0.35,
+        size_bend: 0.12,
+        bump: 0.05,
+        by_depth: 0.2,
+        by_stock: 0.01,
+        noise: Noise { scatter: 0.015, wander: 0.002 },
+    },
+    power: ResponsePrior {
+        gpu: AxisPrior { slope: 0.35, curvature: 0.2, waves: 0.03, wavelength: 0.35 },
+        other: AxisPrior { slope: 0.2, curvature: 0.1, waves: 0.04, wavelength: 0.6 },
+        together: 0.06,
+        own_step: 0.03,
+        stock_step: 0.15,
+        size_slope: 0.05,
+        size_slope_std_dev: 0.2,
+        size_bend: 0.06,
+        bump: 0.04,
+        by_depth: 0.15,
+        by_stock: 0.18,
+        noise: Noise { scatter: 0.008, wander: 0.005 },
+    },
+    gpu_bound_share: 0.7,
+    other_bound_share: 0.12,
+    gpu_curvature: 0.45,
+    other_curvature: 0.1,
+    other_hint: 0.5,
+    mixed_step: 0.3,
+    bump_spacing: 0.4,
+    most_bumps: 8,
+    bump_share: 0.4,
+    other_shape: 0.3,
+    lag_std_dev_s: 0.25,
+    most_passes: 12.0,
+    most_seconds: 2.0,
+    quieter_spread: 0.5,
+    noisier_spread: 1.2,
+    noise_step: 1.3,
+    least_noise: 0.0005,
+    jump_std_devs: 2.5,
+    reweightings: 2,
+    ageing_per_s: 1e-5,
+    same_level: 0.15,
+};

@@ -1,0 +1,81 @@
+//! How far a job has come, from what it reports of its work.
+
+use core::time::Duration;
+
+use super::tuning::TUNING;
+use crate::job::Shape;
+use crate::measure::{Pace, Pass, Work};
+use crate::workload::Features;
+
+#[derive(Default)]
+pub(super) struct Progress {
+    pub work: Work,
+    pace: Pace,
+    last: Option<LastWork>,
+}
+
+#[derive(Clone, Copy)]
+struct LastWork {
+    at: Duration,
+    took: Duration,
+}
+
+impl Progress {
+    /// `speed` is the GPU's clock as a share of its top.
+    pub fn pass(&mut self, now: Duration, shape: Shape, own_s: Option<f64>, speed: f64) -> Pass {
+        self.count(now, shape.tokens);
+        self.pace.pass(now, shape, own_s, speed)
+    }
+
+    /// Gives the pass that the step stands for, if it had none of its own and can be timed yet.
+    pub fn step(
+        &mut self,
+        now: Duration,
+        tokens: Option<u64>,
+        features: Features,
+        speed: f64,
+    ) -> Option<Pass> {
+        self.work.steps += 1;
+        if !self.pace.end_step() {
+            return None;
+        }
+        self.count(now, tokens);
+        // A job that counts no tokens may still say when its batches change length.
+        let stated = features.seq_len.filter(|_| self.work.tokens == 0);
+        let stated = stated.map(|length| length.saturating_mul(features.batch_size.unwrap_or(1)));
+        self.pace.step(now, Shape { rows: None, tokens: tokens.or(stated) }, speed)
+    }
+
+    fn count(&mut self, now: Duration, tokens: Option<u64>) {
+        self.work.add_pass(tokens);
+        let took = match self.last {
+            Some(last) if !self.is_silent(now) || last.took.is_zero() => now - last.at,
+            // A silence that keeps coming back is the job's pace.
+            Some(last) => (now - last.at).min(last.took * TUNING.silent_steps),
+            None => Duration::ZERO,
+        };
+        self.last = Some(LastWork { at: now, took });
+    }
+
+    pub fn pause(&mut self) {
+        self.pace.pause();
+    }
+
+    /// Whether the next pass has just become overdue.
+    pub fn stalls(&mut self, now: Duration, speed: f64) -> bool {
+        self.pace.stalls(now, speed)
+    }
+
+    /// The job has described itself anew, and may load a model before it goes on.
+    pub fn forget_last(&mut self) {
+        self.last = None;
+    }
+
+    pub fn has_worked(&self) -> bool {
+        self.last.is_some()
+    }
+
+    pub fn is_silent(&self, now: Duration) -> bool {
+        self.last.is_some_and(|it| now - it.at >= TUNING.silence.max(it.took * TUNING.silent_steps))
+    }
+}

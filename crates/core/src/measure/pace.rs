@@ -1,0 +1,142 @@
+//! Makes timed passes of whatever a job reports, and notices when the next one is overdue.
+
+use core::mem;
+use core::time::Duration;
+
+use super::bursts::Bursts;
+use crate::job::Shape;
+
+/// A job has stalled once it is silent for this many of its longest recent passes, and this more.
+const OVERDUE_PASSES: f64 = 2.5;
+const GRACE_S: f64 = 0.6;
+/// What is left of the longest pass after each other one. A job grouped by length has a long one
+/// in every 50.
+const KEPT_OF_LONGEST: f64 = 0.99;
+
+/// A forward and backward pass, or a whole step of a job that reports no passes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pass {
+    pub shape: Shape,
+    /// Since the pass before. None if a pause lies between them.
+    pub time_s: Option<f64>,
+    /// More than 1 where only a run of steps can be timed. The shape is then their mean.
+    pub count: u32,
+    pub opens_step: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Pace {
+    heard_at: Option<Duration>,
+    /// Since then the job has said that it pauses, or has fallen silent.
+    has_paused: bool,
+    has_stalled: bool,
+    is_in_step: bool,
+    longest_s: f64,
+    /// The least that the top clock could have made of it.
+    longest_at_top_s: f64,
+    bursts: Bursts,
+}
+
+impl Pace {
+    /// Whether a step that ends now had no pass of its own, and so is one.
+    pub fn end_step(&mut self) -> bool {
+        !mem::take(&mut self.is_in_step)
+    }
+
+    /// Takes a pass that the job reported. `speed` is the GPU's clock as a share of its top.
+    pub fn pass(&mut self, now: Duration, shape: Shape, own_s: Option<f64>, speed: f64) -> Pass {
+        let opens_step = !mem::replace(&mut self.is_in_step, true);
+        let gap_s = self.gap_s(now);
+        let time_s = self.timed(gap_s.map(|gap_s| own_s.unwrap_or(gap_s)), speed);
+        Pass { shape, time_s, count: 1, opens_step }
+    }
+
+    /// Takes a step that stands for a pass. Gives none until its time can be trusted.
+    pub fn step(&mut self, now: Duration, shape: Shape, speed: f64) -> Option<Pass> {
+        let gap_s = self.gap_s(now);
+        let pass = self.bursts.add(Pass { shape, time_s: gap_s, count: 1, opens_step: true })?;
+        // A run of steps ends in a long wait, which is no stall.
+        self.has_stalled &= pass.count == 1;
+        Some(Pass { time_s: self.timed(pass.time_s, speed), ..pass })
+    }
+
+    pub fn pause(&mut self) {
+        self.has_paused = true;
+    }
+
+    /// Whether the job has just become overdue. Not every job reports its pauses, and a stopped
+    /// process can't.
+    pub fn stalls(&mut self, now: Duration, speed: f64) -> bool {
+        let Some(heard_at) = self.heard_at else { return false };
+        let is_overdue = now.saturating_sub(heard_at).as_secs_f64() > self.patience_s(speed);
+        is_overdue && !self.has_paused && !mem::replace(&mut self.has_stalled, true)
+    }
+
+    fn gap_s(&mut self, now: Duration) -> Option<f64> {
+        let heard_at = self.heard_at.replace(now);
+        let has_paused = mem::take(&mut self.has_paused);
+        if has_paused { None } else { Some(now.saturating_sub(heard_at?).as_secs_f64()) }
+    }
+
+    /// `time_s`, unless it was a stall.
+    fn timed(&mut self, time_s: Option<f64>, speed: f64) -> Option<f64> {
+        let has_stalled = mem::take(&mut self.has_stalled);
+        // Stalls that keep coming are the job's pace after all.
+        let believed_s = time_s?.min(self.patience_s(speed));
+        let believed_s = if has_stalled { believed_s / 2.0 } else { believed_s };
+        self.longest_s = believed_s.max(self.longest_s * KEPT_OF_LONGEST);
+        self.longest_at_top_s = (believed_s * speed).max(self.longest_at_top_s * KEPT_OF_LONGEST);
+        if has_stalled { None } else { time_s }
+    }
+
+    fn patience_s(&self, speed: f64) -> f64 {
+        if self.longest_s == 0.0 {
+            return f64::INFINITY;
+        }
+        GRACE_S + OVERDUE_PASSES * self.longest_s.max(self.longest_at_top_s / speed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(time_s: f64) -> Duration {
+        Duration::from_secs_f64(time_s)
+    }
+
+    fn step(pace: &mut Pace, time_s: f64) -> Option<f64> {
+        pace.step(at(time_s), Shape::default(), 1.0).unwrap().time_s
+    }
+
+    #[test]
+    fn neither_a_pause_nor_a_stall_is_timed() {
+        let mut pace = Pace::default();
+        assert_eq!([step(&mut pace, 5.0), step(&mut pace, 6.0)], [None, Some(1.0)]);
+        pace.pause();
+        assert!(!pace.stalls(at(20.0), 1.0));
+        assert_eq!([step(&mut pace, 21.0), step(&mut pace, 22.0)], [None, Some(1.0)]);
+        let stalls = [24.0, 26.0, 27.0].map(|time_s| pace.stalls(at(time_s), 1.0));
+        assert_eq!(stalls, [false, true, false]);
+        assert_eq!([step(&mut pace, 28.0), step(&mut pace, 29.0)], [None, Some(1.0)]);
+    }
+
+    #[test]
+    fn a_lower_clock_is_given_longer() {
+        let mut pace = Pace::default();
+        for time_s in [0.0, 1.0] {
+            step(&mut pace, time_s);
+        }
+        assert!(!pace.stalls(at(9.0), 0.25) && pace.stalls(at(9.0), 1.0));
+    }
+
+    #[test]
+    fn a_passs_own_time_outranks_its_arrival() {
+        let mut pace = Pace::default();
+        let first = pace.pass(at(1.0), Shape::default(), Some(0.9), 1.0);
+        let second = pace.pass(at(1.1), Shape::default(), Some(0.4), 1.0);
+        assert_eq!((first.time_s, first.opens_step), (None, true));
+        assert_eq!((second.time_s, second.opens_step), (Some(0.4), false));
+        assert_eq!([pace.end_step(), pace.end_step()], [false, true]);
+    }
+}

@@ -1,0 +1,33 @@
+//! What the sensors read over some time, in a form that adds up exactly.
+
+use core::ops::AddAssign;
+
+use super::Integral;
+use crate::units::{Cost, Joules};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub time_s: f64,
+    /// The integral of the module's readings, and how far they rose.
+    pub read_j: f64,
+    pub rise_w: f64,
+    pub load: Integral,
+}
+
+impl Reading {
+    /// A first-order sensor still owes its lag times its rise.
+    pub fn cost(self, lag_s: f64) -> Cost {
+        let energy_j = (self.read_j + lag_s * self.rise_w).max(self.read_j / 4.0);
+        Cost { time_s: self.time_s, energy_j: Joules(energy_j) }
+    }
+}
+
+impl AddAssign for Reading {
+    fn add_assign(&mut self, other: Self) {
+        self.time_s += other.time_s;
+        self.read_j += other.read_j;
+        self.rise_w += other.rise_w;
+        self.load.total += other.load.total;
+        self.load.time_s += other.load.time_s;
+    }
+}

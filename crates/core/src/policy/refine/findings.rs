@@ -1,0 +1,97 @@
+//! What a search has found, as a choice to announce and as a curve to remember.
+
+use super::Search;
+use super::tuning::TUNING;
+use crate::fit::{Arm, Remembered};
+use crate::goal::Goal;
+use crate::measure::Measurement;
+use crate::notice::{Choice, Reason};
+use crate::policy::View;
+use crate::prelude::*;
+use crate::probe::History;
+use crate::setting::Setting;
+use crate::units::Joules;
+
+/// None until two settings have been set against each other.
+pub fn choice(search: &Search, goal: Goal, history: &History, view: &View) -> Option<Choice> {
+    let is_overridden = goal.max_slowdown.is_some() && search.home == search.axes.top;
+    if let Some(refusal) = search.refusal.filter(|_| is_overridden) {
+        return Some(Choice::new(
+            search.home,
+            Reason::Overridden(refusal.cause),
+            view.capabilities,
+        ));
+    }
+    let measured = history.arms();
+    let fit = history.fit().filter(|_| measured.len() > 1)?;
+    let home = Arm::Whole(search.home);
+    let against = |other: Arm| {
+        let is_measured = other != home && measured.contains(&other) && measured.contains(&home);
+        is_measured.then(|| fit.compare(home, other, &history.usual).gain())
+    };
+    let reason = Reason::Searched { goal, settings: measured.len(), knobs: search.axes.knobs() };
+    Some(Choice {
+        against_top: against(Arm::Whole(search.axes.top)),
+        against_stock: against(Arm::STOCK),
+        ..Choice::new(search.home, reason, view.capabilities)
+    })
+}
+
+/// Every known setting against `home`.
+pub fn curve(home: Setting, history: &History) -> Vec<Remembered> {
+    let Some(fit) = history.fit() else { return Vec::new() };
+    let point = |arm: Arm| {
+        let contrast = fit.compare(arm, Arm::Whole(home), &history.usual);
+        Remembered {
+            setting: arm.setting(),
+            time: libm::exp(contrast.time.mean) as f32,
+            energy: libm::exp(contrast.energy().mean) as f32,
+            doubt: contrast.energy().std_dev as f32,
+        }
+    };
+    fit.arms().map(point).filter(Remembered::is_plausible).collect()
+}
+
+/// See [`super::SearchResult::windows`].
+pub fn windows(history: &History, view: &View) -> Vec<(Setting, Measurement)> {
+    let Some(fit) = history.fit() else { return Vec::new() };
+    let work = view.work;
+    let window = |arm: Arm| {
+        let passes = history.passes_at(arm);
+        let usual = fit.forecast(arm, &history.usual).cost;
+        let share = passes / history.usual.count();
+        let measurement = Measurement {
+            time_s: share * usual.time_s,
+            energy_j: Some(Joules(share * usual.energy_j.0)),
+            steps: if work.steps == work.passes { passes as u64 } else { 0 },
+            tokens: (work.passes_without_tokens == 0)
+                .then(|| (passes * history.unit(work)).round() as u64),
+            work: Some(passes * history.unit(work)),
+            ..Measurement::default()
+        };
+        (arm.setting(), measurement)
+    };
+    history.arms().into_iter().map(window).collect()
+}
+
+/// Whether this run has measured some setting far from where memory puts it.
+pub fn is_memory_wrong(home: Setting, history: &History) -> bool {
+    let is_measured =
+        |point: &&Remembered| history.measured_at_s(Arm::Whole(point.setting)).is_some();
+    let checked = history.memory.iter().filter(is_measured);
+    let (Some(fit), Some(base)) =
+        (history.fit(), checked.clone().max_by_key(|point| point.setting == home))
+    else {
+        return false;
+    };
+    checked.into_iter().any(|point| {
+        let arms = [point, base].map(|it| Arm::Whole(it.setting));
+        let found = fit.compare(arms[0], arms[1], &history.usual);
+        let tolerance = TUNING.memory_std_devs * f64::from(point.doubt.max(base.doubt));
+        let is_off = |found: f64, own: f32, other: f32| {
+            (found - libm::log((own / other).into())).abs() > tolerance
+        };
+        is_off(found.energy().mean, point.energy, base.energy)
+            || is_off(found.time.mean, point.time, base.time)
+    })
+}

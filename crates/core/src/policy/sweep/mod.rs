@@ -1,0 +1,202 @@
+//! Visits each clock in turn while a job trains.
+
+mod plan;
+
+use alloc::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::plan::{Visit, default_rounds, grid, settings, shuffled_rounds, thinned};
+use super::{Event, Policy, PolicySpec, View};
+use crate::arbiter::Wishes;
+use crate::fit::Prior;
+use crate::measure::{Disturbance, Measurement};
+use crate::notice::{Motive, Note, Notice, Warning};
+use crate::prelude::*;
+use crate::probe::{Prober, Slice, Timing};
+use crate::setting::Setting;
+use crate::units::Hertz;
+
+/// Their corrections fit into one message.
+const MOST_CORRECTED_WINDOWS: usize = 200;
+/// Two measures of work within this share of each other are one.
+const SAME_WORK: f64 = 0.01;
+
+/// The first windows are told before the job's shapes, the sensor's lag and the alarms are known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Correction {
+    pub visit: Visit,
+    pub work: Option<f64>,
+    pub time_work: Option<f64>,
+    /// For the energy that was told.
+    pub energy_factor: f64,
+    pub is_overcurrent: bool,
+}
+
+struct QueuedVisit {
+    visit: Visit,
+    /// It has been spoiled once already.
+    is_retry: bool,
+}
+
+struct ToldWindow {
+    visit: Visit,
+    slice: Slice,
+    energy_j: f64,
+}
+
+pub(super) struct Sweep {
+    timing: Timing,
+    prober: Prober,
+    /// The first is being measured, once `has_begun`.
+    queue: VecDeque<QueuedVisit>,
+    has_begun: bool,
+    told: VecDeque<ToldWindow>,
+    /// None while nothing is measured.
+    wanted: Option<Setting>,
+    was_alone: bool,
+    has_warned: bool,
+}
+
+impl Sweep {
+    pub fn new(visits: &[Visit], timing: Timing) -> Self {
+        let mut prober = Prober::new(timing);
+        prober.history.never_fades = true;
+        Self {
+            timing,
+            prober,
+            queue: queued(visits),
+            has_begun: false,
+            told: VecDeque::new(),
+            wanted: None,
+            was_alone: true,
+            has_warned: false,
+        }
+    }
+
+    fn measure(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        if !self.has_begun {
+            self.begin_visit(view);
+        }
+        if let Some(slice) = self.prober.on(event, view) {
+            self.end_visit(slice, view, notices);
+            self.begin_visit(view);
+        }
+        if self.was_alone && !view.alone {
+            notices.push(Notice::Warning(Warning::SweepWaits));
+        }
+        self.was_alone = view.alone;
+        if self.prober.is_starved() && !self.has_warned {
+            self.has_warned = true;
+            notices.push(Notice::Warning(Warning::SweepStarved));
+        }
+    }
+
+    fn begin_visit(&mut self, view: &View) {
+        if let Some(queued) = self.queue.front() {
+            self.prober.visit(queued.visit.arm(), view);
+            self.has_begun = true;
+        }
+    }
+
+    fn end_visit(&mut self, slice: Slice, view: &View, notices: &mut Vec<Notice>) {
+        let Some(QueuedVisit { visit, is_retry }) = self.queue.pop_front() else { return };
+        if !slice.read.marks.is_empty() && !is_retry {
+            self.queue.push_back(QueuedVisit { visit, is_retry: true });
+            return notices.push(Notice::Note(Note::Remeasuring(visit, slice.read.marks)));
+        }
+        // Where a window waits for the sensor, its readings stand as they are.
+        if !self.timing.whole_steps {
+            let middle = Hertz::from_mhz(view.capabilities.cap.mhz() / 2.0);
+            self.prober.history.refit(Prior::new(view.capabilities, middle));
+        }
+        let measurement = self.measurement(&slice, view);
+        self.told.retain(|told| told.visit != visit);
+        if self.queue.is_empty() {
+            self.correct(view, notices);
+        }
+        if self.told.len() == MOST_CORRECTED_WINDOWS {
+            self.told.pop_front();
+        }
+        self.told.push_back(ToldWindow { visit, slice, energy_j: measurement.cost().energy_j.0 });
+        notices.push(Notice::Measured(visit, measurement));
+    }
+
+    /// As far as the job is known by now.
+    fn measurement(&self, slice: &Slice, view: &View) -> Measurement {
+        let history = &self.prober.history;
+        let Some(fit) = history.fit() else { return slice.read.clone() };
+        let [own, usual] =
+            [&slice.passes, &history.usual].map(|it| fit.forecast(slice.arm, it).cost);
+        let usual_work = history.usual.count() * history.unit(view.work);
+        let work = usual_work * (own.energy_j / usual.energy_j);
+        let time_work = usual_work * own.time_s / usual.time_s;
+        Measurement {
+            work: Some(work),
+            time_work: ((time_work / work - 1.0).abs() > SAME_WORK).then_some(time_work),
+            ..slice.measurement(fit.lag_s(), view.rails())
+        }
+    }
+
+    fn correct(&self, view: &View, notices: &mut Vec<Notice>) {
+        if self.prober.history.fit().is_none() || self.told.is_empty() {
+            return;
+        }
+        let correction = |told: &ToldWindow| {
+            let measurement = self.measurement(&told.slice, view);
+            let clock = told.visit.setting.gpu_hz.unwrap_or(view.capabilities.cap);
+            let energy_j = measurement.energy_j.map(|energy| energy.0);
+            Correction {
+                visit: told.visit,
+                work: measurement.work,
+                time_work: measurement.time_work,
+                energy_factor: energy_j.map_or(1.0, |energy_j| energy_j / told.energy_j),
+                is_overcurrent: measurement.marks.contains(&Disturbance::Overcurrent)
+                    || (measurement.overcurrent_events > 0 && view.alarms.grows_at(clock)),
+            }
+        };
+        notices.push(Notice::Corrected(self.told.iter().map(correction).collect()));
+    }
+}
+
+fn queued(visits: &[Visit]) -> VecDeque<QueuedVisit> {
+    visits.iter().map(|&visit| QueuedVisit { visit, is_retry: false }).collect()
+}
+
+impl Policy for Sweep {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        if !self.queue.is_empty() {
+            self.measure(event, view, notices);
+            if event == Event::End {
+                self.correct(view, notices);
+            }
+        }
+        let visit = self.queue.front().filter(|_| !self.prober.is_resting());
+        self.wanted = visit.map(|QueuedVisit { visit, .. }| {
+            let is_elsewhere =
+                visit.phase.is_some() && visit.phase != view.phases.current(view.now);
+            if is_elsewhere { Setting::gpu(Some(view.capabilities.cap)) } else { visit.setting }
+        });
+    }
+
+    fn wishes(&self) -> Wishes {
+        self.wanted.map_or(Wishes::BYSTANDER, Wishes::of)
+    }
+
+    fn motive(&self) -> Motive {
+        if self.wanted.is_some() { Motive::Measurement } else { Motive::Waiting }
+    }
+
+    fn is_measuring(&self) -> bool {
+        self.was_alone && !self.queue.is_empty()
+    }
+
+    fn adopt(&mut self, spec: &PolicySpec) -> bool {
+        let PolicySpec::Sweep { visits, timing } = spec else { return false };
+        if *timing == self.timing {
+            self.queue = queued(visits);
+            self.has_begun = false;
+        }
+        *timing == self.timing
+    }
+}

@@ -1,0 +1,52 @@
+//! settled.json: where earlier jobs settled. Format 2 adds a job's command and its curve.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use jetgov_core::policy::{ResultCache, Settled};
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+
+const FORMAT: u32 = 2;
+const LIMIT_BYTES: u64 = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct SettledFile {
+    format: u32,
+    jobs: ResultCache,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+/// Empty if the file is missing or damaged.
+pub fn load(path: &Path) -> Result<ResultCache> {
+    Ok(read(path)?.unwrap_or_default())
+}
+
+pub fn add(path: &Path, settled: Settled) -> Result<()> {
+    let mut jobs = match read(path)? {
+        Some(jobs) => jobs,
+        None => files::set_aside(path).map(|()| ResultCache::default())?,
+    };
+    jobs.keep(settled);
+    files::write_whole(path, &serde_json::to_vec(&SettledFile { format: FORMAT, jobs })?)
+}
+
+/// None if it is damaged. A newer one is an error, as it must stay for the release that wrote it.
+fn read(path: &Path) -> Result<Option<ResultCache>> {
+    let Some(text) = files::read_own(path, LIMIT_BYTES)? else { return Ok(None) };
+    if text.is_empty() {
+        return Ok(Some(ResultCache::default()));
+    }
+    let Ok(Version { format }) = serde_json::from_slice(text.as_bytes()) else { return Ok(None) };
+    ensure!(
+        format <= FORMAT,
+        "{} is from a newer jetgov; upgrade, or delete it to start afresh",
+        path.display()
+    );
+    Ok(serde_json::from_slice(text.as_bytes()).ok().map(|file: SettledFile| file.jobs))
+}

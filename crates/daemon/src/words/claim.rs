@@ -1,0 +1,35 @@
+//! What a whole run saved, or why that is not said.
+
+use jetgov_core::probe::{AgainstStock, NoClaim};
+
+use super::Words;
+
+impl Words for AgainstStock {
+    fn words(&self) -> String {
+        format!(
+            "{}, {}",
+            either(self.saving_pct, self.saving_margin_pct, ["less energy", "more energy"]),
+            either(self.slowdown_pct, self.slowdown_margin_pct, ["slower", "faster"]),
+        )
+    }
+}
+
+/// The first of `ways` is for a positive figure.
+pub fn either(pct: f64, margin_pct: f64, ways: [&str; 2]) -> String {
+    format!("{:.1}% ± {margin_pct:.1} {}", pct.abs(), ways[usize::from(pct < 0.0)])
+}
+
+impl Words for NoClaim {
+    fn words(&self) -> String {
+        match self {
+            Self::NotCompared => "with these options the stock governor is not measured".to_owned(),
+            Self::Silent => "the job reported no work, so no clocks could be compared".to_owned(),
+            Self::Unmeasured => "the job ended before the stock governor was measured".to_owned(),
+            Self::FoundPinned => "the GPU was found pinned, so the stock governor could not be \
+                measured; undo jetson_clocks"
+                .to_owned(),
+            Self::Disturbed(marks) => marks.words(),
+            Self::TooUnsure => "the job was too short or too uneven to tell".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a run says that it saved.
+
+use jetgov_core::probe::NoClaim;
+use jetgov_core::setting::Limits;
+
+use super::*;
+use crate::rigs::TOP;
+use crate::rigs::training::{GROUPED, KINDS, Pauses, Reports, Training, govern};
+
+#[test]
+fn the_margin_holds_the_truth_in_nine_runs_of_ten() {
+    let curves = jetgov::dataset::shipped();
+    let mut held = Vec::new();
+    for (seed, (curve, batches)) in
+        curves.iter().flat_map(|it| KINDS.map(|kind| (it, kind))).enumerate()
+    {
+        let (record, truth) = Training::drawn(curve, batches, 300.0, seed as u64).run(from(714));
+        let claim = claim_of(&record).unwrap();
+        let error = claim.saving_pct - truth.against(truth.stock()).saving_pct;
+        held.push(f64::from(error.abs() <= claim.saving_margin_pct));
+    }
+    // Of so few runs, chance may take a few more.
+    assert!(held.iter().sum::<f64>() >= 0.85 * held.len() as f64, "{held:?}");
+}
+
+#[test]
+fn a_grouped_job_under_a_bound_is_not_said_to_be_faster() {
+    let curve = u_around(0.5);
+    let (record, truth) = Training::new(&curve, GROUPED, 600.0, 1).run(within(10.0));
+    let claim = claim_of(&record).unwrap();
+    assert_true(claim, &truth);
+    assert!(claim.saving_margin_pct < 3.0 && claim.slowdown_pct > claim.slowdown_margin_pct);
+}
+
+#[test]
+fn a_short_job_of_long_steps_counts_its_probes() {
+    let curve = u_around(0.45);
+    let job =
+        Training { reports: Reports::Steps, ..Training::new(&curve, steps_of(5.0), 120.0, 2) };
+    let (record, truth) = job.run(from(714));
+    let claim = claim_of(&record).unwrap();
+    assert_true(claim, &truth);
+    let saved_j = truth.stock().energy_j - truth.spent().energy_j;
+    assert!((claim.saved_j / saved_j - 1.0).abs() < 0.1);
+}
+
+#[test]
+fn checkpoints_are_not_said_to_have_slowed() {
+    let curve = u_around(0.45);
+    let mut job = Training::new(&curve, EVEN, 300.0, 3);
+    job.world.pauses =
+        Some(Pauses { every_s: 20.0, evaluation_s: 0.01, checkpoint_s: 10.0, are_reported: true });
+    let (record, truth) = job.run(from(612));
+    assert_true(claim_of(&record).unwrap(), &truth);
+}
+
+#[test]
+fn where_the_data_cannot_support_a_claim_there_is_none() {
+    let curve = u_around(0.45);
+    let why = |sim: &mut Simulator, options| {
+        govern(sim, options).0.statement.unwrap().against_stock.unwrap_err()
+    };
+    let sim = |length_s| Training::new(&curve, EVEN, length_s, 4).simulator();
+    assert_eq!(why(&mut sim(1.0), from(612)), NoClaim::Unmeasured);
+    assert_eq!(
+        why(&mut sim(30.0), Options { refine: Some(false), ..from(612) }),
+        NoClaim::NotCompared
+    );
+    let mut pinned = sim(30.0);
+    pinned.board().requests[0].user = Limits::pin(TOP);
+    assert_eq!(why(&mut pinned, from(612)), NoClaim::FoundPinned);
+}

@@ -1,0 +1,114 @@
+//! Neighbours, stalls, heat and over-current.
+
+use jetgov::job::JobRunner;
+use jetgov::sim::IncidentKind;
+use jetgov_core::governor::LeaseId;
+use jetgov_core::job::JobEvent;
+use jetgov_core::measure::Disturbance;
+use jetgov_core::notice::Warning;
+use jetgov_core::probe::NoClaim;
+use jetgov_core::units::Watts;
+use jetgov_daemon::engine::Request;
+
+use super::*;
+use crate::rigs::training::{Pauses, Training, govern};
+use crate::rigs::{TOP, close, incident, send, warnings};
+
+const NEIGHBOUR: LeaseId = LeaseId(9);
+
+fn add_neighbour(sim: &mut Simulator, clock: u32) {
+    let options = Options { fixed_hz: Some(mhz(clock)), ..Options::default() };
+    send(sim, NEIGHBOUR, Request::Open(LeaseSpec::govern(options)));
+}
+
+#[test]
+fn it_holds_still_while_another_job_shares_the_gpu_and_claims_nothing_for_that_time() {
+    let curve = u_around(0.35);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 1).simulator();
+    add_neighbour(&mut sim, 306);
+    start(&mut sim, from(816));
+    assert_eq!(share_at(&train(&mut sim, 60.0)[1..], pin(816)), 1.0);
+    send(&mut sim, NEIGHBOUR, Request::Close);
+    train(&mut sim, 60.0);
+    assert!(last_choice(&sim) < pin(612));
+    let claim = close(&mut sim).statement.unwrap().against_stock;
+    assert_eq!(claim, Err(NoClaim::Disturbed([Disturbance::Shared].into())));
+}
+
+#[test]
+fn a_neighbour_that_has_fallen_silent_loses_its_pin_though_the_gpu_is_busy() {
+    let curve = u_around(0.4);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 2).simulator();
+    add_neighbour(&mut sim, 1224);
+    start(&mut sim, from(510));
+    for _ in 0..20 {
+        send(&mut sim, NEIGHBOUR, Request::Job(JobEvent::Step { tokens: None }));
+        train(&mut sim, 1.0);
+    }
+    assert_eq!(sim.board().setting(), pin(1224));
+    train(&mut sim, 11.0);
+    assert!(share_at(&train(&mut sim, 60.0), pin(1224)) < 0.05);
+}
+
+#[test]
+fn a_job_that_stops_during_a_probe_does_not_hold_its_clock() {
+    let curve = u_around(0.4);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 3).simulator();
+    start(&mut sim, from(510));
+    train(&mut sim, 100.0);
+    while sim.board().setting() == pin(510) {
+        train(&mut sim, 0.1);
+    }
+    sim.rest(Duration::from_secs(3)).unwrap();
+    assert_eq!(sim.board().setting(), pin(510));
+}
+
+#[test]
+fn frequent_pauses_do_not_mislead_it_and_constant_ones_end_the_probing() {
+    let curve = u_around(0.4);
+    let job = |every_s| {
+        let mut job = Training::new(&curve, EVEN, 300.0, 4);
+        job.world.pauses =
+            Some(Pauses { every_s, evaluation_s: 1.0, checkpoint_s: 2.0, are_reported: true });
+        job
+    };
+    assert_eq!(job(3.0).run(from(918)).0.choice.unwrap().setting, pin(510));
+
+    let mut sim = job(0.3).simulator();
+    start(&mut sim, from(918));
+    assert!(share_at(&train(&mut sim, 120.0), pin(918)) > 0.99);
+    assert!(matches!(warnings(&sim)[..], [Warning::Unchecked(_)]));
+}
+
+#[test]
+fn under_a_thermal_cap_it_stays_below_and_comes_back_when_the_board_cools() {
+    let curve = u_around(0.8);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 5).simulator();
+    sim.incidents.push(incident(60, 200, IncidentKind::ThermalCap(mhz(714))));
+    start(&mut sim, from(918));
+    train(&mut sim, 190.0);
+    assert_eq!(last_choice(&sim), pin(714));
+    train(&mut sim, 200.0);
+    assert!(last_choice(&sim) > pin(816));
+}
+
+#[test]
+fn over_current_matters_only_where_it_grows_with_the_clock() {
+    let curve = u_around(0.8);
+    let choice = |kind| {
+        let mut sim = Training::new(&curve, EVEN, 200.0, 6).simulator();
+        sim.incidents.push(incident(0, 9999, kind));
+        let record = govern(&mut sim, from(510)).0;
+        (record.choice.unwrap().setting, record.totals.unwrap().marks.len())
+    };
+    assert_eq!(choice(IncidentKind::OvercurrentEverywhere { per_s: 1.0 }), (pin(1020), 0));
+    assert_eq!(choice(IncidentKind::Overcurrent(mhz(918)..=TOP)), (pin(816), 1));
+}
+
+#[test]
+fn a_budget_leaves_the_search_the_clocks_under_it() {
+    let curve = u_around(0.35);
+    let options = Options { power_budget_w: Some(Watts(18.0)), ..from(1122) };
+    let (record, truth) = Training::new(&curve, EVEN, 200.0, 7).run(options);
+    assert!(truth.regret_pct_of(record.choice.unwrap().setting) < 1.0);
+}
