@@ -42,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch-size", type=int, default=16, help="rows of one forward pass (16)")
     add("--max-length", type=int, default=128, help="longer texts are cut to this (128)")
     add("--pad-to-max", action="store_true", help="pad to --max-length, not to a batch's longest")
+    add("--group-by-length", action="store_true", help="batch texts of like length together")
     add("--lora", type=int, default=0, metavar="RANK", help="train LoRA adapters, not every weight")
     add("--accumulation", type=int, default=1, help="forward passes in one step (1)")
     add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), default="fp32", help="(fp32)")
@@ -107,6 +108,13 @@ def load_model(options: argparse.Namespace, classes: int, pad_token_id: int) -> 
     return get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=options.lora))
 
 
+def grouping() -> dict[str, Any]:
+    # transformers 5 renamed the option.
+    if hasattr(TrainingArguments, "train_sampling_strategy"):
+        return {"train_sampling_strategy": "group_by_length"}
+    return {"group_by_length": True}
+
+
 def main() -> None:
     options = parse_arguments()
     set_seed(options.seed)
@@ -133,6 +141,7 @@ def main() -> None:
             use_cpu=not torch.cuda.is_available(),
             save_strategy="no",
             report_to="none",
+            **(grouping() if options.group_by_length else {}),
         )
         collator = DataCollatorWithPadding(tokenizer)
         trainer = Trainer(model, arguments, data_collator=collator, train_dataset=examples)
