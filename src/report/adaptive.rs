@@ -59,8 +59,9 @@ pub fn summary(replayed: &Replayed) -> Titled {
     let mut note = format!(
         "Starting from a tree that has not seen the model (else the workload), or from the top \
          clock. Replayed through a simulated sensor with {:.0}% noise a window, {} for each of {}. The \
-         saving is against the top clock, at the settled setting; probing costs its share of a \
-         {}-minute job on top. The worst regret is a workload's mean. Probing every clock takes 10 \
+         saving is against the top clock, at the setting that a search has chosen after a minute, \
+         or five with a bound or more knobs; its probes until then cost their share of a {}-minute \
+         job on top. The worst regret is a workload's mean. Probing every clock takes 10 \
          warm-up and 40 measured steps at each, as Zeus does.",
         WINDOW_NOISE * 100.0,
         counted(replayed.seeds as usize, "seed"),

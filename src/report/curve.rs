@@ -74,6 +74,7 @@ pub fn draw(curve: &Curve) -> String {
     if curve.points.len() > 1 {
         lines.extend(plot(curve));
     }
+    lines.extend(margins(&summary));
     let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.words());
     lines.extend([
         String::new(),
@@ -87,6 +88,20 @@ pub fn draw(curve: &Curve) -> String {
         lines.push(format!("  against the top clock: {}", against_top.words()));
     }
     lines.join("\n")
+}
+
+/// Nothing for a curve without repeats.
+fn margins(summary: &CurveSummary) -> Vec<String> {
+    let cell = |Measured { gpu_hz, point }: &Measured| {
+        let clock = Setting::gpu(*gpu_hz);
+        Some(format!("{clock:>11} {:>9} ± {:>4.1}%", point.energy_j, point.margin_pct?))
+    };
+    let cells = Vec::from_iter(summary.points.iter().filter_map(cell));
+    let (left, right) = cells.split_at(cells.len().div_ceil(2));
+    let line = |(index, cell)| format!("{cell}   {}", right.get(index).map_or("", String::as_str));
+    let lines = left.iter().enumerate().map(|pair| line(pair).trim_end().to_owned());
+    let heading = [String::new(), "Each point, with its 95% margin:".to_owned()];
+    heading.into_iter().filter(|_| !cells.is_empty()).chain(lines).collect()
 }
 
 fn plot(curve: &Curve) -> Vec<String> {
