@@ -11,6 +11,9 @@ from . import _relay
 from ._link import Link
 from ._tap import Tap
 
+# A model seldom moves to another device.
+STEPS_A_LOOK = 16
+
 
 class PassLink(Link):
     """Everything else waits its turn behind the passes, so that it all arrives in order."""
@@ -21,16 +24,19 @@ class PassLink(Link):
         self._taps: list[Tap] = []
         # Of the forward passes since the last backward one; None if there were none.
         self._shape: tuple[int, int] | None = None
-        self._step_has_pass = False
         self._backward_depth = 0
+        self._passes = self._passes_last_step = self._steps = 0
+        # The likely last pass of a step shares the step's write, which is most of the cost.
+        self._held = b""
 
     def forward(self, model: torch.nn.Module | None, rows: int, tokens: int) -> None:
+        if self._steps % STEPS_A_LOOK == 0 or not self._taps:
+            self._relay.gpu = None if model is None else _relay.gpu_of(model)
         if not self._taps:
             self._listen()
-        if not self._step_has_pass:
-            self._relay.gpu = None if model is None else _relay.gpu_of(model)
-        earlier_rows, earlier_tokens = self._shape or (0, 0)
-        self._shape = earlier_rows + rows, earlier_tokens + tokens
+        if self._shape is not None:
+            rows, tokens = rows + self._shape[0], tokens + self._shape[1]
+        self._shape = rows, tokens
 
     def begin(self, phase: str) -> None:
         """For a link that marks phases."""
@@ -42,10 +48,20 @@ class PassLink(Link):
         # Gradients can be made without `backward`, or by compiled code.
         self._end_pass()
         self._send_step(partial(super().step, tokens))
-        self._step_has_pass = False
+        self._passes, self._passes_last_step = 0, self._passes
+        self._steps += 1
+
+    def send_work(self, line: bytes) -> None:
+        held, self._held = self._held, b""
+        super().send_work(held + line)
 
     def pause(self) -> None:
-        self._relay.in_turn(super().pause)
+        self._relay.in_turn(self._send_pause)
+
+    def _send_pause(self) -> None:
+        if self._held:
+            self.send_work(b"")
+        super().pause()
 
     def close(self) -> None:
         while self._taps:
@@ -57,7 +73,7 @@ class PassLink(Link):
             super().close()
 
     def _send_step(self, send: partial[None]) -> None:
-        if self._step_has_pass:
+        if self._passes:
             self._relay.in_turn(send)
         else:
             self._relay.after_gpu(send)
@@ -81,10 +97,11 @@ class PassLink(Link):
     def _end_pass(self) -> None:
         shape, self._shape = self._shape, None
         if shape is not None:
-            self._step_has_pass = True
-            self._relay.lap(partial(self._send_pass, *shape))
+            self._passes += 1
+            is_last = self._passes == self._passes_last_step
+            self._relay.lap(partial(self._send_pass, *shape, is_last))
 
-    def _send_pass(self, rows: int, tokens: int, time_s: float | None) -> None:
+    def _send_pass(self, rows: int, tokens: int, is_last: bool, time_s: float | None) -> None:
         line = b'{"event":"pass"'
         if rows:
             line += b',"rows":%d' % rows
@@ -92,4 +109,7 @@ class PassLink(Link):
             line += b',"tokens":%d' % tokens
         if time_s is not None:
             line += b',"time_s":%.6f' % time_s
-        self.send_work(line + b"}\n")
+        if is_last:
+            self._held += line + b"}\n"
+        else:
+            self.send_work(line + b"}\n")

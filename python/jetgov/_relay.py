@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 from functools import partial
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
 import torch
 
@@ -34,12 +34,6 @@ def _free(gpu: torch.device | None, event: Any) -> None:
         _spare_events[gpu].append(event)
 
 
-class _Lap(NamedTuple):
-    gpu: torch.device | None
-    event: Any
-    queued_at_s: float
-
-
 class Relay:
     def __init__(self) -> None:
         self.gpu: torch.device | None = None
@@ -47,7 +41,8 @@ class Relay:
         self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._thread_gpu: torch.device | None = None
-        self._last_lap: _Lap | None = None
+        self._last_event: tuple[torch.device | None, Any] = None, None
+        self._last_lap_s: float | None = None
 
     def after_gpu(self, report: Callable[[], None]) -> None:
         event = self._record()
@@ -57,21 +52,24 @@ class Relay:
 
     def lap(self, report: Callable[[float | None], None]) -> None:
         """As `after_gpu`, with the seconds since the last lap on the GPU's own clock."""
-        lap = _Lap(self.gpu, self._record(), time.perf_counter())
-        self.in_turn(partial(self._end_lap, report, lap), lap.event)
+        event = self._record()
+        last_s, now_s = self._last_lap_s, time.perf_counter()
+        self._last_lap_s = now_s if event is None else None
+        if self._thread is None and event is None:
+            report(None if last_s is None else now_s - last_s)
+        else:
+            self.in_turn(partial(self._end_lap, report, self.gpu, event), event)
 
-    def _end_lap(self, report: Callable[[float | None], None], lap: _Lap) -> None:
-        last, self._last_lap = self._last_lap, lap
-        if last is None:
-            return report(None)
+    def _end_lap(
+        self, report: Callable[[float | None], None], gpu: torch.device | None, event: Any
+    ) -> None:
+        (last_gpu, last), self._last_event = self._last_event, (gpu, event)
         time_s = None
         try:
-            if last.event is None and lap.event is None:
-                time_s = lap.queued_at_s - last.queued_at_s
-            elif last.event is not None and lap.event is not None and last.gpu == lap.gpu:
-                time_s = last.event.elapsed_time(lap.event) / 1000
+            if last is not None and event is not None and last_gpu == gpu:
+                time_s = last.elapsed_time(event) / 1000
         finally:
-            _free(last.gpu, last.event)
+            _free(last_gpu, last)
             report(time_s)
 
     def in_turn(self, report: Callable[[], None], event: Any = None) -> None:

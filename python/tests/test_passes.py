@@ -56,6 +56,20 @@ def test_a_long_step_is_reported_pass_by_pass(train, governor):
     assert first is None and slow >= 0.05 and quick > 0
 
 
+def test_a_step_that_is_longer_than_the_last_loses_no_pass(train, governor):
+    model, optimizer = train()
+    for passes in (1, 2):
+        for _ in range(passes):
+            model(tokens(1, 2)).backward()
+        optimizer.step()
+    for _ in range(2):
+        model(tokens(1, 2)).backward()
+    with torch.no_grad():
+        model(tokens(1, 2))
+    step = ["pass", "pass", "step"]
+    assert kinds(governor.lease()) == [*step[1:], *step, "pass", "pass", "pause"]
+
+
 def test_two_forward_passes_into_one_loss_are_one_pass(train, governor):
     model, _optimizer = train()
     (model(tokens(2, 4)) + model(tokens(2, 6))).backward()
