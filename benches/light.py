@@ -31,7 +31,9 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 GPU = "sys/class/devfreq/17000000.gpu"
 WORKLOAD = {"architecture": "decoder", "params": 134516160, "batch_size": 32, "seq_len": 128}
 START = json.dumps({"event": "start", "workload": WORKLOAD}).encode() + b"\n"
-STEP = b'{"event":"step","tokens":4096}\n'
+# Too vague to be remembered, so that each start sets a clock.
+VAGUE_START = b'{"event":"start","workload":{"architecture":"decoder"}}\n'
+STEP = b'{"event":"pass","rows":32,"tokens":4096}\n{"event":"step","tokens":4096}\n'
 STEP_S = 0.1
 STARTS = 500
 MOST_MB = 4
@@ -96,10 +98,10 @@ class Service:
             count += b"WATCHDOG=1" in self.systemd.recv(4096)
         return count
 
-    def start_job(self) -> socket.socket:
+    def start_job(self, start: bytes = START) -> socket.socket:
         job = socket.socket(socket.AF_UNIX)
         job.connect(str(self.root / "run/jetgov/jetgov.sock"))
-        job.sendall(START)
+        job.sendall(start)
         return job
 
     def await_clock(self, pinned: bool) -> None:
@@ -158,8 +160,9 @@ def idle(service: Service, window_s: float) -> Iterator[Row]:
     )
 
 
-def step(job: socket.socket) -> None:
+def step(service: Service, job: socket.socket) -> None:
     time.sleep(STEP_S)
+    service.watchdog_notices()
     job.sendall(STEP)
 
 
@@ -170,15 +173,16 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
         service.await_clock(pinned=True)
         started = time.monotonic()
         while time.monotonic() - started < SEARCH_S:
-            step(job)
+            step(service, job)
         sensors, reads = Watch(chips, IN_CLOSE_NOWRITE), 0
         started, cpu_before_s = time.monotonic(), service.cpu_s()
         while (elapsed_s := time.monotonic() - started) < window_s:
-            step(job)
+            step(service, job)
             reads += sensors.count()
         own_pct = 100 * (service.cpu_s() - cpu_before_s) / elapsed_s
         memory_mb, peak_mb = service.memory_mb("VmRSS"), service.memory_mb("VmHWM")
-    service.await_clock(pinned=False)
+    time.sleep(1)
+    service.clock_writes.count()
     sensor_pct = 100 * reads * SENSOR_READ_CPU_S / elapsed_s
     memories = {"Resident memory, one job": memory_mb, "Its peak, through a whole search": peak_mb}
     for what, used_mb in memories.items():
@@ -197,7 +201,7 @@ def starts(service: Service) -> Iterator[Row]:
     for _ in range(STARTS):
         time.sleep(0.02)
         started = time.perf_counter()
-        with service.start_job():
+        with service.start_job(VAGUE_START):
             service.await_clock(pinned=True)
             times_ms.append(1e3 * (time.perf_counter() - started))
         service.await_clock(pinned=False)

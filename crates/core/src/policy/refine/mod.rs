@@ -188,7 +188,10 @@ impl Refine {
                 && !slice.is_spoiled()
         });
         let surprise = history.fit().zip(history.latest()).and_then(|(fit, it)| fit.surprise(it));
-        let is_surprised = is_trusted && surprise.is_some_and(|size| size > TUNING.surprise);
+        let noise = self.prober.visit_noise().unwrap_or(0.0);
+        let is_surprised = is_trusted
+            && surprise
+                .is_some_and(|size| size > TUNING.surprise.max(TUNING.surprise_noises * noise));
         self.surprised_s = if is_surprised { self.surprised_s + slice.read.time_s } else { 0.0 };
         is_surprised
     }

@@ -88,6 +88,8 @@ pub struct RefineTuning {
     /// Once the fit has had this long, a job that lies so far from it for so long is another job.
     pub trusted_after_s: f64,
     pub surprise: f64,
+    /// A noisy job must also lie this many times a visit's noise away.
+    pub surprise_noises: f64,
     pub lasting_surprise_s: f64,
 
     // Memory.
@@ -143,6 +145,7 @@ pub const TUNING: RefineTuning = RefineTuning {
     most_spoiled_slices: 8,
     trusted_after_s: 45.0,
     surprise: 0.15,
+    surprise_noises: 5.0,
     lasting_surprise_s: 20.0,
     most_remembered: 16,
     doubt_of_memory: 0.01,
