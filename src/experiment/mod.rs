@@ -6,7 +6,6 @@ mod collector;
 mod cooling;
 mod curve;
 mod governed;
-mod outliers;
 mod pacing;
 pub mod phases;
 mod preflight;

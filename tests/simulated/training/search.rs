@@ -4,9 +4,11 @@ use jetgov::dataset::{self, Point};
 use jetgov::job::Runtime;
 use jetgov::sim::Ending;
 use jetgov_core::goal::Objective;
+use jetgov_core::job::JobEvent;
 use jetgov_core::setting::{Knob, Setting};
 use jetgov_core::spec::Options;
 use jetgov_core::units::Joules;
+use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::choice_reason;
 
 use super::*;
@@ -149,4 +151,17 @@ fn three_clocks_are_searched_together_and_all_put_back() {
     let (record, truth) = crate::rigs::training::govern(&mut sim, options);
     assert!(truth.regret_pct_of(record.choice.unwrap().setting) < 1.0);
     assert_eq!(sim.board().setting(), Setting::STOCK);
+}
+
+#[test]
+fn a_job_that_describes_itself_before_every_step_is_still_searched() {
+    let curve = u_around(0.4);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 11).simulator();
+    start(&mut sim, from(918));
+    for _ in 0..150 {
+        let start = JobEvent::Start(sim.job.description.clone());
+        crate::rigs::send(&mut sim, LEASE, Request::Job(start));
+        train(&mut sim, 0.4);
+    }
+    assert_eq!(last_choice(&sim), pin(510));
 }

@@ -127,7 +127,8 @@ impl Settled {
 pub struct SearchResult {
     pub settled: Settled,
     pub job: Job,
-    /// For each setting, what as many usual passes cost as were timed there.
+    /// For each setting, what as many usual passes cost as were timed there, or one if it is
+    /// only remembered.
     pub windows: Vec<(Setting, Measurement)>,
 }
 

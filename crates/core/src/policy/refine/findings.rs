@@ -57,7 +57,7 @@ pub fn windows(history: &History, view: &View) -> Vec<(Setting, Measurement)> {
     let Some(fit) = history.fit() else { return Vec::new() };
     let work = view.work;
     let window = |arm: Arm| {
-        let passes = history.passes_at(arm);
+        let passes = history.passes_at(arm).max(1.0);
         let usual = fit.forecast(arm, &history.usual).cost;
         let share = passes / history.usual.count();
         let measurement = Measurement {
@@ -71,7 +71,7 @@ pub fn windows(history: &History, view: &View) -> Vec<(Setting, Measurement)> {
         };
         (arm.setting(), measurement)
     };
-    history.arms().into_iter().map(window).collect()
+    fit.arms().map(window).collect()
 }
 
 /// Whether this run has measured some setting far from where memory puts it.

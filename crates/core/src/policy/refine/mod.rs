@@ -9,6 +9,7 @@ mod moment;
 mod outlook;
 mod refusal;
 mod search;
+mod telling;
 mod tuning;
 
 use core::time::Duration;
@@ -24,9 +25,9 @@ use crate::capabilities::Platform;
 use crate::fit::Arm;
 use crate::goal::Goal;
 use crate::measure::Disturbance;
-use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement, Warning};
+use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement};
 use crate::prelude::*;
-use crate::probe::{Baseline, NoClaim, Prober, Slice, Timing};
+use crate::probe::{NoClaim, Prober, Slice, Timing};
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
 use crate::workload::Features;
@@ -108,7 +109,6 @@ impl Refine {
         if self.search.is_none() || self.prober.history.arms().len() < 2 {
             self.begin(view, notices);
         } else if self.steady.choice().is_none() {
-            self.steady.choose(view, notices);
             self.announce(view, notices);
         }
     }
@@ -128,11 +128,15 @@ impl Refine {
             }
             _ => self.steady.choose(view, notices),
         }
-        self.first = self.steady.setting();
+        let first_before = core::mem::replace(&mut self.first, self.steady.setting());
         self.prober.history.memory = recalled.map(|it| it.curve).unwrap_or_default();
         let hint_hz =
             recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.steady.predicted(view));
-        self.start_search(Search::new(axes, self.goal(), self.first, hint_hz), view);
+        match &mut self.search {
+            // A job may describe itself again and again.
+            Some(search) if self.first == first_before => search.hint_hz = hint_hz,
+            _ => self.start_search(Search::new(axes, self.goal(), self.first, hint_hz), view),
+        }
     }
 
     fn start_search(&mut self, search: Search, view: &View) {
@@ -157,7 +161,7 @@ impl Refine {
             search.refit(&mut self.prober, view);
         }
         if was_probe {
-            notices.push(probed(slice, usual, &self.prober));
+            notices.push(telling::probed(slice, usual, &self.prober));
         }
         match search.next(slice, &self.prober, view) {
             Next::Probe(setting) => {
@@ -216,82 +220,11 @@ impl Refine {
         );
     }
 
-    fn count_spoiled(&mut self, slice: &Slice, notices: &mut Vec<Notice>) {
-        let is_lost = slice.is_spoiled() && slice.refusal().is_none();
-        self.spoiled_slices = if is_lost { self.spoiled_slices + 1 } else { 0 };
-        if self.spoiled_slices >= TUNING.most_spoiled_slices {
-            self.warn(slice.read.marks.iter().copied(), notices);
-        }
-    }
-
-    fn warn(&mut self, marks: impl Iterator<Item = Disturbance>, notices: &mut Vec<Notice>) {
-        if !core::mem::replace(&mut self.has_warned, true) {
-            notices.push(Notice::Warning(Warning::Unchecked(marks.collect())));
-        }
-    }
-
     /// A job that pauses before anything can be timed would be probed for ever.
     fn give_up_probe(&mut self, view: &View, notices: &mut Vec<Notice>) {
         self.search.iter_mut().for_each(Search::step_aside);
         self.prober.visit(self.prober.in_force(), view);
         self.warn([].into_iter(), notices);
-    }
-
-    /// Tells of the best setting and has it remembered, if that is news.
-    fn announce(&mut self, view: &View, notices: &mut Vec<Notice>) {
-        let Some(search) = &self.search else { return };
-        let is_told = self.steady.choice().is_some_and(|told| {
-            told.setting == search.home
-                && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
-        });
-        if !is_told
-            && let Some(choice) = findings::choice(search, self.goal(), &self.prober.history, view)
-        {
-            self.steady.take(choice, notices);
-            notices.extend(self.result(view));
-        }
-    }
-
-    /// What the board refused today says nothing of another day.
-    fn result(&self, view: &View) -> Option<Notice> {
-        let history = &self.prober.history;
-        let search =
-            self.search.as_ref().filter(|it| it.refusal.is_none() && history.arms().len() > 1)?;
-        let curve = findings::curve(search.home, history);
-        Some(Notice::Learnt(Box::new(SearchResult {
-            settled: Settled::new(self.case(view), view.job, search.home, curve)?,
-            job: view.job.clone(),
-            windows: findings::windows(history, view),
-        })))
-    }
-
-    fn end(&mut self, view: &View, notices: &mut Vec<Notice>) {
-        let Some(search) = &mut self.search else { return };
-        if self.surprised_s == 0.0 {
-            search.refit(&mut self.prober, view);
-        }
-        let top = Arm::Whole(search.axes.top);
-        let history = &self.prober.history;
-        let is_timed =
-            self.spec.goal.max_slowdown.is_some() && history.measured_at_s(top).is_some();
-        let statement = Statement {
-            choice: findings::choice(search, self.spec.goal, history, view),
-            slowdown_pct: is_timed.then(|| self.prober.balance(Baseline::Top(top)).slowdown_pct()),
-            ..Statement::new(self.prober.against_stock(view), self.spec.goal)
-        };
-        notices.extend(self.result(view));
-        notices.push(Notice::Statement(Box::new(statement)));
-    }
-}
-
-fn probed(slice: &Slice, usual: Setting, prober: &Prober) -> Notice {
-    let history = &prober.history;
-    let fit = history.fit().filter(|_| !slice.is_spoiled());
-    Notice::Probed {
-        setting: slice.arm.setting(),
-        usual,
-        gain: fit.map(|fit| fit.compare(slice.arm, Arm::Whole(usual), &history.usual).gain()),
-        marks: slice.read.marks.clone(),
     }
 }
 

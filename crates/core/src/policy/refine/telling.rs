@@ -1,0 +1,88 @@
+//! What a search tells its lease's holder, and when.
+
+use super::tuning::TUNING;
+use super::{Refine, SearchResult, Settled, findings};
+use crate::fit::Arm;
+use crate::measure::Disturbance;
+use crate::notice::{Notice, Reason, Statement, Warning};
+use crate::policy::View;
+use crate::prelude::*;
+use crate::probe::{Baseline, Prober, Slice};
+use crate::setting::Setting;
+
+impl Refine {
+    pub(super) fn count_spoiled(&mut self, slice: &Slice, notices: &mut Vec<Notice>) {
+        let is_lost = slice.is_spoiled() && slice.refusal().is_none();
+        self.spoiled_slices = if is_lost { self.spoiled_slices + 1 } else { 0 };
+        if self.spoiled_slices >= TUNING.most_spoiled_slices {
+            self.warn(slice.read.marks.iter().copied(), notices);
+        }
+    }
+
+    pub(super) fn warn(
+        &mut self,
+        marks: impl Iterator<Item = Disturbance>,
+        notices: &mut Vec<Notice>,
+    ) {
+        if !core::mem::replace(&mut self.has_warned, true) {
+            notices.push(Notice::Warning(Warning::Unchecked(marks.collect())));
+        }
+    }
+
+    /// Tells of the best setting and has it remembered, if that is news.
+    pub(super) fn announce(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &self.search else { return };
+        let is_told = self.steady.choice().is_some_and(|told| {
+            told.setting == search.home
+                && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
+        });
+        if !is_told
+            && let Some(choice) = findings::choice(search, self.goal(), &self.prober.history, view)
+        {
+            self.steady.take(choice, notices);
+            notices.extend(self.result(view));
+        }
+    }
+
+    /// What the board refused today says nothing of another day.
+    fn result(&self, view: &View) -> Option<Notice> {
+        let history = &self.prober.history;
+        let search =
+            self.search.as_ref().filter(|it| it.refusal.is_none() && history.arms().len() > 1)?;
+        let curve = findings::curve(search.home, history);
+        Some(Notice::Learnt(Box::new(SearchResult {
+            settled: Settled::new(self.case(view), view.job, search.home, curve)?,
+            job: view.job.clone(),
+            windows: findings::windows(history, view),
+        })))
+    }
+
+    pub(super) fn end(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &mut self.search else { return };
+        if self.surprised_s == 0.0 {
+            search.refit(&mut self.prober, view);
+        }
+        let top = Arm::Whole(search.axes.top);
+        let history = &self.prober.history;
+        let is_timed =
+            self.spec.goal.max_slowdown.is_some() && history.measured_at_s(top).is_some();
+        let statement = Statement {
+            choice: findings::choice(search, self.spec.goal, history, view),
+            slowdown_pct: is_timed.then(|| self.prober.balance(Baseline::Top(top)).slowdown_pct()),
+            ..Statement::new(self.prober.against_stock(view), self.spec.goal)
+        };
+        notices.extend(self.result(view));
+        notices.push(Notice::Statement(Box::new(statement)));
+    }
+}
+
+pub(super) fn probed(slice: &Slice, usual: Setting, prober: &Prober) -> Notice {
+    let history = &prober.history;
+    let fit = history.fit().filter(|_| !slice.is_spoiled());
+    Notice::Probed {
+        setting: slice.arm.setting(),
+        usual,
+        gain: fit.map(|fit| fit.compare(slice.arm, Arm::Whole(usual), &history.usual).gain()),
+        marks: slice.read.marks.clone(),
+    }
+}
