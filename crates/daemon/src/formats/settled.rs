@@ -22,16 +22,16 @@ struct Version {
     format: u32,
 }
 
-/// Empty if the file is missing or damaged.
+/// Empty if the file is missing, or damaged and now set aside.
 pub fn load(path: &Path) -> Result<ResultCache> {
-    Ok(read(path)?.unwrap_or_default())
+    match read(path)? {
+        Some(jobs) => Ok(jobs),
+        None => files::set_aside(path).map(|()| ResultCache::default()),
+    }
 }
 
 pub fn add(path: &Path, settled: Settled) -> Result<()> {
-    let mut jobs = match read(path)? {
-        Some(jobs) => jobs,
-        None => files::set_aside(path).map(|()| ResultCache::default())?,
-    };
+    let mut jobs = load(path)?;
     jobs.keep(settled);
     files::write_whole(path, &serde_json::to_vec(&SettledFile { format: FORMAT, jobs })?)
 }
