@@ -9,6 +9,7 @@ use jetgov_core::job::Job;
 use jetgov_core::policy::{Obstacle, Verdict};
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::flags::{Global, PolicyFlags};
 use jetgov_daemon::formats;
 use jetgov_daemon::linux::die_of;
@@ -16,6 +17,7 @@ use jetgov_daemon::words::Words;
 
 use crate::cli::features::FeatureFlags;
 use crate::cli::output;
+use crate::doctor::{Facts, facts};
 use crate::experiment::{Governed, busy_warning};
 use crate::job::linux::{JobCommand, PreparedJob, ProcessRuntime};
 use crate::job::{
@@ -54,7 +56,7 @@ pub fn execute(args: &RunArgs, global: &Global) -> Result<ExitCode> {
         stdout_to_stderr: global.json,
         asks_for_phases: args.schedule.is_some(),
     };
-    let mut outcome = match govern(&mut runtime, command, args) {
+    let mut outcome = match govern(&mut runtime, command, args, &global.selector()) {
         Ok(outcome) => outcome,
         Err(NotStarted::Failed(error)) => return Err(error),
         Err(NotStarted::Ungovernable { cause, .. }) if args.strict => {
@@ -85,6 +87,7 @@ fn govern(
     runtime: &mut ProcessRuntime,
     command: JobCommand,
     args: &RunArgs,
+    selector: &DeviceSelector,
 ) -> Result<Outcome, NotStarted<PreparedJob>> {
     let mut options = match args.options() {
         Ok(options) => Box::new(options),
@@ -96,7 +99,7 @@ fn govern(
         }
     };
     if args.strict
-        && let Err(cause) = check_lock(runtime)
+        && let Err(cause) = check_access(runtime, selector)
     {
         return Err(NotStarted::Ungovernable { job: Box::new(command.without_socket()), cause });
     }
@@ -144,9 +147,11 @@ fn govern(
     Ok(outcome)
 }
 
-/// A card refuses only when a clock is set, and a job may begin under the stock governor.
-fn check_lock(runtime: &mut ProcessRuntime) -> Result<()> {
-    let status = runtime.status().ok().filter(|status| status.card.is_some() && !status.service);
+/// A job may begin under the stock governor, and the board refuses only when a clock is set. So
+/// where that may fail, and on a card, where nothing tells beforehand, it is tried.
+fn check_access(runtime: &mut ProcessRuntime, selector: &DeviceSelector) -> Result<()> {
+    let Facts { status, barrier, .. } = facts::gather(selector);
+    let status = status.ok().filter(|it| !it.service && (it.card.is_some() || barrier.is_some()));
     let Some(top) = status.and_then(|status| status.clocks_hz.last().copied()) else {
         return Ok(());
     };
