@@ -16,7 +16,7 @@ check_run_pins_a_busy_gpu_and_frees_it() {
 }
 
 check_sudo_runs_the_job_as_the_user() {
-    SUDO_UID=1000 SUDO_GID=1000 jetgov run --strict --architecture encoder -- sh -c "id -nG; cat $gpu/min_freq" >out.log
+    SUDO_UID=1000 SUDO_GID=1000 jetgov run --strict --fixed 714MHz -- sh -c "id -nG; cat $gpu/min_freq" >out.log
     must said '^ada jetgov$' out.log
     must said '^714000000$' out.log
     is_free
@@ -149,7 +149,7 @@ check_a_refused_write_is_undone() {
 }
 
 check_a_read_only_sysfs_is_explained() {
-    unshare -m sh -ec 'mount -o remount,bind,ro /sys; jetgov run --layers 2 -- touch ran' 2>jetgov.log
+    unshare -m sh -ec 'mount -o remount,bind,ro /sys; jetgov run --fixed 612MHz -- touch ran' 2>jetgov.log
     must test -e ran
     must said 'outside the container'
     must_not unshare -m sh -ec 'mount -o remount,bind,ro /sys; jetgov run --strict -- touch strict'

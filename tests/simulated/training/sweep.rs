@@ -1,7 +1,8 @@
 //! `collect` on uneven jobs.
 
-use jetgov::experiment::collect;
-use jetgov::sim::IncidentKind;
+use jetgov::experiment::{CollectMethod, Collection, collect};
+use jetgov::sim::{IncidentKind, Physics};
+use jetgov_core::probe::Timing;
 use jetgov_core::setting::Setting;
 
 use super::*;
@@ -80,4 +81,23 @@ fn a_pause_is_not_spent_at_the_clock_that_is_being_measured() {
     let checkpoints =
         Vec::from_iter(tasks.filter(|(task, _)| task.weight == 0.0).map(|(_, it)| it.setting));
     assert!(checkpoints.len() > 2 && share_at(&checkpoints, Setting::STOCK) == 1.0);
+}
+
+#[test]
+fn short_windows_with_a_wait_of_ones_own_are_true_on_a_sensor_without_lag() {
+    let curve = u_around(0.5);
+    let mut job = Training::new(&curve, steps_of(0.02), 60.0, 6);
+    job.world.physics = Physics {
+        sensor_lag_s: 1e-3,
+        sensor_step_w: 1e-3,
+        sensor_noise_w: 0.0,
+        ..job.world.physics
+    };
+    let (settle, window) = (Some(Duration::from_millis(100)), Duration::from_millis(300));
+    let timing = Timing { settle, window, whole_steps: false };
+    let method = CollectMethod::Sweep { warm_up: Duration::ZERO, timing, keep_running: false };
+    let mut sim = job.simulator();
+    let measured =
+        collect(&mut sim, &Collection { repeats: Some(1), ..collection(method) }, &mut Vec::new());
+    assert!(Truth::of(&sim).errors_of(&measured.unwrap().curve).0 < 2.0);
 }

@@ -108,7 +108,12 @@ impl Sweep {
         // Where a window waits for the sensor, its readings stand as they are.
         if !self.timing.whole_steps {
             let middle = Hertz::from_mhz(view.capabilities.cap.mhz() / 2.0);
-            self.prober.history.refit(Prior::new(view.capabilities, middle));
+            let mut prior = Prior::new(view.capabilities, middle);
+            // Whoever chose the wait says that the sensor needs no more, until it shows otherwise.
+            if self.timing.settle.is_some() {
+                prior.lag_s = 0.0;
+            }
+            self.prober.history.refit(prior);
         }
         let measurement = self.measurement(&slice, view);
         self.told.retain(|told| told.visit != visit);
