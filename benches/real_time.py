@@ -5,7 +5,7 @@
 examples/finetune.py trains on the CPU, unedited, with dynamic padding, batches grouped by length
 and accumulation. This script plays a fixture board with a made-up curve: it stops the job for the
 share of each moment that the pinned clock would cost, and feeds a lagging power sensor. The time
-that the job was left to run is what it would have taken under the stock governor.
+that the job was left to run gives what it would have taken under the stock governor.
 """
 
 from __future__ import annotations
@@ -32,7 +32,9 @@ TOP_MHZ = 1300.5
 OTHER_RAILS_W = 6.0
 SENSOR_LAG_S = 0.6
 SENSOR_STEP_W = 0.2
-PERIOD_S = 0.01
+PERIOD_S = 0.02
+# A process is slower just after a stop, so it is stopped as often at the top clock too.
+TOP_STRETCH = 1.15
 
 
 def time_ratio(mhz: float) -> float:
@@ -103,7 +105,7 @@ def play(board: Board, run: subprocess.Popen[bytes], pid_file: Path) -> None:
         board.follow_limits()
         time.sleep(PERIOD_S)
         running_s = time.perf_counter() - last_s
-        owed_s += running_s * (time_ratio(board.mhz) - 1)
+        owed_s += running_s * (TOP_STRETCH * time_ratio(board.mhz) - 1)
         try:
             if owed_s > 0.001:
                 os.kill(job, signal.SIGSTOP)
@@ -122,9 +124,10 @@ def report(board: Board, summary: dict[str, Any]) -> bool:
     ended_mhz = (summary["gpu_hz"] or TOP_MHZ * 1e6) / 1e6
     regret_pct = 100 * (energy(ended_mhz) / energy(best_mhz) - 1)
     print(f"ended at {ended_mhz:g} MHz, {regret_pct:.2f}% above the best, {best_mhz:g} MHz")
+    stock_s = TOP_STRETCH * board.running_s
     truths = {
-        "saving": 100 * (1 - board.energy_j / (power_w(TOP_MHZ) * board.running_s)),
-        "slowdown": 100 * (board.time_s / board.running_s - 1),
+        "saving": 100 * (1 - board.energy_j / (power_w(TOP_MHZ) * stock_s)),
+        "slowdown": 100 * (board.time_s / stock_s - 1),
     }
     claim, is_true = summary["against_stock"], True
     if claim is None:

@@ -10,6 +10,8 @@ use jetgov_core::probe::Timing;
 const WARM_UP_PASSES: usize = 3;
 /// The share of a pass that is taken to stretch as the clock falls, until windows have been timed.
 const CLOCK_BOUND_SHARE: f64 = 0.7;
+/// What is left of each earlier window's weight, as a job's pace can change.
+const KEPT_SHARE: f64 = 0.85;
 /// The forecast counts as this many timed windows.
 const FORECAST_WINDOWS: f64 = 1.0;
 
@@ -59,7 +61,7 @@ impl WarmUp {
             self.span(middle).as_secs_f64() / (self.passes.len() - middle - 1).max(1) as f64;
         let passes_a_step = self.passes.len() as f64 / f64::from(self.steps.max(1));
         let each_s = if timing.whole_steps { pass_s * passes_a_step } else { pass_s };
-        Pacing { timing, each_s, began: now, forecast_s: 0.0, windows: 0.0 }
+        Pacing { timing, each_s, counted_at: now, taken_s: 0.0, forecast_s: 0.0, windows: 0.0 }
     }
 }
 
@@ -67,8 +69,9 @@ pub struct Pacing {
     timing: Timing,
     /// At the top clock.
     each_s: f64,
-    began: Duration,
-    /// Of the windows that are done.
+    counted_at: Duration,
+    /// Of the windows that are done, the latest weighing most.
+    taken_s: f64,
     forecast_s: f64,
     windows: f64,
 }
@@ -79,18 +82,20 @@ impl Pacing {
         self.timing.length_s(board.sensor_lag, self.each_s * (1.0 + CLOCK_BOUND_SHARE * stretch))
     }
 
-    pub fn count(&mut self, visit: &Visit, board: &Capabilities) {
-        self.forecast_s += self.forecast_s(visit, board);
+    pub fn count(&mut self, visit: &Visit, now: Duration, board: &Capabilities) {
+        self.taken_s = KEPT_SHARE * self.taken_s + (now - self.counted_at).as_secs_f64();
+        self.forecast_s = KEPT_SHARE * self.forecast_s + self.forecast_s(visit, board);
+        self.counted_at = now;
         self.windows += 1.0;
     }
 
     /// The forecast for `visits`, scaled by how it has fared so far.
-    pub fn time_for_s(&self, visits: &[Visit], now: Duration, board: &Capabilities) -> f64 {
+    pub fn time_for_s(&self, visits: &[Visit], board: &Capabilities) -> f64 {
         let left_s: f64 = visits.iter().map(|visit| self.forecast_s(visit, board)).sum();
         if self.windows == 0.0 {
             return left_s;
         }
-        let fared = (now - self.began).as_secs_f64() / self.forecast_s;
+        let fared = self.taken_s / self.forecast_s;
         left_s * (FORECAST_WINDOWS + self.windows * fared) / (FORECAST_WINDOWS + self.windows)
     }
 }
@@ -117,7 +122,7 @@ mod tests {
                 warm_up.hear(now, &JobEvent::Step { tokens: None });
             }
             let visits = sweep::shuffled_rounds(&sweep::settings(&board), 3, 0);
-            let foretold_s = warm_up.pacing(now, timing).time_for_s(&visits, now, &board);
+            let foretold_s = warm_up.pacing(now, timing).time_for_s(&visits, &board);
 
             let method = CollectMethod::Sweep { warm_up: WARM_UP, timing, keep_running: false };
             let (workload, flags, knobs) = Default::default();

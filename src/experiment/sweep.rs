@@ -132,7 +132,7 @@ impl Sweeper<'_> {
         let pacing = self.pacing.insert(self.warming.pacing(self.now, self.timing));
         let visits = self.collector.missing();
         if self.collector.is_curve() && !visits.is_empty() {
-            let time_s = pacing.time_for_s(&visits, self.now, self.collector.capabilities());
+            let time_s = pacing.time_for_s(&visits, self.collector.capabilities());
             let windows = counted(visits.len(), "window");
             log::info!("at this job's pace, {windows} will take about {}", seconds(time_s.round()));
         }
@@ -143,10 +143,10 @@ impl Sweeper<'_> {
     fn each_s(&mut self, done: Visit, left: &[Visit]) -> f64 {
         let board = self.collector.capabilities();
         self.pacing.as_mut().map_or(0.0, |pacing| {
-            pacing.count(&done, board);
+            pacing.count(&done, self.now, board);
             // A profile's next windows are not known yet.
             let left = if left.is_empty() { &[done] } else { left };
-            pacing.time_for_s(left, self.now, board) / left.len() as f64
+            pacing.time_for_s(left, board) / left.len() as f64
         })
     }
 

@@ -1,5 +1,7 @@
 //! One U-curve in the terminal, and its figures for JSON.
 
+use std::f64::consts::SQRT_2;
+
 use jetgov_core::capabilities::Platform;
 use jetgov_core::setting::Setting;
 use jetgov_core::units::{Gain, Hertz, Joules};
@@ -13,6 +15,8 @@ use crate::dataset::{Basis, Curve, Point};
 pub(super) const COLUMNS: usize = 64;
 pub(super) const ROWS: usize = 12;
 pub(super) const LABEL_WIDTH: usize = 9;
+/// With wider margins, any of several clocks may be the best.
+const UNSURE_PCT: f64 = 5.0;
 
 #[derive(Debug, Serialize)]
 pub struct CurveSummary {
@@ -83,6 +87,12 @@ pub fn draw(curve: &Curve) -> String {
         format!("  against {}: {stock}", stock_phrase(&curve.platform)),
         format!("  on {}", curve.platform.words()),
     ]);
+    if let Some(margin_pct) = curve.best().1.margin_pct {
+        // A saving compares two points.
+        let margin = margin_pct * SQRT_2 * (1.0 - summary.against_top.saving_pct / 100.0);
+        let advice = if margin_pct > UNSURE_PCT { ": too unsure to go by" } else { "" };
+        lines.push(format!("  the savings are within {margin:.1} points{advice}"));
+    }
     if let Some(GridBest { setting, against_top }) = summary.best_of_grid {
         lines.push(format!("Best with more knobs: GPU {setting}"));
         lines.push(format!("  against the top clock: {}", against_top.words()));

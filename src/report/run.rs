@@ -17,6 +17,9 @@ use serde::Serialize;
 
 use crate::job::{Exit, Outcome};
 
+/// A bound is held within this many points.
+const SLIP_PCT: f64 = 1.0;
+
 /// The JSON of `jetgov run`.
 #[derive(Debug, Serialize)]
 pub struct RunDocument<'a> {
@@ -146,14 +149,14 @@ fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
 fn ending(choice: &Choice) -> String {
     let Choice { setting, top_hz, against_top, .. } = choice;
     match (*setting, against_top) {
-        (Setting::STOCK, _) => "it ended under the stock governor, which no clock beat".to_owned(),
+        (Setting::STOCK, _) => "no clock that was tried beat the stock governor".to_owned(),
         (_, Some(gain)) => {
             format!(
-                "it ended at {setting}; there, against the top clock ({top_hz}): {}",
+                "the best clock found was {setting}; there, against the top clock ({top_hz}): {}",
                 gain.words()
             )
         }
-        (_, None) => format!("it ended at {setting}"),
+        (_, None) => format!("the best clock found was {setting}"),
     }
 }
 
@@ -179,7 +182,7 @@ fn bound_line(statement: &Statement, record: &RunRecord) -> Option<(Level, Strin
     let measured = statement.slowdown_pct.filter(|_| record.was_governed());
     let figure = measured.map(|Estimate { mean, margin }| {
         let figure = either(mean, margin.unwrap_or_default(), ["slower", "faster"]);
-        format!("training was {figure} than at the top clock")
+        format!("training without its pauses was {figure} than at the top clock")
     });
     let is_sure = measured.is_some_and(|it| it.mean + it.margin.unwrap_or_default() <= bound.pct());
     let marks = &record.totals.as_ref()?.marks;
@@ -191,6 +194,12 @@ fn bound_line(statement: &Statement, record: &RunRecord) -> Option<(Level, Strin
         let line =
             format!("the slowdown bound of {bound} was overridden: {}{figure}", overriding.words());
         return Some((Level::Warn, line));
+    }
+    if measured.is_some_and(|it| it.mean - it.margin.unwrap_or_default() > bound.pct() + SLIP_PCT) {
+        return Some((
+            Level::Warn,
+            format!("the slowdown bound of {bound} was broken: {}", figure?),
+        ));
     }
     Some((Level::Info, format!("under the bound of {bound}, {}", figure?)))
 }

@@ -155,6 +155,8 @@ pub enum Reason {
     /// built-in tree is of another board or power mode.
     UnknownJob,
     ForeignTree,
+    /// So does this: the built-in tree's clock could not be checked on the job.
+    Unchecked,
     /// A slowdown bound asks for more than the board will run.
     Overridden(Disturbance),
     Recalled,
@@ -162,6 +164,8 @@ pub enum Reason {
         goal: Goal,
         settings: usize,
         knobs: usize,
+        /// What rules the higher clocks out.
+        limited_by: Option<Disturbance>,
     },
     SingleClockOfSchedule,
     Latency(LatencyTarget),

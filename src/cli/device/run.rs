@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jetgov_core::job::Job;
+use jetgov_core::notice::Reason;
 use jetgov_core::policy::{Obstacle, Verdict};
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
@@ -128,16 +129,18 @@ fn govern(
              `@jetgov.request` on the handler"
         );
     } else if !outcome.reported {
+        let is_known =
+            is_fixed || record.choice.as_ref().is_some_and(|it| it.reason == Reason::Recalled);
         let effect = match record.choice.as_ref().map(|choice| choice.setting) {
             Some(Setting::STOCK) => ", so the stock governor kept the clock",
-            Some(_) if !is_fixed => ", so only the flags chose its clock",
+            Some(_) if !is_known => ", so only the flags chose its clock",
             _ => "",
         };
         log::info!(
             "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
              a container or with PYTHONPATH dropped"
         );
-        if !is_fixed && record.was_governed() {
+        if !is_known && record.was_governed() {
             log::info!(
                 "to find this job's best clock, let it report its steps (see docs/python.md), or \
                  measure it once with `jetgov collect --whole-runs`"

@@ -34,7 +34,7 @@ impl CurveCollector<'_> {
         let earlier = self.visited.get(&visit).and_then(|window| window.row);
         self.retakes.iter_mut().for_each(|retakes| retakes.retain(|retake| *retake != visit));
         match (&row, earlier) {
-            (Some(row), Some(place)) if row.marks.is_empty() => {
+            (Some(row), Some(place)) if self.is_better(row, place) => {
                 self.store.replace(&[(self.rows[place].clone(), row.clone())])?;
                 self.rows[place] = row.clone();
                 self.visited.insert(visit, Window { measurement, row: earlier });
@@ -70,6 +70,17 @@ impl CurveCollector<'_> {
             self.plan_retakes();
         }
         Ok(())
+    }
+
+    /// Whether a retake lies nearer to the setting's other rows than the one at `place` does.
+    fn is_better(&self, retake: &Row, place: usize) -> bool {
+        let log = |row: &Row| unit_energy(row).0.0.ln();
+        let others = self.own_rows().filter(|row| {
+            row.setting == retake.setting && row.marks.is_empty() && **row != self.rows[place]
+        });
+        let others = Vec::from_iter(others.map(log));
+        let distance = |row: &Row| others.iter().map(|other| (log(row) - other).abs()).sum::<f64>();
+        retake.marks.is_empty() && distance(retake) < distance(&self.rows[place])
     }
 
     fn plan_retakes(&mut self) {

@@ -147,3 +147,11 @@ fn a_budget_that_overrides_the_bound_is_named() {
     assert!(truth.slowdown_pct() > 15.0 && claim_of(&record).is_none());
     assert_eq!(record.choice.unwrap().reason, Reason::Overridden(Disturbance::Budget));
 }
+
+#[test]
+fn a_stock_governor_that_is_slower_than_the_bound_is_not_taken_for_the_top_clock() {
+    let mut curve = u_around(0.6);
+    curve.stock = Some(curve.points[&mhz(816)]);
+    let (record, truth) = Training::new(&curve, EVEN, 120.0, 8).run(within(10.0));
+    assert_held(&record, &truth, 10.0);
+}

@@ -112,3 +112,26 @@ fn a_budget_leaves_the_search_the_clocks_under_it() {
     let (record, truth) = Training::new(&curve, EVEN, 200.0, 7).run(options);
     assert!(truth.regret_pct_of(record.choice.unwrap().setting) < 1.0);
 }
+
+#[test]
+fn a_budgets_own_dip_for_the_alarms_bars_no_clock() {
+    let curve = u_around(0.55);
+    let mut sim = Training::new(&curve, EVEN, 70.0, 8).simulator();
+    sim.incidents.push(incident(0, 9999, IncidentKind::OvercurrentEverywhere { per_s: 1.0 }));
+    let options = Options { power_budget_w: Some(Watts(25.0)), ..from(816) };
+    let (record, truth) = govern(&mut sim, options);
+    assert!(truth.regret_pct() < 4.0 && record.choice.unwrap().setting == pin(714));
+}
+
+#[test]
+fn the_built_in_trees_clock_is_given_up_where_it_cannot_be_checked() {
+    let curve = u_around(0.4);
+    let mut job = Training::new(&curve, EVEN, 60.0, 9);
+    job.world.pauses =
+        Some(Pauses { every_s: 0.2, evaluation_s: 0.1, checkpoint_s: 0.0, are_reported: true });
+    let mut sim = job.simulator();
+    sim.board().device.name = Some("agx-orin".to_owned());
+    start(&mut sim, Options::default());
+    assert!(train(&mut sim, 10.0).contains(&pin(714)));
+    assert_eq!(share_at(&train(&mut sim, 20.0), Setting::STOCK), 1.0);
+}

@@ -68,3 +68,20 @@ fn the_rows_that_a_search_leaves_are_a_true_curve_of_an_uneven_job() {
     assert_eq!(learnt.features, curve.features);
     assert!(Truth::of(&sim).errors_of(&learnt).0 < 3.0);
 }
+
+#[test]
+fn no_claim_or_bound_rests_on_a_memory_of_a_job_that_waited_for_its_data() {
+    let waiting = made_up(|share| (0.4 + 0.6 * share, 0.97 + 0.03 / share));
+    let busy = u_around(0.7);
+    for options in [from(714), within(10.0)] {
+        let mut sim = Training::new(&waiting, EVEN, 60.0, 6).simulator();
+        govern(&mut sim, options.clone());
+        sim.job = Training::new(&busy, EVEN, 60.0, 6).job();
+        let (record, truth) = govern(&mut sim, options.clone());
+        assert_true(claim_of(&record).unwrap(), &truth);
+        match options.max_slowdown {
+            Some(_) => assert!(truth.slowdown_pct() <= 11.0),
+            None => assert!(truth.regret_pct_of(record.choice.unwrap().setting) < 1.0),
+        }
+    }
+}

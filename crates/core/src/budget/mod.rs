@@ -76,6 +76,10 @@ impl Budget {
         self.enforcing.is_some()
     }
 
+    pub fn ceiling(&self) -> Option<Hertz> {
+        self.enforcing.as_ref().map(|enforcing| enforcing.limiter.ceiling())
+    }
+
     /// `wanted`, lowered to what the budget allows.
     pub fn limit(&self, wanted: Setting) -> Setting {
         let holding = self.enforcing.as_ref().and_then(|enforcing| enforcing.instead_of(wanted));

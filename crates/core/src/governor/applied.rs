@@ -8,6 +8,8 @@ use crate::units::Hertz;
 pub struct Applied {
     pin: Option<(Hertz, Duration)>,
     pub is_throttled: bool,
+    /// The highest clock that the power budget allows just now.
+    pub ceiling: Option<Hertz>,
 }
 
 impl Applied {
@@ -15,6 +17,10 @@ impl Applied {
         if self.pin.map(|(pin, _)| pin) != clock {
             self.pin = clock.map(|clock| (clock, now));
         }
+    }
+
+    pub fn is_over_budget(self, clock: Hertz) -> bool {
+        self.ceiling.is_some_and(|ceiling| clock > ceiling)
     }
 
     /// The clock as a share of `cap`.

@@ -279,6 +279,7 @@ impl Governor {
         let agreed = self.arbitrate();
         notices.extend(self.enforce_budget(agreed));
         self.setting = self.budget.limit(agreed);
+        self.shared.applied.ceiling = self.budget.ceiling();
         self.shared.applied.record(now, self.setting.gpu_hz);
         for (id, lease) in &mut self.leases {
             let switch = lease.explain(agreed, self.setting);

@@ -15,6 +15,8 @@ pub struct History {
     /// All passes so far count alike, rather than the latest most.
     pub never_fades: bool,
     fit: Option<Fit>,
+    /// With the memory too, where there is one.
+    guided: Option<Fit>,
     /// The training that the fit has not seen.
     unfitted_s: f64,
 }
@@ -84,8 +86,14 @@ impl History {
         self.usual.size().filter(|_| work.passes_without_tokens == 0).unwrap_or(1.0)
     }
 
+    /// Of this run alone, so that no claim or bound rests on a memory.
     pub fn fit(&self) -> Option<&Fit> {
         self.fit.as_ref()
+    }
+
+    /// For choosing what to try.
+    pub fn guided_fit(&self) -> Option<&Fit> {
+        self.guided.as_ref().or(self.fit())
     }
 
     pub fn unfitted_s(&self) -> f64 {
@@ -97,7 +105,16 @@ impl History {
             return;
         }
         let Self { stretches, memory, usual, .. } = self;
-        self.fit = Some(Fit::new(prior, Evidence { stretches, memory, usual }, self.fit.as_ref()));
+        let fit = Fit::new(prior, Evidence { stretches, memory: &[], usual }, self.fit.as_ref());
+        // On a copy, as it may blame the run's own stretches for not agreeing with the memory.
+        self.guided = (!memory.is_empty()).then(|| {
+            Fit::new(
+                prior,
+                Evidence { stretches: &mut stretches.clone(), memory, usual },
+                Some(&fit),
+            )
+        });
+        self.fit = Some(fit);
         self.unfitted_s = 0.0;
     }
 }

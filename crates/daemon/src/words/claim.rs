@@ -24,7 +24,9 @@ impl Words for NoClaim {
         match self {
             Self::NotCompared => "with these options the stock governor is not measured".to_owned(),
             Self::Silent => "the job reported no work, so no clocks could be compared".to_owned(),
-            Self::Unmeasured => "the job ended before the stock governor was measured".to_owned(),
+            Self::Unmeasured => {
+                "too little of the job could be timed to measure the stock governor".to_owned()
+            }
             Self::FoundPinned => "the GPU was found pinned, so the stock governor could not be \
                 measured; undo jetson_clocks"
                 .to_owned(),

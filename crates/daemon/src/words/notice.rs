@@ -121,13 +121,19 @@ impl Words for Reason {
                 "the built-in tree was measured on another board or in another power mode"
                     .to_owned()
             }
+            Self::Unchecked => "no clock could be checked on the job".to_owned(),
             Self::Overridden(cause) => {
                 format!("as fast as it can go, for the slowdown bound; {}", cause.words())
             }
             Self::Recalled => "where this job settled before".to_owned(),
-            Self::Searched { goal, settings, knobs } => {
+            Self::Searched { goal, settings, knobs, limited_by } => {
                 let tried = counted(*settings, if *knobs == 1 { "clock" } else { "setting" });
-                format!("{}, from {tried} measured on the job", goal.words())
+                let limit = limited_by.map(|cause| format!("; at higher ones {}", cause.words()));
+                format!(
+                    "{}, from {tried} measured on the job{}",
+                    goal.words(),
+                    limit.unwrap_or_default()
+                )
             }
             Self::SingleClockOfSchedule => "the schedule's single clock".to_owned(),
             Self::Latency(target) => format!("to hold {}", target.words()),

@@ -64,10 +64,8 @@ impl Account {
                 |it: &Prospect| f64::from(is_enough(it)) * earns(it) / it.cost.mean.max(1e-3);
             return best(&thrift).map_or(axes.top, |rival| rival.setting);
         }
-        let saving = |it: &Prospect| {
-            -(it.cost.plus(TUNING.lead_std_devs) + TUNING.lead_on_stock) * outlook.share(it, 0.0)
-        };
-        let partner = best(&saving).filter(|partner| self.affords(partner, length_s, axes));
+        let partner = best(&|rival| outlook.saving_beside_home(rival))
+            .filter(|partner| self.affords(partner, length_s, axes));
         partner.unwrap_or(&home).setting
     }
 }

@@ -80,6 +80,10 @@ impl Axes {
 
     /// The most that any job can be slower at `setting` than at the top.
     pub fn worst_time_ratio(&self, setting: Setting) -> f64 {
+        // The stock governor may choose any clock.
+        if setting == Setting::STOCK {
+            return f64::INFINITY;
+        }
         let ratio = |knob| self.clock(self.top, knob).mhz() / self.clock(setting, knob).mhz();
         self.axes.iter().map(|(knob, _)| ratio(*knob)).fold(1.0, f64::max)
     }

@@ -2,7 +2,7 @@
 
 use super::Search;
 use super::tuning::TUNING;
-use crate::fit::{Arm, Remembered};
+use crate::fit::{Arm, Belief, Contrast, Remembered};
 use crate::goal::Goal;
 use crate::measure::Measurement;
 use crate::notice::{Choice, Reason};
@@ -24,22 +24,31 @@ pub fn choice(search: &Search, goal: Goal, history: &History, view: &View) -> Op
     }
     let measured = history.arms();
     let fit = history.fit().filter(|_| measured.len() > 1)?;
-    let home = Arm::Whole(search.home);
+    // The stock governor is then only the faster of two that take turns.
+    let is_partnered = search.home == Setting::STOCK && search.has_partner();
+    let setting = if is_partnered { search.axes.top } else { search.home };
+    let home = Arm::Whole(setting);
     let against = |other: Arm| {
         let is_measured = other != home && measured.contains(&other) && measured.contains(&home);
-        is_measured.then(|| fit.compare(home, other, &history.usual).gain())
+        let contrast = is_measured.then(|| fit.compare(home, other, &history.usual));
+        contrast.filter(|it| it.energy().std_dev <= TUNING.most_told_std_dev).map(Contrast::gain)
     };
-    let reason = Reason::Searched { goal, settings: measured.len(), knobs: search.axes.knobs() };
+    let reason = Reason::Searched {
+        goal,
+        settings: measured.len(),
+        knobs: search.axes.knobs(),
+        limited_by: search.refusal.map(|refusal| refusal.cause),
+    };
     Some(Choice {
         against_top: against(Arm::Whole(search.axes.top)),
         against_stock: against(Arm::STOCK),
-        ..Choice::new(search.home, reason, view.capabilities)
+        ..Choice::new(setting, reason, view.capabilities)
     })
 }
 
 /// Every known setting against `home`.
 pub fn curve(home: Setting, history: &History) -> Vec<Remembered> {
-    let Some(fit) = history.fit() else { return Vec::new() };
+    let Some(fit) = history.guided_fit() else { return Vec::new() };
     let point = |arm: Arm| {
         let contrast = fit.compare(arm, Arm::Whole(home), &history.usual);
         Remembered {
@@ -54,7 +63,7 @@ pub fn curve(home: Setting, history: &History) -> Vec<Remembered> {
 
 /// See [`super::SearchResult::windows`].
 pub fn windows(history: &History, view: &View) -> Vec<(Setting, Measurement)> {
-    let Some(fit) = history.fit() else { return Vec::new() };
+    let Some(fit) = history.guided_fit() else { return Vec::new() };
     let work = view.work;
     let window = |arm: Arm| {
         let passes = history.passes_at(arm).max(1.0);
@@ -87,11 +96,12 @@ pub fn is_memory_wrong(home: Setting, history: &History) -> bool {
     checked.into_iter().any(|point| {
         let arms = [point, base].map(|it| Arm::Whole(it.setting));
         let found = fit.compare(arms[0], arms[1], &history.usual);
-        let tolerance = TUNING.memory_std_devs * f64::from(point.doubt.max(base.doubt));
-        let is_off = |found: f64, own: f32, other: f32| {
-            (found - libm::log((own / other).into())).abs() > tolerance
+        let doubt = f64::from(point.doubt.max(base.doubt));
+        let is_off = |found: Belief, own: f32, other: f32| {
+            let tolerance = TUNING.memory_std_devs * libm::hypot(doubt, found.std_dev);
+            (found.mean - libm::log((own / other).into())).abs() > tolerance
         };
-        is_off(found.energy().mean, point.energy, base.energy)
-            || is_off(found.time.mean, point.time, base.time)
+        is_off(found.energy(), point.energy, base.energy)
+            || is_off(found.time, point.time, base.time)
     })
 }

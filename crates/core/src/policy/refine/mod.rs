@@ -19,7 +19,7 @@ use self::candidates::Axes;
 use self::search::{Next, Search};
 use self::tuning::TUNING;
 use super::steady::Steady;
-use super::{Event, Policy, PolicySpec, SteadySpec, View};
+use super::{ClockSource, Event, Policy, PolicySpec, SteadySpec, View};
 use crate::arbiter::Wishes;
 use crate::capabilities::Platform;
 use crate::fit::Arm;
@@ -153,12 +153,8 @@ impl Refine {
         let Some(search) = &mut self.search else { return };
         let (usual, was_probe) = (search.home, search.is_probing());
         search.learn(slice, &mut self.prober, view);
-        let history = &mut self.prober.history;
-        if search.trained_s >= TUNING.memory_grace_s
-            && findings::is_memory_wrong(search.home, history)
-        {
-            history.memory.clear();
-            search.refit(&mut self.prober, view);
+        if search.trained_s >= TUNING.memory_grace_s || self.spec.goal.max_slowdown.is_some() {
+            search.check_memory(&mut self.prober, view);
         }
         if was_probe {
             notices.push(telling::probed(slice, usual, &self.prober));
@@ -172,12 +168,9 @@ impl Refine {
             }
             Next::Run { setting, length_s } => self.prober.run(Arm::Whole(setting), length_s, view),
         }
-        // What a pause or a neighbour does at a clock is not known, so a bound allows a safe one.
-        let is_safe = |limit| search.axes.worst_time_ratio(search.home) <= limit;
-        let resting =
-            if self.spec.goal.time_limit().is_none_or(is_safe) { search.home } else { self.first };
-        self.prober.rest_at(Arm::Whole(resting), view);
-        if search.is_settled {
+        let is_settled = search.is_settled;
+        self.rest_at_home(view);
+        if is_settled {
             self.announce(view, notices);
         }
         self.count_spoiled(slice, notices);
@@ -220,11 +213,44 @@ impl Refine {
         );
     }
 
-    /// A job that pauses before anything can be timed would be probed for ever.
-    fn give_up_probe(&mut self, view: &View, notices: &mut Vec<Notice>) {
-        self.search.iter_mut().for_each(Search::step_aside);
-        self.prober.visit(self.prober.in_force(), view);
+    /// What a pause or a neighbour does at a clock is not known, so a bound allows a safe one.
+    fn rest_at_home(&mut self, view: &View) {
+        let Some(search) = &self.search else { return };
+        let is_safe = |limit| search.axes.worst_time_ratio(search.home) <= limit;
+        let resting =
+            if self.goal().time_limit().is_none_or(is_safe) { search.home } else { self.first };
+        self.prober.rest_at(Arm::Whole(resting), view);
+    }
+
+    fn pause(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &mut self.search else { return };
+        // The job may never report again, so the part of a probe that is done counts now.
+        if search.is_probing() && self.prober.history.unfitted_s() > 0.0 {
+            search.refit(&mut self.prober, view);
+            self.rest_at_home(view);
+        }
+        if self.prober.is_starved() {
+            self.give_up(view, notices);
+        }
+    }
+
+    /// A job that pauses before anything can be timed would be probed for ever, or stay for good at
+    /// a clock that nobody asked for.
+    fn give_up(&mut self, view: &View, notices: &mut Vec<Notice>) {
         self.warn([].into_iter(), notices);
+        let Some(search) = &mut self.search else { return };
+        search.step_aside();
+        let is_guess = matches!(self.spec.source, ClockSource::BuiltIn(_))
+            && self.spec.goal.max_slowdown.is_none()
+            && self.prober.history.memory.is_empty()
+            && self.prober.history.arms().len() < 2;
+        if is_guess && search.axes.has_stock {
+            search.home = Setting::STOCK;
+            self.steady
+                .take(Choice::new(Setting::STOCK, Reason::Unchecked, view.capabilities), notices);
+            self.rest_at_home(view);
+        }
+        self.prober.visit(self.prober.in_force(), view);
     }
 }
 
@@ -248,7 +274,7 @@ impl Policy for Refine {
             self.end_slice(&slice, view, notices);
         }
         match event {
-            Event::Pause if self.prober.is_starved() => self.give_up_probe(view, notices),
+            Event::Pause => self.pause(view, notices),
             Event::End => self.end(view, notices),
             _ => {}
         }

@@ -57,7 +57,7 @@ impl Moment<'_> {
         let is_unsure = self.account.is_some_and(Account::is_unsure);
         let top = outlook.rival(axes.top).filter(|top| is_unsure && is_due(top, 0.0));
         top.or_else(|| {
-            outlook.rival(Setting::STOCK).filter(|stock| {
+            outlook.rival(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(|stock| {
                 let is_needed = claim_std_dev > TUNING.wanted_claim_std_dev;
                 let share = TUNING.control_share[usize::from(is_needed)];
                 let grown_s = TUNING.most_growth * (self.trained_s - self.age_s(stock));

@@ -69,8 +69,7 @@ impl Basis<'_> {
     fn keeps_bound(&self, prospect: &Prospect) -> bool {
         self.goal.time_limit().is_none_or(|limit| {
             let is_likely = prospect.time.plus(TUNING.home_time_std_devs) <= libm::log(limit);
-            let is_sure = prospect.setting != Setting::STOCK
-                && self.axes.worst_time_ratio(prospect.setting) <= limit;
+            let is_sure = self.axes.worst_time_ratio(prospect.setting) <= limit;
             is_sure || (is_likely && prospect.measured_at_s.is_some())
         })
     }
@@ -130,6 +129,12 @@ impl Outlook {
         let time = rival.time.plus(time_std_devs);
         let home = self.home.map_or(0.0, |home| home.time.mean).min(self.limit);
         if time <= self.limit { 1.0 } else { (self.limit - home) / (time - home) }
+    }
+
+    /// What running at a measured `rival` saves, for as long as the bound allows.
+    pub fn saving_beside_home(&self, rival: &Prospect) -> f64 {
+        let lead = -(rival.cost.plus(TUNING.lead_std_devs) + TUNING.lead_on_stock);
+        if rival.measured_at_s.is_some() { lead * self.share(rival, 0.0) } else { 0.0 }
     }
 
     /// What one probe of `rival` is expected to save, less what it costs, as a multiple of a

@@ -2,12 +2,14 @@
 
 use super::account::Account;
 use super::candidates::Axes;
+use super::findings;
 use super::moment::Moment;
 use super::outlook::{Basis, Outlook};
 use super::refusal::Refusal;
 use super::tuning::TUNING;
 use crate::fit::{Arm, Prior};
 use crate::goal::Goal;
+use crate::measure::Disturbance;
 use crate::policy::View;
 use crate::prelude::*;
 use crate::probe::{Baseline, Prober, Slice};
@@ -75,8 +77,13 @@ impl Search {
         self.trained_s += slice.read.time_s;
         let clock = self.axes.clock(slice.arm.setting(), Knob::Gpu);
         let barred = self.barred_hz();
-        if slice.refusal().is_some() || !slice.is_spoiled() {
-            self.refusal = Refusal::after(self.refusal, view.now, clock, slice.refusal());
+        // A budget also dips for a moment, to make up for a burst or to test the alarms.
+        let is_lasting = |cause: &Disturbance| {
+            *cause != Disturbance::Budget || view.applied.is_over_budget(clock)
+        };
+        let cause = slice.refusal().filter(is_lasting);
+        if cause.is_some() || !slice.is_spoiled() {
+            self.refusal = Refusal::after(self.refusal, view.now, clock, cause);
         }
         let stale_s = (self.trained_s * TUNING.stale_share).min(TUNING.longest_stale_s);
         let is_due = self.was_probe.contains(&true) || prober.history.unfitted_s() >= stale_s;
@@ -89,7 +96,7 @@ impl Search {
         prober.history.refit(Prior::new(view.capabilities, self.hint_hz));
         let history = &prober.history;
         let may_use = |setting| self.may_use(setting);
-        let outlook = history.fit().map(|fit| {
+        let outlook = history.guided_fit().map(|fit| {
             let basis =
                 Basis { fit, history, axes: &self.axes, goal: self.goal, may_use: &may_use };
             Outlook::new(&basis, self.home)
@@ -108,6 +115,13 @@ impl Search {
         let baseline_j = balance.baseline.energy_j.0.max(1e-9);
         self.claim_std_dev =
             balance.fitted.energy_j.0 * balance.spent.energy_j.0 / baseline_j.powi(2);
+    }
+
+    pub fn check_memory(&mut self, prober: &mut Prober, view: &View) {
+        if findings::is_memory_wrong(self.home, &prober.history) {
+            prober.history.memory.clear();
+            self.refit(prober, view);
+        }
     }
 
     fn barred_hz(&self) -> Option<Hertz> {
@@ -146,6 +160,14 @@ impl Search {
             _ => self.home,
         };
         Next::Run { setting, length_s }
+    }
+
+    /// Whether a bound's slack goes to a clock that is cheaper than home.
+    pub fn has_partner(&self) -> bool {
+        let partners = |outlook: &Outlook| {
+            outlook.rivals.iter().any(|it| outlook.saving_beside_home(it) > 0.0)
+        };
+        self.goal.max_slowdown.is_some() && self.outlook.as_ref().is_some_and(partners)
     }
 
     /// For a slice that is no part of the search.

@@ -61,6 +61,7 @@ impl Refine {
         let Some(search) = &mut self.search else { return };
         if self.surprised_s == 0.0 {
             search.refit(&mut self.prober, view);
+            search.check_memory(&mut self.prober, view);
         }
         let top = Arm::Whole(search.axes.top);
         let history = &self.prober.history;

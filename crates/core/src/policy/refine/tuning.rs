@@ -21,6 +21,8 @@ pub struct RefineTuning {
     /// to stay, and more to take over.
     pub lead_on_stock: f64,
     pub lead_on_stock_std_devs: [f64; 2],
+    /// A choice is told with its saving, which has no margin, only if that is this sure.
+    pub most_told_std_dev: f64,
 
     // What a probe is worth.
     /// The job is expected to last this many more visits, and as long again as it has.
@@ -97,7 +99,8 @@ pub struct RefineTuning {
     /// What a remembered point's doubt gains: of the same command, and of a job that only looks alike.
     pub doubt_of_memory: f32,
     pub doubt_of_likeness: f32,
-    /// A memory that is this far from what the job shows, once its cold start is over, is dropped.
+    /// A memory that is this far from what the job shows, is dropped: at once under a bound,
+    /// and else when the cold start is over.
     pub memory_std_devs: f64,
     pub memory_grace_s: f64,
 }
@@ -111,6 +114,7 @@ pub const TUNING: RefineTuning = RefineTuning {
     lead_std_devs: 0.3,
     lead_on_stock: 0.003,
     lead_on_stock_std_devs: [0.5, 1.0],
+    most_told_std_dev: 0.03,
     horizon_visits: 250.0,
     humility: 1.15,
     probes_in_view: 4.0,
@@ -150,6 +154,6 @@ pub const TUNING: RefineTuning = RefineTuning {
     most_remembered: 16,
     doubt_of_memory: 0.01,
     doubt_of_likeness: 0.02,
-    memory_std_devs: 3.5,
-    memory_grace_s: 15.0,
+    memory_std_devs: 3.0,
+    memory_grace_s: 11.0,
 };
