@@ -9,7 +9,7 @@ use jetgov_core::setting::Knob;
 use jetgov_core::spec::Options;
 
 use crate::cases::{Case, Cases, mean, percentile, share};
-use crate::rigs::training::{EVEN, KINDS, Reports, Training, Truth};
+use crate::rigs::training::{Batches, EVEN, KINDS, Reports, Training, Truth};
 
 const BOUNDS_PCT: [f64; 3] = [5.0, 10.0, 20.0];
 
@@ -57,9 +57,11 @@ impl Contender {
     }
 }
 
-fn contenders(cases: &Cases) -> Vec<Contender> {
-    let rivals = [Contender::StepsOnly, Contender::EveryClock, Contender::TreeAlone];
-    [Contender::Jetgov].into_iter().chain(rivals.into_iter().filter(|_| cases.has_rivals)).collect()
+/// Where a step is one pass, a client that tells only of steps fares the same.
+fn contenders(cases: &Cases, batches: Batches) -> Vec<Contender> {
+    let steps_only = (batches.passes_a_step > 1).then_some(Contender::StepsOnly);
+    let rivals = steps_only.into_iter().chain([Contender::EveryClock, Contender::TreeAlone]);
+    [Contender::Jetgov].into_iter().chain(rivals.filter(|_| cases.has_rivals)).collect()
 }
 
 fn percent(pct: f64) -> String {
@@ -69,7 +71,7 @@ fn percent(pct: f64) -> String {
 pub fn regret(cases: &Cases) -> String {
     let mut rows = Vec::new();
     for batches in KINDS {
-        for contender in contenders(cases) {
+        for contender in contenders(cases, batches) {
             let runs = cases.each(batches, 1800.0, |case, job| {
                 let truth = contender.run(case, job, None);
                 Some((truth.from(90.0).regret_pct(), truth.regret_pct()))
@@ -102,7 +104,7 @@ pub fn start(cases: &Cases) -> String {
 pub fn against_stock(cases: &Cases) -> String {
     let mut rows = Vec::new();
     for batches in KINDS {
-        for contender in contenders(cases) {
+        for contender in contenders(cases, batches) {
             let excess = cases.each(batches, 600.0, |case, job| {
                 let truth = contender.run(case, job, None);
                 Some(-truth.against(truth.stock()).saving_pct)
@@ -122,7 +124,7 @@ pub fn against_stock(cases: &Cases) -> String {
 pub fn bounds(cases: &Cases) -> String {
     let mut rows = Vec::new();
     for batches in KINDS {
-        for contender in contenders(cases) {
+        for contender in contenders(cases, batches) {
             let mut row = vec![batches.name.to_owned(), contender.name()];
             for length_s in [120.0, 600.0] {
                 let runs = cases.each(batches, length_s, |case, job| {

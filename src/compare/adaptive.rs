@@ -159,7 +159,10 @@ fn run(
             knobs.contains(knob) || [None, costs.top.get(*knob)].contains(&setting.get(*knob))
         })
     };
-    let reachable = gpu_only.chain(curve.grid.keys().copied().filter(is_reachable)).map(cost);
+    let stock =
+        curve.stock.filter(|_| method != SearchMethod::ProbeEveryClock).map(|_| Setting::STOCK);
+    let reachable =
+        gpu_only.chain(stock).chain(curve.grid.keys().copied().filter(is_reachable)).map(cost);
     let within =
         |cost: &Cost| terms.goal.time_limit().is_none_or(|limit| cost.time_s <= top.time_s * limit);
     let price = |cost: &Cost| terms.goal.objective.cost(cost.energy_j, cost.time_s);

@@ -17,7 +17,7 @@ pub struct ProbeTuning {
     pub longest_stretch_s: f64,
     /// A stretch that a pause cuts shorter than this has too few readings.
     pub least_stretch_s: f64,
-    /// The sensors are read often for this long after a switch, until their readings level off.
+    /// The sensors are read often for this long after a switch, while their readings change fast.
     pub transient: Duration,
     /// A job is hopeless after this many pauses in a row with nothing timed between them.
     pub most_fruitless_pauses: u32,
@@ -57,7 +57,7 @@ pub const TUNING: ProbeTuning = ProbeTuning {
     shortest_stretch_s: 0.7,
     longest_stretch_s: 8.0,
     least_stretch_s: 0.3,
-    transient: Duration::from_millis(2500),
+    transient: Duration::from_millis(1200),
     most_fruitless_pauses: 6,
     most_stretches: 320,
     most_arms: 72,

@@ -51,7 +51,8 @@ impl Moment<'_> {
     ) -> Option<&'a Prospect> {
         let home = outlook.home?.setting;
         let is_due = |rival: &Prospect, wait_s: f64| {
-            let overdue = self.age_s(rival) / wait_s.max(self.least_wait_s());
+            let overdue = self.age_s(rival)
+                / wait_s.max(self.least_wait_s().min(TUNING.least_control_wait_s));
             overdue >= TUNING.most_overdue || (overdue >= 1.0 && self.is_timely(rival, home))
         };
         let is_unsure = self.account.is_some_and(Account::is_unsure);
@@ -60,10 +61,13 @@ impl Moment<'_> {
             outlook.rival(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(|stock| {
                 let is_needed = claim_std_dev > TUNING.wanted_claim_std_dev;
                 let share = TUNING.control_share[usize::from(is_needed)];
+                let least_s = if is_needed { 0.0 } else { self.least_wait_s() };
                 let grown_s = TUNING.most_growth * (self.trained_s - self.age_s(stock));
                 is_due(
                     stock,
-                    (self.price_s(stock) / share).min(grown_s.max(TUNING.between_audits_s.1)),
+                    (self.price_s(stock) / share)
+                        .max(least_s)
+                        .min(grown_s.max(TUNING.least_control_wait_s)),
                 )
             })
         })

@@ -61,6 +61,8 @@ pub struct RefineTuning {
     /// and while the saving's standard deviation is above the next.
     pub control_share: [f64; 2],
     pub wanted_claim_std_dev: f64,
+    /// With no such need, the stock governor is left for at least this long.
+    pub least_control_wait_s: f64,
     /// A slice between probes is this share of the job so far.
     pub slice_share: f64,
     pub slice_s: (f64, f64),
@@ -125,14 +127,15 @@ pub const TUNING: RefineTuning = RefineTuning {
     opening_visits: [20.0, 70.0],
     probing_share: 0.08,
     cold_start_s: 9.0,
-    audit_share: 0.33,
-    between_audits_s: (8.0, 60.0),
+    audit_share: 0.5,
+    between_audits_s: (8.0, 150.0),
     least_visits_between_audits: 4.0,
     audit_cost_share: 0.0007,
     most_growth: 2.0,
     close_cost: 0.02,
     control_share: [0.0006, 0.006],
     wanted_claim_std_dev: 0.011,
+    least_control_wait_s: 60.0,
     slice_share: 0.025,
     slice_s: (1.7, 8.0),
     stale_share: 0.25,
