@@ -79,7 +79,7 @@ struct TimingFlags {
     /// Training time to discard at the start [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     warm_up: Option<Duration>,
-    /// Time to discard after each switch [default: 250ms; with --phases, until the power sensor has caught up]
+    /// Time for the power sensor to catch up after each switch [default: 250ms, and its lag is undone; 2s on a Jetson with --phases]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     settle: Option<Duration>,
     /// Time to measure at each visit [default: 1.7s; 2.25s with --phases]

@@ -108,12 +108,7 @@ impl Sweep {
         // Where a window waits for the sensor, its readings stand as they are.
         if !self.timing.whole_steps {
             let middle = Hertz::from_mhz(view.capabilities.cap.mhz() / 2.0);
-            let mut prior = Prior::new(view.capabilities, middle);
-            // Whoever chose the wait says that the sensor needs no more, until it shows otherwise.
-            if self.timing.settle.is_some() {
-                prior.lag_s = 0.0;
-            }
-            self.prober.history.refit(prior);
+            self.prober.history.refit(Prior::new(view.capabilities, middle));
         }
         let measurement = self.measurement(&slice, view);
         self.told.retain(|told| told.visit != visit);
@@ -133,13 +128,15 @@ impl Sweep {
         let Some(fit) = history.fit() else { return slice.read.clone() };
         let [own, usual] =
             [&slice.passes, &history.usual].map(|it| fit.forecast(slice.arm, it).cost);
+        // Whoever chose the wait says that the sensor needs no more.
+        let lag_s = if self.timing.settle.is_some() { 0.0 } else { fit.lag_s() };
         let usual_work = history.usual.count() * history.unit(view.work);
         let work = usual_work * (own.energy_j / usual.energy_j);
         let time_work = usual_work * own.time_s / usual.time_s;
         Measurement {
             work: Some(work),
             time_work: ((time_work / work - 1.0).abs() > SAME_WORK).then_some(time_work),
-            ..slice.measurement(fit.lag_s(), view.rails())
+            ..slice.measurement(lag_s, view.rails())
         }
     }
 
