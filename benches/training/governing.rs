@@ -17,7 +17,7 @@ const BOUNDS_PCT: [f64; 3] = [5.0, 10.0, 20.0];
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
     Jetgov,
-    /// With a client of release 0.1.0.
+    /// With a client of release 62357de.
     StepsOnly,
     EveryClock,
     TreeAlone,

@@ -1,4 +1,4 @@
-"""The package of release 0.1.0, as notebooks and images still have it, meets today's service."""
+"""The package of each release, as notebooks and images still have it, meets today's service."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ import pytest
 
 from board import FREE, REPOSITORY, eventually
 
-RELEASED = REPOSITORY / "tests/fixtures/release-0.1.0/python"
+RELEASES = sorted(REPOSITORY.glob("tests/fixtures/release-*"))
 MODEL = REPOSITORY / "tests/fixtures/formats/model-v1.json"
 
 # A small decoder, the only job to which that model gives 306 MHz. It trains until told to end.
@@ -63,6 +63,11 @@ print(json.dumps({
 """
 
 
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def released(request):
+    return request.param / "python"
+
+
 def start_service(board, *flags):
     service = board.start("govern", *flags)
     service.until(lambda: "listening on" in service.log)
@@ -74,39 +79,39 @@ def start_job(board, path, *arguments):
         f"JETGOV_SOCKET={board.root}/run/jetgov/jetgov.sock",
         "PYTHONDONTWRITEBYTECODE=1",
     )
-    return board.spawn("env", *variables, sys.executable, "-c", *arguments, RELEASED)
+    return board.spawn("env", *variables, sys.executable, "-c", *arguments, path[-1])
 
 
 @pytest.mark.parametrize("way", ["loop", "trainer", "hooked loop", "hooked trainer"])
-def test_a_training_gets_the_clock_for_its_features(board, way):
+def test_a_training_gets_the_clock_for_its_features(board, released, way):
     start_service(board, "--model", MODEL, "--no-refine")
-    boot = [RELEASED / "boot"] if way.startswith("hooked") else []
-    job = start_job(board, [*boot, RELEASED], TRAINING, way)
+    boot = [released / "boot"] if way.startswith("hooked") else []
+    job = start_job(board, [*boot, released], TRAINING, way)
     job.until(lambda: board.limits == (306, 306))
     (board.work / "end").touch()
     assert job.wait() == 0, job.log
     eventually(lambda: board.limits == FREE)
 
 
-def test_requests_are_counted_with_their_latency(board):
+def test_requests_are_counted_with_their_latency(board, released):
     metrics = board.work / "jetgov.prom"
     start_service(board, "--latency-target", "200ms", "--metrics", metrics)
-    job = start_job(board, [RELEASED], SERVING)
+    job = start_job(board, [released], SERVING)
     assert job.wait() == 0, job.log
     eventually(lambda: metrics.exists() and "latency_seconds_count 2\n" in metrics.read_text())
     assert 1000 <= float(metrics.read_text().split("latency_seconds_sum ")[1].split()[0]) < 1100
 
 
-def test_each_public_name_takes_the_calls_that_it_took(python):
-    released, current = (
+def test_each_public_name_takes_the_calls_that_it_took(python, released):
+    earlier, current = (
         json.loads(python("-B", "-c", SIGNATURES, path=[path]).stdout)
-        for path in (RELEASED, REPOSITORY / "python")
+        for path in (released, REPOSITORY / "python")
     )
 
     def by_place(parameters):
         return [each for each in parameters if each["kind"].startswith("POSITIONAL")]
 
-    for name, old in released.items():
+    for name, old in earlier.items():
         new = current[name]
         assert by_place(new)[: len(by_place(old))] == by_place(old), name
         assert all(each in new for each in old), name

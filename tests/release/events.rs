@@ -1,11 +1,12 @@
 //! The lines that a job sends, as they are written in docs/formats.md.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::rig::{self, PHASED, REQUEST, STEP, orin_with, send};
+use crate::rig::{self, PHASED, REQUEST, STEP, STREAMED, orin_with, send};
 use crate::support::{Board, FREE, eventually};
 
 pub const START: &str = concat!(
@@ -144,4 +145,72 @@ fn on_the_service_an_arrival_or_a_request_makes_a_server() {
     }
     let sum = "jetgov_request_latency_seconds_sum 0.5\n";
     eventually(sum, || board.read("jetgov.prom").contains(sum).then_some(()));
+}
+
+#[test]
+fn run_counts_the_tokens_of_passes_and_steps_by_the_batch() {
+    alone_and_through_the_service(|board| {
+        let count = |lines: &[&str]| {
+            let summary = rig::run(board, "--fixed 612MHz", lines);
+            json!([summary["steps"], summary["tokens"]])
+        };
+        let pass = r#"{"event":"pass","rows":32,"tokens":4096,"time_s":0.152}"#;
+        assert_eq!(count(&[pass, pass, BARE_STEP]), json!([1, 8192]));
+        assert_eq!(count(&[r#"{"event":"step","count":5}"#]), json!([5, null]));
+    });
+}
+
+#[test]
+fn start_says_how_far_the_job_has_come() {
+    let board = Board::orin();
+    let _service = board.service("--fixed 612MHz");
+    let lease = board.connect();
+    send(
+        &lease,
+        &[r#"{"event":"start","total_steps":50,"steps_done":20,"closing_steps":3}"#, STEP],
+    );
+    eventually("step 21 of 50", || {
+        let job = board.json("status")["running"][0].take();
+        (job["steps"] == 21 && job["total_steps"] == 50).then_some(())
+    });
+}
+
+#[test]
+fn run_counts_a_servers_tokens_and_frames_and_not_what_was_withdrawn() {
+    alone_and_through_the_service(|board| {
+        let serving = |lines: &[&str]| rig::run(board, "--fixed 612MHz", lines)["serving"].take();
+        assert_eq!(serving(&[r#"{"event":"serving"}"#])["requests"], 0);
+        let withdrawn = [r#"{"event":"arrival","id":6}"#, r#"{"event":"withdrawal","id":6}"#];
+        let served = serving(&[&withdrawn[..], &STREAMED].concat());
+        let counts = ["requests", "tokens", "prompt_tokens"].map(|key| &served[key]);
+        assert_eq!(json!(counts), json!([1, 11, 30]));
+        for (key, value) in [("first_token_s", 0.25), ("tokens_per_second", 40.0)] {
+            assert!((served[key].as_f64().unwrap() / value - 1.0).abs() < 0.02, "{served}");
+        }
+        let frame = r#"{"event":"request","latency_s":0.01,"fps":30}"#;
+        assert_eq!(rig::run(board, "", &[frame])["serving"]["fps_target"], 30.0);
+    });
+}
+
+#[test]
+fn a_subscriber_is_sent_gauges() {
+    alone_and_through_the_service(|board| {
+        let (_run, job) = board.start("run --fixed 612MHz");
+        let stream = rig::connect(&job);
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+        send(&stream, &[r#"{"event":"subscribe"}"#]);
+        let line = BufReader::new(&stream).lines().next().unwrap().unwrap();
+        let gauges: Value = serde_json::from_str(&line).unwrap();
+        assert_eq!(json!([gauges["event"], gauges["gpu_hz"]]), json!(["gauges", 612_000_000]));
+        assert!(gauges["energy_j"].is_number() && gauges["power_w"].is_number(), "{gauges}");
+    });
+}
+
+#[test]
+fn overwrite_has_the_job_ended() {
+    let board = Board::orin();
+    let (mut collect, job) = board.start("collect --out mine.csv");
+    send(&rig::connect(&job), &[r#"{"event":"overwrite","path":"/out/best.pt"}"#]);
+    assert_eq!((collect.wait().code(), job.is_alive()), (Some(1), false));
+    assert!(collect.log().contains("/out/best.pt"));
 }

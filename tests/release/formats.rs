@@ -1,4 +1,4 @@
-//! Version 1 of each stored file opens, and what it holds is used.
+//! Each released version of each stored file opens, and what it holds is used.
 
 use serde_json::{Value, json};
 
@@ -35,6 +35,25 @@ fn dataset() {
         picked(curve, "/policies/top/energy_j /policies/top/time_s /stock/energy_j"),
         json!([112.0 / 4096.0, 2.0 / 4096.0, 105.0 / 4096.0])
     );
+}
+
+#[test]
+fn dataset_with_work() {
+    let report = orin_with(&["dataset-v2.csv"]).json("compare dataset-v2.csv --seeds 0");
+    // The stock governor's row has 4,096 tokens, and other amounts of work for energy and time.
+    let keys = "/policies/top/energy_j /stock/energy_j /stock/time_s /best_of_grid/cpu_hz";
+    assert_eq!(
+        picked(&report["workloads"][0], keys),
+        json!([112.0 / 4096.0, 105.0 / 4100.0, 2.0 / 4500.0, 729_600_000])
+    );
+}
+
+#[test]
+fn model_with_a_goal() {
+    let board = orin_with(&["model-v1-goal.json", "dataset-v2.csv"]);
+    let report = board.json("compare dataset-v2.csv --seeds 0 --model model-v1-goal.json");
+    let keys = "/objective /max_slowdown /base_power_w";
+    assert_eq!(picked(&report, keys), json!(["edp", "150%", 4.0]));
 }
 
 #[test]
@@ -76,6 +95,17 @@ fn config() {
     assert_eq!(board.json("run -- true")["gpu_hz"], 510_000_000);
 }
 
+#[test]
+fn config_of_a_server() {
+    let board = Board::orin();
+    board.write(CONFIG, stored("config-v1-serving.toml"));
+    let _service = board.service("");
+    let keys = "/power_budget/budget_w /power_budget/always";
+    assert_eq!(picked(&board.json("status"), keys), json!([40.0, true]));
+    let keys = "/serving/first_token_target_s /serving/tokens_per_second_target /base_power_w";
+    assert_eq!(picked(&rig::run(&board, "", &rig::STREAMED), keys), json!([1.5, 20.0, 4.0]));
+}
+
 /// Each file has its value while the journal is there, and the other one after `restore`.
 #[track_caller]
 fn assert_restored(board: &Board, journal: &str, files: &[(&str, u64, u64)]) {
@@ -95,6 +125,8 @@ fn journals() {
         ("sys/class/devfreq/17000000.gpu/max_freq", 612_000_000, 1_300_500_000),
     ];
     assert_restored(&Board::orin(), "journal-v1.json", &gpu);
+    let cap = [("sys/class/devfreq/17000000.gpu/max_freq", 306_000_000, 1_300_500_000)];
+    assert_restored(&Board::orin(), "journal-v1-cap.json", &cap);
     let knobs = [
         ("sys/devices/system/cpu/cpufreq/policy0/scaling_min_freq", 1_113_600, 729_600),
         ("sys/devices/system/cpu/cpufreq/policy0/scaling_max_freq", 1_113_600, 1_497_600),
@@ -113,13 +145,15 @@ fn journals() {
 
 #[test]
 fn settled_jobs() {
-    let board = Board::orin();
-    board.write("var/lib/jetgov/settled.json", stored("settled-v1.json"));
-    let _service = board.service("");
-    let lease = board.lease(json!({"architecture": "encoder", "params": 109_483_778}));
-    // One step is too few for a search to get there.
-    rig::send(&lease, &[STEP]);
-    board.await_pin(918.0);
+    for file in ["settled-v1.json", "settled-v2.json"] {
+        let board = Board::orin();
+        board.write("var/lib/jetgov/settled.json", stored(file));
+        let _service = board.service("");
+        let lease = board.lease(json!({"architecture": "encoder", "params": 109_483_778}));
+        // One step is too few for a search to get there.
+        rig::send(&lease, &[STEP]);
+        board.await_pin(918.0);
+    }
 }
 
 #[test]

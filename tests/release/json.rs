@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::rig::{self, PHASED, REQUEST, STEP, desktop, orin_with};
+use crate::rig::{self, PHASED, REQUEST, STEP, STREAMED, desktop, orin_with};
 use crate::shape::assert_kept;
-use crate::support::{Board, GPU};
+use crate::support::{Board, GPU, eventually};
 
 /// Timed curves whose best clock plainly follows the architecture, so that any tree splits once.
 fn curves() -> String {
@@ -63,20 +63,84 @@ fn run() {
 }
 
 #[test]
+fn run_with_a_deadline_or_a_servers_targets() {
+    let board = Board::orin();
+    let targets = "--first-token 1s --tokens-per-second 20 --base-power 4W";
+    let documents = [
+        rig::run(&board, "--deadline 1h --total-steps 10", &[STEP]),
+        rig::run(&board, targets, &STREAMED),
+        board.json("run --measure-only -- true"),
+    ];
+    assert_kept("run-targets", &documents);
+}
+
+#[test]
+fn run_that_has_searched() {
+    // Two clocks make the search short.
+    let board = Board::orin();
+    board.set_limits((306.0, 408.0));
+    let (run, job) = board.start("--json run");
+    let _training = job.train(json!({"architecture": "encoder"}));
+    run.await_log("measured on the job");
+    // Where the search ends is chance, and with it most other keys.
+    assert_kept("run-against-stock", &[rig::end(run, &job)["against_stock"].take()]);
+}
+
+#[test]
+fn proxy() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("proxy --listen 127.0.0.1:0 --to http://{}", server.local_addr().unwrap());
+    let line = format!("{proxy} --latency-target 200ms -- true");
+    assert_lines_kept("proxy", &Board::orin(), &[&line]);
+}
+
+#[test]
+fn history() {
+    let lines = ["history history-v1.jsonl", "history history-v1.jsonl --price 0.30EUR"];
+    assert_lines_kept("history", &orin_with(&["history-v1.jsonl"]), &lines);
+}
+
+#[test]
+fn status_of_a_job_under_a_budget() {
+    let board = Board::orin();
+    let _service = board.service("--power-budget 60W");
+    let (_run, job) = board.start("run --deadline 1h --total-steps 1000000");
+    let _training = job.train(json!({"model": "tiny"}));
+    let status = eventually("the job has a pace", || {
+        Some(board.json("status")).filter(|status| status["running"][0]["left_s"].is_number())
+    });
+    assert_kept("status-job", &[status["running"][0].clone()]);
+    assert_kept("status-budget", &[status["power_budget"].clone()]);
+}
+
+#[test]
+fn doctor_under_a_load() {
+    let board = Board::orin();
+    board.write(&format!("{GPU}/device/load"), 0);
+    let mut report = document(&board, "doctor --self-test --window 200ms -- false");
+    assert_kept("doctor-under-load", &[report["under_load"].take()]);
+}
+
+#[test]
 fn collect() {
     let board = Board::orin();
     board.set_limits((306.0, 408.0));
-    let documents = [
+    let mut documents = [
         rig::collect(&board, "--out steps.csv --knobs gpu,cpu", &[], &[STEP]),
         board.json("collect --whole-runs --out whole.csv --cool-down 0s -- true"),
     ];
+    // Whether a fixture's flat curve has a faster clock is chance.
+    let forget_faster = |curve: &mut Value| drop(curve.get_mut("faster").map(Value::take));
+    documents.iter_mut().for_each(forget_faster);
     assert_kept("collect", &documents);
     assert_kept("collect-phases", &[rig::collect(&board, "--phases --out p.csv", &[], &PHASED)]);
 
     let workloads = "[{name = 'good', args = ['true']}, {name = 'bad', args = ['false']}]";
     board.write("plan.toml", format!("command = ['env']\nworkload = {workloads}"));
     let line = "collect --plan plan.toml --whole-runs --out planned.csv --cool-down 0s";
-    assert_kept("collect-plan", &[document(&board, line)]);
+    let mut planned = document(&board, line);
+    forget_faster(&mut planned["workloads"][0]["curve"]);
+    assert_kept("collect-plan", &[planned]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What release 0.1.0 promised, held against the real binary. A failure here breaks someone's
+//! What each release promised, held against the real binary. A failure here breaks someone's
 //! script, dashboard or stored file: mend the code, and leave the frozen data as it is.
 #![cfg(target_os = "linux")]
 

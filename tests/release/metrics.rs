@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::frozen;
-use crate::rig::{self, REQUEST};
-use crate::support::{Board, eventually};
+use crate::rig::{self, STREAMED};
+use crate::support::Board;
 
 /// A line for each kind, series and label, so that more of each may appear.
 fn names(page: &str) -> BTreeSet<String> {
@@ -18,8 +18,12 @@ fn names(page: &str) -> BTreeSet<String> {
         names.insert(series.to_owned());
         let labels = line.split(['{', '}']).nth(1).unwrap_or_default();
         for label in labels.split(',').filter(|label| !label.is_empty()) {
-            // Only the values of `cause` are a fixed list.
-            let name = label.split('=').next().filter(|name| *name != "cause").unwrap_or(label);
+            // Only the values of these two are fixed lists.
+            let name = label
+                .split('=')
+                .next()
+                .filter(|name| !["cause", "kind"].contains(name))
+                .unwrap_or(label);
             names.insert(format!("{series} {name}"));
         }
     }
@@ -29,16 +33,19 @@ fn names(page: &str) -> BTreeSet<String> {
 #[test]
 fn every_metric_keeps_its_name_kind_and_labels() {
     let board = Board::orin();
-    let _service = board.service("--metrics jetgov.prom --latency-target 200ms");
-    let lease = board.connect();
-    rig::send(&lease, &[REQUEST]);
-    let page = eventually("the job shows, with its power and its energy", || {
-        let wanted = ["jetgov_jobs 1", "jetgov_power_watts", "jetgov_energy_joules_total"];
-        Some(board.read("jetgov.prom")).filter(|page| wanted.iter().all(|it| page.contains(it)))
+    // The budget can't be met, and so caps the clock.
+    let flags = "--metrics jetgov.prom --latency-target 200ms --power-budget 10W";
+    let _service = board.service(flags);
+    let (lease, mut page) = (board.connect(), String::new());
+    rig::repeat(&lease, &STREAMED, "the server shows, with its power and its energy", || {
+        page = board.read("jetgov.prom");
+        let wanted = ["power_watts", "power_budget_cap_hertz", "server_token_energy_joules"];
+        wanted.iter().all(|name| page.contains(&format!("jetgov_{name}")))
     });
     let now = names(&page);
     let text = String::from_iter(now.iter().map(|name| format!("{name}\n")));
-    let released = frozen::read_or_freeze("metrics.txt", &text);
-    let lost = Vec::from_iter(released.lines().filter(|name| !now.contains(*name)));
-    assert!(lost.is_empty(), "{lost:#?} are not in {page}");
+    for (release, was) in frozen::read_or_freeze("metrics.txt", &text) {
+        let lost = Vec::from_iter(was.lines().filter(|name| !now.contains(*name)));
+        assert!(lost.is_empty(), "{lost:#?} of {release} are not in {page}");
+    }
 }

@@ -17,6 +17,16 @@ use crate::support::{Board, Job, Process, QUICK, eventually};
 pub const JOURNAL: &str = "run/jetgov/journal.json";
 pub const STEP: &str = r#"{"event":"step","tokens":100}"#;
 pub const REQUEST: &str = r#"{"event":"request","latency_s":0.5}"#;
+/// A request whose reply is 11 tokens, of which the last 10 take 0.25 s.
+pub const STREAMED: [&str; 4] = [
+    r#"{"event":"arrival","id":7}"#,
+    r#"{"event":"tokens","id":7,"count":1}"#,
+    r#"{"event":"tokens","id":7,"count":10}"#,
+    concat!(
+        r#"{"event":"request","id":7,"latency_s":0.5,"first_token_s":0.25,"tokens":11,"#,
+        r#""prompt_tokens":30,"sees_queue":true}"#
+    ),
+];
 /// A step with its phases.
 pub const PHASED: [&str; 3] =
     [r#"{"event":"phase","name":"load"}"#, r#"{"event":"phase","name":"forward"}"#, STEP];

@@ -10,16 +10,23 @@ use crate::frozen;
 type Shape<'a> = BTreeMap<String, BTreeSet<&'a str>>;
 
 const UNITS: [&str; 5] = ["_j", "_w", "_s", "_pct", "_c"];
+/// These come and go with a measurement, though their names end in no unit.
+const MEASURED: [&str; 2] = [".energy_source", ".joules_per_token"];
 /// These have a unit, but only repeat what the user gave.
-const SETTINGS: [&str; 4] = [".budget_w", "limit_w", ".latency_target_s", ".max_slowdown_pct"];
+const SETTINGS: [&str; 6] =
+    ["budget_w", "limit_w", "base_power_w", "_target_s", ".deadline_s", ".max_slowdown_pct"];
 
-/// The documents have every key that the command's had in the release, with its type.
+/// The documents have every key that the command's had in any release, with its type.
 #[track_caller]
 pub fn assert_kept(command: &str, documents: &[Value]) {
     let now = shape(documents);
-    let released = frozen::read_or_freeze(&format!("json/{command}.txt"), &text(&now));
-    let breaks = breaks(&released, &now);
-    assert!(breaks.is_empty(), "the JSON of {command} has changed: {breaks:#?}");
+    for (release, was) in frozen::read_or_freeze(&format!("json/{command}.txt"), &text(&now)) {
+        let breaks = breaks(&was, &now);
+        assert!(
+            breaks.is_empty(),
+            "the JSON of {command} has changed since {release}: {breaks:#?}"
+        );
+    }
 }
 
 fn shape(documents: &[Value]) -> Shape<'static> {
@@ -61,7 +68,7 @@ fn text(shape: &Shape) -> String {
 fn is_measurement(path: &str) -> bool {
     let ends_in = |ends: &[&str]| ends.iter().any(|end| path.ends_with(end));
     let is_part = || path.rsplit_once('.').is_some_and(|(whole, _)| is_measurement(whole));
-    (ends_in(&UNITS) && !ends_in(&SETTINGS)) || is_part()
+    (ends_in(&UNITS) && !ends_in(&SETTINGS)) || ends_in(&MEASURED) || is_part()
 }
 
 fn breaks(released: &str, now: &Shape) -> Vec<String> {

@@ -24,7 +24,7 @@ fn board() -> Board {
 /// As [`Board::command`], with the released binary.
 fn released(board: &Board, line: &str) -> Command {
     let program =
-        std::env::var_os("JETGOV_RELEASED").expect("JETGOV_RELEASED names 0.1.0's binary");
+        std::env::var_os("JETGOV_RELEASED").expect("JETGOV_RELEASED names a released binary");
     let (current, mut command) = (board.command(line), Command::new(program));
     command.args(current.get_args()).current_dir(board.path("")).stdin(Stdio::null());
     for (name, value) in current.get_envs() {

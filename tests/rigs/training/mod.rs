@@ -28,7 +28,7 @@ pub use self::world::{Pauses, World, made_up_wander};
 pub enum Reports {
     /// As the hook does.
     Passes,
-    /// As a client of release 0.1.0 does.
+    /// As a client of release 62357de does.
     Steps,
     BareSteps,
 }
