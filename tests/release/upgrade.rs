@@ -116,3 +116,16 @@ fn the_journal_of_a_killed_release_is_restored() {
         assert!(board.limits() == FOUND && !board.path(JOURNAL).exists(), "{repair}");
     }
 }
+
+/// A package manager, a bug report and `jetgov_info` tell releases apart by this alone.
+#[test]
+fn the_binaries_the_python_package_and_the_changelog_name_one_version() {
+    let (board, version) = (Board::empty(), env!("CARGO_PKG_VERSION"));
+    for mut program in [board.command("--version"), board.daemon("--version")] {
+        assert!(program.output().unwrap().stdout.ends_with(format!(" {version}\n").as_bytes()));
+    }
+    let python = include_str!("../../python/pyproject.toml");
+    assert!(python.contains(&format!("\nversion = \"{version}\"\n")), "{python}");
+    let newest = include_str!("../../CHANGELOG.md").lines().find_map(|it| it.strip_prefix("## "));
+    assert_eq!(newest, Some(version));
+}
