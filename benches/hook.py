@@ -170,7 +170,7 @@ def main() -> None:
             finally:
                 reader.kill()
         show("Python's start", start_cost_us(Path(folder)))
-    print(f"{'an audited call':<18}{audit_cost_us():6.2f} µs   (only under collect)")
+    print(f"{'an audited call':<18}{audit_cost_us():6.2f} µs   (only under collect --end-job)")
     if worst_us >= TARGET_US:
         sys.exit(f"a step costs {worst_us:.0f} µs, and the target is under {TARGET_US}")
 

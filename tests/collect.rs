@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use support::{Board, FREE, GPU, QUICK, eventually, stderr};
 
 fn sweep(board: &Board, flags: &str) -> support::Process {
-    let (mut collect, job) = board.start(&format!("collect --out mine.csv {QUICK} {flags}"));
+    let (mut collect, job) =
+        board.start(&format!("collect --end-job --out mine.csv {QUICK} {flags}"));
     let _training = job.train(json!({"architecture": "encoder", "layers": 2, "model": "tiny"}));
     collect.wait();
     assert!(!job.is_alive());
@@ -91,8 +92,9 @@ fn a_script_is_ended_whole_before_its_next_line_can_save() {
     let board = Board::orin();
     let script =
         "sh -c 'echo $$ $JETGOV_SOCKET > job.new; mv job.new job; exec sleep 100'; touch saved";
-    let mut collect =
-        board.spawn(board.command(&format!("collect --out mine.csv {QUICK} -- sh -c")).arg(script));
+    let mut collect = board.spawn(
+        board.command(&format!("collect --end-job --out mine.csv {QUICK} -- sh -c")).arg(script),
+    );
     let job = board.job();
     let _training = job.train(json!({}));
     assert!(collect.wait().success());
@@ -173,7 +175,7 @@ fn a_second_job_makes_the_sweep_wait() {
     for with_service in [false, true] {
         let board = Board::orin();
         let _service = with_service.then(|| board.service(""));
-        let (mut collect, job) = board.start(&format!("collect --out mine.csv {QUICK}"));
+        let (mut collect, job) = board.start(&format!("collect --end-job --out mine.csv {QUICK}"));
         let (mut second, second_job) = board.start("run --fixed 1224MHz");
         collect.await_log("measuring 12 windows");
         let _training = job.train(json!({}));
@@ -193,8 +195,9 @@ fn a_second_job_makes_the_sweep_wait() {
 fn a_sweep_outlasts_a_restart_of_the_service() {
     let board = Board::orin();
     let service = board.service("");
-    let (mut collect, job) =
-        board.start("collect --out mine.csv --repeats 1 --warm-up 0s --settle 0s --window 200ms");
+    let (mut collect, job) = board.start(
+        "collect --end-job --out mine.csv --repeats 1 --warm-up 0s --settle 0s --window 200ms",
+    );
     let _training = job.train(json!({}));
     collect.await_log("[ 2/12]");
     drop(service);
@@ -208,7 +211,7 @@ fn a_sweep_outlasts_a_restart_of_the_service() {
 fn a_dataset_that_stops_taking_rows_ends_the_sweep_but_not_the_job() {
     let board = Board::orin();
     fs::create_dir(board.path("data")).unwrap();
-    let (mut collect, job) = board.start(&format!("collect --out data/mine.csv {QUICK}"));
+    let (mut collect, job) = board.start(&format!("collect --end-job --out data/mine.csv {QUICK}"));
     fs::remove_dir(board.path("data")).unwrap();
     let _training = job.train(json!({}));
     collect.await_log("The job runs on");
@@ -250,8 +253,9 @@ fn compare_runs_each_policy_live() {
 #[test]
 fn a_sweep_that_loses_its_sensor_fails_instead_of_drawing_part_of_a_curve() {
     let board = Board::fixture("orin-nano-jp5");
-    let (mut collect, job) =
-        board.start("collect --out mine.csv --repeats 1 --warm-up 0s --settle 0s --window 700ms");
+    let (mut collect, job) = board.start(
+        "collect --end-job --out mine.csv --repeats 1 --warm-up 0s --settle 0s --window 700ms",
+    );
     let _training = job.train(json!({}));
     collect.await_log("[ 2/6]");
     board.write("sys/class/hwmon/hwmon1/curr1_input", "junk");
@@ -274,7 +278,7 @@ fn an_edited_script_starts_a_new_curve() {
 #[test]
 fn a_job_that_is_about_to_save_over_an_old_file_is_ended_and_the_file_is_named() {
     let board = Board::orin();
-    let (mut collect, job) = board.start("collect --out mine.csv");
+    let (mut collect, job) = board.start("collect --end-job --out mine.csv");
     let environment = fs::read(format!("/proc/{}/environ", job.pid)).unwrap();
     assert!(String::from_utf8_lossy(&environment).contains("JETGOV_KEEP_BEFORE=1"));
     let mut hook = std::os::unix::net::UnixStream::connect(&job.socket).unwrap();
@@ -282,9 +286,6 @@ fn a_job_that_is_about_to_save_over_an_old_file_is_ended_and_the_file_is_named()
         .unwrap();
     assert_eq!((collect.wait().code(), job.is_alive()), (Some(1), false));
     assert!(collect.log().contains("save over /out/ckpt.pt"), "{}", collect.log());
-
-    let kept = board.output("collect --out mine.csv --keep-running -- printenv JETGOV_KEEP_BEFORE");
-    assert!(kept.stdout.is_empty() && stderr(&kept).contains("status 1"), "{kept:?}");
 }
 
 #[test]
@@ -293,7 +294,8 @@ fn ending_a_jetson_containers_job_does_not_set_off_its_launchers_sudo() {
     let [.., sleeper] = support::SLEEPER;
     board.write("checkout/jetson-containers", "shift; bash checkout/run.sh");
     board.write("checkout/run.sh", format!("trap 'touch sudo' INT TERM; (sh -c '{sleeper}'); :"));
-    let line = format!("collect --out mine.csv {QUICK} -- bash checkout/jetson-containers run");
+    let line =
+        format!("collect --end-job --out mine.csv {QUICK} -- bash checkout/jetson-containers run");
     let mut collect = board.spawn(&mut board.command(&line));
     let job = board.job();
     let _training = job.train(json!({}));
@@ -313,7 +315,8 @@ fn train_with_no_file_learns_from_what_was_collected_here() {
     let board = Board::orin();
     assert!(stderr(&board.output("train")).contains("has measured no job yet"));
     for (model, params) in [("small", "14M"), ("large", "1B")] {
-        let (mut collect, job) = board.start(&format!("collect --out {model}.csv {QUICK}"));
+        let (mut collect, job) =
+            board.start(&format!("collect --end-job --out {model}.csv {QUICK}"));
         let _training = job.train(json!({"model": model, "params": params}));
         assert!(collect.wait().success());
     }

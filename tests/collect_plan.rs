@@ -95,6 +95,22 @@ fn a_hung_job_is_ended_at_the_timeout() {
 }
 
 #[test]
+fn keep_running_lets_each_job_finish_past_the_timeout_and_tells_of_one_that_fails() {
+    let script = "echo $$ $JETGOV_SOCKET > job.new; mv job.new job; printenv JETGOV_KEEP_BEFORE > \
+        guard; sleep 7; touch saved; exit 3";
+    let board = planned("timeout = '5s'", &[("only", script)]);
+    // Two clocks make the sweep short.
+    board.set_limits((306.0, 408.0));
+    let mut collect = start(&board, "--keep-running");
+    let _training = board.job().train(json!({}));
+    assert_eq!(collect.wait().code(), Some(1));
+    assert!(board.path("saved").exists() && board.read("guard").is_empty());
+    for words in ["the curve is whole, but the job exited with status 3", "1 of 1 workload"] {
+        assert!(collect.stdout().contains(words), "{}", collect.stdout());
+    }
+}
+
+#[test]
 fn a_change_of_power_mode_ends_the_job_and_the_plan() {
     let board = planned("", &[("first", SLEEPER[3]), ("second", "true")]);
     let mut collect = board.spawn(&mut board.command(&format!("{COLLECT} --json")));

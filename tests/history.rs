@@ -87,7 +87,7 @@ fn jobs_that_overlap_share_the_boards_energy() {
 fn a_measurement_and_a_job_on_the_services_socket_are_recorded_even_if_the_service_stops() {
     let board = Board::orin();
     let mut service = board.service("");
-    let (mut collect, job) = board.start(&format!("collect --out mine.csv {QUICK}"));
+    let (mut collect, job) = board.start(&format!("collect --end-job --out mine.csv {QUICK}"));
     let _training = job.train(json!({}));
     assert!(collect.wait().success());
     let _lease = board.lease(json!({"model": "tiny"}));

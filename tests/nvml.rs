@@ -159,7 +159,7 @@ fn another_programs_power_limit_is_left() {
 fn a_sweep_thins_the_table_and_its_tree_governs_the_card_unscaled() {
     let board = desktop(1);
     board.write("etc/jetgov/config.toml", "power_limit = '250W'");
-    let (mut collect, job) = board.start(&format!("collect --out mine.csv {QUICK}"));
+    let (mut collect, job) = board.start(&format!("collect --end-job --out mine.csv {QUICK}"));
     let _training = job.train(json!({"layers": 2}));
     assert!(collect.wait().success() && state(&board, 0) == UNTOUCHED);
     let rows = board.rows("mine.csv");

@@ -74,7 +74,7 @@ fn has_ended(process: &mut Process) -> bool {
 fn a_profile_is_collected_one_phase_at_a_time_and_planned_from() {
     let board = Board::fixture("agx-orin-jp7");
     let (mut collect, job) =
-        board.start(&format!("collect --phases --out p.csv {QUICK} --workload w"));
+        board.start(&format!("collect --phases --end-job --out p.csv {QUICK} --workload w"));
     let mut varied_alone = false;
     Marker::of(&job).step_until(&board, "the profile is complete", |limits| {
         varied_alone |= limits[0] == limits[2] && limits[0].0 == 816.0 && limits[1].0 < 816.0;
@@ -99,7 +99,7 @@ fn a_profile_is_collected_one_phase_at_a_time_and_planned_from() {
 #[test]
 fn a_profile_that_is_faster_at_a_lower_clock_is_called_noise() {
     let board = Board::orin();
-    let flags = format!("collect --phases --out p.csv {QUICK}");
+    let flags = format!("collect --phases --end-job --out p.csv {QUICK}");
     let (mut collect, job) = board.start(&flags);
     let mut marker = Marker::of(&job);
     support::eventually("the profile is complete", || {

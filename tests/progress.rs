@@ -44,7 +44,8 @@ fn a_job_is_refined_by_its_counter_and_outlives_jetgov() {
 #[test]
 fn collect_sweeps_such_a_job() {
     let board = Board::orin();
-    let mut collect = board.command(&format!("collect --out mine.csv {QUICK} {PATTERN} -- sh -c"));
+    let mut collect =
+        board.command(&format!("collect --end-job --out mine.csv {QUICK} {PATTERN} -- sh -c"));
     assert!(board.spawn(collect.arg(COUNTING)).wait().success());
     assert_eq!(board.rows("mine.csv").len(), 12);
 }

@@ -45,7 +45,7 @@ fn run_starts_from_what_collect_measured_even_where_the_memory_was_damaged() {
         let board = Board::orin();
         board.write(SETTLED, "{\"format\":");
         let service = with_service.then(|| board.service(""));
-        let (mut collect, job) = board.start(&format!("collect --out m.csv {QUICK}"));
+        let (mut collect, job) = board.start(&format!("collect --end-job --out m.csv {QUICK}"));
         let training = job.train(bert());
         assert!(collect.wait().success());
         drop(training);
@@ -61,7 +61,7 @@ fn each_format_of_settled_jobs_outlasts_a_new_entry_and_a_newer_one_is_left_alon
     let remember = |text: &str| {
         let board = Board::orin();
         board.write(SETTLED, text);
-        let (mut collect, job) = board.start(&format!("collect --out m.csv {QUICK}"));
+        let (mut collect, job) = board.start(&format!("collect --end-job --out m.csv {QUICK}"));
         let _training = job.train(json!({"params": 7_000_000}));
         assert!(collect.wait().success());
         serde_json::from_str::<Value>(&board.read(SETTLED)).unwrap()
@@ -170,7 +170,7 @@ fn collect_adds_a_grid_of_the_knobs_that_the_board_has() {
     let cpu = || board.read("sys/devices/system/cpu/cpufreq/policy4/scaling_min_freq");
     let found = cpu();
     let (mut collect, job) =
-        board.start(&format!("collect --out m.csv --knobs gpu,cpu,mem {QUICK}"));
+        board.start(&format!("collect --end-job --out m.csv --knobs gpu,cpu,mem {QUICK}"));
     let _training = job.train(bert());
     assert!(collect.wait().success());
     assert!(

@@ -56,7 +56,7 @@ fn a_sweep_outlasts_its_terminal_if_told_to_ignore_that() {
     // nohup moves the output to a file; a shell's trap leaves it on the dead terminal.
     for prefix in [&["nohup"][..], &["sh", "-c", "trap '' HUP; exec \"$@\"", "sh"]] {
         let board = Board::orin();
-        let mut collect = board.command(&format!("collect --out mine.csv {QUICK}"));
+        let mut collect = board.command(&format!("collect --end-job --out mine.csv {QUICK}"));
         let (terminal, mut collect) = on_terminal(prefix, collect.args(SLEEPER));
         let job = board.job();
         drop(terminal);

@@ -1,7 +1,8 @@
 """Ends the job before it saves over earlier work. Loaded only where JETGOV_KEEP_BEFORE is set.
 
-`jetgov collect` cuts a training short, so what that training saves must replace nothing. An audit
-hook sees what Python does to files, and the savers that write from C++ or Rust are wrapped.
+`collect --end-job`, a workload list and `doctor --self-test` cut a training short, so what that
+training saves must replace nothing. An audit hook sees what Python does to files, and the
+savers that write from C++ or Rust are wrapped.
 """
 
 from __future__ import annotations

@@ -67,7 +67,7 @@ def test_run_sets_the_clock_for_the_reported_features(board, model, mhz):
 
 def test_collect_sweeps_bert_and_ends_it_before_it_saves(board):
     job = (*witnessed(board), "--model", BERT, *ENDLESS, "--out", "saved")
-    board.json("collect", "--out", "mine.csv", *QUICK, "--", *job)
+    board.json("collect", "--end-job", "--out", "mine.csv", *QUICK, "--", *job)
     assert_swept(board.rows(), (BERT, "encoder", 4_386_178, 4_386_178, 2, 128))
     assert sorted(set(witness(board)[1])) == CLOCKS
     assert board.limits == FREE

@@ -1,4 +1,4 @@
-"""Under `collect`, a job ends before it saves over earlier work."""
+"""Under `collect --end-job`, a job ends before it saves over earlier work."""
 
 import importlib.util
 import json

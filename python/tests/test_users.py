@@ -10,7 +10,7 @@ pytestmark = needs_root
 USER_ID, VIDEO_ID = 61000, 61001
 AS_USER = ("setpriv", f"--reuid={USER_ID}", f"--regid={USER_ID}")
 MEMBER, STRANGER = (*AS_USER, f"--groups={GROUP_ID}"), (*AS_USER, "--clear-groups")
-COLLECT = ("collect", "--out", "mine.csv", *QUICK)
+COLLECT = ("collect", "--end-job", "--out", "mine.csv", *QUICK)
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ use super::data::DataFlags;
 use super::output;
 use crate::dataset::{self, Curve};
 use crate::experiment::trial::{self, TrialOptions};
-use crate::experiment::{self, CollectMethod, Collection, Governed};
+use crate::experiment::{self, CollectMethod, Collection, Governed, JobFate};
 use crate::job::JobRunner;
 use crate::learn::{self, Overrides};
 use crate::report::table::{percent, wrapped};
@@ -154,7 +154,7 @@ fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
     let method = CollectMethod::Sweep {
         warm_up: experiment::WARM_UP,
         timing: Timing::default(),
-        keep_running: false,
+        fate: JobFate::End,
     };
     let collection = Collection {
         workload: real.workload.clone(),

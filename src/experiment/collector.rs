@@ -2,13 +2,21 @@
 
 use anyhow::Result;
 use jetgov_core::capabilities::Capabilities;
+use jetgov_core::goal::Goal;
 use jetgov_core::job::Job;
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::{Correction, Visit};
+use jetgov_core::policy::{Correction, SearchResult, Visit};
+use jetgov_core::spec::Options;
+use jetgov_core::units::Hertz;
 use jetgov_daemon::text::counted;
+use jetgov_daemon::words::Words;
 
 use super::curve::CurveCollector;
 use crate::dataset::Curve;
+use crate::learn::Judge;
+
+/// A faster clock with no more regret than this can't be told from the best.
+const SAME_COST: f64 = 0.005;
 
 pub trait Collector {
     fn capabilities(&mut self) -> &mut Capabilities;
@@ -26,15 +34,31 @@ pub trait Collector {
     fn is_curve(&self) -> bool {
         false
     }
-    fn curve(&self) -> Option<Curve> {
+    /// What later runs of the job can start from, once nothing is missing.
+    fn result(&self) -> Option<SearchResult> {
         None
     }
+    /// How the job is to run on, once nothing is missing. None leaves it to the stock governor.
+    fn best_options(&self, goal: Goal) -> Option<Options>;
 }
 
 /// For a run that stopped early.
 pub fn kept_so_far(new_rows: usize) -> Option<String> {
     let kept = counted(new_rows, "new row");
     (new_rows > 0).then(|| format!("stopped with {kept} kept (the same command resumes)"))
+}
+
+/// None if the stock governor beats every clock by more than its own margin.
+fn best_clock(mut curve: Curve, goal: Goal) -> Option<Hertz> {
+    goal.base_power_w.inspect(|base| curve.add_base(*base));
+    let judge = Judge::new(&curve, goal);
+    let stock = judge.stock_regret().zip(curve.stock.and_then(|stock| stock.margin_pct));
+    if stock.is_some_and(|(regret, margin_pct)| 100.0 * regret < -margin_pct) {
+        return None;
+    }
+    let is_as_good =
+        |clock: &Hertz| judge.regret(*clock) <= SAME_COST && judge.overshoot(*clock) == 0.0;
+    curve.points.keys().copied().rfind(is_as_good)
 }
 
 impl Collector for CurveCollector<'_> {
@@ -69,7 +93,15 @@ impl Collector for CurveCollector<'_> {
         true
     }
 
-    fn curve(&self) -> Option<Curve> {
-        CurveCollector::curve(self)
+    fn result(&self) -> Option<SearchResult> {
+        CurveCollector::result(self)
+    }
+
+    fn best_options(&self, goal: Goal) -> Option<Options> {
+        let curve = self.whole_curve()?;
+        let clock = best_clock(curve.clone(), goal)?;
+        let gain = curve.points[&clock].against(&curve.top().1);
+        log::info!("the best clock is {clock}; against the top clock: {}", gain.words());
+        Some(Options { fixed_hz: Some(clock), ..Options::default() })
     }
 }

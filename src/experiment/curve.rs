@@ -155,11 +155,16 @@ impl<'a> CurveCollector<'a> {
     /// What `run` can start from, and `train` learn from.
     pub fn result(&self) -> Option<SearchResult> {
         let job = Job { command: self.collection.flags.command.clone(), ..self.job.clone() };
-        recollection::result(&self.curve()?, &job, &self.capabilities)
+        recollection::result(&self.whole_curve()?, &job, &self.capabilities)
     }
 
     pub fn curve(&self) -> Option<Curve> {
         dataset::curves(self.own_rows().cloned().collect()).curves.pop()
+    }
+
+    /// None if a setting has no row at all, as the best clock may then be among those.
+    pub fn whole_curve(&self) -> Option<Curve> {
+        self.curve().filter(|_| self.settings().all(|setting| self.has_row(setting)))
     }
 
     /// For a run that stopped early.
@@ -172,13 +177,11 @@ impl<'a> CurveCollector<'a> {
             let cause = self.marks.words();
             format!("no clock has an unmarked row, because {cause}; mend that and run the same command again")
         })?;
-        let has_row = |setting: &Setting| self.own_rows().any(|row| row.setting == *setting);
-        let settings = BTreeSet::from_iter(self.planned().into_iter().map(|visit| visit.setting));
-        let lost = settings.iter().filter(|setting| !has_row(setting)).count();
+        let lost = self.settings().filter(|setting| !self.has_row(*setting)).count();
         ensure!(
             lost == 0,
             "{lost} of {} settings have no row, because {}; mend that, and the same command resumes",
-            settings.len(),
+            self.settings().count(),
             self.marks.words()
         );
         if curve.top().0 < self.capabilities.cap {
@@ -204,6 +207,14 @@ impl<'a> CurveCollector<'a> {
         let new = &self.rows[self.stored..];
         let marked_rows = new.iter().filter(|row| !row.marks.is_empty()).count();
         Ok(Collected { curve, new_rows: new.len(), marked_rows, afterwards: None })
+    }
+
+    fn settings(&self) -> impl Iterator<Item = Setting> {
+        BTreeSet::from_iter(self.planned().into_iter().map(|visit| visit.setting)).into_iter()
+    }
+
+    fn has_row(&self, setting: Setting) -> bool {
+        self.own_rows().any(|row| row.setting == setting)
     }
 
     fn own_rows(&self) -> impl Iterator<Item = &Row> {

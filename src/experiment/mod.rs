@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::capabilities::Capabilities;
+use jetgov_core::goal::Goal;
 use jetgov_core::job::Job;
 use jetgov_core::probe::Timing;
 use jetgov_core::setting::Knob;
@@ -82,8 +83,16 @@ pub struct Collection {
 
 #[derive(Clone, Copy, Debug)]
 pub enum CollectMethod {
-    Sweep { warm_up: Duration, timing: Timing, keep_running: bool },
+    Sweep { warm_up: Duration, timing: Timing, fate: JobFate },
     WholeRuns { cool_down: Duration },
+}
+
+/// What becomes of a job after its sweep.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JobFate {
+    /// It runs to its end, at the clock that serves this goal best.
+    Finish(Goal),
+    End,
 }
 
 pub const WARM_UP: Duration = Duration::from_secs(5);
@@ -118,8 +127,8 @@ pub fn collect(
     capabilities.lacking(&collection.knobs).for_each(|warning| log::warn!("{}", warning.words()));
     let mut collector = CurveCollector::open(collection, capabilities, busy, store)?;
     let measured = match collection.method {
-        CollectMethod::Sweep { warm_up, timing, keep_running } => {
-            sweep::run(runner, &mut collector, warm_up, timing, keep_running)
+        CollectMethod::Sweep { warm_up, timing, fate } => {
+            sweep::run(runner, &mut collector, warm_up, timing, fate)
         }
         CollectMethod::WholeRuns { cool_down } => {
             whole_runs::run(runner, &mut collector, cool_down).map(|()| None)

@@ -106,7 +106,7 @@ mod tests {
     use jetgov_core::policy::sweep;
 
     use super::*;
-    use crate::experiment::{CollectMethod, Collection, WARM_UP, collect};
+    use crate::experiment::{CollectMethod, Collection, JobFate, WARM_UP, collect};
     use crate::job::JobRunner;
     use crate::sim::{ENOUGH_STEPS, Extent, Simulator, Task};
 
@@ -125,7 +125,7 @@ mod tests {
             let visits = sweep::shuffled_rounds(&sweep::settings(&board), 3, 0);
             let foretold_s = warm_up.pacing(now, timing).time_for_s(&visits, &board);
 
-            let method = CollectMethod::Sweep { warm_up: WARM_UP, timing, keep_running: false };
+            let method = CollectMethod::Sweep { warm_up: WARM_UP, timing, fate: JobFate::End };
             let (workload, flags, knobs) = Default::default();
             let collection = Collection { workload, flags, knobs, repeats: None, method, seed: 0 };
             collect(&mut sim, &collection, &mut Vec::new()).unwrap();

@@ -1,4 +1,5 @@
-//! Directs a sweep within one run of the job: warm up, measure what is missing, end the job.
+//! Directs a sweep within one run of the job: warm up, measure what is missing, and then let the
+//! job finish or end it.
 
 use std::time::Duration;
 
@@ -6,19 +7,18 @@ use anyhow::{Result, anyhow, bail, ensure};
 use jetgov_core::capabilities::Capabilities;
 use jetgov_core::job::{Job, JobEvent};
 use jetgov_core::notice::{Loss, Notice};
-use jetgov_core::policy::Visit;
+use jetgov_core::policy::{SearchResult, Visit};
 use jetgov_core::probe::Timing;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Words;
 
+use super::JobFate;
 use super::collector::Collector;
 use super::curve::CurveCollector;
 use super::pacing::{Pacing, WarmUp};
 use crate::job::{Action, Exit, Experiment, Interrupted, JobRunner, log_notice};
 
-/// A faster clock within this factor of the least energy can't be told from the best.
-const SAME_ENERGY: f64 = 1.005;
 /// Loading a model can take minutes, so silence only earns a hint.
 const SILENCE: Duration = Duration::from_secs(15);
 /// Beyond this, taking the board again would be fighting over it.
@@ -38,8 +38,12 @@ struct Sweeper<'a> {
     collector: &'a mut dyn Collector,
     warm_up: Duration,
     timing: Timing,
-    keep_running: bool,
+    fate: JobFate,
     stage: SweepStage,
+    /// How the job is governed once the sweep is done.
+    afterwards: Options,
+    /// What the governor has yet to be told.
+    result: Option<SearchResult>,
     reported: Job,
     now: Duration,
     /// Of the job as it last described itself.
@@ -57,30 +61,18 @@ pub fn run(
     collector: &mut CurveCollector,
     warm_up: Duration,
     timing: Timing,
-    keep_running: bool,
+    fate: JobFate,
 ) -> Result<Option<anyhow::Error>> {
     log::info!(
-        "measuring {} while the job trains{}; {}",
+        "measuring {} while the job trains{}",
         counted(collector.planned().len(), "window"),
         if collector.collection.repeats.is_none() {
             ", and more if its batches are uneven"
         } else {
             ""
         },
-        if keep_running {
-            "the job then runs to its end at the best clock"
-        } else {
-            "jetgov will then end the job by signal (--keep-running lets it finish)"
-        }
     );
-    if !keep_running {
-        log::info!(
-            "it is also ended before it saves over an older checkpoint, if the Python hook sees \
-             that; the hook can't see a save by a shell command, by a program without PyTorch, or \
-             in a container that does not load it"
-        );
-    }
-    direct(runner, collector, warm_up, timing, keep_running)
+    direct(runner, collector, warm_up, timing, fate)
 }
 
 pub fn direct(
@@ -88,14 +80,30 @@ pub fn direct(
     collector: &mut dyn Collector,
     warm_up: Duration,
     timing: Timing,
-    keep_running: bool,
+    fate: JobFate,
 ) -> Result<Option<anyhow::Error>> {
+    log::info!(
+        "{}",
+        match fate {
+            JobFate::Finish(_) => {
+                "the job will then run to its end at the best clock, and save as usual (--end-job \
+                 ends it instead)"
+            }
+            JobFate::End => {
+                "jetgov will then end the job by signal, or sooner if the Python hook sees it about \
+                 to save over an older checkpoint; the hook can't see a save by a shell command, by \
+                 a program without PyTorch, or in a container that does not load it"
+            }
+        }
+    );
     let mut sweeper = Sweeper {
         collector,
         warm_up,
         timing,
-        keep_running,
+        fate,
         stage: SweepStage::WarmingUp,
+        afterwards: Options::default(),
+        result: None,
         reported: Job::default(),
         now: Duration::ZERO,
         warming: WarmUp::default(),
@@ -112,7 +120,9 @@ pub fn direct(
             let what = if sweeper.collector.is_curve() { "curve" } else { "profile" };
             Ok(Some(anyhow!("the {what} is whole, but the job {failure}")))
         }
-        (Some(signal), _, SweepStage::Done) if keep_running => Ok(Some(Interrupted(signal).into())),
+        (Some(signal), _, SweepStage::Done) if fate != JobFate::End => {
+            Ok(Some(Interrupted(signal).into()))
+        }
         (Some(signal), ..) => bail!(Interrupted(signal)),
         (None, Exit::Ended | Exit::Code(0), _) if sweeper.has_stepped => bail!(
             "the job ended before the sweep did; let it train for longer{}",
@@ -159,14 +169,22 @@ impl Sweeper<'_> {
 
     /// What to do if nothing is left to measure.
     fn conclude(&mut self) -> Option<Action> {
-        self.collector.missing().is_empty().then(|| {
-            self.stage = SweepStage::Done;
-            match (self.keep_running, self.collector.curve()) {
-                (false, _) => Action::EndJob,
-                (true, Some(_)) => Action::Respecify,
-                (true, None) => Action::Release,
-            }
-        })
+        if !self.collector.missing().is_empty() {
+            return None;
+        }
+        self.stage = SweepStage::Done;
+        let JobFate::Finish(goal) = self.fate else { return Some(Action::EndJob) };
+        // The job may run for hours more, and other runs need not wait for that.
+        self.result = self.collector.result();
+        let options = self.collector.best_options(goal);
+        log::info!(
+            "the sweep is done and its rows are saved; the job now runs to its end{}. The result \
+             is printed then, or when you stop the job, as with Ctrl-C",
+            if options.is_some() { "" } else { ", under the stock governor" }
+        );
+        let Some(options) = options else { return Some(Action::Release) };
+        self.afterwards = options;
+        Some(Action::Respecify)
     }
 
     fn on_ready(&mut self, capabilities: Capabilities) -> Result<Action> {
@@ -209,17 +227,12 @@ impl Experiment for Sweeper<'_> {
             SweepStage::Sweeping => {
                 LeaseSpec::Sweep { visits: self.collector.missing(), timing: self.timing }
             }
-            SweepStage::Done => {
-                let fixed_hz = self.collector.curve().and_then(|curve| {
-                    let near_least = curve.best().1.energy_j.0 * SAME_ENERGY;
-                    let mut points = curve.points.into_iter();
-                    points
-                        .rfind(|(_, point)| point.energy_j.0 <= near_least)
-                        .map(|(clock, _)| clock)
-                });
-                LeaseSpec::govern(Options { fixed_hz, ..Options::default() })
-            }
+            SweepStage::Done => LeaseSpec::govern(self.afterwards.clone()),
         }
+    }
+
+    fn take_result(&mut self) -> Option<SearchResult> {
+        self.result.take()
     }
 
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
@@ -240,9 +253,8 @@ impl Experiment for Sweeper<'_> {
                 return Ok(self.conclude().unwrap_or(onward));
             }
             Notice::Corrected(corrections) => self.collector.correct(&corrections)?,
-            Notice::Chose(choice) => {
-                log::info!("the sweep is done, and the job runs on: {}", choice.words())
-            }
+            // The clock has been announced, with what it was measured to cost.
+            Notice::Chose(_) if self.afterwards.fixed_hz.is_some() => {}
             other => log_notice(&other),
         }
         Ok(Action::CarryOn)
@@ -257,6 +269,11 @@ impl Experiment for Sweeper<'_> {
                     log::warn!("the job's features have changed, so the sweep begins anew");
                     self.stage = SweepStage::WarmingUp;
                     self.warming = WarmUp::default();
+                    return Ok(Action::Respecify);
+                }
+                if self.afterwards.fixed_hz.is_some() && !self.collector.is_still(job) {
+                    log::info!("the job's features have changed, so its clock is found anew");
+                    self.afterwards = Options::default();
                     return Ok(Action::Respecify);
                 }
             }

@@ -23,7 +23,7 @@ pub fn run(
 ) -> Result<()> {
     collector.identify(None);
     let visits = collector.missing();
-    log::info!("running the job {} times, with a cool-down between runs", visits.len());
+    log::info!("running the job to its end {} times, with a cool-down between runs", visits.len());
     collector.announce_resume();
     let mut runs = CooledRuns::new(runner, collector.capabilities.clone(), cool_down)?;
     for (index, visit) in visits.into_iter().enumerate() {

@@ -48,6 +48,11 @@ pub trait Experiment {
         Ok(Action::CarryOn)
     }
 
+    /// What the governor should now keep for later runs of the job.
+    fn take_result(&mut self) -> Option<SearchResult> {
+        None
+    }
+
     /// A signal that asks a program to stop was passed on to the job, which may outlive it.
     fn on_interrupt(&mut self) -> Action {
         Action::CarryOn
@@ -67,7 +72,7 @@ pub enum Action {
     CarryOn,
     /// Ask the experiment for its spec again.
     Respecify,
-    /// End the lease, and let the job run on.
+    /// End the lease, and let the job run on within the limits on power.
     Release,
     EndJob,
 }

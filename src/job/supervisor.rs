@@ -15,7 +15,7 @@ use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Words;
 
-use super::{Action, Exit, Experiment, Outcome};
+use super::{Action, Exit, Experiment, Outcome, log_notice};
 
 /// An experiment hears from its job at least this often.
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -125,20 +125,15 @@ pub fn supervise<R: Runtime>(
     let mut failure = None;
     match governed {
         Ok(Ok(Action::EndJob)) if supervisor.ended.is_none() => supervisor.runtime.end_job(),
-        Ok(Ok(_)) => {}
+        Ok(Ok(_)) => supervisor.keep_limits(),
         Ok(Err(error)) => {
             if supervisor.ended.is_none() {
                 log::warn!("{error:#}. The job runs on, with the clock put back");
             }
+            supervisor.keep_limits();
             failure = Some(error);
         }
-        Err(_) => {
-            supervisor.runtime.abandon_lease();
-            supervisor.record.was_lost = true;
-            log::warn!(
-                "jetgov has failed, so the job runs ungoverned from here on; please report this"
-            );
-        }
+        Err(_) => supervisor.give_up(),
     }
     Ok(Outcome { failure, ..supervisor.finish() })
 }
@@ -218,8 +213,11 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         news
     }
 
-    /// Carries out a change of spec, after which the lease carries on.
-    fn obey(&mut self, action: Action, experiment: &dyn Experiment) -> Action {
+    /// Passes a result on, and carries out a change of spec, after which the lease carries on.
+    fn obey(&mut self, action: Action, experiment: &mut dyn Experiment) -> Action {
+        if let Some(result) = experiment.take_result() {
+            self.runtime.submit(Request::Remember(Box::new(result)));
+        }
         if action != Action::Respecify {
             return action;
         }
@@ -251,6 +249,41 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
             }
         }
         Ok(())
+    }
+
+    /// Waits for a job that has outlived its experiment, and may run for hours. The owner's limits
+    /// on power bind it all the same.
+    fn keep_limits(&mut self) {
+        if self.ended.is_some() {
+            return;
+        }
+        let spec = LeaseSpec::Ungoverned { power_budget_w: None, power_limit_w: None };
+        let kept = catch_unwind(AssertUnwindSafe(|| {
+            let mut notices = self.runtime.open_lease(spec)?;
+            loop {
+                notices.iter().for_each(log_notice);
+                self.poll();
+                if self.ended.is_some() {
+                    return anyhow::Ok(self.runtime.close_lease());
+                }
+                self.runtime.wait(IDLE_TICK);
+                notices = self.runtime.tick();
+            }
+        }));
+        match kept {
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => log::warn!("no limit on power is kept: {error:#}"),
+            Err(_) => self.give_up(),
+        }
+    }
+
+    /// After a panic.
+    fn give_up(&mut self) {
+        self.runtime.abandon_lease();
+        self.record.was_lost = true;
+        log::warn!(
+            "jetgov has failed, so the job runs ungoverned from here on; please report this"
+        );
     }
 
     /// Waits for the job, and keeps reading its events so that it never blocks on a write.

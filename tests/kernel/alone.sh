@@ -71,7 +71,7 @@ check_a_user_is_told_what_it_takes_and_the_job_runs() {
 
 # The wall clock goes back to 1970 and ahead to 2037 on the way.
 check_collect_measures_the_sensors_power_while_the_wall_clock_jumps() {
-    start trainer jetgov collect --out mine.csv $quick
+    start trainer jetgov collect --end-job --out mine.csv $quick
     await has_rows 2
     date -s @86400
     await has_rows 6
@@ -221,7 +221,7 @@ check_a_failing_sensor_gives_no_figure() {
 
 check_a_sensor_that_fails_during_a_sweep_spoils_no_row() {
     nvpmodel 2 612
-    start trainer jetgov collect --out mine.csv --repeats 2 --warm-up 0s --settle 150ms --window 300ms
+    start trainer jetgov collect --end-job --out mine.csv --repeats 2 --warm-up 0s --settle 150ms --window 300ms
     await has_rows 1
     switch sensor_errno 11
     await said 'gave no readings'
@@ -258,7 +258,7 @@ check_the_clock_is_put_back_although_run_has_filled() {
 # The long name makes a row of 1 KiB, so that a few fill the file's last page.
 check_a_full_disk_loses_no_row_and_the_sweep_resumes() {
     mount -t tmpfs -o size=64k small /mnt
-    sweep="jetgov collect --out /mnt/mine.csv --workload $(printf %01000d 0) $quick"
+    sweep="jetgov collect --end-job --out /mnt/mine.csv --workload $(printf %01000d 0) $quick"
     start trainer $sweep
     await has_rows 1 /mnt/mine.csv
     fill /mnt

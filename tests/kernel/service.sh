@@ -36,7 +36,7 @@ check_a_member_collects_from_a_root_only_sensor() {
     must json power_w null
     must said 'cannot read the power sensors'
     serve
-    as ada jetgov collect --out mine.csv $quick -- trainer
+    as ada jetgov collect --end-job --out mine.csv $quick -- trainer
     must test "$(rows) $(stat -c %U mine.csv)" = '5 ada'
     must limits_are 306 612
 }

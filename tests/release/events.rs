@@ -209,7 +209,7 @@ fn a_subscriber_is_sent_gauges() {
 #[test]
 fn overwrite_has_the_job_ended() {
     let board = Board::orin();
-    let (mut collect, job) = board.start("collect --out mine.csv");
+    let (mut collect, job) = board.start("collect --end-job --out mine.csv");
     send(&rig::connect(&job), &[r#"{"event":"overwrite","path":"/out/best.pt"}"#]);
     assert_eq!((collect.wait().code(), job.is_alive()), (Some(1), false));
     assert!(collect.log().contains("/out/best.pt"));

@@ -109,7 +109,7 @@ pub fn end(mut run: Process, job: &Job) -> Value {
 
 /// The JSON of a `collect` whose job sends `first`, and then `lines` until it is measured.
 pub fn collect(board: &Board, flags: &str, first: &[&str], lines: &[&str]) -> Value {
-    let (mut collect, job) = board.start(&format!("--json collect {QUICK} {flags}"));
+    let (mut collect, job) = board.start(&format!("--json collect --end-job {QUICK} {flags}"));
     let stream = connect(&job);
     send(&stream, first);
     repeat(&stream, lines, "the sweep ends", || collect.child.try_wait().unwrap().is_some());

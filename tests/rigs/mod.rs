@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use jetgov::dataset;
 use jetgov::dataset::Curve;
-use jetgov::experiment::{CollectMethod, Collection};
+use jetgov::experiment::{CollectMethod, Collection, JobFate};
 use jetgov::job::Runtime;
 use jetgov::sim::{CostTable, Extent, Incident, IncidentKind, SimJob, Simulator, Task};
 use jetgov_core::governor::LeaseId;
@@ -93,7 +93,7 @@ pub fn collection(method: CollectMethod) -> Collection {
 
 pub fn sweep_method() -> CollectMethod {
     let warm_up = jetgov::experiment::WARM_UP;
-    CollectMethod::Sweep { warm_up, timing: Timing::default(), keep_running: false }
+    CollectMethod::Sweep { warm_up, timing: Timing::default(), fate: JobFate::End }
 }
 
 /// Makes a job's steps longer or shorter, at the same power, so that the slowest lasts `time_s`.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov::dataset;
 use jetgov::dataset::Curve;
-use jetgov::experiment::{CollectMethod, Collected, WARM_UP, collect, trial};
+use jetgov::experiment::{CollectMethod, Collected, JobFate, WARM_UP, collect, trial};
 use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
+use jetgov_core::goal::Goal;
 use jetgov_core::job::Job;
 use jetgov_core::probe::Timing;
 use jetgov_core::setting::{Limits, Setting};
@@ -131,14 +132,54 @@ fn a_lasting_disturbance_is_marked_and_stays_out_of_the_curve() {
     );
 }
 
+fn finishing(goal: Goal) -> CollectMethod {
+    CollectMethod::Sweep {
+        warm_up: WARM_UP,
+        timing: Timing::default(),
+        fate: JobFate::Finish(goal),
+    }
+}
+
+/// The one clock of the job's last 500 steps.
+fn last_clock(sim: &Simulator) -> Option<Hertz> {
+    let mut clocks =
+        Vec::from_iter(sim.finished.iter().rev().take(500).map(|it| it.setting.gpu_hz));
+    clocks.dedup();
+    assert_eq!(clocks.len(), 1, "{clocks:?}");
+    clocks[0]
+}
+
 #[test]
-fn keep_running_finishes_the_job_at_the_best_clock() {
+fn the_job_finishes_at_the_best_clock_also_where_its_curve_was_there() {
+    let mut rows = Vec::new();
+    for new_rows in [36, 0] {
+        let mut sim = replay(2000);
+        let collected = measure(&mut sim, finishing(Goal::default()), &mut rows).unwrap();
+        assert_eq!((collected.new_rows, sim.finished.len()), (new_rows, 2000));
+        assert_eq!(last_clock(&sim), Some(collected.curve.best().0));
+    }
+}
+
+#[test]
+fn the_job_finishes_within_the_owners_bound() {
+    let goal = Goal { max_slowdown: Some("10%".parse().unwrap()), ..Goal::default() };
     let mut sim = replay(2000);
-    let method =
-        CollectMethod::Sweep { warm_up: WARM_UP, timing: Timing::default(), keep_running: true };
-    let curve = measure(&mut sim, method, &mut Vec::new()).unwrap().curve;
-    assert!(sim.now() > Duration::from_secs(400));
-    assert_eq!(sim.finished.last().unwrap().setting.gpu_hz, Some(curve.best().0));
+    let curve = measure(&mut sim, finishing(goal), &mut Vec::new()).unwrap().curve;
+    let slowdown_pct = |clock| curve.points[&clock].against(&curve.top().1).slowdown_pct.unwrap();
+    let clock = last_clock(&sim).unwrap();
+    assert!(slowdown_pct(curve.best().0) > 10.0 && slowdown_pct(clock) <= 10.0 && clock < TOP);
+}
+
+#[test]
+fn the_job_finishes_under_the_stock_governor_where_that_beats_every_clock() {
+    let mut rows = Vec::new();
+    measure(&mut replay(ENOUGH_STEPS), sweep_method(), &mut rows).unwrap();
+    rows.iter_mut()
+        .filter(|row| row.setting == Setting::STOCK)
+        .for_each(|row| row.energy_j.0 /= 2.0);
+    let mut sim = replay(2000);
+    measure(&mut sim, finishing(Goal::default()), &mut rows).unwrap();
+    assert_eq!((last_clock(&sim), sim.finished.len()), (None, 2000));
 }
 
 #[test]

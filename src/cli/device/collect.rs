@@ -16,7 +16,7 @@ use jetgov_core::workload::Labels;
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::counted;
-use jetgov_daemon::{files, flags};
+use jetgov_daemon::{config, files, flags};
 use serde::Serialize;
 
 use super::NewFile;
@@ -24,7 +24,9 @@ use crate::cli::features::FeatureFlags;
 use crate::cli::output;
 use crate::dataset::Appender;
 use crate::experiment::campaign::label;
-use crate::experiment::{self, CollectMethod, Collected, Collection, CurveStore, RowStore};
+use crate::experiment::{
+    self, CollectMethod, Collected, Collection, CurveStore, JobFate, RowStore,
+};
 use crate::job::linux::ProcessRunner;
 use crate::job::progress::ProgressPattern;
 use crate::job::{command_name, is_script};
@@ -33,14 +35,14 @@ use crate::report::curve::{self, CurveSummary};
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
 ///
 /// A job that reports steps, as PyTorch jobs do, is swept within one run of up to 3 minutes, and
-/// is then ended by signal. The same command resumes an interrupted sweep.
+/// then runs to its end at the best clock. The same command resumes an interrupted sweep.
 #[derive(Debug, clap::Args)]
 pub struct CollectArgs {
     /// The dataset to append to
     #[arg(long, value_name = "CSV")]
     out: PathBuf,
     /// Instead of CMD, measure each job of this workload list (TOML), unattended
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "workload", "keep_running"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "workload"])]
     plan: Option<PathBuf>,
     /// The curve's name [default: made from the command]
     #[arg(long, value_name = "NAME", value_parser = label)]
@@ -51,8 +53,11 @@ pub struct CollectArgs {
     /// The `task` label
     #[arg(long, value_name = "NAME", value_parser = label)]
     task: Option<String>,
-    /// Let the job finish at the best clock, instead of ending it after the sweep
-    #[arg(long, conflicts_with = "whole_runs")]
+    /// End the job by signal after its sweep, or before it saves over an older checkpoint [default with --plan]
+    #[arg(long, conflicts_with = "keep_running")]
+    end_job: bool,
+    /// Let the job finish at the best clock, and save as usual [default without --plan]
+    #[arg(long)]
     keep_running: bool,
     /// Run the command to its end once per clock: for jobs that report no steps
     #[arg(long)]
@@ -61,7 +66,7 @@ pub struct CollectArgs {
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1, value_parser = flags::knob())]
     knobs: Vec<Knob>,
     /// Measure each phase of a step (forward, backward...), into a profile for `jetgov plan`
-    #[arg(long, conflicts_with_all = ["plan", "whole_runs", "keep_running", "knobs"])]
+    #[arg(long, conflicts_with_all = ["plan", "whole_runs", "knobs"])]
     phases: bool,
     /// Count steps in the command's output by this pattern's first group, such as 'step (\d+)'
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["phases", "whole_runs"], allow_hyphen_values = true)]
@@ -111,7 +116,7 @@ pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
         command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
     });
     let stated = Job { command: Some(command_name(&args.command)), ..Job::default() };
-    let collection = args.collection(name, &stated);
+    let collection = args.collection(name, &stated, global);
     let mut runner = args.runner(&args.command, global)?;
     if args.phases {
         phases::collect(runner, &collection, &args.out, global)?;
@@ -127,32 +132,39 @@ pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
 }
 
 impl CollectArgs {
+    fn ends_job(&self) -> bool {
+        self.end_job || (self.plan.is_some() && !self.keep_running)
+    }
+
     /// A job that is only being measured must not save over the files that are there now.
     fn runner(&self, words: &[OsString], global: &Global) -> Result<ProcessRunner> {
         let mut runner = super::runner(words, global)?;
-        runner.options.keeps_before = (!self.keep_running).then(SystemTime::now);
+        runner.options.keeps_before = self.ends_job().then(SystemTime::now);
         runner.options.progress = self.progress.clone();
         Ok(runner)
     }
 
     /// The flags outrank what a plan has `stated` of the job.
-    fn collection(&self, workload: String, stated: &Job) -> Collection {
+    fn collection(&self, workload: String, stated: &Job, global: &Global) -> Collection {
         let labels = Labels { model: self.model_name.clone(), task: self.task.clone() };
         Collection {
             workload,
             flags: Job { features: self.features.features(), labels, ..Job::default() }.or(stated),
             knobs: self.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect(),
             repeats: self.timing.repeats,
-            method: self.method(),
+            method: self.method(global),
             seed: fastrand::u64(..),
         }
     }
 
-    fn method(&self) -> CollectMethod {
+    fn method(&self, global: &Global) -> CollectMethod {
         if self.whole_runs {
             return CollectMethod::WholeRuns { cool_down: self.timing.cool_down };
         }
         let usual = if self.phases { Timing::OF_PHASES } else { Timing::default() };
+        // What is wrong with the config is for the governor to say, which reads it too.
+        let goal = || config::load(&global.root).unwrap_or_default().goal();
+        let fate = if self.ends_job() { JobFate::End } else { JobFate::Finish(goal()) };
         CollectMethod::Sweep {
             warm_up: self.timing.warm_up.unwrap_or(experiment::WARM_UP),
             timing: Timing {
@@ -160,7 +172,7 @@ impl CollectArgs {
                 window: self.timing.window.unwrap_or(usual.window),
                 ..usual
             },
-            keep_running: self.keep_running,
+            fate,
         }
     }
 }

@@ -128,9 +128,12 @@ impl<'a> Campaign<'a> {
         self.runner.words = self.plan.command_of(workload);
         let mut collection = (self.collection)(workload);
         collection.flags.command = Some(command_name(&self.runner.words));
-        let mut runner = Unattended { runner: &mut self.runner, timeout: self.plan.timeout };
-        match super::collect(&mut runner, &collection, self.store) {
-            Ok(_) => entry.outcome = WorkloadOutcome::Disturbed,
+        let ends_jobs = self.runner.options.keeps_before.is_some();
+        let mut runner =
+            Unattended { runner: &mut self.runner, timeout: self.plan.timeout, ends_jobs };
+        let collected = super::collect(&mut runner, &collection, self.store);
+        match collected.and_then(|collected| collected.afterwards.map_or(Ok(()), Err)) {
+            Ok(()) => entry.outcome = WorkloadOutcome::Disturbed,
             Err(error) if error.is::<Interrupted>() => {
                 entry.outcome = WorkloadOutcome::Interrupted;
                 return Err(error);

@@ -1,5 +1,6 @@
 //! A runner that ends a job of which nothing more can come. Alone, `collect` lets such a job run on;
-//! in a plan that would hold up every workload after it.
+//! in a plan that would hold up every workload after it. The timeout is for the measurement, so it
+//! spares a job that is finishing after its sweep.
 
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use crate::job::{Action, Experiment, Interrupted, JobRunner, Outcome};
 pub struct Unattended<'a> {
     pub runner: &'a mut dyn JobRunner,
     pub timeout: Option<Duration>,
+    /// False if the user wants each job to finish, whatever becomes of its sweep.
+    pub ends_jobs: bool,
 }
 
 impl JobRunner for Unattended<'_> {
@@ -37,8 +40,13 @@ impl JobRunner for Unattended<'_> {
     }
 
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome> {
-        let mut timed =
-            Timeout { experiment, timeout: self.timeout, has_job: false, failure: None };
+        let mut timed = Timeout {
+            experiment,
+            timeout: self.timeout,
+            ends_jobs: self.ends_jobs,
+            has_job: false,
+            failure: None,
+        };
         let outcome = self.runner.run(&mut timed)?;
         match (outcome.interrupt, timed.failure) {
             (Some(signal), _) => bail!(Interrupted(signal)),
@@ -51,6 +59,7 @@ impl JobRunner for Unattended<'_> {
 struct Timeout<'a> {
     experiment: &'a mut dyn Experiment,
     timeout: Option<Duration>,
+    ends_jobs: bool,
     has_job: bool,
     failure: Option<Error>,
 }
@@ -58,7 +67,7 @@ struct Timeout<'a> {
 impl Timeout<'_> {
     fn end_job_on_failure(&mut self, action: Result<Action>) -> Result<Action> {
         match action {
-            Err(failure) if self.has_job => {
+            Err(failure) if self.has_job && self.ends_jobs => {
                 self.failure.get_or_insert(failure);
                 Ok(Action::EndJob)
             }
@@ -79,14 +88,21 @@ impl Experiment for Timeout<'_> {
 
     fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
         self.has_job = true;
-        let action = match self.timeout.filter(|timeout| since_start >= *timeout) {
-            Some(timeout) => Err(anyhow!(
+        if let Some(timeout) = self.timeout.take_if(|timeout| since_start >= *timeout)
+            && self.experiment.spec().is_measurement()
+        {
+            self.failure = Some(anyhow!(
                 "the job was ended after {}; if it was only slow, raise the list's `timeout`",
                 seconds(timeout.as_secs_f64())
-            )),
-            None => self.experiment.on_job(since_start, event),
-        };
+            ));
+            return Ok(Action::EndJob);
+        }
+        let action = self.experiment.on_job(since_start, event);
         self.end_job_on_failure(action)
+    }
+
+    fn take_result(&mut self) -> Option<SearchResult> {
+        self.experiment.take_result()
     }
 
     fn on_interrupt(&mut self) -> Action {

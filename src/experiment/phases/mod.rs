@@ -31,6 +31,9 @@ pub struct Profiled {
     pub phases: Vec<PhaseSummary>,
     pub new_rows: usize,
     pub marked_rows: usize,
+    /// The job failed or was stopped, but only after its profile was whole.
+    #[serde(skip)]
+    pub afterwards: Option<anyhow::Error>,
 }
 
 /// Measures what `store` lacks of the job's profile.
@@ -39,23 +42,17 @@ pub fn profile(
     collection: &Collection,
     store: &mut dyn RowStore<(Part, Row)>,
 ) -> Result<Profiled> {
-    let CollectMethod::Sweep { warm_up, timing, keep_running: false } = collection.method else {
-        bail!("a profile is measured within one run, which then ends; leave out the other flags");
+    let CollectMethod::Sweep { warm_up, timing, fate } = collection.method else {
+        bail!("a profile is measured within one run; leave out --whole-runs");
     };
     let timing = Timing { whole_steps: true, ..timing };
     let (capabilities, busy) = preflight::examine(runner)?;
     let mut profiler = Profiler::open(collection, capabilities, busy, store)?;
-    log::info!(
-        "finding the job's phases, to measure each; jetgov will then end the job by signal, before \
-         it saves a model"
-    );
-    let measured = sweep::direct(runner, &mut profiler, warm_up, timing, false);
-    let mishap = match collector::kept_so_far(profiler.new_rows().len()) {
+    log::info!("finding the job's phases, to measure each");
+    let measured = sweep::direct(runner, &mut profiler, warm_up, timing, fate);
+    let afterwards = match collector::kept_so_far(profiler.new_rows().len()) {
         Some(kept) => measured.context(kept),
         None => measured,
     }?;
-    if let Some(mishap) = mishap {
-        log::warn!("{mishap}");
-    }
-    profiler.finish()
+    Ok(Profiled { afterwards, ..profiler.finish()? })
 }

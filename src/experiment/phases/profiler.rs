@@ -6,9 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::capabilities::Capabilities;
+use jetgov_core::goal::Goal;
 use jetgov_core::job::Job;
 use jetgov_core::measure::{Disturbance, Measurement};
 use jetgov_core::policy::Visit;
+use jetgov_core::spec::Options;
 use jetgov_core::units::Joules;
 use jetgov_daemon::formats::{Part, Row};
 use jetgov_daemon::text::{listed, seconds};
@@ -92,7 +94,8 @@ impl<'a> Profiler<'a> {
             );
         }
         let marked_rows = self.new_rows().iter().filter(|(_, row)| !row.marks.is_empty()).count();
-        Ok(Profiled { new_rows: self.new_rows().len(), marked_rows, phases: self.phases })
+        let new_rows = self.new_rows().len();
+        Ok(Profiled { new_rows, marked_rows, phases: self.phases, afterwards: None })
     }
 
     fn stops(&self) -> Vec<Visit> {
@@ -196,6 +199,11 @@ impl Collector for Profiler<'_> {
         self.phases.clear();
         self.measurements.clear();
         Ok(())
+    }
+
+    /// A profile is for `plan`, so the job finds its one clock as under `run`.
+    fn best_options(&self, _: Goal) -> Option<Options> {
+        (!self.busy).then(Options::default)
     }
 
     fn is_still(&self, reported: &Job) -> bool {

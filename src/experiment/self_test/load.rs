@@ -41,6 +41,12 @@ pub struct Load<J> {
 /// Leaves the load running if it works. An error is the board's or a signal's, and not the load's.
 pub fn measure<R: Rig>(bench: &mut Bench<R>, load: Load<R::Job>, clocks: Limits) -> Result<()> {
     let (began_s, window_s) = (bench.now_s(), load.window.as_secs_f64());
+    // The user has the idle readings' time to think again.
+    log::info!(
+        "the load will not finish: jetgov ends it by signal, and before it saves over an older \
+         checkpoint if the Python hook sees that. If it saves in another way, press Ctrl-C now, and \
+         give it a folder of its own"
+    );
     log::info!("reading the idle board for {}", seconds(4.0 * window_s));
     bench.trace.idle_capped = Some(idle(bench, LeaseSpec::Cap(clocks.max), window_s)?);
     let pin = LeaseSpec::Hold(Setting::gpu(Some(clocks.max)));
@@ -48,10 +54,7 @@ pub fn measure<R: Rig>(bench: &mut Bench<R>, load: Load<R::Job>, clocks: Limits)
     let idle_w = mean_power_w(bench.trace.readings_in(&idle_pinned));
     bench.trace.idle_pinned = Some(idle_pinned);
 
-    log::info!(
-        "starting the load; jetgov will end it by signal, and before it saves over an older \
-         checkpoint if the Python hook sees that"
-    );
+    log::info!("starting the load");
     bench.trace.shortfall = match bench.start_load(load.job) {
         Ok(()) => await_work(bench, idle_w, window_s)?,
         Err(error) if error.is::<Interrupted>() => return Err(error),

@@ -1,6 +1,6 @@
 //! `collect` on uneven jobs.
 
-use jetgov::experiment::{CollectMethod, Collection, collect};
+use jetgov::experiment::{CollectMethod, Collection, JobFate, collect};
 use jetgov::sim::{IncidentKind, Physics};
 use jetgov_core::probe::Timing;
 use jetgov_core::setting::Setting;
@@ -109,7 +109,7 @@ fn short_windows_with_a_wait_of_ones_own_are_true_on_a_sensor_without_lag() {
     };
     let (settle, window) = (Some(Duration::from_millis(100)), Duration::from_millis(300));
     let timing = Timing { settle, window, whole_steps: false };
-    let method = CollectMethod::Sweep { warm_up: Duration::ZERO, timing, keep_running: false };
+    let method = CollectMethod::Sweep { warm_up: Duration::ZERO, timing, fate: JobFate::End };
     let mut sim = job.simulator();
     let measured =
         collect(&mut sim, &Collection { repeats: Some(1), ..collection(method) }, &mut Vec::new());

@@ -26,7 +26,8 @@ pub fn collect(
     runner.options.asks_for_phases = true;
     let profiled = phases::profile(&mut runner, collection, &mut Dataset::at(path))?;
     log::info!("added {} to {}", counted(profiled.new_rows, "row"), path.display());
-    output::result(global, &profiled, || describe(&profiled, path))
+    output::result(global, &profiled, || describe(&profiled, path))?;
+    profiled.afterwards.map_or(Ok(()), Err)
 }
 
 fn describe(Profiled { phases, .. }: &Profiled, path: &Path) -> String {

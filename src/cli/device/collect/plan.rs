@@ -19,8 +19,9 @@ pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitC
     enter_folder_of(file)?;
 
     let runner = args.runner(&[], global)?;
-    let collection =
-        |workload: &PlannedWorkload| args.collection(workload.name.0.clone(), &workload.job());
+    let collection = |workload: &PlannedWorkload| {
+        args.collection(workload.name.0.clone(), &workload.job(), global)
+    };
     let mut dataset = Dataset::at(&out);
     let mut campaign =
         Campaign::open(&plan, runner, &collection, &mut dataset, args.timing.cool_down)?;
@@ -29,8 +30,8 @@ pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitC
     let document = report::campaign::document(&results);
     let text = || report::campaign::text(&results, &campaign.platform);
     finished.and(output::result(global, &document, text))?;
-    let is_complete = results.iter().all(WorkloadResult::is_complete);
-    Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_good = |result: &WorkloadResult| result.is_complete() && result.error.is_none();
+    Ok(if results.iter().all(is_good) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// A plan that comes through a pipe has no folder, and stays in the shell's.
