@@ -31,7 +31,9 @@ impl Folder {
     }
 
     fn run(&self, args: &[&str]) -> Output {
-        Command::new(env!("CARGO_BIN_EXE_jetgov")).args(args).current_dir(&self.0).output().unwrap()
+        // An empty root keeps the config of the board that runs the tests out of them.
+        let mut command = Command::new(env!("CARGO_BIN_EXE_jetgov"));
+        command.args(["--root", "."]).args(args).current_dir(&self.0).output().unwrap()
     }
 
     fn text(&self, flags: &[&str]) -> String {

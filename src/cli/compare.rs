@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::goal::BasePower;
 use jetgov_core::job::Job;
 use jetgov_core::setting::Knob;
 use jetgov_core::spec::Options;
@@ -20,7 +19,7 @@ use serde::Serialize;
 use super::data::DataFlags;
 use super::features::FeatureFlags;
 use super::goal::GoalFlags;
-use super::{device, output};
+use super::{device, in_use, output};
 use crate::experiment::trial::{self, TrialOptions};
 use crate::job::command_name;
 use crate::report::recommendation::{Given, Recommendation, quoted};
@@ -38,10 +37,10 @@ pub struct CompareArgs {
     /// CSV datasets, as `jetgov collect` writes them
     #[arg(value_name = "DATA", required_unless_present = "command", conflicts_with = "command")]
     datasets: Vec<PathBuf>,
-    /// Score this tree instead of cross-validating
+    /// Score this tree, instead of cross-validating on datasets or using the config's on a command
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
-    /// The fixed clock, such as 714MHz [default: the best for the tree's training data]
+    /// The fixed clock, such as 714MHz [default: on a command the config's, else the best for the tree's training data]
     #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
     fixed: Option<Hertz>,
     /// Also write a report: one page with the curves, the picks and the tree
@@ -79,27 +78,34 @@ pub struct CompareArgs {
 pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     let inputs = Vec::from_iter(args.datasets.iter().chain(&args.model).cloned());
     args.html.as_deref().map(|path| output::check_page_path(path, &inputs)).transpose()?;
-    let model = args.model.as_deref().map(formats::model::load).transpose()?;
-    let goal = args.goal.or(model.as_ref().map(|model| model.goal).unwrap_or_default());
-    let knobs = Vec::from_iter(args.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu));
+    let own = Options {
+        model: args.model.as_deref().map(formats::model::load).transpose()?.map(Arc::new),
+        refine: args.no_refine.then_some(false),
+        knobs: (!args.knobs.is_empty()).then(|| args.knobs.clone()),
+        ..args.goal.options()
+    };
     if !args.command.is_empty() {
-        let options = Options {
-            model: model.map(Arc::new),
-            refine: Some(!args.no_refine),
-            objective: Some(goal.objective),
-            max_slowdown: goal.max_slowdown,
-            knobs: Some(knobs),
-            base_power: Some(BasePower(goal.base_power_w.unwrap_or_default())),
-            ..Options::default()
-        };
-        return live(args, options, global);
+        return live(args, in_use::options(&own, global)?, global);
     }
     ensure!(
         args.features.features() == Default::default(),
         "a dataset states its own features; leave the feature flags out, or give a command after --"
     );
-    let curves = learn::with_base(args.data.load(&args.datasets)?, goal)?;
-    let terms = compare::adaptive::ReplayOptions { goal, knobs, seeds: args.seeds };
+    let curves = args.data.load(&args.datasets)?;
+    // One workload leaves nothing to cross-validate, so the tree in use is scored on it.
+    let is_lone = curves.iter().all(|curve| curve.workload == curves[0].workload);
+    let model = match &own.model {
+        None if is_lone => in_use::options(&own, global)?.model,
+        given => given.clone(),
+    };
+    let goal = Options { model: model.clone(), ..own }.goal();
+    let curves = learn::with_base(curves, goal)?;
+    let terms = compare::adaptive::ReplayOptions {
+        goal,
+        knobs: besides_gpu(&args.knobs),
+        seeds: args.seeds,
+    };
+    let model = model.map(Arc::unwrap_or_clone);
     let comparison =
         compare::curves(&curves, compare::CompareOptions { model, fixed: args.fixed, terms })?;
     comparison.warnings.iter().for_each(|warning| log::warn!("{warning}"));
@@ -111,12 +117,22 @@ pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn live(args: &CompareArgs, options: Options, global: &Global) -> Result<ExitCode> {
+fn besides_gpu(knobs: &[Knob]) -> Vec<Knob> {
+    knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect()
+}
+
+fn live(args: &CompareArgs, in_use: Options, global: &Global) -> Result<ExitCode> {
+    // The governor adds the config's limits and a server's targets by itself.
+    let Options { model, fixed_hz, refine, objective, max_slowdown, knobs, base_power, .. } =
+        in_use;
+    let knobs = knobs.as_deref().map(besides_gpu);
+    let options =
+        Options { model, refine, objective, max_slowdown, knobs, base_power, ..Options::default() };
     let command = Some(command_name(&args.command));
     let flags = Job { features: args.features.features(), command, ..Job::default() };
     let terms = TrialOptions {
         options,
-        fixed: args.fixed,
+        fixed: args.fixed.or(fixed_hz),
         flags,
         repeats: args.repeats,
         cool_down: args.cool_down,

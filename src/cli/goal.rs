@@ -2,6 +2,7 @@
 
 use jetgov_core::goal::{BasePower, Goal, Objective};
 use jetgov_core::percent::Percent;
+use jetgov_core::spec::Options;
 use jetgov_daemon::flags;
 use jetgov_daemon::words::parse;
 
@@ -19,6 +20,11 @@ pub struct GoalFlags {
 }
 
 impl GoalFlags {
+    pub fn options(self) -> Options {
+        let Self { objective, max_slowdown, base_power } = self;
+        Options { objective, max_slowdown, base_power, ..Options::default() }
+    }
+
     pub fn or(self, usual: Goal) -> Goal {
         usual.overridden(self.objective, self.max_slowdown).with_base(self.base_power)
     }

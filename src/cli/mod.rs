@@ -8,6 +8,7 @@ mod device;
 mod features;
 mod goal;
 mod history;
+mod in_use;
 mod manual;
 mod monitor;
 mod output;

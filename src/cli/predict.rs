@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use jetgov_core::model::Model;
+use jetgov_core::spec::Options;
 use jetgov_core::units::Hertz;
 use jetgov_core::workload::Feature;
 use jetgov_daemon::flags::Global;
@@ -13,14 +15,14 @@ use jetgov_daemon::words::{Words, phrase};
 use serde::Serialize;
 
 use super::features::FeatureFlags;
-use super::output;
+use super::{in_use, output};
 use crate::compare::{Origin, covers_module};
 use crate::report::rules;
 
 /// Give the GPU clock for a job, and the rules that led to it
 #[derive(Debug, clap::Args)]
 pub struct PredictArgs {
-    /// A file from `jetgov train`, instead of the built-in tree for AGX Orin in MAXN
+    /// A file from `jetgov train`, instead of the config's tree or the built-in one
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
     #[command(flatten)]
@@ -47,7 +49,8 @@ struct PredictDocument<'a> {
 }
 
 pub fn execute(args: &PredictArgs, global: &Global) -> Result<ExitCode> {
-    let model = args.model.as_deref().map_or_else(|| Ok(Model::shipped()), formats::model::load)?;
+    let model = args.model.as_deref().map(formats::model::load).transpose()?.map(Arc::new);
+    let model = in_use::options(&Options { model, ..Options::default() }, global)?.tree();
     let features = args.features.features();
     let prediction = model.predict(&features);
     let (board, power_mode) = super::device::identity(global);

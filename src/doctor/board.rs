@@ -2,7 +2,6 @@
 
 use jetgov_core::budget::BudgetState;
 use jetgov_core::capabilities::Quirk;
-use jetgov_core::model::Model;
 use jetgov_core::setting::Limits;
 use jetgov_core::spec::Options;
 use jetgov_daemon::status::Status;
@@ -200,7 +199,7 @@ fn model(status: &Status, options: &Options) -> Finding {
         return Finding::ok("model", format!("none is used, as the config fixes {clock}"));
     }
     let name = if options.model.is_some() { "the config's tree" } else { "the built-in tree" };
-    let model = options.model.as_deref().cloned().unwrap_or_else(Model::shipped);
+    let model = options.tree();
     let board = status.platform.board.as_deref();
     let mode = status.platform.power_mode.as_deref();
     if let Some(doubt) = model.unfamiliar(&Default::default(), board, mode).pop() {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jetgov_core::job::Job;
 use jetgov_core::measure::Disturbance;
-use jetgov_core::model::Model;
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::Hertz;
@@ -29,14 +28,14 @@ pub struct TrialOptions {
 
 pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
     let (capabilities, busy) = preflight::examine(runner)?;
-    let model = trial.options.model.as_deref().cloned().unwrap_or_else(Model::shipped);
+    let model = trial.options.tree();
     let fixed =
         trial.fixed.or(capabilities.scaled(&model, model.tree.gpu_hz)).unwrap_or(model.tree.gpu_hz);
     if let Some(adjustment) = capabilities.adjustment(fixed) {
         log::warn!("{}", adjustment.words());
     }
 
-    let refine = trial.options.refine.map(|refine| refine && !busy);
+    let refine = if busy { Some(false) } else { trial.options.refine };
     let tree = Options { model: Some(model.clone().into()), refine, ..trial.options.clone() };
     let refines = tree.refines();
     let hold = |clock| LeaseSpec::Hold(Setting::gpu(clock));

@@ -119,8 +119,8 @@ impl Recommendation {
                 ("Train a tree on these curves", by_tree, vec![train, run(" --model tree.json")])
             }
             Advice::UseGivenTree => {
-                let model = format!(" --model {}", given.model.as_deref().unwrap_or("tree.json"));
-                ("Use this tree", by_tree, vec![run(&model)])
+                let model = given.model.as_ref().map(|model| format!(" --model {model}"));
+                ("Use this tree", by_tree, vec![run(&model.unwrap_or_default())])
             }
             Advice::Refine => (
                 "Let each job find its own clock",

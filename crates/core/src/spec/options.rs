@@ -44,6 +44,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The tree that was named, and else the built-in one.
+    pub fn tree(&self) -> Model {
+        self.model.as_deref().cloned().unwrap_or_else(Model::shipped)
+    }
+
     pub fn goal(&self) -> Goal {
         let models = self.model.as_ref().map(|model| model.goal).unwrap_or_default();
         let goal = models.overridden(self.objective, self.max_slowdown).with_base(self.base_power);
