@@ -49,6 +49,16 @@ fn measure_only_reports_everything_and_never_takes_the_clock() {
 }
 
 #[test]
+fn a_job_that_takes_no_clock_has_its_energy_straight_after_another_job() {
+    let board = Board::orin();
+    let _service = board.service("");
+    for flags in ["--fixed 612MHz", "--measure-only", "--measure-only", "--model absent.json"] {
+        let summary = board.json(&format!("run {flags} -- sleep 0.3"));
+        assert_eq!(mean_w(&summary), 14.0, "{flags}: {summary}");
+    }
+}
+
+#[test]
 fn a_measured_job_leaves_another_jobs_clock_alone() {
     let board = Board::orin();
     let _service = board.service("");

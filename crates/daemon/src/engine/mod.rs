@@ -99,6 +99,10 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             }
         };
         self.governor.handle(now, input);
+        // The meter rests between jobs, so the first one can't wait for the next period's reading.
+        if is_new && self.governor.has_lease(lease) && self.governor.jobs() == 1 {
+            self.sampled_at = None;
+        }
     }
 
     pub fn set_defaults(&mut self, now: Duration, defaults: Options) {
