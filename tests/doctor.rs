@@ -81,12 +81,33 @@ fn each_trouble_has_its_level_and_its_remedy() {
         ("run/jtop.sock", "", "jtop", "note", "CTRL"),
         (config, "fixd = 1", "config", "failure", "fixd"),
         (config, "model = 'absent.json'", "config", "failure", "absent.json"),
-        (config, "fixed = '612MHz'", "model", "ok", "612 MHz"),
+        (config, "fixed = '612MHz'", "model", "ok", "612 MHz for the jobs that jetgov governs"),
+        (config, "", "model", "ok", "sets no clock for other programs"),
     ] {
         let board = Board::orin();
         board.write(file, text);
         assert_finds(&report(&board, ""), check, level, words);
     }
+}
+
+#[test]
+fn each_setting_is_stated_with_what_it_applies_to() {
+    let board = Board::orin();
+    let settings = "fixed = '612MHz'\npower_budget = '40W'";
+    board.write("etc/jetgov/config.toml", format!("{settings}\npower_budget_always = true"));
+    assert!(stderr(&board.output("govern --check")).contains("budget applies whatever runs"));
+    board.write("etc/jetgov/config.toml", settings);
+    assert!(stderr(&board.output("govern --check")).contains("only to jobs that jetgov governs"));
+
+    let service = board.service("");
+    assert!(service.log().contains("not in force without a job that jetgov governs"));
+    let _lease = board.lease(json!({}));
+    board.await_pin(612.0);
+    let found = report(&board, "");
+    assert_finds(&found, "limits", "ok", "every other program");
+    assert_finds(&found, "budget", "ok", "whole board, kept while jetgov governs a job");
+    let status = String::from_utf8(board.output("status").stdout).unwrap();
+    assert!(status.contains("pinned by jetgov for all work on the GPU"), "{status}");
 }
 
 #[test]

@@ -109,10 +109,18 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
     let has_room = status.clocks_hz.first().is_some_and(|lowest| *lowest < max);
     let (level, text) = match status.pinned_hz.or(status.capped_hz) {
         Some(cap) if status.service && status.capped_hz.is_some() => {
-            return Finding::ok(CHECK, format!("jetgov caps the GPU at {cap}"));
+            return Finding::ok(
+                CHECK,
+                format!("jetgov caps the GPU at {cap}, for every program on it"),
+            );
         }
         Some(pin) if status.jobs > 0 => {
-            return Finding::ok(CHECK, format!("jetgov holds the GPU at {pin}"));
+            return Finding::ok(
+                CHECK,
+                format!(
+                    "jetgov holds the GPU at {pin} for its jobs, and so for every other program on it"
+                ),
+            );
         }
         Some(pin) if facts.owner_is_gone => (
             Warning,
@@ -196,7 +204,11 @@ fn heat(status: &Status) -> Finding {
 
 fn model(status: &Status, options: &Options) -> Finding {
     if let Some(clock) = options.fixed_hz {
-        return Finding::ok("model", format!("none is used, as the config fixes {clock}"));
+        let text = format!(
+            "none is used, as the config fixes {clock} for the jobs that jetgov governs. While there \
+             is no such job, other programs have the stock governor"
+        );
+        return Finding::ok("model", text);
     }
     let name = if options.model.is_some() { "the config's tree" } else { "the built-in tree" };
     let model = options.tree();
@@ -207,10 +219,14 @@ fn model(status: &Status, options: &Options) -> Finding {
     }
     if board.and(mode).and(model.board.as_ref()).and(model.power_mode.as_ref()).is_none() {
         let text = format!(
-            "{name} may not suit this board, as one of them does not name its module and power \
+            "{name}, which is for the jobs that jetgov governs, may not suit this board, as one of them does not name its module and power \
              mode; `jetgov compare -- CMD` tests it on a job"
         );
         return Finding::new("model", Note, text);
     }
-    Finding::ok("model", format!("{name} was trained on this module and power mode"))
+    let text = format!(
+        "{name} was trained on this module and power mode. It is for the jobs that jetgov governs, \
+         and sets no clock for other programs"
+    );
+    Finding::ok("model", text)
 }

@@ -11,8 +11,8 @@ pub fn text(status: &Status) -> String {
     let cap = status.mode_cap_hz.map(|cap| format!(", up to {cap}")).unwrap_or_default();
     let load = status.load_pct.map(|load| format!(", load {load:.0}%")).unwrap_or_default();
     let pin = match (status.pinned_hz, status.capped_hz) {
-        (Some(_), _) => ", pinned by jetgov",
-        (_, Some(_)) => ", capped by jetgov",
+        (Some(_), _) => ", pinned by jetgov for all work on the GPU",
+        (_, Some(_)) => ", capped by jetgov for all work on the GPU",
         (None, None) => "",
     };
     let mut power = known(status.power_w);
@@ -76,7 +76,8 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
         true => format!("a deadline that passed {} ago", seconds(-time_s)),
         false => format!("a deadline in {}", seconds(time_s)),
     });
-    let budget = job.power_budget_w.map(|power| format!("a power budget of {power}"));
+    let budget =
+        job.power_budget_w.map(|power| format!("a power budget of {power} for the whole board"));
     let clock = job.gpu_hz.map_or("unknown".to_owned(), |clock| clock.to_string());
     let clock = match job.reason.starts_with(&clock) {
         true => job.reason.clone(),

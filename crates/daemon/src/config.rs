@@ -20,6 +20,18 @@ pub struct Config {
     pub metrics: Option<PathBuf>,
 }
 
+impl Config {
+    /// What the settings apply to, for people.
+    pub fn reach(&self) -> &'static str {
+        match self.power_budget_always {
+            true => {
+                "the power budget applies whatever runs, and the rest only to jobs that jetgov governs"
+            }
+            false => "they apply only to jobs that jetgov governs",
+        }
+    }
+}
+
 /// The card that the config names. What is wrong with the file is for [`load`] to say.
 pub fn gpu(root: &Path) -> Option<Gpu> {
     files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card

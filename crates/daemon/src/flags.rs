@@ -50,7 +50,7 @@ pub struct PolicyFlags {
     /// A file from `jetgov train`, instead of the built-in tree for AGX Orin in MAXN
     #[arg(long, value_name = "MODEL", conflicts_with = "fixed")]
     pub model: Option<PathBuf>,
-    /// One clock for every job, such as 612MHz
+    /// One clock for every job that jetgov governs, such as 612MHz
     #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
     #[serde(deserialize_with = "parsed")]
     fixed: Option<Hertz>,

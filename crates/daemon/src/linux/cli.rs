@@ -102,7 +102,7 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
     }
     if args.check {
         first.metrics.as_deref().map(check_place).transpose()?;
-        log::info!("the config and the model are good");
+        log::info!("the config and the model are good; {}", first.reach());
     } else {
         Server::open(&global.selector(), first)?.serve(read)?;
     }

@@ -174,12 +174,14 @@ impl Server {
 
     fn reload(&mut self, now: Duration, config: Result<Config>) {
         match config {
-            Ok(Config { defaults, power_budget_always, metrics }) => {
+            Ok(config) => {
+                let reach = config.reach();
+                let Config { defaults, power_budget_always, metrics } = config;
                 self.metrics.configure(metrics, &defaults);
                 self.engine.set_cache(self.state_dir.recall());
                 self.engine.set_defaults(now, defaults);
                 self.engine.set_budget_always(now, power_budget_always);
-                log::info!("reloaded the config and the model");
+                log::info!("reloaded the config and the model; {reach}");
             }
             Err(error) => log::warn!("keeping the old config and model: {error:#}"),
         }

@@ -204,7 +204,9 @@ impl Words for Note {
             Self::Sharing => {
                 "another job shares the GPU, and the higher of their clocks applies".into()
             }
-            Self::BudgetInForce(budget) => format!("keeping power under {budget}"),
+            Self::BudgetInForce(budget) => {
+                format!("keeping power under {budget}, for the whole board")
+            }
             Self::BudgetGoesOn(budget) => {
                 format!("the budget of {budget} still holds, by a cap under the new limits")
             }

@@ -172,18 +172,20 @@ impl Words for BudgetRecord {
 impl Words for BudgetState {
     fn words(&self) -> String {
         let budget = self.budget_w;
-        let when = if self.always { "always" } else { "while a job runs" };
+        let when = if self.always { "always" } else { "while jetgov governs a job" };
         match (self.in_force, self.holding_hz) {
             (true, Some(clock)) => {
-                format!("{budget}, kept {when}; it holds the GPU down to {clock}")
+                format!(
+                    "{budget} for the whole board, kept {when}; it holds the GPU down to {clock}"
+                )
             }
-            (true, None) => format!("{budget}, kept {when}"),
+            (true, None) => format!("{budget} for the whole board, kept {when}"),
             (false, _) if self.always => {
                 format!("{budget}, not in force; the service must run, and have the clock")
             }
             (false, _) => format!(
-                "{budget}, not in force without a job; set power_budget_always in the config to \
-                 keep it whatever runs"
+                "{budget}, not in force without a job that jetgov governs; set power_budget_always \
+                 in the config to keep it whatever runs"
             ),
         }
     }
