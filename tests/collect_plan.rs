@@ -149,6 +149,34 @@ fn the_frozen_plan_runs_in_its_own_folder_and_describes_its_rows() {
 }
 
 #[test]
+fn a_workload_whose_arguments_or_script_change_gets_a_curve_of_its_own() {
+    let board = Board::orin();
+    board.set_limits((306.0, 408.0));
+    let mut names = Vec::new();
+    for (argument, script, outcome) in [
+        (8, "sleep 0.01", "measured"),
+        (8, "sleep 0.01", "already-there"),
+        (16, "sleep 0.01", "measured"),
+        (16, "sleep 0.01", "already-there"),
+        (16, "sleep 0.02", "measured"),
+        (8, "sleep 0.01", "already-there"),
+    ] {
+        board.write("job.sh", script);
+        let workload = format!("{{name = 'tuned', args = [{argument}]}}");
+        board.write("plan.toml", format!("command = ['sh', 'job.sh']\nworkload = [{workload}]"));
+        let result =
+            board.json(&format!("{COLLECT} --whole-runs --cool-down 0s"))["workloads"][0].take();
+        assert_eq!([&result["workload"], &result["outcome"]], ["tuned", outcome]);
+        names.push(result["curve"]["workload"].as_str().unwrap().to_owned());
+    }
+    let is_first = Vec::from_iter(names.iter().map(|name| name == "tuned"));
+    assert_eq!(is_first, [true, true, false, false, false, true]);
+    assert!(names[2] == names[3] && names[3] != names[4] && names[4].starts_with("tuned/job-"));
+    assert_eq!(board.rows("mine.csv").len(), 9);
+    assert_eq!(board.json("compare mine.csv --seeds 0")["workloads"].as_array().unwrap().len(), 3);
+}
+
+#[test]
 fn a_faulty_plan_starts_nothing() {
     for (good, bad, cause) in [
         ("timeout", "timeuot", "unknown field `timeuot`"),

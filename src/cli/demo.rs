@@ -158,6 +158,7 @@ fn sweep(real: &Curve, seed: u64) -> Result<Swept> {
     };
     let collection = Collection {
         workload: real.workload.clone(),
+        command_id: None,
         flags: Job::default(),
         knobs: Vec::new(),
         repeats: None,

@@ -115,7 +115,7 @@ impl Appender {
     fn needed_by(&self, part: Option<&Part>, row: &Row) -> Result<Vec<Column>> {
         let mut needed = self.kind.standard(&Vec::from_iter(row.rail_j.keys().cloned()));
         needed.extend([Knob::Cpu, Knob::Mem].map(|of| Column::Clock(of, ClockUnit::Hz)));
-        needed.extend([Column::Count, Column::TimeWork]);
+        needed.extend([Column::Count, Column::TimeWork, Column::CommandId]);
         needed.retain(|column| column.cell(part, row).is_some());
         let (layout, header) = Layout::prepare(&Layout::header(&needed), self.kind, &[])?;
         let not_added = || format!("a faulty measurement was not added to {}", self.path.display());

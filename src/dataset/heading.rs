@@ -11,6 +11,7 @@ use jetgov_daemon::formats::{ClockUnit, Column};
 static KNOWN: LazyLock<Vec<(String, Column)>> = LazyLock::new(|| {
     let mut columns = Column::standard(&[]);
     columns.extend([Column::Power, Column::TimeWork, Column::Clock(Knob::Gpu, ClockUnit::Mhz)]);
+    columns.push(Column::CommandId);
     for domain in [Knob::Cpu, Knob::Mem] {
         columns.extend([ClockUnit::Hz, ClockUnit::Mhz].map(|unit| Column::Clock(domain, unit)));
     }
@@ -37,11 +38,10 @@ pub fn resembling(heading: &str) -> Option<Column> {
 
 pub fn is_numeric(column: &Column) -> bool {
     use Column::*;
-    !matches!(column, Phase | Workload | Model | Task | Board | PowerMode | Rails | Marks)
-        && !matches!(
-            column,
-            Feature(workload::Feature::Architecture | workload::Feature::Precision)
-        )
+    !matches!(
+        column,
+        Phase | Workload | CommandId | Model | Task | Board | PowerMode | Rails | Marks
+    ) && !matches!(column, Feature(workload::Feature::Architecture | workload::Feature::Precision))
 }
 
 /// `text` in lower case, with nothing but its letters and digits.

@@ -83,6 +83,7 @@ impl<'a> RowReader<'a> {
                 count => draft.part.count = Some(count),
             },
             Column::Workload => row.workload = text(),
+            Column::CommandId => row.command_id = Some(text()),
             Column::Model => row.labels.model = Some(text()),
             Column::Task => row.labels.task = Some(text()),
             Column::Board => row.platform.board = Some(text()),

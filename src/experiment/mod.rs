@@ -72,6 +72,8 @@ impl<R: Clone> RowStore<R> for Vec<R> {
 #[derive(Clone, Debug)]
 pub struct Collection {
     pub workload: String,
+    /// Goes into each row, where the workload's name does not tell its command.
+    pub command_id: Option<String>,
     /// Outranks what the job reports.
     pub flags: Job,
     /// Those besides the GPU's.

@@ -126,8 +126,9 @@ mod tests {
             let foretold_s = warm_up.pacing(now, timing).time_for_s(&visits, &board);
 
             let method = CollectMethod::Sweep { warm_up: WARM_UP, timing, fate: JobFate::End };
-            let (workload, flags, knobs) = Default::default();
-            let collection = Collection { workload, flags, knobs, repeats: None, method, seed: 0 };
+            let (workload, command_id, flags, knobs) = Default::default();
+            let collection =
+                Collection { workload, command_id, flags, knobs, repeats: None, method, seed: 0 };
             collect(&mut sim, &collection, &mut Vec::new()).unwrap();
             let ratio = (sim.now() - now).as_secs_f64() / foretold_s;
             assert!((0.8..1.2).contains(&ratio), "{pass_s}: {ratio}");

@@ -88,7 +88,15 @@ pub fn close(sim: &mut Simulator) -> RunRecord {
 /// A default sweep of the job, with a fixed order.
 pub fn collection(method: CollectMethod) -> Collection {
     let (workload, flags) = ("job".into(), Job::default());
-    Collection { workload, flags, knobs: Vec::new(), repeats: None, method, seed: 3 }
+    Collection {
+        workload,
+        command_id: None,
+        flags,
+        knobs: Vec::new(),
+        repeats: None,
+        method,
+        seed: 3,
+    }
 }
 
 pub fn sweep_method() -> CollectMethod {

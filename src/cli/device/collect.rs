@@ -112,9 +112,10 @@ pub fn execute(args: &CollectArgs, global: &Global) -> Result<ExitCode> {
     if let Some(file) = &args.plan {
         return plan::execute(file, args, global);
     }
-    let name = args.workload.clone().unwrap_or_else(|| {
-        command_name(&with_scripts(&args.command)) + if args.whole_runs { "-whole" } else { "" }
-    });
+    let name = args
+        .workload
+        .clone()
+        .unwrap_or_else(|| command_id(&args.command) + if args.whole_runs { "-whole" } else { "" });
     let stated = Job { command: Some(command_name(&args.command)), ..Job::default() };
     let collection = args.collection(name, &stated, global);
     let mut runner = args.runner(&args.command, global)?;
@@ -149,6 +150,7 @@ impl CollectArgs {
         let labels = Labels { model: self.model_name.clone(), task: self.task.clone() };
         Collection {
             workload,
+            command_id: None,
             flags: Job { features: self.features.features(), labels, ..Job::default() }.or(stated),
             knobs: self.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect(),
             repeats: self.timing.repeats,
@@ -209,9 +211,10 @@ impl CurveStore for Dataset<'_> {
     }
 }
 
-/// The command, then the text of its scripts: an edited script is another job, and must not resume.
-fn with_scripts(command: &[OsString]) -> Vec<OsString> {
+/// It stands for the command and the text of its scripts: an edited script is another job, and must
+/// not resume.
+fn command_id(command: &[OsString]) -> String {
     let scripts = command.iter().map(Path::new).filter(|path| is_script(path) && path.is_file());
     let texts = scripts.filter_map(|path| files::read_text(path, 1 << 20).ok());
-    command.iter().cloned().chain(texts.map(OsString::from)).collect()
+    command_name(&Vec::from_iter(command.iter().cloned().chain(texts.map(OsString::from))))
 }

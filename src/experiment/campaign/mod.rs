@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jetgov_core::capabilities::Platform;
+use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Words;
 use serde::Serialize;
 
@@ -15,7 +16,7 @@ use self::unattended::Unattended;
 use super::{Collection, CurveStore};
 use crate::dataset::Curve;
 use crate::job::linux::{ProcessRunner, SpawnError};
-use crate::job::{Interrupted, JobRunner, command_name};
+use crate::job::{Interrupted, JobRunner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,7 +48,8 @@ impl WorkloadResult {
 pub struct Campaign<'a> {
     plan: &'a CollectPlan,
     runner: ProcessRunner,
-    collection: &'a dyn Fn(&PlannedWorkload) -> Collection,
+    /// One for each of the plan's workloads.
+    collections: Vec<Collection>,
     store: &'a mut dyn CurveStore,
     cool_down: Duration,
     pub platform: Platform,
@@ -59,16 +61,19 @@ impl<'a> Campaign<'a> {
     pub fn open(
         plan: &'a CollectPlan,
         mut runner: ProcessRunner,
-        collection: &'a dyn Fn(&PlannedWorkload) -> Collection,
+        mut collections: Vec<Collection>,
         store: &'a mut dyn CurveStore,
         cool_down: Duration,
     ) -> Result<Self> {
         let platform = runner.capabilities()?.platform;
+        let mut rows = store.open(&platform.rails)?;
+        rows.retain(|row| row.platform == platform);
+        collections.iter_mut().for_each(|collection| rename_if_changed(collection, &rows));
         let first_temp_c = runner.status()?.temp_c;
         Ok(Self {
             plan,
             runner,
-            collection,
+            collections,
             store,
             cool_down,
             platform,
@@ -94,44 +99,41 @@ impl<'a> Campaign<'a> {
     fn measure_all(&mut self, entries: &mut [WorkloadResult]) -> Result<()> {
         let workloads = &self.plan.workloads;
         // All are looked up first, so that the table of an interrupted plan counts them.
-        for (workload, entry) in workloads.iter().zip(&mut *entries) {
-            entry.curve = self.complete_curve(workload)?;
+        for (index, entry) in entries.iter_mut().enumerate() {
+            entry.curve = self.complete_curve(index)?;
             if entry.is_complete() {
                 entry.outcome = WorkloadOutcome::AlreadyThere;
             }
         }
-        for (index, (workload, entry)) in workloads.iter().zip(entries).enumerate() {
+        for (index, entry) in entries.iter_mut().enumerate() {
             if !entry.is_complete() {
                 self.cool_down()?;
                 let number = index + 1;
                 let name = &entry.workload;
                 log::info!("workload {number} of {}: {name}", workloads.len());
-                self.measure(workload, entry)?;
+                self.measure(index, entry)?;
             }
         }
         Ok(())
     }
 
     /// Also finds out whether the board and the dataset can still be used.
-    fn complete_curve(&mut self, workload: &PlannedWorkload) -> Result<Option<Curve>> {
+    fn complete_curve(&mut self, index: usize) -> Result<Option<Curve>> {
         let capabilities = self.runner.capabilities()?;
         ensure!(
             capabilities.platform == self.platform,
             "the board became {}, and a list's curves should compare; run it again",
             capabilities.platform.words()
         );
-        let collection = (self.collection)(workload);
-        super::complete_curve(&capabilities, &collection, self.store)
+        super::complete_curve(&capabilities, &self.collections[index], self.store)
     }
 
-    fn measure(&mut self, workload: &PlannedWorkload, entry: &mut WorkloadResult) -> Result<()> {
-        self.runner.words = self.plan.command_of(workload);
-        let mut collection = (self.collection)(workload);
-        collection.flags.command = Some(command_name(&self.runner.words));
+    fn measure(&mut self, index: usize, entry: &mut WorkloadResult) -> Result<()> {
+        self.runner.words = self.plan.command_of(&self.plan.workloads[index]);
         let ends_jobs = self.runner.options.keeps_before.is_some();
         let mut runner =
             Unattended { runner: &mut self.runner, timeout: self.plan.timeout, ends_jobs };
-        let collected = super::collect(&mut runner, &collection, self.store);
+        let collected = super::collect(&mut runner, &self.collections[index], self.store);
         match collected.and_then(|collected| collected.afterwards.map_or(Ok(()), Err)) {
             Ok(()) => entry.outcome = WorkloadOutcome::Disturbed,
             Err(error) if error.is::<Interrupted>() => {
@@ -147,7 +149,7 @@ impl<'a> Campaign<'a> {
                 log::warn!("{} failed: {error:#}", entry.workload);
             }
         }
-        entry.curve = self.complete_curve(workload)?;
+        entry.curve = self.complete_curve(index)?;
         if entry.is_complete() {
             entry.outcome = WorkloadOutcome::Measured;
         }
@@ -159,5 +161,19 @@ impl<'a> Campaign<'a> {
             super::cool(&mut self.runner, self.first_temp_c, self.cool_down)?;
         }
         Ok(())
+    }
+}
+
+/// Rows of one name become one curve, so a workload whose command has changed needs another name.
+fn rename_if_changed(collection: &mut Collection, rows: &[Row]) {
+    let Collection { workload, command_id: Some(own), .. } = collection else { return };
+    let mut namesakes = rows.iter().filter(|row| row.workload == *workload);
+    if namesakes.any(|row| row.command_id.as_ref().is_some_and(|id| id != own)) {
+        let name = format!("{workload}/{own}");
+        log::info!(
+            "the command or the script of {workload} has changed since it was first measured, so \
+             its curve is now named {name}; the older rows stay"
+        );
+        *workload = name;
     }
 }

@@ -103,7 +103,8 @@ impl CurveCollector<'_> {
         let measurement = Measurement { work, time_work, ..measurement.clone() };
         let row =
             Row::of(&measurement, &collection.workload, job, &capabilities.platform, visit.setting);
-        row.map(|row| Row { repeat: Some(visit.repeat), ..row })
+        let command_id = collection.command_id.clone();
+        row.map(|row| Row { repeat: Some(visit.repeat), command_id, ..row })
     }
 
     /// Rewrites this run's rows by what the whole sweep has shown.

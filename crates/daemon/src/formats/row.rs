@@ -21,6 +21,8 @@ pub struct Part {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
     pub workload: String,
+    /// Tells a listed workload from what its name stood for before the list was changed.
+    pub command_id: Option<String>,
     pub labels: Labels,
     pub features: Features,
     pub platform: Platform,

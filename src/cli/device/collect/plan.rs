@@ -4,11 +4,14 @@ use std::path::{self, Path};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use jetgov_core::job::Job;
 use jetgov_daemon::flags::Global;
 
-use super::{CollectArgs, Dataset};
+use super::{CollectArgs, Dataset, command_id};
 use crate::cli::output;
+use crate::experiment::Collection;
 use crate::experiment::campaign::{Campaign, CollectPlan, PlannedWorkload, WorkloadResult};
+use crate::job::command_name;
 use crate::report;
 
 pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitCode> {
@@ -20,11 +23,15 @@ pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitC
 
     let runner = args.runner(&[], global)?;
     let collection = |workload: &PlannedWorkload| {
-        args.collection(workload.name.0.clone(), &workload.job(), global)
+        let command = plan.command_of(workload);
+        let stated = Job { command: Some(command_name(&command)), ..workload.job() };
+        let collection = args.collection(workload.name.0.clone(), &stated, global);
+        Collection { command_id: Some(command_id(&command)), ..collection }
     };
+    let collections = plan.workloads.iter().map(collection).collect();
     let mut dataset = Dataset::at(&out);
     let mut campaign =
-        Campaign::open(&plan, runner, &collection, &mut dataset, args.timing.cool_down)?;
+        Campaign::open(&plan, runner, collections, &mut dataset, args.timing.cool_down)?;
     let (results, finished) = campaign.run();
 
     let document = report::campaign::document(&results);
