@@ -41,7 +41,7 @@ fn the_job_finishes_and_its_curve_is_kept_and_told_before_that() {
         let (mut collect, job) = start(&board, flags);
         let _training = job.train(json!({"model": "tiny", "params": "14M"}));
         collect.await_log(DONE);
-        assert!(collect.log().contains("the best clock is") && collect.log().contains("Ctrl-C"));
+        assert!(collect.log().contains("of the best clocks") && collect.log().contains("Ctrl-C"));
         assert_eq!(board.rows("mine.csv").len(), 3);
         eventually("the curve is remembered", || {
             board.read("var/lib/jetgov/learnt.csv").contains("tiny").then_some(())

@@ -9,6 +9,7 @@ import pytest
 from board import BERT, FINETUNE, FREE, GROUP_ID, LIGHT_JOB, PYTHIA, QUICK, eventually, needs_root
 
 pytestmark = needs_root
+COLLECT = ("collect", "--end-job", "--out", "mine.csv", *QUICK)
 HOOK = ("-e", "PYTHONPATH=/run/jetgov/hook")
 
 
@@ -58,7 +59,7 @@ def test_a_container_without_the_group_trains_ungoverned(board, docker):
 def test_collect_ends_bert_in_its_container(board, docker):
     job = (sys.executable, *FINETUNE, "--model", BERT, "--max-steps", 10**6, "--out", "saved")
     command = (docker, "run", "--init", *HOOK, "image", *job)
-    assert board.json("collect", "--end-job", "--out", "mine.csv", *QUICK, "--", *command)["new_rows"] == 7
+    assert board.json(*COLLECT, "--", *command)["new_rows"] == 7
     assert {row["model"] for row in board.rows()} == {BERT}
     eventually(lambda: container_is_gone(board))
     assert board.limits == FREE
@@ -68,7 +69,7 @@ def test_collect_ends_bert_in_its_container(board, docker):
 def test_collect_ends_a_job_that_is_its_containers_first_process(board, docker):
     board.service()
     command = (docker, "run", *mount(board), *HOOK, "--user", 61000, "image", *LIGHT_JOB, 10**6)
-    assert board.json("collect", "--end-job", "--out", "mine.csv", *QUICK, "--", *command)["new_rows"] == 7
+    assert board.json(*COLLECT, "--", *command)["new_rows"] == 7
     eventually(lambda: container_is_gone(board))
 
 

@@ -153,7 +153,9 @@ def test_unedited_bert_with_accumulation(python, governor):
 
 def test_real_fine_tuning_is_profiled_planned_and_scheduled(board):
     job = (sys.executable, *FINETUNE, "--model", BERT, "--max-steps", 10**6, "--pad-to-max")
-    profiled = board.json("collect", "--phases", "--end-job", "--out", "mine.csv", *QUICK, "--", *job)
+    profiled = board.json(
+        "collect", "--phases", "--end-job", "--out", "mine.csv", *QUICK, "--", *job
+    )
     names = [phase["phase"] for phase in profiled["phases"]]
     assert names == ["data", "forward", "backward", "optimizer"]
     assert [row["phase"] for row in board.rows()] == names * len(CLOCKS)

@@ -101,7 +101,10 @@ impl Collector for CurveCollector<'_> {
         let curve = self.whole_curve()?;
         let clock = best_clock(curve.clone(), goal)?;
         let gain = curve.points[&clock].against(&curve.top().1);
-        log::info!("the best clock is {clock}; against the top clock: {}", gain.words());
+        log::info!(
+            "the job gets {clock}, the fastest of the best clocks; against the top clock: {}",
+            gain.words()
+        );
         Some(Options { fixed_hz: Some(clock), ..Options::default() })
     }
 }
