@@ -129,6 +129,9 @@ fn a_faulty_cell_is_named_with_its_line_its_column_and_the_cause() {
 fn a_file_that_is_no_dataset_or_past_a_limit_is_refused() {
     for (text, complaint) in [
         (String::new(), "no header"),
+        ("bert,612000000,90\n".into(), "no header"),
+        ("run,watts\n1,9\n".into(), "no column workload and no column gpu_hz"),
+        ("run,watts\n1,9\n".into(), "rename one of \"run\", \"watts\""),
         ("PK\x03\x04\0\0".into(), "as CSV"),
         ("workload,gpu_hz,joules\n".into(), "no column energy_j"),
         ("workload,gpu_hz,energy_j,Energy (J)\n".into(), "columns 3 and 4 are both energy_j"),

@@ -9,7 +9,7 @@ use jetgov_daemon::text::printable;
 
 use super::cell::trimmed;
 use super::record::{Record, records};
-use super::{Kind, trace_header};
+use super::{Kind, number, trace_header};
 
 const MAX_LINES: usize = 2_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -50,7 +50,9 @@ impl<'a> Sheet<'a> {
                 }
                 let is_closer = match &closest {
                     Some(best) => sheet.likeness() > best.likeness(),
-                    None => sheet.known().count() > 0 || kind == Kind::Trace,
+                    None => {
+                        sheet.known().count() > 0 || kind == Kind::Trace || !sheet.has_numbers()
+                    }
                 };
                 if is_closer {
                     closest = Some(sheet);
@@ -67,9 +69,10 @@ impl<'a> Sheet<'a> {
                 kind.needs()
             ),
             Some(sheet) => bail!(
-                "line {}: the header has no column {}; add or rename one",
+                "line {}: the header has no column {}; add one, or rename one of {}",
                 sheet.header_line,
-                sheet.lacking().join(" and no column ")
+                sheet.lacking().join(" and no column "),
+                sheet.shown_headings()
             ),
             None => bail!(
                 "no header was found; {} above its rows, with commas, semicolons or tabs between \
@@ -106,6 +109,11 @@ impl<'a> Sheet<'a> {
     fn likeness(&self) -> (usize, usize) {
         let named = self.headings.iter().filter(|heading| heading.starts_with(char::is_alphabetic));
         (self.known().count(), named.count())
+    }
+
+    /// Whether it is a row of data, and so no header at all.
+    fn has_numbers(&self) -> bool {
+        self.headings.iter().any(|heading| number::read(heading).is_some())
     }
 
     fn shown_headings(&self) -> String {

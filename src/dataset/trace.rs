@@ -107,7 +107,7 @@ impl<'a> Trace<'a> {
             "give timestamps down to the second, or numbers under a heading with their unit, \
              such as time_s or time_ms",
         )?;
-        Ok(skipped.into_iter().chain(self.partial_warning()).collect())
+        Ok(skipped.into_iter().chain(self.power_warning()).collect())
     }
 
     fn position(&self, is_wanted: impl Fn(&Field) -> bool) -> Option<usize> {
@@ -118,11 +118,18 @@ impl<'a> Trace<'a> {
         self.position(|field| matches!(field, Field::Power(_)))
     }
 
-    fn partial_warning(&self) -> Option<String> {
-        let heading = &self.sheet.headings[self.power_at()?];
-        trace_header::is_partial(heading).then(|| {
-            format!("the power is that of column {heading:?}, which may not be the whole module's")
-        })
+    fn power_warning(&self) -> Option<String> {
+        let is_summed =
+            |field: &Field| matches!(field, Field::Rail(label, _) if self.module.contains(label));
+        let heading = &self.sheet.headings[self.power_at().or_else(|| self.position(is_summed))?];
+        let doubt = if self.power_at().is_some() && trace_header::is_partial(heading) {
+            "may not be the whole module's"
+        } else if trace_header::is_average(heading) {
+            "is an average and hides peaks; record the readings themselves too"
+        } else {
+            return None;
+        };
+        Some(format!("the power comes from column {heading:?}, which {doubt}"))
     }
 
     /// None where the cell holds no time.

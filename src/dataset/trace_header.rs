@@ -11,10 +11,16 @@ use super::heading::{self, squashed};
 const TIME: &str = "time timestamp datetime t ts elapsed utc unix uptime";
 const ABOUT_TIME: &str =
     "date stamp epoch local wall clock relative rel since start monotonic iso in";
-const POWER: &str = "power pwr p draw consumption usage total tot module board system input in";
-const PRESENT: &str = "current instant instantaneous measured";
-const AVERAGE: &str = "average avg mean";
-const NOT_DRAWN: &str = "limit cap budget max min peak tdp target";
+/// These also name times that are not the reading's own, so any plainer heading outranks them.
+const PERHAPS_TIME: &str =
+    "system sys host sample log real current cur now abs absolute mono posix boot run offset";
+const POWER: &str =
+    "power pwr p draw consumption usage total tot module board system input in all sum overall";
+const PRESENT: &str =
+    "current curr cur instant instantaneous inst now measured actual present live raw latest last";
+const AVERAGE: &str = "average averaged avg ave mean running rolling moving smoothed ema median";
+const NOT_DRAWN: &str = "limit cap budget max maximum min minimum peak tdp target warn crit \
+    threshold std stdev stddev per";
 
 const SECONDS: [(&str, f64); 6] = [
     ("s sec secs seconds", 1.0),
@@ -82,7 +88,8 @@ impl Field {
 
 /// One for each heading. Of several that could hold the same thing, the plainest does.
 pub fn fields(headings: &[String]) -> Vec<Option<Field>> {
-    let is_card = is_nvidia_smi(headings);
+    let (is_card, is_jtop) = (is_nvidia_smi(headings), is_jtop(headings));
+    let headings = Vec::from_iter(headings.iter().map(|heading| with_unit(heading, is_jtop)));
     let claims = Vec::from_iter(headings.iter().map(|heading| claim(heading, is_card)));
     let holds = |at: usize| {
         let (field, rank) = claims[at].as_ref()?;
@@ -96,14 +103,45 @@ pub fn fields(headings: &[String]) -> Vec<Option<Field>> {
         (!beaten).then(|| field.clone())
     };
     let mut fields = Vec::from_iter((0..headings.len()).map(holds));
-    let has_power = fields.iter().any(|field| matches!(field, Some(Field::Power(_))));
-    if !has_power && module(&fields).is_none() {
-        let mut powers = headings.iter().enumerate().filter_map(|(at, h)| Some((at, power(h)?.1)));
-        if let (Some((at, unit)), None) = (powers.next(), powers.next()) {
-            fields[at] = Some(Field::Power(unit));
+    let power_at = fields.iter().position(|field| matches!(field, Some(Field::Power(_))));
+    match (power_at, module(&fields)) {
+        // jtop's total counts an AGX Orin's VDDQ twice, and on Thor it takes in the carrier.
+        (Some(at), Some(_)) if is_jtop || is_average(&headings[at]) => fields[at] = None,
+        (None, None) => {
+            let powers = headings.iter().enumerate().filter_map(|(at, h)| Some((at, power(h)?.1)));
+            let (averages, readings): (Vec<_>, Vec<_>) =
+                powers.partition(|(at, _)| is_average(&headings[*at]));
+            if let ([(at, unit)], [] | [_]) | ([], [(at, unit)]) = (&readings[..], &averages[..]) {
+                fields[*at] = Some(Field::Power(unit.clone()));
+            }
         }
+        _ => {}
     }
     fields
+}
+
+/// jtop names its total `Power TOT`, and named it `power cur` before its release 4.
+fn is_jtop(headings: &[String]) -> bool {
+    let is_its_own = |heading: &String| {
+        let name = heading.strip_prefix("Power ");
+        name.is_some_and(|name| name == "TOT" || name.contains('_') && is_known(name))
+            || heading == "power cur"
+    };
+    let has = |name: &str| headings.iter().any(|heading| squashed(heading) == name);
+    headings.iter().any(is_its_own) || has("uptime") && (has("powertot") || has("powercur"))
+}
+
+/// jtop and the Jetson Power GUI, as in `VDD_SOC-IN_POWER`, give milliwatts without saying so.
+fn with_unit(heading: &str, is_jtop: bool) -> String {
+    let (words, unit) = split(heading, &WATTS);
+    let is_implied = match &Vec::from_iter(words.iter().map(String::as_str))[..] {
+        ["power", _, ..] => is_jtop,
+        [rail @ .., "in" | "avg", "power"] => {
+            heading.contains('-') && is_rail(&rail_label(&rail.join("_")))
+        }
+        _ => false,
+    };
+    if is_implied && unit.is_none() { format!("{heading} (mW)") } else { heading.to_owned() }
 }
 
 /// The rails among `fields` that add up to module power.
@@ -119,7 +157,11 @@ pub fn is_nvidia_smi(headings: &[String]) -> bool {
 
 /// Whether the heading of a power leaves in doubt that it is all of the power.
 pub fn is_partial(heading: &str) -> bool {
-    power(heading).is_some_and(|(words, _)| !all_in(&words, &[POWER, PRESENT, AVERAGE]))
+    !all_in(&split(heading, &WATTS).0, &[POWER, PRESENT, AVERAGE])
+}
+
+pub fn is_average(heading: &str) -> bool {
+    split(heading, &WATTS).0.iter().any(|word| is_in(word, AVERAGE))
 }
 
 /// What a header needs and lacks, in words.
@@ -164,17 +206,33 @@ fn claim(heading: &str, is_card: bool) -> Option<(Field, u8)> {
 
 fn time(heading: &str) -> Option<(Field, u8)> {
     let (words, unit) = split(heading, &SECONDS);
-    let is_named = words.iter().any(|word| is_in(word, TIME));
+    let has = |list: &str| words.iter().any(|word| is_in(word, list));
     // `seconds` says enough by itself, and `min` does not.
-    let is_bare = words.is_empty() && unit.as_ref().is_some_and(|unit| unit.name.ends_with("ds"));
-    let rank = if unit.is_some() { 1 } else { 2 + u8::from(words == ["time"]) };
-    (is_bare || is_named && all_in(&words, &[TIME, ABOUT_TIME]))
-        .then_some((Field::Time(unit), rank))
+    let is_spelt_out = unit.as_ref().is_some_and(|unit| unit.name.ends_with("ds"));
+    let rank = if (has(TIME) || is_spelt_out) && all_in(&words, &[TIME, ABOUT_TIME]) {
+        match unit {
+            Some(_) => 1,
+            None if words == ["time"] => 3,
+            // jtop's uptime starts again at each boot.
+            None if words == ["uptime"] => 4,
+            None => 2,
+        }
+    } else if has(TIME) && all_in(&words, &[TIME, ABOUT_TIME, PERHAPS_TIME]) {
+        5
+    } else if has("epoch stamp date wall monotonic mono")
+        && all_in(&words, &[ABOUT_TIME, PERHAPS_TIME])
+    {
+        6 + u8::from(unit.is_none())
+    } else {
+        return None;
+    };
+    Some((Field::Time(unit), rank))
 }
 
 fn drawn(heading: &str) -> Option<(Field, u8)> {
     let (words, unit) = power(heading)?;
-    let rank = 1 + u8::from(words.iter().any(|word| is_in(word, AVERAGE)));
+    // A lone `w` can be a width.
+    let rank = 1 + 2 * u8::from(is_average(heading)) + u8::from(words.is_empty());
     if !is_partial(heading) {
         return Some((Field::Power(unit), rank));
     }
@@ -184,10 +242,22 @@ fn drawn(heading: &str) -> Option<(Field, u8)> {
     {
         return Some((Field::Rail(rail_label(&label.join("_")), unit), 0));
     }
-    let around = ["power consumption", PRESENT, AVERAGE];
+    let around = ["power pwr consumption draw", PRESENT, AVERAGE];
     let label = words.into_iter().filter(|word| !around.iter().any(|list| is_in(word, list)));
-    let label = rail_label(&Vec::from_iter(label).join("_"));
-    is_known(&label).then_some((Field::Rail(label, unit), rank))
+    Some((Field::Rail(rail(&rail_label(&Vec::from_iter(label).join("_")))?, unit), rank))
+}
+
+/// The rail that `name` stands for. It may end in the `IN` of `IN_POWER`, or lack its prefix.
+fn rail(name: &str) -> Option<String> {
+    let name = name.strip_suffix("_IN").filter(|rest| is_rail(rest)).unwrap_or(name);
+    let prefixed = ["VIN", "VDD"].map(|prefix| format!("{prefix}_{name}"));
+    let completed = prefixed.into_iter().find(|label| name.contains('_') && is_known(label));
+    is_rail(name).then(|| name.to_owned()).or(completed)
+}
+
+/// Any rail is reported, though only a module's own are added up.
+fn is_rail(label: &str) -> bool {
+    is_known(label) || label.starts_with("VDD") && label != "VDD"
 }
 
 /// The words and the unit of a heading that is of some power drawn.
@@ -216,20 +286,24 @@ fn gpu(heading: &str) -> Option<(Field, u8)> {
     Some((field, 2 - u8::from(has(part))))
 }
 
-/// The words of `heading` in lower case, and the one of `units` that it ends in.
+/// The words of `heading` in lower case, without the last that is one of `units`, and that unit.
 fn split(heading: &str, units: &[(&str, f64)]) -> (Vec<String>, Option<Unit>) {
-    let words = heading.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
-    let mut words = Vec::from_iter(words.filter(|word| !word.is_empty()));
-    // `powerMw` and `timeMs`, written as one word.
-    if let [word] = words.as_slice()
-        && let Some(start) = ["timestamp", "time", "power"].iter().find(|s| word.starts_with(**s))
-        && word.len() > start.len()
-    {
-        words = vec![start.to_string(), word[start.len()..].to_owned()];
-    }
-    let size = words.last().and_then(|last| units.iter().find(|(names, _)| is_in(last, names)));
-    let unit = size.and_then(|&(_, size)| Some(Unit { name: words.pop()?, size }));
-    (words, unit)
+    let heading = heading.to_lowercase();
+    let words = heading.split(|c: char| !c.is_alphanumeric()).flat_map(parted);
+    let mut words = Vec::from_iter(words.filter(|word| !word.is_empty()).map(String::from));
+    let size = |word: &String| Some(units.iter().find(|(names, _)| is_in(word, names))?.1);
+    // Anywhere but at the end, `min` is a minimum.
+    let is_unit =
+        |at: &usize| size(&words[*at]).is_some() && (words[*at] != "min" || at + 1 == words.len());
+    let name = (0..words.len()).rfind(is_unit).map(|at| words.remove(at));
+    (words, name.and_then(|name| Some(Unit { size: size(&name)?, name })))
+}
+
+/// The words that were written as one in `avgpowermw` or `timems`.
+fn parted(word: &str) -> [&str; 3] {
+    let stems = ["uptime", "timestamp", "time", "power"];
+    let around = |stem| word.split_once(stem).map(|(before, after)| [before, stem, after]);
+    stems.into_iter().find_map(around).unwrap_or([word, "", ""])
 }
 
 fn is_in(word: &str, list: &str) -> bool {

@@ -131,6 +131,89 @@ fn any_header_with_a_time_and_a_power_is_read_in_its_units() {
     assert!(summary.warnings[0].contains("may not be the whole module's"));
 }
 
+/// The totals of two readings, half a second apart, that a trace with no warning gives.
+fn two_readings(header: &str, first: &str, second: &str) -> (u64, f64, f64) {
+    let summary = read(format!("{header}\n{first}\n{second}\n"));
+    assert_eq!(summary.warnings, [""; 0], "{header}");
+    totals(&summary.report)
+}
+
+#[test]
+fn a_reading_outranks_its_average_and_its_extremes_in_any_spelling() {
+    for powers in [
+        "tot avg power (mW),tot max power (mW),tot inst power (mW)",
+        "power_mw_mean,power_mw_min,power_mw_cur",
+        "AvgPower(mW),PeakPower(mW),InstPower(mW)",
+        "rolling_power_mw,frames_per_w,power_now_mw",
+        "VDD_IN_avg_mW,VDD_IN_maximum_mW,VDD_IN_curr_mW",
+        "Average total (mW),VDD_SOC (mW),VDD_IN (mW)",
+        "w,h,power_mw",
+    ] {
+        let read = two_readings(&format!("time_s,{powers}"), "0,1,1,4000", "0.5,1,1,6000");
+        assert_eq!(read, (1, 1.0, 5.0), "{powers}");
+    }
+    let summary = read("time_s,gpu avg power (W),gpu inst power (W)\n0,1,4\n0.5,1,6\n");
+    assert_eq!(totals(&summary.report), (1, 1.0, 5.0));
+    for heading in ["avg_power_w", "Average VDD_IN (W)"] {
+        assert!(read(format!("time_s,{heading}\n0,4\n1,6\n")).warnings[0].contains("an average"));
+    }
+}
+
+#[test]
+fn a_time_is_known_by_other_loggers_names_which_never_outrank_a_plain_one() {
+    for (time, first, second) in [
+        ("epoch_s", "1773050400.0", "1773050400.5"),
+        ("epoch_ms", "1773050400000", "1773050400500"),
+        ("epoch", "1773050400.0", "1773050400.5"),
+        ("t_mono_ns", "7000000000", "7500000000"),
+        ("seconds_since_start", "0", "0.5"),
+        ("System-Time", "10:00:00.0", "10:00:00.5"),
+        ("date", "2026-03-09 10:00:00.0", "2026-03-09 10:00:00.5"),
+        ("epoch,system_time_s,epoch_s,time", "1,3,9,10:00:00.0", "1,4,9,10:00:00.5"),
+        ("uptime,time", "9:00:00.0,10:00:00.0", "0:00:07.0,10:00:00.5"),
+    ] {
+        let (first, second) = (format!("{first},4"), format!("{second},6"));
+        assert_eq!(
+            two_readings(&format!("{time},power_w"), &first, &second),
+            (1, 1.0, 5.0),
+            "{time}"
+        );
+    }
+    assert!(error("epoch,power_w\n1,4\n2,6\n").contains("no time in column epoch"));
+}
+
+#[test]
+fn jtop_and_the_power_gui_give_milliwatts_and_vddq_is_never_added() {
+    let orin = ["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0", "VDDQ_VDD2_1V8AO"];
+    let jtop = orin.map(|rail| format!("Power {rail}")).join(",") + ",Power TOT";
+    let gui = orin.map(|rail| format!("{rail}-AVG_POWER,{rail}-IN_POWER")).join(",");
+    for (powers, first, second) in [
+        (&*jtop, "1000,1000,2000,700,4700", "3000,1000,2000,700,6700"),
+        ("Power VDD_SOC,Power TOT", "900,4000", "900,6000"),
+        ("power avg,power cur", "900,4000", "900,6000"),
+        (&gui, "9,1000,9,1000,9,2000,9,700", "9,3000,9,1000,9,2000,9,700"),
+        ("VDD_IN-IN_CURRENT,VDD_IN-AVG_POWER,VDD_IN-IN_POWER", "800,9,4000", "1200,9,6000"),
+        ("gpu_soc_mw,cpu_cv_mw,sys_5v0_mw,vddq_mw", "1000,1000,2000,700", "3000,1000,2000,700"),
+    ] {
+        let (first, second) = (format!("10:00:00.0,{first}"), format!("10:00:00.5,{second}"));
+        assert_eq!(
+            two_readings(&format!("time,{powers}"), &first, &second),
+            (1, 1.0, 5.0),
+            "{powers}"
+        );
+    }
+    for heading in ["power_tot", "VDD_IN power", "Power GPU"] {
+        assert!(error(format!("time_s,{heading}\n0,9\n")).contains("none of power with its unit"));
+    }
+}
+
+#[test]
+fn a_rail_of_no_known_module_is_reported_and_not_added() {
+    let report =
+        report("time_s,VDD_IN (mW),Current VDD_3V3_SYS Power (mW)\n0,5000,250\n1,5000,250\n");
+    assert_eq!((report.power_w.unwrap().mean, report.rail_w["VDD_3V3_SYS"].mean), (5.0, 0.25));
+}
+
 #[test]
 fn a_header_that_falls_short_is_named_with_what_it_lacks() {
     for (text, complaint) in [
