@@ -42,6 +42,18 @@ fn a_job_is_refined_by_its_counter_and_outlives_jetgov() {
 }
 
 #[test]
+fn the_first_step_of_each_epoch_counts() {
+    let board = Board::orin();
+    for counts in ["1 2 3", "0 1 2"] {
+        let script = format!("for n in {counts} {counts}; do echo step $n; sleep 0.02; done");
+        let mut run = board.command(&format!("run --json {PATTERN} -- sh -c"));
+        let summary: Value =
+            serde_json::from_slice(&run.arg(script).output().unwrap().stdout).unwrap();
+        assert_eq!(summary["steps"], 6, "{counts}");
+    }
+}
+
+#[test]
 fn collect_sweeps_such_a_job() {
     let board = Board::orin();
     let mut collect =

@@ -3,25 +3,16 @@
 
 mod support;
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 
-use nix::fcntl::OFlag;
-use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::pty::PtyMaster;
 use nix::sys::signal::Signal;
 use rustix::termios::{Winsize, tcgetwinsize, tcsetwinsize};
 use serde_json::json;
-use support::{Board, FREE, QUICK, SLEEPER, eventually};
-
-fn new_terminal() -> (PtyMaster, File) {
-    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
-    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
-    let slave = File::options().read(true).write(true).open(ptsname_r(&master).unwrap()).unwrap();
-    (master, slave)
-}
+use support::{Board, FREE, QUICK, SLEEPER, eventually, new_terminal};
 
 /// Starts `jetgov` behind `prefix` as a new terminal's leader. Dropping the master hangs up.
 fn on_terminal(prefix: &[&str], jetgov: &mut Command) -> (PtyMaster, Child) {

@@ -10,6 +10,8 @@ const LONGEST_LINE_BYTES: usize = 4096;
 
 static ESCAPES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").expect("it is a valid pattern"));
+static TOTAL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^ *(?:/|of) *([0-9][0-9,]*)").expect("it is a valid pattern"));
 
 /// Its first group is the counter.
 #[derive(Clone, Debug)]
@@ -32,82 +34,214 @@ impl ProgressPattern {
         self.0.as_str()
     }
 
-    fn count_in(&self, line: &[u8]) -> Option<u64> {
+    fn report_in(&self, line: &[u8]) -> Option<Report> {
         let plain = ESCAPES.replace_all(line, b"");
         let group = self.0.captures_iter(&plain).filter_map(|groups| groups.get(1)).last()?;
-        str::from_utf8(group.as_bytes()).ok()?.trim().replace([',', '_'], "").parse().ok()
+        let after = &plain[group.end()..];
+        let is_wording = |byte: &u8| !byte.is_ascii_digit() && !b" \t.,+-".contains(byte);
+        Some(Report {
+            count: number(group.as_bytes())?,
+            total: TOTAL.captures(after).and_then(|groups| number(&groups[1])),
+            wording: plain.iter().copied().filter(is_wording).collect(),
+            ends_line: after.is_empty(),
+        })
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Advance {
-    Steps(u64),
-    /// The counter began anew, as for another epoch, and what came between is unknown.
-    Restart,
+fn number(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text).ok()?.trim().replace([',', '_'], "").parse().ok()
+}
+
+/// A line that shows the counter.
+struct Report {
+    count: u64,
+    /// It is the 50 of `7/50`.
+    total: Option<u64>,
+    /// The line without its numbers tells which statement printed it.
+    wording: Vec<u8>,
+    ends_line: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Advance {
+    pub steps: u64,
+    /// The time since the last advance is not that of these steps, as at the start of an epoch.
+    pub is_untimed: bool,
+}
+
+/// The reports from where the counter starts until it falls.
+struct Run {
+    last: Report,
+    /// Only the second report shows how many steps the first one stood for.
+    owes_first: bool,
+    /// Its 0 was a step, so it is one behind the steps that are done.
+    is_zero_based: bool,
+}
+
+impl Run {
+    fn done(&self) -> u64 {
+        let is_behind = self.is_zero_based && Some(self.last.count) != self.last.total;
+        self.last.count.saturating_add(is_behind.into())
+    }
 }
 
 pub struct Counter {
     pattern: ProgressPattern,
     line: Vec<u8>,
-    count: Option<u64>,
+    run: Option<Run>,
+    /// The steps between the last two reports.
+    stride: u64,
+    has_advanced: bool,
 }
 
 impl Counter {
     pub fn new(pattern: ProgressPattern) -> Self {
-        Self { pattern, line: Vec::new(), count: None }
+        Self { pattern, line: Vec::new(), run: None, stride: 0, has_advanced: false }
     }
 
-    /// What came at once counts as one report. A progress bar does not end its line, so an open one
-    /// is read too, unless the output `is_cut` in the middle of a write.
-    pub fn feed(&mut self, output: &[u8], is_cut: bool) -> Option<Advance> {
+    /// What came at once is one advance. A progress bar does not end its line, so an open one is
+    /// read too, unless the output `is_cut` in the middle of a write.
+    pub fn feed(&mut self, output: &[u8], is_cut: bool) -> Advance {
         self.line.extend(output);
         let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r' | 0x08);
-        let mut lines = self.line.rsplit(is_end).skip(usize::from(is_cut));
-        let found = lines.find_map(|line| self.pattern.count_in(line));
-        let open = self.line.iter().rposition(is_end).map_or(0, |end| end + 1);
-        self.line.drain(..open.max(self.line.len().saturating_sub(LONGEST_LINE_BYTES)));
+        let open_at = self.line.iter().rposition(is_end).map_or(0, |end| end + 1);
+        let (ended, open) = self.line.split_at(open_at);
+        let lines = ended.split(is_end).filter(|line| !line.is_empty());
+        let reports = Vec::from_iter(lines.filter_map(|line| self.pattern.report_in(line)));
+        let open = if is_cut { None } else { self.pattern.report_in(open) };
+        self.line.drain(..open_at.max(self.line.len().saturating_sub(LONGEST_LINE_BYTES)));
 
-        let count = found?;
-        // Any other first count may be of a job that resumes.
-        let before = self.count.replace(count).or((count == 1).then_some(0))?;
-        match count.checked_sub(before) {
-            Some(0) => None,
-            Some(steps) => Some(Advance::Steps(steps)),
-            None => Some(Advance::Restart),
+        let mut advance = Advance::default();
+        reports.into_iter().for_each(|report| self.take(report, &mut advance));
+        // A number that falls at the very end of the output may still lack some digits.
+        if let Some(report) = open.filter(|it| !(it.ends_line && self.falls_to(it.count))) {
+            self.take(report, &mut advance);
         }
+        advance.is_untimed &= self.has_advanced;
+        self.has_advanced |= advance.steps > 0;
+        advance
+    }
+
+    /// Ends the run. Its last steps have no report if they are fewer than a stride, as the last 5
+    /// are after `20/25`.
+    pub fn end_run(&mut self) -> Advance {
+        let Some(run) = self.run.take() else { return Advance::default() };
+        let first =
+            if run.owes_first && run.last.count <= self.stride { run.last.count } else { 0 };
+        let left = run.last.total.map_or(0, |total| total.saturating_sub(run.done()));
+        let steps = first + if left < self.stride { left } else { 0 };
+        Advance { steps, is_untimed: steps > 0 }
+    }
+
+    fn falls_to(&self, count: u64) -> bool {
+        self.run.as_ref().is_some_and(|run| count < run.last.count)
+    }
+
+    fn take(&mut self, report: Report, advance: &mut Advance) {
+        let mut add = |steps: u64, is_untimed: bool| {
+            advance.steps = advance.steps.saturating_add(steps);
+            advance.is_untimed |= is_untimed;
+        };
+        if self.falls_to(report.count) {
+            add(self.end_run().steps, true);
+        }
+        let Some(run) = &mut self.run else {
+            let is_one = report.count == 1;
+            add(is_one.into(), true);
+            self.run = Some(Run { last: report, owes_first: !is_one, is_zero_based: false });
+            return;
+        };
+        let (before, done_before) = (run.last.count, run.done());
+        if report.count > before {
+            self.stride = report.count - before;
+            if std::mem::take(&mut run.owes_first) {
+                // A bar's empty start, or "resuming at 5000", is worded unlike a step's report.
+                let followed_work = run.last.wording == report.wording;
+                run.is_zero_based = before == 0 && followed_work;
+                let is_resumed = before > self.stride;
+                add(if is_resumed { self.stride * u64::from(followed_work) } else { before }, true);
+            }
+        }
+        run.last = report;
+        add(run.done().saturating_sub(done_before), false);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Advance::{Restart, Steps};
     use super::*;
 
-    fn advances(pattern: &str, writes: &[&str]) -> Vec<Advance> {
+    const STEP: &str = r"step ([\d,]+)";
+    const OF_TOTAL: &str = r"(\d+)/\d+";
+
+    /// The steps of each write and of the end, negative where they must not be timed.
+    fn advances(pattern: &str, writes: &[impl AsRef<str>]) -> Vec<i64> {
         let mut counter = Counter::new(pattern.parse().unwrap());
-        let feed = |write: &&str| counter.feed(write.as_bytes(), false);
-        writes.iter().filter_map(feed).collect()
+        let feed = |write: &dyn AsRef<str>| counter.feed(write.as_ref().as_bytes(), false);
+        let mut advances = Vec::from_iter(writes.iter().map(|it| it as _).map(feed));
+        advances.push(counter.end_run());
+        advances.iter().map(|it| it.steps as i64 * if it.is_untimed { -1 } else { 1 }).collect()
+    }
+
+    /// The steps of `epochs` that each print `counts`, which are the same however the lines come.
+    fn steps(counts: impl Iterator<Item = u64>, total: &str, epochs: usize) -> i64 {
+        let epoch = Vec::from_iter(counts.map(|count| format!("step {count}{total} loss 0.5\n")));
+        let lines = vec![epoch; epochs].concat();
+        let sum = |writes: &[String]| advances(STEP, writes).iter().map(|it| it.abs()).sum();
+        assert_eq!(sum(&lines), sum(&[lines.concat()]));
+        sum(&lines)
     }
 
     #[test]
-    fn a_bar_is_read_as_it_is_drawn_whatever_its_colours() {
-        let bar =
-            ["\r 0/90 [", "\r 3/90 [", "\r 3/90 [", "\x08\x08\x1b[1m 4\x1b[0m/90 [", "\r 1/90 ["];
-        assert_eq!(advances(r"(\d+)/\d+ \[", &bar), [Steps(3), Steps(1), Restart]);
+    fn every_step_of_every_epoch_counts_whether_the_counter_starts_at_0_or_1() {
+        for total in ["", "/7"] {
+            assert_eq!([steps(1..=7, total, 3), steps(0..7, total, 3)], [21, 21], "{total}");
+        }
+        assert_eq!(steps(0..=7, "/7", 3), 21);
+        assert_eq!(steps(1..=6, "/7", 1), 6);
     }
 
     #[test]
-    fn lines_that_come_together_are_one_report_and_a_line_in_parts_counts_once() {
+    fn a_counter_that_is_printed_now_and_then_counts_the_steps_between() {
+        assert_eq!(steps((10..=40).step_by(10), "", 3), 120);
+        assert_eq!(steps((10..=40).step_by(10), " of 45", 3), 135);
+        assert_eq!(steps((0..40).step_by(10), "/40", 3), 120);
+        assert_eq!(steps((1..40).step_by(10), "/40", 3), 120);
+    }
+
+    #[test]
+    fn a_job_that_resumes_counts_only_its_own_steps() {
+        assert_eq!(steps(5001..=5020, "", 1), 20);
+        assert_eq!(steps((5010..=5050).step_by(10), "/9000", 1), 50);
+        let log = ["resuming at step 5000\n", "step 5001\n", "step 5002\n"];
+        assert_eq!(advances(STEP, &log), [0, 1, 1, 0]);
+        let rolled_back = ["step 811\n", "step 812\n", "step 801\n", "step 802\n", "step 803\n"];
+        assert_eq!(advances(STEP, &rolled_back), [0, 2, 0, -2, 1, 0]);
+    }
+
+    #[test]
+    fn a_bar_is_read_as_it_is_drawn_and_the_step_into_an_epoch_is_not_timed() {
+        let bar = [
+            "\r 0/90 [?it/s]",
+            "\r 3/90 [9it/s]",
+            "\r 3/90 [9it/s]",
+            "\x08\x08\x1b[1m 4\x1b[0m/90 [9it/s]",
+            "\r 1/90 [9it/s]",
+            "\r 2/90 [9it/s]",
+        ];
+        assert_eq!(advances(OF_TOTAL, &bar), [0, 3, 0, 1, -1, 1, 0]);
+    }
+
+    #[test]
+    fn lines_that_come_together_are_one_advance_and_a_line_in_parts_counts_once() {
         let log = ["step 998\n", "step 999\nnoise \u{ff}\nstep 1,001\n", "step ", "1,002", " ok\n"];
-        assert_eq!(advances(r"step ([\d,]+)", &log), [Steps(3), Steps(1)]);
+        assert_eq!(advances(STEP, &log), [0, 4, 0, 1, 0, 0]);
     }
 
     #[test]
     fn a_number_that_was_cut_in_two_is_not_taken_for_a_restart() {
-        let mut counter = Counter::new(r"step (\d+)".parse().unwrap());
-        let writes = [("step 120\nstep 1", true), ("21\n", false)];
-        let advances = writes.map(|(write, is_cut)| counter.feed(write.as_bytes(), is_cut));
-        assert_eq!(advances, [None, Some(Steps(1))]);
+        let writes = ["step 119\nstep 120\nstep 1", "21\n"];
+        assert_eq!(advances(STEP, &writes), [2, 1, 0]);
     }
 
     #[test]

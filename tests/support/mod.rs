@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use nix::fcntl::OFlag;
+use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -230,14 +232,7 @@ impl Process {
     }
 
     pub fn kill_with_its_guardian(&mut self) {
-        let guardian = eventually("the guardian starts", || {
-            fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
-                let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-                let fields = Vec::from_iter(stat.split(' '));
-                let is_it = fields[1] == "(clock-guardian)" && fields[3] == self.pid().to_string();
-                is_it.then(|| Pid::from_raw(fields[0].parse().unwrap()))
-            })
-        });
+        let guardian = child_named(self.pid(), "clock-guardian");
         kill(guardian, Signal::SIGKILL).unwrap();
         eventually("the guardian dies", || (!is_alive(guardian)).then_some(()));
         self.signal(Signal::SIGKILL);
@@ -300,6 +295,26 @@ impl Job {
 
 pub fn is_alive(pid: Pid) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub fn child_named(parent: Pid, name: &str) -> Pid {
+    eventually(&format!("{name} starts"), || {
+        fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
+            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+            let [pid, own_name, state, own_parent, ..] = Vec::from_iter(stat.split(' '))[..] else {
+                return None;
+            };
+            let is_it = own_name == format!("({name})") && own_parent == parent.to_string();
+            (is_it && state != "Z").then(|| Pid::from_raw(pid.parse().unwrap()))
+        })
+    })
+}
+
+pub fn new_terminal() -> (PtyMaster, File) {
+    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+    let slave = File::options().read(true).write(true).open(ptsname_r(&master).unwrap()).unwrap();
+    (master, slave)
 }
 
 pub struct Training {

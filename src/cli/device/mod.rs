@@ -44,7 +44,12 @@ pub enum DeviceCommand {
     Guard,
     /// Pass a job's output on, and report its progress; jetgov starts this itself
     #[command(hide = true)]
-    Relay { socket: PathBuf, pattern: ProgressPattern },
+    Relay {
+        socket: PathBuf,
+        pattern: ProgressPattern,
+        #[arg(long)]
+        behind: Option<i32>,
+    },
 }
 
 pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
@@ -57,8 +62,8 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
         DeviceCommand::Doctor(args) => doctor::execute(&args, global),
         DeviceCommand::Restore(_) => restore::execute(global),
         DeviceCommand::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
-        DeviceCommand::Relay { socket, pattern } => {
-            relay::pass_on(&socket, pattern).map(|()| ExitCode::SUCCESS)
+        DeviceCommand::Relay { socket, pattern, behind } => {
+            relay::pass_on(&socket, pattern, behind).map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Passes a job's output on, and reports the steps that it shows. Each relay is a process of its
-//! own, because the job's next write would kill it if its reader died with jetgov.
+//! own, because the job's next write would kill it if its reader died with jetgov. For the same
+//! reason each relay has a standby, which holds the same files and takes over if the relay dies.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -15,9 +16,10 @@ use anyhow::Result;
 use jetgov_daemon::linux::wait;
 use nix::fcntl::OFlag;
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::sys::prctl::{set_name, set_pdeathsig};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::getpgrp;
+use nix::unistd::{Pid, getpgrp, getppid};
 use rustix::termios::{
     OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
@@ -68,20 +70,32 @@ impl Relays {
         if let Some(invoker) = Invoker::find() {
             std::os::unix::fs::fchown(&writer, Some(invoker.uid.into()), None)?;
         }
-        let mut relay = Command::new("/proc/self/exe");
-        relay.arg0("output-relay").args(["relay", "--"]).arg(socket).arg(pattern.as_str());
-        self.0.push(relay.stdin(reader).stdout(to).stderr(Stdio::null()).spawn()?);
+        let mut relay = command(socket, pattern, None);
+        self.0.push(relay.stdin(reader).stdout(to).stderr(Stdio::piped()).spawn()?);
         Ok(writer)
     }
 
     /// For a moment only, so that jetgov's closing lines come after the job's.
     pub fn await_end(&mut self) {
         let started = Instant::now();
+        // A relay's standbys inherit its stderr, which closes only when the last of them has gone.
+        for pipe in self.0.iter().flat_map(|relay| &relay.stderr) {
+            wait(&[pipe.as_fd()], None, Some(LAST_OUTPUT_TIME.saturating_sub(started.elapsed())));
+        }
         while !self.0.is_empty() && started.elapsed() < LAST_OUTPUT_TIME {
             std::thread::sleep(Duration::from_millis(2));
             self.0.retain_mut(|relay| matches!(relay.try_wait(), Ok(None)));
         }
     }
+}
+
+/// A relay, or the standby of the relay that it is `behind`.
+fn command(socket: &Path, pattern: &ProgressPattern, behind: Option<Pid>) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(if behind.is_some() { "output-standby" } else { "output-relay" }).arg("relay");
+    command.args(behind.map(|pid| format!("--behind={pid}")));
+    command.arg("--").arg(socket).arg(pattern.as_str());
+    command
 }
 
 /// The ends to read from and to write to: of a terminal if `to` is one, else of a pipe.
@@ -101,35 +115,74 @@ fn channel_like(to: &File) -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((master.into(), slave.into()))
 }
 
-/// A relay's whole life: from stdin to stdout, until either is closed.
-pub fn pass_on(socket: &Path, pattern: ProgressPattern) -> Result<()> {
+/// A relay's whole life: from stdin to stdout, until either is closed. A standby first waits for
+/// the death of its parent, the relay that it is `behind`.
+pub fn pass_on(socket: &Path, pattern: ProgressPattern, behind: Option<i32>) -> Result<()> {
     // The job may have last words after a signal. `pkill -9 jetgov` should spare this too.
     SigSet::all().thread_block()?;
-    let _ = nix::sys::prctl::set_name(c"output-relay");
-    let resizes = SignalFd::with_flags(&Signal::SIGWINCH.into(), SfdFlags::SFD_NONBLOCK)?;
+    if let Some(relay) = behind {
+        let _ = set_name(c"output-standby");
+        set_pdeathsig(Signal::SIGUSR1)?;
+        while getppid().as_raw() == relay {
+            SigSet::from(Signal::SIGUSR1).wait()?;
+        }
+    }
+    let signals =
+        SignalFd::with_flags(&(Signal::SIGWINCH | Signal::SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
     let mut from = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut to = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    rustix::io::ioctl_fionbio(&from, true)?;
+    let mut standby = Standby::start(command(socket, &pattern, Some(Pid::this())));
+    let _ = set_name(c"output-relay");
     let mut reporter = Reporter::connect(socket);
     let mut counter = Counter::new(pattern);
     let mut bytes = [0; READ_BYTES];
-    rustix::io::ioctl_fionbio(&from, true)?;
     // The signal of a resize while this process was starting is lost.
     follow_size(&to, &from);
     loop {
-        wait(&[from.as_fd(), resizes.as_fd()], None, None);
-        if resizes.read_signal().is_ok_and(|signal| signal.is_some()) {
+        wait(&[from.as_fd(), signals.as_fd()], None, None);
+        if signals.read_signal().is_ok_and(|signal| signal.is_some()) {
             follow_size(&to, &from);
+            standby.replace_if_killed();
         }
         let count = match from.read(&mut bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
             // A terminal ends in an error.
-            Ok(0) | Err(_) => return Ok(()),
+            Ok(0) | Err(_) => break,
             Ok(count) => count,
         };
-        if let Some(advance) = counter.feed(&bytes[..count], count == READ_BYTES) {
-            reporter.tell(advance);
+        // What has been read is lost if this process is killed, so it is written at once.
+        if write_all(&mut to, &bytes[..count]).is_err() {
+            break;
         }
-        write_all(&mut to, &bytes[..count])?;
+        reporter.tell(counter.feed(&bytes[..count], count == READ_BYTES));
+    }
+    reporter.tell(counter.end_run());
+    standby.dismiss();
+    Ok(())
+}
+
+struct Standby {
+    command: Command,
+    /// The relay goes on without one if none can be started.
+    process: Option<Child>,
+}
+
+impl Standby {
+    fn start(mut command: Command) -> Self {
+        Self { process: command.spawn().ok(), command }
+    }
+
+    /// One that has failed by itself would only fail again.
+    fn replace_if_killed(&mut self) {
+        let status = self.process.as_mut().and_then(|process| process.try_wait().ok()?);
+        if status.is_some_and(|status| status.signal() == Some(Signal::SIGKILL as i32)) {
+            self.process = self.command.spawn().ok();
+        }
+    }
+
+    fn dismiss(self) {
+        let _ = self.process.map(|mut process| process.kill().and_then(|()| process.wait()));
     }
 }
 
@@ -173,11 +226,14 @@ impl Reporter {
     }
 
     fn tell(&mut self, advance: Advance) {
+        if advance == Advance::default() {
+            return;
+        }
         let mut lines = String::new();
-        if self.owes_pause || advance == Advance::Restart {
+        if self.owes_pause || advance.is_untimed {
             lines += "{\"event\":\"pause\"}\n";
         }
-        if let Advance::Steps(count) = advance {
+        if let count @ 1.. = advance.steps {
             lines += &format!("{{\"event\":\"step\",\"count\":{count}}}\n");
         }
         if let Some(stream) = &mut self.stream {
