@@ -7,8 +7,9 @@ some layer, whose input need not be the batch, and the model is found on the cal
 from __future__ import annotations
 
 import sys
+import weakref
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Iterable, Literal, NamedTuple
 
 import torch
 
@@ -26,6 +27,35 @@ class Entry(NamedTuple):
     batch_at: Literal["inner", "outer"] | None
     outer: torch.nn.Module | None = None
     method: str = ""
+
+
+class FrozenCalls:
+    """The modules that ran without being trained, before the first one that is."""
+
+    def __init__(self) -> None:
+        # Each has its last call's first input, if that was a tensor. Neither is kept alive.
+        self._inputs: dict[int, weakref.ref[torch.Tensor] | None] = {}
+        self._modules: weakref.WeakValueDictionary[int, torch.nn.Module] = (
+            weakref.WeakValueDictionary()
+        )
+
+    def add(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
+        has_tensor = args and isinstance(args[0], torch.Tensor)
+        self._inputs[id(module)] = weakref.ref(args[0]) if has_tensor else None
+        self._modules[id(module)] = module
+
+    def has_backbone(self, trained: Iterable[torch.Tensor], args: tuple[Any, ...]) -> bool:
+        """Whether one outweighs all that is trained. A teacher would have had the same `args`."""
+        own = {id(each): each for each in trained}
+        sizes = {
+            key: count(each for each in parameters_of(module) if id(each) not in own)
+            for key, module in self._modules.items()
+        }
+        largest = max(sizes, key=sizes.__getitem__, default=0)
+        if not args or sizes.get(largest, 0) <= count(own.values()):
+            return False
+        its_input = self._inputs[largest]
+        return its_input is None or its_input() is not args[0]
 
 
 def find_entry(module: torch.nn.Module) -> Entry:

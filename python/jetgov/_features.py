@@ -1,11 +1,10 @@
-"""Reads a workload's features off a model and its inputs, without waiting for the GPU."""
+"""Reads a workload's features off a model."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any, Callable, Iterable
 
 import torch
@@ -17,10 +16,10 @@ from ._weights import count, is_keras, is_most, parameters_of
 LABEL_CHARS = 120
 
 _PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
-_MAIN_INPUTS = ("input_ids", "inputs_embeds")
-_TOKEN_DTYPES = (torch.int64, torch.int32)
 _TEXT_CONFIGS = ("text_config", "llm_config", "language_config")
 _GENERATORS = ("ForCausalLM", "ForConditionalGeneration")
+# With at most this share in cuDNN, as in a ViT's patch embedding, matrix products do the work.
+_LITTLE_CUDNN = 0.2
 
 
 def describe(
@@ -64,21 +63,6 @@ def autocast_precision(model: torch.nn.Module) -> str | None:
     if torch.is_autocast_cpu_enabled():
         return _PRECISIONS.get(torch.get_autocast_cpu_dtype())
     return None
-
-
-def batch_shape(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[int, int | None]:
-    """A forward pass's rows (0 if unknown) and, for text, its padded length."""
-    if args and isinstance(args[0], Mapping):
-        return batch_shape((), args[0])
-    for name in _MAIN_INPUTS:
-        batch = kwargs.get(name)
-        if isinstance(batch, torch.Tensor) and len(shape := batch.shape) >= 2:
-            return shape[0], shape[1]
-    for batch in (*args, *kwargs.values()):
-        if isinstance(batch, torch.Tensor) and batch.dim() >= 2:
-            is_text = batch.dim() == 2 and batch.dtype in _TOKEN_DTYPES
-            return batch.shape[0], batch.shape[1] if is_text else None
-    return 0, None
 
 
 def _core(model: torch.nn.Module, parameters: list[torch.Tensor]) -> torch.nn.Module | None:
@@ -150,8 +134,9 @@ def _own_precision(model: torch.nn.Module, parameters: list[torch.Tensor]) -> st
         for parameter in parameters:
             weights[parameter.dtype] += parameter.numel()
     precision = _PRECISIONS.get(max(weights, key=weights.__getitem__, default=None))
-    if precision == "fp32" and any(each.is_cuda for each in parameters) and _allows_tf32():
-        return "tf32"
+    on_gpu = next((each for each in parameters if each.is_cuda), None)
+    if precision == "fp32" and on_gpu is not None and _has_tf32(on_gpu.device):
+        return _float_precision(model)
     return precision
 
 
@@ -165,14 +150,49 @@ def _count_keras_dtypes(layer: Any, weights: Counter[torch.dtype]) -> None:
         weights[getattr(torch, layer.compute_dtype)] += count(parameters_of(layer))
 
 
-def _allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul
+def _has_tf32(device: torch.device) -> bool:
+    """GPUs before Ampere, such as Xavier's, ignore PyTorch's switches."""
+    return not torch.cuda.is_available() or torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _float_precision(model: torch.nn.Module) -> str | None:
+    """By default cuDNN's convolutions and RNNs use TF32, and matrix products do not."""
+    cudnn = torch.backends.cudnn
+    precisions = {
+        "conv": _switch(getattr(cudnn, "conv", cudnn)),
+        "rnn": _switch(getattr(cudnn, "rnn", cudnn)),
+        "matmul": _switch(torch.backends.cuda.matmul),
+    }
+    layers = [(each, kind) for each in model.modules() if (kind := _arithmetic(each))]
+    others = [each for each, kind in layers if precisions[kind] != precisions["matmul"]]
+    if not others:
+        return precisions["matmul"]
+    # A convolution uses each weight at every pixel, so its weights alone understate its work.
+    weights = count(weight for each, _ in layers for weight in parameters_of(each))
+    other_weights = count(weight for each in others for weight in parameters_of(each))
+    share = max(len(others) / len(layers), other_weights / max(weights, 1))
+    if share >= 0.5:
+        return "fp32" if precisions["matmul"] == "tf32" else "tf32"
+    return precisions["matmul"] if share <= _LITTLE_CUDNN else None
+
+
+def _arithmetic(layer: torch.nn.Module) -> str | None:
+    """Keras's layers have these attributes too."""
+    if hasattr(layer, "kernel_size") and hasattr(layer, "groups"):
+        return "conv"
+    if isinstance(layer, torch.nn.RNNBase):
+        return "rnn"
+    return "matmul" if hasattr(layer, "in_features") or hasattr(layer, "units") else None
+
+
+def _switch(backend: Any) -> str:
     try:
         # Reading the old switch raises once a script has set the new one.
-        return bool(matmul.fp32_precision == "tf32")
+        is_on = backend.fp32_precision == "tf32"
     except (AttributeError, AssertionError):
         # PyTorch 2.1 raises the second for a name that it doesn't know.
-        return bool(matmul.allow_tf32)
+        is_on = backend.allow_tf32
+    return "tf32" if is_on else "fp32"
 
 
 def _model_name(core: torch.nn.Module | None, config: Any) -> str | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 
+from ._batch import Batch
 from ._boot import guard_saves
-from ._features import batch_shape
 from ._guard import harmless
 from ._passes import PassLink
 from ._shape import TypicalShape
@@ -47,13 +47,12 @@ class Job:
     def model_found(self, model: torch.nn.Module) -> None:
         """For a job that does not know its model in advance."""
 
-    def training_pass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        rows, length = batch_shape(args, kwargs)
-        tokens = (rows or 0) * (length or 0)
+    def training_pass(self, batch: Batch) -> None:
+        rows, length, tokens = batch
         self._tokens += tokens
         if rows and self._shape.add_pass(rows, length):
             self._announce()
-        self.link.forward(self.watcher.model, rows or 0, tokens)
+        self.link.forward(self.watcher.model, rows, tokens)
 
     def other_pass(self) -> None:
         self.pause()

@@ -92,7 +92,11 @@ class LoopJob(Job):
             # An optimizer is known to be of this model once it holds its weights, or has stepped.
             held = [optimized_by(each) for each in self._optimizers.values()]
             optimized = [*chain(*held), *beside(model, self.trained_together())]
-            self.describe(describe(model, self._mixed_precision, optimized=optimized))
+            features = describe(model, self._mixed_precision, optimized=optimized)
+            if self.watcher.is_head:
+                # The head is all that is trained, but its other features are not the work's.
+                features = {key: features[key] for key in features if key == "trainable_params"}
+            self.describe(features)
 
 
 def _loop_job() -> LoopJob | None:

@@ -19,7 +19,7 @@ class TypicalShape:
         self._drifting_windows = 0
         self._most_rows = self._text_rows = self._tokens = 0
 
-    def add_pass(self, rows: int, length: int | None) -> bool:
+    def add_pass(self, rows: int, length: int) -> bool:
         """Returns whether `features` changed."""
         if rows > self._most_rows:
             self._most_rows = rows

@@ -10,6 +10,7 @@ from typing import Any
 from transformers.trainer import Trainer
 from transformers.trainer_callback import TrainerCallback
 
+from ._batch import Batch
 from ._features import describe
 from ._guard import attempt, harmless
 from ._job import Job
@@ -41,8 +42,8 @@ class TrainerJob(Job):
     def trained_together(self) -> list[list[Any]]:
         return [parameters_of(self._model)]
 
-    def training_pass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        super().training_pass(args, kwargs)
+    def training_pass(self, batch: Batch) -> None:
+        super().training_pass(batch)
         # Left unread until the next log, the socket would fill with old ones.
         if self.link.subscribes and time.monotonic() >= self._read_at_s + _READ_EVERY_S:
             self._read()

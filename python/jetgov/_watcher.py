@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import warnings
 import weakref
+from itertools import chain
 from typing import Any, Literal, Protocol
 
 import torch
 
-from ._entry import Entry, find_entry, spread
-from ._guard import harmless
+from ._batch import Batch, Layout, layout_of, read_batch
+from ._entry import Entry, FrozenCalls, find_entry, spread
+from ._guard import attempt, harmless
 from ._tap import Tap, is_compiling
 from ._weights import beside, count, is_keras, is_most, parameters_of
 
@@ -27,7 +29,7 @@ _GLOBAL_HOOK_WARNING = r"Using `torch\.compile\(module\)` when there are global 
 class Observer(Protocol):
     def trained_together(self) -> list[list[torch.Tensor]]: ...
     def model_found(self, model: torch.nn.Module) -> None: ...
-    def training_pass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
+    def training_pass(self, batch: Batch) -> None: ...
     def other_pass(self) -> None: ...
     def pause(self) -> None: ...
 
@@ -42,6 +44,10 @@ class ModelWatcher:
         self._outer_depth = 0
         self._batch_at: Literal["inner", "outer"] | None = None
         self._spreads_batch = False
+        self._layout = Layout()
+        self._frozen = FrozenCalls()
+        # The model is fed by a larger one that is not trained, and so is a small part of the work.
+        self.is_head = False
         self._trains_in_eval_mode = False
         self._hooks: list[Any] = []
         self._search_calls_left = 0
@@ -56,11 +62,12 @@ class ModelWatcher:
         """Looks for the model at the next module that is called with gradients."""
         self.stop()
         self._search_calls_left = SEARCH_CALLS
+        self._frozen = FrozenCalls()
         warnings.filterwarnings("ignore", _GLOBAL_HOOK_WARNING)
 
-        def hook(module: torch.nn.Module, _args: Any) -> None:
+        def hook(module: torch.nn.Module, args: tuple[Any, ...]) -> None:
             if not is_compiling():
-                self._consider(module)
+                self._consider(module, args)
 
         self._hooks.append(torch.nn.modules.module.register_module_forward_pre_hook(hook))
 
@@ -91,20 +98,26 @@ class ModelWatcher:
             self._hooks.pop().remove()
 
     @harmless
-    def _consider(self, module: torch.nn.Module) -> None:
+    def _consider(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
         self._search_calls_left -= 1
         may_train = torch.is_grad_enabled() and not torch.jit.is_tracing()
         if may_train and any(map(_is_trained, module.parameters())):
             self.stop()
-            self._follow(find_entry(module), module)
+            entry = find_entry(module)
+            trained = chain(parameters_of(entry.model), *self._observer.trained_together())
+            self.is_head = bool(attempt(self._frozen.has_backbone, trained, args))
+            self._follow(entry._replace(batch_at=None) if self.is_head else entry, module)
         elif self._search_calls_left <= 0:
             self.stop()
+        else:
+            self._frozen.add(module, args)
 
     def _follow(self, entry: Entry, under_way: torch.nn.Module) -> None:
         model, inner, outer = entry.model, entry.inner, entry.outer
         self._model, self._inner = weakref.ref(model), weakref.ref(inner)
         self._outer, self._outer_depth = None if outer is None else weakref.ref(outer), 0
         self._batch_at = entry.batch_at
+        self._layout = attempt(layout_of, model) or Layout(may_be_time_first=True)
         self._spreads_batch = is_keras(model) or (
             entry.batch_at == "outer" and entry.method != "forward"
         )
@@ -180,11 +193,10 @@ class ModelWatcher:
 
     def _pass(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_batch: bool) -> None:
         self._saw_pass = True
-        if not is_batch:
-            args, kwargs = (), {}
-        elif self._spreads_batch:
-            args = spread(args)
-        self._observer.training_pass(args, kwargs)
+        args = spread(args) if self._spreads_batch else args
+        self._observer.training_pass(
+            read_batch(args, kwargs, self._layout) if is_batch else Batch()
+        )
 
     def _saving(self, _args: tuple[Any, ...], _kwargs: dict[str, Any]) -> None:
         self._observer.pause()

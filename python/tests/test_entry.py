@@ -154,3 +154,40 @@ def test_a_loss_that_runs_the_model_is_not_the_model(governor):
     train(model, lambda _: loss([IDS, IDS]), lambda _: loss([IDS]))
     assert governor.lease().progress == [128, 128, 128, "pause", 128]
     assert governor.lease().workloads[-1] == {**WHOLE, **BATCH, "model": "Net"}
+
+
+@pytest.mark.parametrize("uses_no_grad", [True, False])
+def test_a_head_on_a_frozen_backbone_gives_only_what_is_trained(governor, uses_no_grad):
+    backbone = nn.Sequential(nn.Embedding(100, 32), nn.Linear(32, 32))
+    backbone.requires_grad_(uses_no_grad)
+
+    def loss(head):
+        with torch.set_grad_enabled(not uses_no_grad):
+            features = backbone(IDS)
+        return head(features.flatten(0, 1)).sum()
+
+    train(nn.Linear(32, 2), loss)
+    assert governor.lease().workloads == [{"trainable_params": 66}]
+    assert governor.lease().progress == [None] * 4
+
+
+def test_neither_a_teacher_nor_a_first_evaluation_is_a_backbone(governor):
+    teacher = nn.Embedding(1000, 32)
+
+    def loss(student):
+        with torch.no_grad():
+            target = teacher(IDS).sum() + student(IDS.clone())
+        return student(IDS) - target
+
+    train(Net(), loss)
+    assert governor.lease().workloads[-1] == {**WHOLE, **BATCH, "model": "Net"}
+
+
+def test_parts_that_were_evaluated_first_are_no_backbone(governor):
+    def loss(model):
+        with torch.no_grad():
+            model(IDS)
+        return in_parts(model, IDS)
+
+    train(Net(), loss)
+    assert governor.lease().workloads == [WHOLE]

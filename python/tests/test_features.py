@@ -7,7 +7,7 @@ import transformers
 import jetgov
 from gpu import LaggingGpu, Loop
 from jetgov import _features, _loop, _relay
-from jetgov._features import batch_shape, describe
+from jetgov._features import describe
 
 SMALL = {"vocab_size": 10, "num_hidden_layers": 2, "hidden_size": 8, "num_attention_heads": 2}
 
@@ -88,6 +88,35 @@ print(*describe(torch.nn.Linear(3, 1)).values())
     assert python("-c", script).stdout.split() == ["4", "4", precision, "Linear"]
 
 
+def test_cudnns_layers_are_tf32_unless_it_is_off_or_the_gpu_is_too_old(python):
+    script = """
+import torch
+from torch import nn
+torch.nn.Parameter.is_cuda = True
+from jetgov._features import describe
+def stack(convolutions, linears):
+    layers = [nn.Conv2d(1, 1, 1) for _ in range(convolutions)]
+    return nn.Sequential(*layers, *(nn.Linear(9, 9) for _ in range(linears)))
+models = [stack(5, 3), nn.LSTM(4, 4), stack(1, 12), stack(2, 3)]
+def show():
+    print(*(describe(model).get("precision") for model in models))
+show()
+torch.backends.cuda.matmul.allow_tf32 = True
+show()
+torch.backends.cudnn.allow_tf32 = False
+show()
+torch.cuda.is_available = lambda: True
+torch.cuda.get_device_capability = lambda device: (7, 2)
+show()
+"""
+    assert python("-c", script).stdout.splitlines() == [
+        "tf32 tf32 fp32 None",
+        "tf32 tf32 tf32 tf32",
+        "fp32 fp32 tf32 None",
+        "fp32 fp32 fp32 fp32",
+    ]
+
+
 def test_a_loop_on_cuda_has_its_features_and_the_gpus_times(governor, monkeypatch):
     monkeypatch.setattr(torch.nn.Parameter, "is_cuda", True)
     gpu_of = _relay.gpu_of
@@ -156,12 +185,3 @@ def test_labels_are_short_and_valid_and_hold_no_path(tmp_path):
     features = describe(model, task=text)
     assert features["model"] == features["task"] == "?" + "\U0001f600" * 119
     assert len(json.dumps(features)) < 3500
-
-
-def test_batch_shapes():
-    ids, floats = torch.ones(2, 5, dtype=torch.long), torch.ones(2, 5, 8)
-    assert batch_shape((), {"labels": ids[:, :3], "input_ids": ids}) == (2, 5)
-    assert batch_shape((), {"input_ids": None, "inputs_embeds": floats}) == (2, 5)
-    assert batch_shape((transformers.BatchEncoding({"input_ids": ids}),), {}) == (2, 5)
-    assert batch_shape((floats,), {}) == (2, None)
-    assert batch_shape((["some text"],), {}) == (0, None)
