@@ -292,6 +292,12 @@ fn split(heading: &str, units: &[(&str, f64)]) -> (Vec<String>, Option<Unit>) {
     let words = heading.split(|c: char| !c.is_alphanumeric()).flat_map(parted);
     let mut words = Vec::from_iter(words.filter(|word| !word.is_empty()).map(String::from));
     let size = |word: &String| Some(units.iter().find(|(names, _)| is_in(word, names))?.1);
+    // Without its prefix, the unit of `m W` or `milli-watts` would be a thousand times too large.
+    let joined = |at: &usize| words[at - 1].clone() + &words[*at];
+    let is_prefixed = |at: &usize| size(&words[*at]).and(size(&joined(at))).is_some();
+    if let Some((at, unit)) = (1..words.len()).rfind(is_prefixed).map(|at| (at, joined(&at))) {
+        words.splice(at - 1..=at, [unit]);
+    }
     // Anywhere but at the end, `min` is a minimum.
     let is_unit =
         |at: &usize| size(&words[*at]).is_some() && (words[*at] != "min" || at + 1 == words.len());

@@ -111,6 +111,7 @@ fn nvidia_smi_gives_a_cards_power_clock_and_heat() {
 fn any_header_with_a_time_and_a_power_is_read_in_its_units() {
     for text in [
         "Index,Time (mS),Power (mW)\n0,0,4000\n1,500,6000\n",
+        "Time (m s),Power (milli-watts)\n0,4000\n500,6000\n",
         "t [s];P [W]\n0;4\n0,5;6\n",
         "elapsed_us,total_power_uw,cpu_power_uw\n0,4e6,1\n500000,6e6,1\n",
         "timeMs,powerW\n1773050400000,4\n1773050400500,6\n",
