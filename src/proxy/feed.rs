@@ -4,21 +4,22 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use jetgov_core::job::ServerEvent;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use tokio::sync::mpsc::{self, OwnedPermit, Receiver, Sender};
 
+use super::watch::Report;
+
 pub struct Feed {
-    queue: Sender<ServerEvent>,
+    queue: Sender<Report>,
     /// Dropped after the queue, so that the supervisor wakes to find that closed.
     bell: Bell,
 }
 
 /// A place in the queue for a request's last event, without which it would seem to run for ever.
-pub struct Reservation(OwnedPermit<ServerEvent>);
+pub struct Reservation(OwnedPermit<Report>);
 
 pub struct Inbox {
-    queue: Receiver<ServerEvent>,
+    queue: Receiver<Report>,
     bell: Arc<EventFd>,
 }
 
@@ -30,27 +31,26 @@ pub fn open(capacity: usize) -> Result<(Feed, Inbox)> {
     let bell = Arc::new(bell);
     let (sender, receiver) = mpsc::channel(capacity);
     let feed = Feed { queue: sender, bell: Bell(Arc::clone(&bell)) };
-    feed.offer(ServerEvent::Ready);
     Ok((feed, Inbox { queue: receiver, bell }))
 }
 
 impl Feed {
     /// Drops the event if the queue is full.
-    pub fn offer(&self, event: ServerEvent) {
+    pub fn offer(&self, event: Report) {
         if self.queue.try_send(event).is_ok() {
             self.bell.ring();
         }
     }
 
     /// Sends a request's first event only if there is room for its last one too.
-    pub fn begin(&self, event: ServerEvent) -> Option<Reservation> {
+    pub fn begin(&self, event: Report) -> Option<Reservation> {
         let last = self.queue.clone().try_reserve_owned().ok()?;
         self.queue.try_send(event).ok()?;
         self.bell.ring();
         Some(Reservation(last))
     }
 
-    pub fn end(&self, reservation: Reservation, event: ServerEvent) {
+    pub fn end(&self, reservation: Reservation, event: Report) {
         reservation.0.send(event);
         self.bell.ring();
     }
@@ -62,7 +62,7 @@ impl Inbox {
         self.bell.as_fd()
     }
 
-    pub fn take(&mut self) -> Vec<ServerEvent> {
+    pub fn take(&mut self) -> Vec<Report> {
         let _ = self.bell.read();
         let most = self.queue.max_capacity();
         std::iter::from_fn(|| self.queue.try_recv().ok()).take(most).collect()
@@ -88,14 +88,18 @@ impl Drop for Bell {
 
 #[cfg(test)]
 mod tests {
+    use jetgov_core::job::ServerEvent;
+
     use super::*;
+    use crate::proxy::watch::Sign;
 
     #[test]
     fn a_full_queue_loses_whole_requests_and_never_only_an_end() {
-        let (feed, mut inbox) = open(4).unwrap();
-        let [first, second] = [1, 2].map(|id| ServerEvent::Arrival { id: Some(id) });
-        let tokens = ServerEvent::Tokens { id: Some(1), count: 1 };
-        let end = ServerEvent::Withdrawal { id: Some(1) };
+        let (feed, mut inbox) = open(3).unwrap();
+        let report = |id, event| Report { id, route: 0, sign: Sign::Input, event };
+        let [first, second] = [1, 2].map(|id| report(id, ServerEvent::Arrival { id: Some(id) }));
+        let tokens = report(1, ServerEvent::Tokens { id: Some(1), count: 1 });
+        let end = report(1, ServerEvent::Withdrawal { id: Some(1) });
 
         let reservation = feed.begin(first).unwrap();
         assert!(feed.begin(second).is_none());
@@ -103,7 +107,7 @@ mod tests {
         feed.end(reservation, end);
         drop(feed);
         assert!(!inbox.is_closed());
-        assert_eq!(inbox.take(), [ServerEvent::Ready, first, tokens, end]);
+        assert_eq!(inbox.take(), [first, tokens, end]);
         assert!(inbox.is_closed());
     }
 }

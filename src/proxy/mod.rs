@@ -1,13 +1,15 @@
 //! Stands in front of an HTTP server, and tells the governor what its clients see.
 //!
 //! `http` passes the traffic on, on a thread of its own. `watch` decides, with no I/O, what that
-//! traffic means. Its events reach the supervisor through the `feed`, which never waits.
+//! traffic means. Its events reach the supervisor through the `feed`, which never waits. There the
+//! GPU's `sensor` shows which of the requests are work.
 
 mod address;
 mod feed;
 mod http;
 mod limits;
 mod runtime;
+mod sensor;
 mod watch;
 
 use std::net::{SocketAddr, TcpListener};

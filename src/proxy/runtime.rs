@@ -6,15 +6,20 @@ use anyhow::Result;
 use jetgov_core::job::{JobEvent, Process};
 use jetgov_core::notice::{Notice, Reason};
 use jetgov_core::spec::LeaseSpec;
+use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::engine::Request;
 
 use super::Proxy;
+use super::sensor::Sensor;
+use super::watch::Witness;
 use crate::job::linux::{PreparedJob, ProcessRuntime};
 use crate::job::{Exit, JobNews, Runtime};
 
 pub struct ProxyRuntime {
     machine: ProcessRuntime,
     proxy: Proxy,
+    sensor: Sensor,
+    witness: Witness,
     started: Instant,
     has_command: bool,
     /// How to exit, once the replies in flight have ended.
@@ -22,9 +27,18 @@ pub struct ProxyRuntime {
 }
 
 impl ProxyRuntime {
-    pub fn new(mut machine: ProcessRuntime, proxy: Proxy) -> Self {
+    pub fn new(mut machine: ProcessRuntime, proxy: Proxy, board: &DeviceSelector) -> Self {
         machine.awaits_service = true;
-        Self { machine, proxy, started: Instant::now(), has_command: false, ending: None }
+        let (sensor, witness) = (Sensor::new(board), Witness::default());
+        Self {
+            machine,
+            proxy,
+            sensor,
+            witness,
+            started: Instant::now(),
+            has_command: false,
+            ending: None,
+        }
     }
 
     fn end_as(&mut self, exit: Exit) {
@@ -79,7 +93,11 @@ impl Runtime for ProxyRuntime {
 
     fn poll_job(&mut self) -> JobNews {
         let JobNews { interrupt, exit, .. } = self.machine.poll_job();
-        let events = self.proxy.inbox.take().into_iter().map(JobEvent::Server).collect();
+        let now = self.started.elapsed();
+        self.proxy.inbox.take().into_iter().for_each(|report| self.witness.hear(now, report));
+        if self.witness.next_look().is_some_and(|due| due <= now) {
+            self.witness.see(now, self.sensor.look());
+        }
         let is_hurried = interrupt.is_some() && self.ending.is_some();
         let has_closed = self.proxy.inbox.is_closed();
         if let Some(exit) = exit {
@@ -91,7 +109,9 @@ impl Runtime for ProxyRuntime {
             self.end_job();
         }
         let exit = self.ending.filter(|_| has_closed || is_hurried);
-        JobNews { since_start: self.started.elapsed(), events, interrupt, exit }
+        let events = self.witness.take(now, exit.is_some());
+        let events = events.into_iter().map(JobEvent::Server).collect();
+        JobNews { since_start: now, events, interrupt, exit }
     }
 
     fn end_job(&mut self) {
@@ -100,6 +120,9 @@ impl Runtime for ProxyRuntime {
     }
 
     fn wait(&mut self, at_most: Duration) {
+        let until_look =
+            self.witness.next_look().map(|due| due.saturating_sub(self.started.elapsed()));
+        let at_most = until_look.map_or(at_most, |time| time.min(at_most));
         self.machine.wait_also_for(Some(self.proxy.inbox.fd()), at_most);
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use jetgov_core::job::{Answer, ServerEvent};
+use jetgov_core::job::{Answer, Rate, ServerEvent};
 use nix::sys::signal::Signal;
 
-use crate::rig::{GET, LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, chunk};
+use crate::rig::{LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, chunk};
 use crate::support::Board;
 
 fn json(body: &str) -> String {
@@ -35,16 +35,17 @@ fn a_stream_gives_its_arrival_its_first_token_at_once_and_the_servers_own_counts
     server.pass(&format!("{}{LAST_CHUNK}", chunk(timings)), &mut client);
 
     let answer = governor.answer();
-    let Answer { latency_s, first_token_s, .. } = answer;
+    let Answer { latency_s, first_token_s, rate, .. } = answer;
     assert!(first_token_s >= Some(0.1) && latency_s >= first_token_s.map(|it| it + 0.4));
     let counts = Answer { prompt_tokens: Some(12), tokens: Some(3), ..Answer::default() };
-    assert_eq!(answer, Answer { id, latency_s, first_token_s, sees_queue: true, ..counts });
+    assert!(matches!(rate, Rate::Given(Some(..=5.0))), "{rate:?}");
+    assert_eq!(answer, Answer { id, latency_s, first_token_s, rate, sees_queue: true, ..counts });
 }
 
 #[test]
 fn replies_in_flight_keep_their_own_ids_and_a_whole_one_has_a_first_token() {
     let (rig, mut governor) = Rig::watched("");
-    let (mut ollama, mut other) = (rig.ask(POST), rig.ask(GET));
+    let (mut ollama, mut other) = (rig.ask(POST), rig.ask("GET /predict?x=1 HTTP/1.1\r\n\r\n"));
     let ids = [governor.arrival(), governor.arrival()];
     assert_ne!(ids[0], ids[1]);
 
@@ -55,6 +56,7 @@ fn replies_in_flight_keep_their_own_ids_and_a_whole_one_has_a_first_token() {
     sleep(Duration::from_millis(50));
     let body = r#"{"response":"A","done":true,"eval_count":8,"eval_duration":50000000}"#;
     ollama.1.pass(&json(body), &mut ollama.0);
+    assert_eq!(governor.event(), ServerEvent::Retraction);
     let ServerEvent::Request(answer) = governor.event() else { panic!("tokens were told of") };
     assert_eq!((answer.id, answer.tokens), (ids[0], Some(8)));
     assert_eq!(answer.first_token_s, answer.latency_s.map(|it| it - 0.05));

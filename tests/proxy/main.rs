@@ -10,3 +10,4 @@ mod service;
 #[path = "../support/mod.rs"]
 mod support;
 mod transparency;
+mod work;

@@ -237,12 +237,12 @@ impl Governor {
         }
     }
 
-    /// Passes over tokens.
+    /// Passes over tokens and retractions.
     #[track_caller]
     pub fn answer(&mut self) -> Answer {
         loop {
             match self.event() {
-                ServerEvent::Tokens { .. } => {}
+                ServerEvent::Tokens { .. } | ServerEvent::Retraction => {}
                 ServerEvent::Request(answer) => return answer,
                 other => panic!("{other:?} is no answer"),
             }

@@ -104,6 +104,8 @@ pub enum ServerEvent {
         id: Option<u64>,
     },
     Request(Answer),
+    /// None of the requests so far was work for the GPU after all.
+    Retraction,
 }
 
 /// A request that has ended. Its times are from its arrival.
@@ -112,9 +114,12 @@ pub struct Answer {
     pub id: Option<u64>,
     pub latency_s: Option<f64>,
     pub first_token_s: Option<f64>,
+    /// The part of both times that went to loading a model, which no clock shortens.
+    pub load_s: Option<f64>,
     /// Those that were computed, so without a cached part.
     pub prompt_tokens: Option<u64>,
     pub tokens: Option<u64>,
+    pub rate: Rate,
     /// It is a frame of a source that makes so many a second.
     pub fps: Option<f64>,
     /// The client hung up, so the latency is only a lower bound.
@@ -123,9 +128,22 @@ pub struct Answer {
     pub sees_queue: bool,
 }
 
+/// How fast a reply's tokens came.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Rate {
+    /// They came one by one, from the first token to the request's end.
+    #[default]
+    Even,
+    /// In tokens a second. None where the reply does not show it.
+    Given(Option<f64>),
+}
+
 impl Answer {
     /// After the first one.
     pub fn tokens_per_s(&self) -> Option<f64> {
+        if let Rate::Given(per_s) = self.rate {
+            return per_s.filter(|per_s| *per_s > 0.0);
+        }
         let time_s = self.latency_s? - self.first_token_s?;
         let later = self.tokens?.checked_sub(1)?;
         (later > 0 && time_s > 0.0).then(|| later as f64 / time_s)

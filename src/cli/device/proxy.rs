@@ -30,7 +30,7 @@ pub struct ProxyArgs {
     /// This path and those below it use no GPU, like the usual health checks; may be repeated
     #[arg(long, value_name = "PATH")]
     ignore: Vec<PathPrefix>,
-    /// This path and those below it use the GPU, whatever their names; may be repeated
+    /// This path and those below it use the GPU, whatever their names and its load; may be repeated
     #[arg(long, value_name = "PATH")]
     count: Vec<PathPrefix>,
     /// Report everything, and change no clock
@@ -50,7 +50,7 @@ pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
     let settings = Settings { upstream: upstream.clone(), routes, limits: Limits::default() };
     let proxy = Proxy::start(proxy::listen(&args.listen)?, settings)?;
     log::info!("listening on {}, for the server at {upstream}", proxy.address);
-    let mut runtime = ProxyRuntime::new(machine, proxy);
+    let mut runtime = ProxyRuntime::new(machine, proxy, &global.selector());
 
     let words = Some(&args.command).filter(|words| !words.is_empty());
     let options = JobOptions { stdout_to_stderr: global.json, ..JobOptions::default() };

@@ -9,7 +9,10 @@ use log::Level;
 
 use super::Shared;
 use crate::proxy::feed::Reservation;
-use crate::proxy::watch::{Ending, Format, Tally};
+use crate::proxy::watch::{Ending, Format, Sign, Tally};
+
+const CHUNKS: &str = "a stream states no count of its tokens, so its chunks are counted where each \
+    looks like one token; for exact figures, let clients ask with stream_options.include_usage";
 
 /// One that is dropped before its end was cut.
 pub struct Exchange {
@@ -34,11 +37,11 @@ impl Timed {
 }
 
 impl Exchange {
-    pub fn begin(shared: Rc<Shared>, counts: bool) -> Self {
-        let timed = counts.then(|| {
+    pub fn begin(shared: Rc<Shared>, route: u64, sign: Option<Sign>) -> Self {
+        let timed = sign.map(|sign| {
             shared.last_id.set(shared.last_id.get() + 1);
             Timed {
-                tally: Tally::new(shared.last_id.get()),
+                tally: Tally::new(shared.last_id.get(), route, sign),
                 before: Duration::ZERO,
                 running_since: Some(Instant::now()),
                 reservation: None,
@@ -72,10 +75,14 @@ impl Exchange {
     }
 
     pub fn read(&self, bytes: &[u8]) {
-        if let Some(timed) = &mut *self.timed.borrow_mut()
-            && let Some(event) = timed.tally.read(timed.time(), bytes)
-        {
-            self.shared.feed.offer(event);
+        let is_void = self.timed.borrow_mut().as_mut().is_some_and(|timed| {
+            if let Some(report) = timed.tally.read(timed.time(), bytes) {
+                self.shared.feed.offer(report);
+            }
+            timed.tally.is_void()
+        });
+        if is_void {
+            self.end(Ending::Refused);
         }
     }
 
@@ -83,11 +90,16 @@ impl Exchange {
         let Some(timed) = self.timed.take() else { return };
         let time = timed.time();
         let Some(reservation) = timed.reservation else { return };
-        let event = timed.tally.end(time, ending);
-        self.shared.feed.end(reservation, event);
-        if let ServerEvent::Request(answer) = event
-            && log::log_enabled!(Level::Debug)
+        let report = timed.tally.end(time, ending);
+        self.shared.feed.end(reservation, report);
+        let ServerEvent::Request(answer) = report.event else { return };
+        if timed.tally.counts_chunks()
+            && !answer.abandoned
+            && !self.shared.has_told_of_chunks.replace(true)
         {
+            self.shared.say(Level::Info, CHUNKS.to_owned());
+        }
+        if log::log_enabled!(Level::Debug) {
             self.shared.say(Level::Debug, describe(&answer));
         }
     }

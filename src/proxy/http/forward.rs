@@ -19,7 +19,7 @@ use super::exchange::Exchange;
 use super::link::Link;
 use super::peer::Peer;
 use super::{Shared, headers};
-use crate::proxy::watch::{Ending, Format};
+use crate::proxy::watch::{Ending, Format, route_of};
 
 /// A used connection that closes this soon after a request was being closed for idleness.
 const CROSSING_TIME: Duration = Duration::from_millis(100);
@@ -51,8 +51,10 @@ impl Session {
         let (mut head, body) = request.into_parts();
         let (version, is_connect) = (head.version, head.method == Method::CONNECT);
         let is_upgrade = headers::asks_for_tunnel(version, &head.headers);
-        let counts = !is_upgrade && self.shared.settings.routes.counts(&head.method, &head.uri);
-        let exchange = Rc::new(Exchange::begin(self.shared.clone(), counts));
+        let sign =
+            self.shared.settings.routes.sign(&head.method, &head.uri).filter(|_| !is_upgrade);
+        let route = route_of(&head.method, &head.uri);
+        let exchange = Rc::new(Exchange::begin(self.shared.clone(), route, sign));
         self.peer.begin(&exchange);
         head.headers = headers::for_next_hop(&head.headers, is_upgrade);
 

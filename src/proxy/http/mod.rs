@@ -51,6 +51,7 @@ struct Shared {
     is_crowded: Cell<bool>,
     /// The last request did not get through, and the log says so.
     is_failing: Cell<bool>,
+    has_told_of_chunks: Cell<bool>,
 }
 
 impl Server {
@@ -70,8 +71,17 @@ impl Server {
         let Self { listener, runtime, settings, feed, stopping } = self;
         let mut throttle = Throttle::default();
         let log = Writer::start(move |(level, line)| throttle.log(level, format_args!("{line}")));
-        let (last_id, is_crowded, is_failing) = Default::default();
-        let shared = Shared { settings, log, feed, stopping, last_id, is_crowded, is_failing };
+        let (last_id, is_crowded, is_failing, has_told_of_chunks) = Default::default();
+        let shared = Shared {
+            settings,
+            log,
+            feed,
+            stopping,
+            last_id,
+            is_crowded,
+            is_failing,
+            has_told_of_chunks,
+        };
         LocalSet::new().block_on(&runtime, serve(listener, Rc::new(shared)));
     }
 }

@@ -1,10 +1,38 @@
 //! What the traffic means to the governor. Nothing here does I/O or reads a clock.
 
+mod flow;
 mod reply;
 mod routes;
 mod scanner;
 mod tally;
+mod witness;
+
+use jetgov_core::job::ServerEvent;
 
 pub use self::reply::Format;
-pub use self::routes::{PathPrefix, Routes};
+pub use self::routes::{PathPrefix, Routes, route_of};
 pub use self::tally::{Ending, Tally};
+pub use self::witness::{Look, Witness};
+
+/// How much a request looks like work for the GPU, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sign {
+    /// Its reply is a stream that goes on without a token.
+    Feed,
+    /// It gives the server nothing to work on.
+    Bare,
+    /// It has a body or a query.
+    Input,
+    Tokens,
+    /// The user says that it is work.
+    Counted,
+}
+
+/// News of one request, which the [`Witness`] may pass on to the governor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Report {
+    pub id: u64,
+    pub route: u64,
+    pub sign: Sign,
+    pub event: ServerEvent,
+}

@@ -1,10 +1,13 @@
-//! Reads tokens and a server's own counts off a reply: OpenAI's chat, completions and responses,
-//! Anthropic's messages, and llama.cpp's and Ollama's own formats.
+//! Reads what a reply says of its tokens, its times and its fate, in the formats of OpenAI,
+//! Anthropic, llama.cpp, Ollama and TGI, and with the keys that other servers add to them.
 
 use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
-use super::scanner::{Found, Scanner};
+use super::scanner::{Found, Scanner, WORD_BYTES};
+
+/// This much of a line is enough to tell an event stream's error or its end.
+const LINE_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -32,22 +35,28 @@ pub struct Reply {
     pub format: Format,
     pub stated: Stated,
     scanner: Scanner,
+    chunk: Chunk,
+    /// The start of the present line, without its spaces.
+    line: Vec<u8>,
 }
 
 /// What the reply has said so far.
 #[derive(Debug, Default)]
 pub struct Stated {
+    /// The reply is in a model's format, which always marks its end.
+    pub is_of_model: bool,
     /// The last token has come, so a client that leaves now has lost nothing.
     pub is_complete: bool,
     pub has_error: bool,
-    /// Ollama has only loaded or unloaded a model.
-    pub is_chore: bool,
-    pub decode_s: Option<f64>,
+    /// A cloud model has answered, or Ollama has only loaded or unloaded a model.
+    pub is_off_gpu: bool,
+    pub load_s: Option<f64>,
+    pub prompt_s: Option<f64>,
+    decode_s: Option<f64>,
+    tokens_per_s: Option<f64>,
     timed: Counts,
     usage: Counts,
     cached_tokens: u64,
-    /// Of the object that is being read.
-    has_content: bool,
 }
 
 #[derive(Debug, Default)]
@@ -56,27 +65,84 @@ struct Counts {
     tokens: Option<u64>,
 }
 
+/// One object of a stream.
+#[derive(Debug, Default)]
+pub struct Chunk {
+    /// The length of what the model wrote, of which only the start is looked at.
+    pub bytes: usize,
+    /// It holds more text than one token does.
+    pub is_several: bool,
+    /// A bit for each of the choices that it names.
+    pub choices: u64,
+    has_answer: bool,
+    has_call: bool,
+    has_arguments: bool,
+    is_ping: bool,
+}
+
 impl Reply {
-    /// Gives how many chunks with content have ended in these bytes.
-    pub fn read(&mut self, bytes: &[u8]) -> u32 {
-        let Self { format, stated, scanner } = self;
+    /// Tells of each chunk of a stream that ends in these bytes.
+    pub fn read(&mut self, bytes: &[u8], mut tell: impl FnMut(&Chunk, &Stated)) {
+        let Self { format, stated, scanner, chunk, line } = self;
         if *format == Format::Opaque {
-            return 0;
+            return;
         }
-        let mut chunks = 0;
+        let is_stream = *format == Format::Stream;
         for &byte in bytes {
-            if byte == b'\n' && *format == Format::Stream {
+            if is_stream && byte == b'\n' {
+                stated.note_line(line);
+                line.clear();
                 scanner.restart();
-                stated.has_content = false;
+                *chunk = Chunk::default();
+            } else if line.len() < LINE_BYTES && !byte.is_ascii_whitespace() {
+                line.push(byte);
             }
             scanner.push(byte, &mut |found| match found {
                 Found::Text { start: b"", .. } => {}
-                Found::Text { path, start } => stated.note_text(path, start),
+                Found::Text { path, start } => {
+                    stated.note_text(path, start);
+                    chunk.note_text(path, start);
+                }
+                Found::Bare { path: b"choices.index", word } => {
+                    chunk.choices |= 1 << number(word).map_or(0, |index| index.min(63.0) as u8);
+                }
                 Found::Bare { path, word } => stated.note_bare(path, word),
-                Found::End => chunks += u32::from(std::mem::take(&mut stated.has_content)),
+                Found::End if is_stream && !chunk.is_ping => tell(&std::mem::take(chunk), stated),
+                Found::End => *chunk = Chunk::default(),
             });
         }
-        if *format == Format::Stream { chunks } else { 0 }
+    }
+}
+
+impl Chunk {
+    /// The server has gathered a call of a tool, and sends it in one piece.
+    pub fn is_whole_call(&self) -> bool {
+        self.has_call && self.has_arguments
+    }
+
+    /// llama-swap tells of loading a model in such chunks: reasoning that is of no choice.
+    pub fn may_be_notice(&self) -> bool {
+        self.choices == 0 && !self.has_answer
+    }
+
+    fn note_text(&mut self, path: &[u8], start: &[u8]) {
+        match (path, start) {
+            (b"type" | b"event", b"ping" | b"heartbeat" | b"keepalive") => self.is_ping = true,
+            (b"choices.delta.tool_calls.function.name", _) => self.has_call = true,
+            (b"choices.delta.tool_calls.function.arguments", [_, _, ..]) => {
+                self.has_arguments = true;
+            }
+            (b"message.tool_calls.function.name", _) => {
+                (self.has_call, self.has_arguments) = (true, true);
+            }
+            _ => {}
+        }
+        if is_content(path) {
+            let words = start.split(|byte| *byte == b' ').filter(|word| !word.is_empty());
+            self.is_several |= words.count() > 1 || start.len() >= WORD_BYTES / 2;
+            self.has_answer |= path != b"choices.delta.reasoning_content";
+            self.bytes += start.len();
+        }
     }
 }
 
@@ -91,42 +157,98 @@ impl Stated {
         self.timed.prompt_tokens.or(by_usage)
     }
 
-    fn note_text(&mut self, path: &[u8], start: &[u8]) {
-        match (path, start) {
-            (b"choices.finish_reason", _) | (b"type", b"message_stop" | b"response.completed") => {
-                self.is_complete = true;
-            }
-            (b"done_reason", b"load" | b"unload") => self.is_chore = true,
-            (b"error" | b"error.message", _) => self.has_error = true,
-            _ => self.has_content |= is_content(path),
-        }
+    pub fn decode_s(&self) -> Option<f64> {
+        let by_rate = || Some(self.tokens()? as f64 / self.tokens_per_s?);
+        self.decode_s.or_else(by_rate).filter(|time_s| time_s.is_normal())
     }
 
-    fn note_bare(&mut self, path: &[u8], word: &[u8]) {
-        let number = || {
-            let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
-            (0.0..1e15).contains(&number).then_some(number)
-        };
-        let count = || number().map(|number| number as u64);
-        // The responses and the messages formats wrap the usage.
-        let inner = path.strip_prefix(b"response.").or(path.strip_prefix(b"message."));
-        match inner.unwrap_or(path) {
-            b"done" | b"stop" => self.is_complete |= word == b"true",
-            b"timings.prompt_n" | b"prompt_eval_count" => self.timed.prompt_tokens = count(),
-            b"timings.predicted_n" | b"eval_count" => self.timed.tokens = count(),
-            b"timings.predicted_ms" => self.decode_s = number().map(|ms| ms / 1e3),
-            b"eval_duration" => self.decode_s = number().map(|ns| ns / 1e9),
-            b"usage.prompt_tokens" | b"usage.input_tokens" => self.usage.prompt_tokens = count(),
-            // The count that opens a stream of messages is no total yet.
-            b"usage.output_tokens" if path.starts_with(b"message.") => {}
-            b"usage.completion_tokens" | b"usage.output_tokens" => self.usage.tokens = count(),
-            b"usage.prompt_tokens_details.cached_tokens"
-            | b"usage.input_tokens_details.cached_tokens" => {
-                self.cached_tokens = count().unwrap_or_default();
+    fn note_line(&mut self, line: &[u8]) {
+        self.is_complete |= line == b"data:[DONE]";
+        self.has_error |= [&b"error:"[..], b"event:error", b"data:[ERROR]"]
+            .iter()
+            .any(|start| line.starts_with(start));
+    }
+
+    fn note_text(&mut self, path: &[u8], start: &[u8]) {
+        self.is_of_model |= path.starts_with(b"choices.");
+        match (path, start) {
+            (b"error" | b"error_message" | b"error_msg", _)
+            | (b"type" | b"object" | b"event", b"error" | b"response.failed" | b"response.error")
+            | (b"status", b"error")
+            | (b"response.status", b"failed")
+            | (b"choices.finish_reason" | b"done_reason", b"error" | b"abort") => {
+                self.has_error = true;
+            }
+            _ if path.starts_with(b"error.") => self.has_error = true,
+            (b"type", b"message_start" | b"response.created") => self.is_of_model = true,
+            (b"choices.finish_reason" | b"delta.stop_reason", _)
+            | (b"type", b"message_stop" | b"response.completed" | b"response.incomplete") => {
+                self.is_complete = true;
+            }
+            (b"done_reason", b"load" | b"unload") | (b"remote_host" | b"remote_model", _) => {
+                self.is_off_gpu = true;
+            }
+            // In other formats than its own, Ollama gives only the name of a cloud model.
+            (b"model" | b"message.model" | b"response.model", name) => {
+                self.is_off_gpu |= name.ends_with(b":cloud") || name.ends_with(b"-cloud");
             }
             _ => {}
         }
     }
+
+    fn note_bare(&mut self, path: &[u8], word: &[u8]) {
+        let count = || number(word).map(|number| number as u64);
+        let seconds = |per_second: f64| number(word).map(|number| number / per_second);
+        // The responses and the messages formats wrap the usage.
+        let inner = path.strip_prefix(b"response.").or(path.strip_prefix(b"message."));
+        match inner.unwrap_or(path) {
+            b"done" | b"stop" => {
+                self.is_of_model = true;
+                self.is_complete |= word == b"true";
+            }
+            b"error" => self.has_error |= word == b"true",
+            b"error.code" | b"error_code" => self.has_error |= !matches!(word, b"0" | b"null"),
+            b"timings.prompt_n" => self.timed.prompt_tokens = count(),
+            b"timings.predicted_n" | b"eval_count" => self.timed.tokens = count(),
+            b"timings.prompt_ms" => self.prompt_s = seconds(1e3),
+            b"load_duration" => self.load_s = seconds(1e9),
+            b"stats.model_load_time_seconds" => self.load_s = seconds(1.0),
+            b"eval_duration" => self.decode_s = seconds(1e9),
+            b"timings.predicted_ms" | b"usage.timing_token_generation" => {
+                self.decode_s = seconds(1e3);
+            }
+            b"usage.completion_time" | b"usage.total_completion_time_sec" => {
+                self.decode_s = seconds(1.0);
+            }
+            b"timings.predicted_per_second"
+            | b"stats.tokens_per_second"
+            | b"usage.completion_tokens_per_sec"
+            | b"usage.generation_tokens_per_second"
+            | b"usage.extra.decode_tokens_per_s" => self.tokens_per_s = number(word),
+            b"usage.prompt_tokens"
+            | b"usage.input_tokens"
+            | b"prompt_eval_count"
+            | b"meta_info.prompt_tokens" => self.usage.prompt_tokens = count(),
+            // The count that opens a stream of messages is no total yet.
+            b"usage.output_tokens" if path.starts_with(b"message.") => {}
+            b"usage.completion_tokens"
+            | b"usage.output_tokens"
+            | b"tokens_predicted"
+            | b"details.generated_tokens"
+            | b"meta_info.completion_tokens"
+            | b"stats.total_output_tokens" => self.usage.tokens = count(),
+            b"usage.prompt_tokens_details.cached_tokens"
+            | b"usage.input_tokens_details.cached_tokens"
+            | b"prompt_eval_cached_count"
+            | b"meta_info.cached_tokens" => self.cached_tokens = count().unwrap_or_default(),
+            _ => {}
+        }
+    }
+}
+
+fn number(word: &[u8]) -> Option<f64> {
+    let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
+    (0.0..1e15).contains(&number).then_some(number)
 }
 
 /// Whether a text there is what the model wrote: an answer, reasoning or a call of a tool.
@@ -146,6 +268,8 @@ fn is_content(path: &[u8]) -> bool {
             | b"delta.text"
             | b"delta.thinking"
             | b"delta.partial_json"
+            // TGI
+            | b"token.text"
             // llama.cpp
             | b"content"
             // Ollama
@@ -166,7 +290,10 @@ mod tests {
     fn read(format: Format, text: &str) -> (u32, Option<u64>, Option<u64>) {
         let in_pieces = |size: usize| {
             let mut reply = Reply { format, ..Reply::default() };
-            let chunks = text.as_bytes().chunks(size).map(|piece| reply.read(piece)).sum();
+            let mut chunks = 0;
+            for piece in text.as_bytes().chunks(size) {
+                reply.read(piece, |chunk, _| chunks += u32::from(chunk.bytes > 0));
+            }
             assert!(reply.stated.is_complete);
             (chunks, reply.stated.prompt_tokens(), reply.stated.tokens())
         };

@@ -1,20 +1,24 @@
-//! Which requests may be work for the GPU.
+//! Which requests may be work for the GPU. The lists only spare the well-known ones a trial.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 
 use hyper::{Method, Uri};
 
-/// A path that ends so is a health check, whatever its method.
+use super::Sign;
+
+/// A path that ends so is a health check or only counts tokens, whatever its method.
 const CHECKS: &str = "health healthz healthcheck health-check health_check heartbeat live liveness \
-    livez metrics ping readiness ready readyz";
+    livez metrics ping readiness ready readyz count_tokens input_tokens detokenize tokenize";
 /// These and all below them are a server's housekeeping, whatever their method.
-const CHORES: &str = "/apply-template /detokenize /lora-adapters /models/load /models/unload \
-    /props /slots /tokenize /v1/messages/count_tokens /api/blobs /api/copy /api/create /api/me \
-    /api/pull /api/push /api/show /api/signout";
+const CHORES: &str = "/apply-template /cors-proxy /lora-adapters /models/load /models/unload \
+    /props /slots /tools /v1/chat/completions/control /v1/streams/lookup /api/blobs /api/copy \
+    /api/create /api/experimental /api/me /api/pull /api/push /api/show /api/signout \
+    /wake_up /v1/load_lora_adapter /v1/unload_lora_adapter";
 /// These and all below them only tell of the server when they are read. Some infer on a POST.
 const LISTS: &str = "/health /models /v1/models /v2/models /api/ps /api/status /api/tags \
     /api/version /docs /info /openapi.json /redoc /stats /status /version /.well-known /_app \
-    /assets /static";
+    /assets /static /is_sleeping /load /server_info /v1/responses";
 /// So does a path that ends so, under any prefix.
 const LIST_NAMES: &str = "info models stats status version";
 /// The endings of a web page's files.
@@ -45,18 +49,31 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn counts(&self, method: &Method, uri: &Uri) -> bool {
+    /// None for what is known to be no work.
+    pub fn sign(&self, method: &Method, uri: &Uri) -> Option<Sign> {
         if ![Method::GET, Method::POST, Method::PUT, Method::PATCH].contains(method) {
-            return false;
+            return None;
         }
         let longest = |prefixes: &[PathPrefix]| {
             prefixes.iter().filter(|it| is_below(uri.path(), &it.0)).map(|it| it.0.len()).max()
         };
         match (longest(&self.counted), longest(&self.ignored)) {
-            (None, None) => !is_known_to_be_idle(method, uri),
-            (counted, ignored) => counted > ignored,
+            (None, None) if is_known_to_be_idle(method, uri) => None,
+            (None, None) if method == Method::GET && uri.query().is_none() => Some(Sign::Bare),
+            (None, None) => Some(Sign::Input),
+            (counted, ignored) => (counted > ignored).then_some(Sign::Counted),
         }
     }
+}
+
+/// The same for requests of one kind. A part of the path with a digit is taken for an id.
+pub fn route_of(method: &Method, uri: &Uri) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    method.hash(&mut hasher);
+    for part in uri.path().split('/') {
+        (!part.contains(|it: char| it.is_ascii_digit())).then_some(part).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 fn is_known_to_be_idle(method: &Method, uri: &Uri) -> bool {
@@ -84,8 +101,8 @@ mod tests {
     fn check(routes: &Routes, expected: bool, requests: &str) {
         for request in requests.split(", ") {
             let (method, uri) = request.split_once(' ').unwrap();
-            let counts = routes.counts(&method.parse().unwrap(), &uri.parse().unwrap());
-            assert_eq!(counts, expected, "{request}");
+            let sign = routes.sign(&method.parse().unwrap(), &uri.parse().unwrap());
+            assert_eq!(sign.is_some(), expected, "{request}");
         }
     }
 
@@ -94,7 +111,7 @@ mod tests {
         let requests = "POST /v1/chat/completions, POST /completion, POST /api/chat, POST /, \
             POST /api/embed, POST /v1/messages, POST /v2/models/net/infer, PUT /predictions/net, \
             POST /v1/models/net:predict, GET /predict, GET /?x=1, GET /draw.png?of=cat, \
-            POST /healthy-or-not, POST /slots-game";
+            POST /healthy-or-not, POST /slots-game, POST /v1/responses";
         check(&Routes::default(), true, requests);
     }
 
@@ -105,7 +122,9 @@ mod tests {
             GET /v1/models, GET /v1/models/net, POST /tokenize, GET /api/tags, POST /api/show, \
             GET /api/ps, GET /api/version, POST /api/pull, DELETE /api/delete, HEAD /predict, \
             OPTIONS /api/chat, GET /bundle.js?v=2, GET /favicon.ico, GET /logo.png, GET /v2, \
-            GET /v1/status, GET /api/v1/models, GET /api/health/db";
+            GET /v1/status, GET /api/v1/models, GET /api/health/db, GET /load, \
+            POST /v1/responses/input_tokens, POST /cors-proxy?url=a, GET /v1/responses/resp_1, \
+            POST /wake_up, POST /api/experimental/web_search, POST /upstream/net/tokenize";
         check(&Routes::default(), false, requests);
     }
 

@@ -1,8 +1,8 @@
 //! Picks the values out of JSON objects as their bytes pass. A parser would have to hold a whole
-//! line, which can be megabytes of someone's text; this holds under a kilobyte.
+//! line, which can be megabytes of someone's text; this holds about a kilobyte.
 
 /// Of a key or a value, only so much is looked at.
-const WORD_BYTES: usize = 32;
+pub const WORD_BYTES: usize = 64;
 /// What lies deeper is skipped.
 const MOST_DEPTH: usize = 8;
 

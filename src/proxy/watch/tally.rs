@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, ServerEvent};
+use jetgov_core::job::{Answer, Rate, ServerEvent};
 
+use super::flow::Flow;
 use super::reply::{Format, Reply};
+use super::witness::{LEAST_LOAD_S, LONG};
+use super::{Report, Sign};
 
 /// Tokens are told of in batches at least this far apart.
 const BATCH_TIME: Duration = Duration::from_millis(200);
@@ -22,131 +25,115 @@ pub enum Ending {
 
 #[derive(Debug)]
 pub struct Tally {
-    id: Option<u64>,
+    id: u64,
+    route: u64,
+    /// As the request itself shows it.
+    sign: Sign,
     reply: Reply,
-    chunks: u64,
+    flow: Flow,
     untold: u32,
-    first_token: Option<Duration>,
     told_at: Option<Duration>,
 }
 
 impl Tally {
-    pub fn new(id: u64) -> Self {
-        let (reply, first_token, told_at) = Default::default();
-        Self { id: Some(id), reply, chunks: 0, untold: 0, first_token, told_at }
+    pub fn new(id: u64, route: u64, sign: Sign) -> Self {
+        let (reply, flow, untold, told_at) = Default::default();
+        Self { id, route, sign, reply, flow, untold, told_at }
     }
 
-    pub fn arrival(&self) -> ServerEvent {
-        ServerEvent::Arrival { id: self.id }
+    pub fn arrival(&self) -> Report {
+        self.report(self.sign, ServerEvent::Arrival { id: Some(self.id) })
     }
 
     pub fn expect(&mut self, format: Format) {
         self.reply.format = format;
     }
 
-    pub fn read(&mut self, now: Duration, bytes: &[u8]) -> Option<ServerEvent> {
-        let chunks = self.reply.read(bytes);
-        if chunks == 0 {
-            return None;
+    /// Whether the rest of the reply can no longer make it count.
+    pub fn is_void(&self) -> bool {
+        self.reply.stated.is_off_gpu || self.reply.stated.has_error
+    }
+
+    /// Whether its chunks are all that shows how many tokens it has.
+    pub fn counts_chunks(&self) -> bool {
+        !self.flow.is_empty() && self.reply.stated.tokens().is_none()
+    }
+
+    pub fn read(&mut self, now: Duration, bytes: &[u8]) -> Option<Report> {
+        let mut count: u32 = 0;
+        self.reply.read(bytes, |chunk, stated| {
+            // A feed that was given no prompt may well have a key such as `content`.
+            if self.sign != Sign::Bare || stated.is_of_model {
+                count = count.saturating_add(self.flow.add(now.as_secs_f64(), chunk, stated));
+            }
+        });
+        if count == 0 || self.is_void() {
+            let is_feed = now >= LONG && self.is_tokenless_stream() && self.sign == Sign::Input;
+            return is_feed.then(|| self.report(Sign::Feed, self.arrival().event));
         }
-        self.first_token.get_or_insert(now);
-        self.chunks += u64::from(chunks);
-        self.untold = self.untold.saturating_add(chunks);
+        self.untold = self.untold.saturating_add(count);
         self.told_at.is_none_or(|at| now >= at + BATCH_TIME).then(|| {
             self.told_at = Some(now);
-            ServerEvent::Tokens { id: self.id, count: std::mem::take(&mut self.untold) }
+            let count = std::mem::take(&mut self.untold);
+            self.report(Sign::Tokens, ServerEvent::Tokens { id: Some(self.id), count })
         })
     }
 
-    pub fn end(self, now: Duration, ending: Ending) -> ServerEvent {
+    pub fn end(&self, now: Duration, ending: Ending) -> Report {
         let Reply { stated, format, .. } = &self.reply;
         let is_stream = *format == Format::Stream;
-        // A stream has sent its status before it can fail.
-        let has_failed = is_stream && stated.has_error;
-        if ending == Ending::Refused || stated.is_chore || (has_failed && self.chunks == 0) {
-            return ServerEvent::Withdrawal { id: self.id };
+        // Ollama's /v1 drops an error that comes midway, and just ends the stream.
+        let is_broken_off = ending == Ending::Whole
+            && is_stream
+            && stated.is_of_model
+            && !stated.is_complete
+            && !self.flow.has_total(stated);
+        if ending == Ending::Refused || self.is_void() || is_broken_off {
+            return self.report(self.sign, ServerEvent::Withdrawal { id: Some(self.id) });
         }
         let is_whole = match ending {
-            Ending::Whole => !has_failed,
+            Ending::Whole => true,
             // Any other kind of reply is made before it is sent.
             Ending::Stalled if !is_stream => true,
             _ => stated.is_complete,
         };
         let latency_s = now.as_secs_f64();
-        let tokens = stated.tokens().or((self.chunks > 0).then_some(self.chunks));
-        let decode_s = stated.decode_s.filter(|it| *it <= latency_s && tokens != Some(0));
-        let first_token_s = self.first_token.map(|at| at.as_secs_f64());
-        ServerEvent::Request(Answer {
-            id: self.id,
+        let mut answer = Answer {
+            id: Some(self.id),
             latency_s: Some(latency_s),
-            first_token_s: first_token_s.or(decode_s.map(|decode_s| latency_s - decode_s)),
-            prompt_tokens: stated.prompt_tokens(),
-            tokens,
             abandoned: !is_whole,
             sees_queue: true,
             ..Answer::default()
-        })
+        };
+        // Counts in the reply to a bare request are of some earlier work.
+        if self.sign != Sign::Bare || !self.flow.is_empty() {
+            let figures = self.flow.figures(latency_s, stated);
+            let wait_s = figures.first_token_s.unwrap_or(latency_s);
+            answer.first_token_s = figures.first_token_s;
+            answer.load_s = figures.load_s.filter(|it| (LEAST_LOAD_S..=wait_s).contains(it));
+            answer.prompt_tokens = stated.prompt_tokens();
+            answer.tokens = figures.tokens;
+            answer.rate = Rate::Given(figures.tokens_per_s);
+        }
+        let sign = if !self.flow.is_empty() || answer.tokens.max(answer.prompt_tokens) > Some(0) {
+            Sign::Tokens
+        } else if self.is_tokenless_stream() && (now >= LONG || self.sign == Sign::Bare) {
+            Sign::Feed
+        } else {
+            self.sign
+        };
+        self.report(sign, ServerEvent::Request(answer))
+    }
+
+    fn is_tokenless_stream(&self) -> bool {
+        self.reply.format == Format::Stream && self.flow.is_empty()
+    }
+
+    fn report(&self, sign: Sign, event: ServerEvent) -> Report {
+        let sign = if self.sign == Sign::Counted { self.sign } else { sign };
+        Report { id: self.id, route: self.route, sign, event }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TOKEN: &str = "{\"response\":\"A\"}\n";
-
-    fn ms(count: u64) -> Duration {
-        Duration::from_millis(count)
-    }
-
-    /// The text comes after 250 ms, and the end after a second. None is a withdrawal.
-    fn answer(format: Format, text: &str, ending: Ending) -> Option<Answer> {
-        let mut tally = Tally::new(1);
-        tally.expect(format);
-        tally.read(ms(250), text.as_bytes());
-        match tally.end(ms(1000), ending) {
-            ServerEvent::Request(answer) => Some(answer),
-            _ => None,
-        }
-    }
-
-    #[test]
-    fn the_first_token_is_told_at_once_and_the_rest_at_a_token_200_ms_on() {
-        let mut tally = Tally::new(1);
-        tally.expect(Format::Stream);
-        let empty = "{\"response\":\"\"}\n";
-        let chunks = [(5, empty), (50, TOKEN), (60, TOKEN), (249, TOKEN), (250, TOKEN)];
-        let chunks = chunks.into_iter().chain([(260, TOKEN), (900, empty), (950, TOKEN)]);
-        let told = chunks.filter_map(|(at, text)| Some((at, tally.read(ms(at), text.as_bytes())?)));
-        let expected = [(50, 1), (250, 3), (950, 2)]
-            .map(|(at, count)| (at, ServerEvent::Tokens { id: Some(1), count }));
-        assert_eq!(Vec::from_iter(told), expected);
-    }
-
-    #[test]
-    fn a_whole_replys_first_token_is_its_latency_less_the_stated_decoding() {
-        let first = |text| answer(Format::Json, text, Ending::Whole).unwrap().first_token_s;
-        assert_eq!(first(r#"{"timings":{"predicted_ms":750.0}}"#), Some(0.25));
-        assert_eq!(first(r#"{"eval_duration":500000000}"#), Some(0.5));
-        assert_eq!(first(r#"{"eval_duration":2000000000}"#), None);
-        assert_eq!(first(r#"{"response":"A","usage":{"completion_tokens":2}}"#), None);
-    }
-
-    #[test]
-    fn only_a_reply_that_lacks_its_end_is_abandoned() {
-        let abandoned = |format, text, ending| answer(format, text, ending).unwrap().abandoned;
-        let failing = format!("{TOKEN}{{\"error\":\"out of memory\"}}");
-        assert!(abandoned(Format::Stream, TOKEN, Ending::Cut));
-        assert!(abandoned(Format::Stream, TOKEN, Ending::Stalled));
-        assert!(abandoned(Format::Stream, &failing, Ending::Whole));
-        assert!(!abandoned(Format::Stream, r#"{"done":true}"#, Ending::Cut));
-        assert!(!abandoned(Format::Opaque, "", Ending::Stalled));
-    }
-
-    #[test]
-    fn an_error_or_a_load_with_a_good_status_is_withdrawn() {
-        let error = r#"data: {"error":{"message":"too long"}}"#;
-        assert_eq!(answer(Format::Stream, error, Ending::Whole), None);
-        assert_eq!(answer(Format::Json, r#"{"done_reason":"load"}"#, Ending::Whole), None);
-    }
-}
+mod tests;

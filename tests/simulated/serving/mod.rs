@@ -4,6 +4,7 @@ mod clients;
 mod limits;
 mod models;
 mod spells;
+mod tokens;
 mod unseen;
 
 use std::rc::Rc;

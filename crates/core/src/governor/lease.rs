@@ -352,7 +352,8 @@ impl Lease {
 
     pub fn is_measuring(&self) -> bool {
         matches!(self.state, LeaseState::InForce(_))
-            && self.active_policies().any(Policy::is_measuring)
+            && (self.active_policies().any(Policy::is_measuring)
+                || self.policies.iter().any(|policy| policy.has_requests() == Some(true)))
     }
 
     /// Whatever a policy asks for, only clocks that this job may have come out.

@@ -144,6 +144,12 @@ impl Meter {
         sum_rails(rails, |label| Some(Joules(self.rails.get(label)?.energy_j.total)))
     }
 
+    /// Whether the power of `rails` is known just now.
+    pub fn is_reading(&self, now: Duration, rails: &[String]) -> bool {
+        sum_rails(rails, |label| Some(self.rails.get(label)?.recent(now)?.0.power.0))
+            .is_some_and(|power_w| power_w > 0.0)
+    }
+
     /// Whether jetgov itself was held up after `since`, and so hears old steps as if they were new.
     pub fn stalled_after(&self, since: Duration, now: Duration) -> bool {
         self.resumed_at > since || self.is_overdue(now)

@@ -72,6 +72,7 @@ fn event(message: &Json, complain: &mut dyn FnMut(String)) -> Result<JobEvent, S
             fps: number("fps", 0.01..1e4),
             abandoned: message["abandoned"] == true,
             sees_queue: message["sees_queue"] == true,
+            ..Answer::default()
         }))),
         "start" => {
             let course = Course {

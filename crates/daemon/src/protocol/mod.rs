@@ -16,7 +16,7 @@ use crate::status::Status;
 use crate::words::Words;
 
 /// Raised whenever [`Call`] or [`Reply`] changes its meaning. Both ends must match.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 /// Every private message starts so, whatever its version.
 const PRIVATE_PREFIX: &[u8] = b"{\"jetgov\":";
 /// Several times what a whole curve takes. All jobs together must fit into their file.

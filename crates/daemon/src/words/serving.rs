@@ -81,7 +81,9 @@ fn achieved(served: &Served, figure: Figure) -> Option<String> {
                 .tokens_per_second
                 .map(|it| format!("{percentile} of replies was {}", rate(it)));
             if own.is_none() && served.requests > 0 {
-                let unseen = "no reply showed the time of its tokens, so their rate was no target";
+                let unseen = "no reply showed both the count and the time of its tokens, so their \
+                    rate was no target (chunks are not tokens; ask for a stream with \
+                    stream_options.include_usage)";
                 return served.tokens_per_second_target.map(|_| unseen.to_owned());
             }
             (own, served.tokens_per_second_target.map(|it| it.to_string()), ["above", "under"])
@@ -113,6 +115,9 @@ fn remedy(cause: Option<MissCause>) -> &'static str {
             "the power budget held the clock down; raise the budget or the target"
         }
         Some(MissCause::Heat) => "heat throttled the GPU; cool the board or raise the target",
+        Some(MissCause::Loading) => {
+            "the time went to loading a model, or to other work off the GPU; keep the model loaded"
+        }
         Some(MissCause::Saving) => {
             "requests came while the clock was lowered to save energy; for a margin, raise \
              --latency-percentile or give a --min-clock"

@@ -145,6 +145,8 @@ impl Controller {
     pub fn finish(&mut self, flight: &Flight, answer: &Answer, traffic: &Traffic, view: &View) {
         let (from, to) = (flight.arrived, traffic.odometer);
         let window = &mut self.learners[Phase::Prefill as usize].window;
+        // The wait for a model says nothing of the clock.
+        window.is_spoiled |= answer.load_s.is_some();
         if let Some(index) = window.prompts.iter().position(|(serial, _)| *serial == flight.serial)
         {
             let (_, time_s) = window.prompts.remove(index);
@@ -350,7 +352,7 @@ impl Controller {
     }
 
     /// The energy of the work alone, and what all of the time so far came to.
-    pub fn account(&mut self, view: &View) -> (Joules, Result<AgainstStock, NoClaim>) {
+    pub fn account(&mut self, view: &View) -> (Option<f64>, Result<AgainstStock, NoClaim>) {
         let mut balance = Balance::default();
         for (phase, learner) in Phase::BOTH.into_iter().zip(&self.learners) {
             learner.ledger.add_served_to(&mut balance, &learner.history, self.idling(phase));
@@ -369,7 +371,7 @@ impl Controller {
                 chief.has_measured_stock(),
             ),
         };
-        (Joules(self.observer.work_j), claim)
+        (self.observer.work_j(prefill.worked_s + decode.worked_s), claim)
     }
 
     pub fn close(&mut self, view: &View) {

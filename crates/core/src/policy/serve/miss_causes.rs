@@ -15,6 +15,8 @@ pub enum MissCause {
     Heat,
     /// jetgov chose a clock under the top, or had let go.
     Saving,
+    /// The request would have been on time but for the wait for its model.
+    Loading,
 }
 
 impl MissCause {

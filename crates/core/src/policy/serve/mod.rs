@@ -10,6 +10,7 @@ mod shortfall;
 mod tally;
 mod target;
 mod telling;
+mod token_energy;
 mod traffic;
 mod tuning;
 mod unseen;
@@ -23,19 +24,18 @@ pub use self::tally::Served;
 use self::tally::Tally;
 pub use self::target::{Figure, Latency, Percentile, Targets, TokenRate};
 use self::telling::Telling;
+use self::token_energy::TokenEnergy;
 use self::traffic::{Phase, Progress, Traffic};
 use self::tuning::TUNING;
 use super::{Activity, Event, Policy, PolicySpec, View};
 use crate::arbiter::Wishes;
 use crate::goal::Goal;
 use crate::job::{Answer, ServerEvent};
-use crate::measure::Snapshot;
 use crate::notice::{Choice, Motive, Notice, Reason, Statement};
 use crate::percent::Percent;
 use crate::prelude::*;
 use crate::probe::{AgainstStock, NoClaim};
 use crate::setting::{Knob, Setting};
-use crate::units::Joules;
 
 #[derive(Clone)]
 pub(crate) struct ServingSpec {
@@ -69,9 +69,8 @@ pub(super) struct Serving {
     doublings: u32,
     is_resting: bool,
     is_queue_hidden: bool,
-    work_j: Option<Joules>,
-    /// Without a controller: when the requests that are in flight began.
-    busy_since: Option<Snapshot>,
+    energy: TokenEnergy,
+    work_j: Option<f64>,
     claim: Result<AgainstStock, NoClaim>,
 }
 
@@ -88,8 +87,8 @@ impl Serving {
             doublings: 0,
             is_resting: true,
             is_queue_hidden: false,
+            energy: TokenEnergy::default(),
             work_j: None,
-            busy_since: None,
             claim: Err(NoClaim::NotCompared),
         }
     }
@@ -113,10 +112,12 @@ impl Serving {
         if let (Some((controller, view)), Some(phase)) = (&mut steering, traffic.phase()) {
             controller.work(phase, passed_s, traffic, view);
         }
+        self.energy.pass(now_s, view);
         let Event::Server(event) = event else { return };
         self.has_reported = true;
         match event {
             ServerEvent::Ready => {}
+            ServerEvent::Retraction => self.tally = Tally::default(),
             ServerEvent::Arrival { id } => {
                 self.tally.crowding.arrive(now_s);
                 traffic.arrive(id);
@@ -151,6 +152,8 @@ impl Serving {
         if announced.is_none() {
             tally.crowding.arrive(now_s - latency_s);
         }
+        let seen_s = announced.map_or(0.0, |flight| now_s - flight.arrived.at_s);
+        self.energy.finish(now_s, answer, seen_s, traffic.phase().is_none(), view);
         let judged = tally.add(now_s, interval_s, answer, &spec.targets);
         self.is_queue_hidden = judged.is_queue_hidden() && spec.targets.is_any_set();
         if let Some((controller, view)) = controller.as_deref_mut().zip(view) {
@@ -165,7 +168,7 @@ impl Serving {
                 }
                 traffic.unannounced(answer, controller.speed(Phase::Prefill, view))
             });
-            let late = Figure::ALL.into_iter().find(|it| judged.is_late(*it, &spec.targets));
+            let late = judged.late(&spec.targets);
             let cause =
                 MissCause::of(view, controller.setting().gpu_hz, controller.is_at_its_fastest());
             if late.is_some() {
@@ -206,26 +209,17 @@ impl Serving {
 
     fn settle_account(&mut self, view: &View) {
         if let Some(controller) = &mut self.controller {
-            let (work_j, claim) = controller.account(view);
-            self.work_j = Some(work_j).filter(|energy| energy.0 > 0.0);
-            self.claim = claim;
-        }
-    }
-
-    /// Takes the place of a controller's account.
-    fn count_work(&mut self, view: &View) {
-        if self.traffic.phase().is_some() {
-            self.busy_since.get_or_insert_with(|| view.snapshot());
-        } else if let Some(start) = self.busy_since.take() {
-            let read = view.snapshot().reading_since(&start, view.rails());
-            let energy_j = read.cost(view.capabilities.sensor_lag.seconds()).energy_j;
-            self.work_j = Some(self.work_j.unwrap_or_default() + energy_j).filter(|it| it.0 > 0.0);
+            (self.work_j, self.claim) = controller.account(view);
         }
     }
 
     fn served(&self) -> Box<Served> {
         let against_stock = self.claim.as_ref().ok().copied();
-        Box::new(Served { against_stock, ..self.tally.served(&self.spec.targets, self.work_j) })
+        let joules_per_token = self.energy.per_token(self.work_j);
+        Box::new(Served {
+            against_stock,
+            ..self.tally.served(&self.spec.targets, joules_per_token)
+        })
     }
 }
 
@@ -243,9 +237,9 @@ impl Policy for Serving {
         self.hear(view.now, event, Some(view), notices);
         self.traffic.forget_lost(self.spec.targets.latency_s);
         self.is_resting = self.is_silent(view.now.as_secs_f64());
-        match &mut self.controller {
-            Some(it) => it.steer(self.is_resting, self.is_queue_hidden, &self.traffic, view),
-            None => self.count_work(view),
+        self.energy.follow(self.traffic.phase().is_some(), view);
+        if let Some(controller) = &mut self.controller {
+            controller.steer(self.is_resting, self.is_queue_hidden, &self.traffic, view);
         }
         if event == Event::End {
             self.controller.iter_mut().for_each(|controller| controller.close(view));

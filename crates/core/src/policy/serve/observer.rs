@@ -11,6 +11,8 @@ use crate::units::{Cost, Joules};
 
 /// A rest is read in pieces of this length.
 const REST_S: f64 = 2.0;
+/// The power at rest is a mean over about this many pieces, since one has few readings.
+const RECENT_RESTS: f64 = 8.0;
 
 /// The time since the phase or the setting last changed.
 #[derive(Default)]
@@ -26,15 +28,24 @@ pub struct Observer {
     idle_w: Option<f64>,
     /// All that was booked to no phase.
     pub idle_j: f64,
-    /// Of the last rest. Unlike `idle_w` it is never a guess.
-    rest_w: Option<f64>,
-    /// The energy with requests in flight. Before any rest it is shared out by time.
-    pub work_j: f64,
+    /// The mean of the last `rests`. Unlike `idle_w` it is never a guess.
+    rest_w: f64,
+    rests: f64,
+    /// The energy with requests in flight, and that of `unpriced_s`.
+    work_j: f64,
+    /// The time between requests before the first rest, which shows what such time costs.
+    unpriced_s: f64,
 }
 
 impl Observer {
     pub fn idle_w(&self) -> f64 {
         self.idle_w.unwrap_or(0.0)
+    }
+
+    /// The energy of the `worked_s` with requests in flight.
+    pub fn work_j(&self, worked_s: f64) -> Option<f64> {
+        let is_priced = self.rests > 0.0 || self.unpriced_s <= 0.05 * worked_s;
+        Some(self.work_j - self.rest_w * self.unpriced_s).filter(|it| is_priced && *it > 0.0)
     }
 
     pub fn is_due(&self, now_s: f64) -> bool {
@@ -55,7 +66,8 @@ impl Observer {
         let Some((phase, setting)) = self.spell else {
             // Whatever else the board does only adds to its power.
             if read.time_s >= REST_S && read.read_j > 0.0 {
-                self.rest_w = Some(mean_w);
+                self.rests = (self.rests + 1.0).min(RECENT_RESTS);
+                self.rest_w += (mean_w - self.rest_w) / self.rests;
                 let idle_w = self.idle_w.get_or_insert(mean_w);
                 *idle_w += (mean_w - *idle_w) * if mean_w < *idle_w { 0.2 } else { 0.05 };
             }
@@ -71,8 +83,13 @@ impl Observer {
             self.idle_w.get_or_insert(mean_w / 2.0);
         }
         if read.time_s > 0.0 {
-            let between_w = self.rest_w.map_or(mean_w, |rest_w| rest_w.min(mean_w));
-            self.work_j += mean_w * read.time_s - between_w * (read.time_s - busy_s).max(0.0);
+            let between_s = (read.time_s - busy_s).max(0.0);
+            self.work_j += mean_w * read.time_s;
+            if self.rests > 0.0 {
+                self.work_j -= self.rest_w.min(mean_w) * between_s;
+            } else {
+                self.unpriced_s += between_s;
+            }
         }
         let idle_j = self.idle_w() * (read.time_s - busy_s);
         self.idle_j += idle_j;

@@ -9,7 +9,6 @@ use super::unseen::{Backlog, Crowding};
 use super::{Figure, Percentile, Targets};
 use crate::job::Answer;
 use crate::probe::AgainstStock;
-use crate::units::Joules;
 
 /// What a serving job achieved. The times and the rate are at its percentile.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,7 +55,7 @@ impl Served {
 
 /// One request, as far as it can be judged.
 pub struct Judged {
-    /// One for each [`Figure`].
+    /// One for each [`Figure`], without the time for loading a model.
     times_s: [Option<f64>; 4],
     /// The frames before it that never reached the server.
     pub dropped: u64,
@@ -70,11 +69,12 @@ impl Judged {
         Some(self.times_s[figure as usize]? / targets.limit_s(figure)?)
     }
 
-    pub fn is_late(&self, figure: Figure, targets: &Targets) -> bool {
-        match figure {
+    /// The first target that it missed.
+    pub fn late(&self, targets: &Targets) -> Option<Figure> {
+        Figure::ALL.into_iter().find(|figure| match figure {
             Figure::Frame => self.dropped > 0,
-            _ => self.share(figure, targets).is_some_and(|share| share > 1.0),
-        }
+            _ => self.share(*figure, targets).is_some_and(|share| share > 1.0),
+        })
     }
 
     pub fn is_queue_hidden(&self) -> bool {
@@ -140,17 +140,25 @@ impl Tally {
         for (times, time_s) in self.times.iter_mut().zip(times_s) {
             time_s.into_iter().for_each(|time_s| times.add(time_s));
         }
+        let mut was_late = false;
+        for figure in [Figure::Latency, Figure::FirstToken] {
+            let Some(time_s) = &mut times_s[figure as usize] else { continue };
+            was_late |= targets.limit_s(figure).is_some_and(|limit_s| *time_s > limit_s);
+            *time_s = (*time_s - answer.load_s.unwrap_or(0.0)).max(0.0);
+        }
         let Crowding { following_share, .. } = self.crowding;
         let hidden_load = self.crowding.hidden_load(answer);
         let judged = Judged { times_s, dropped, hidden_load, following_share };
+        if was_late && judged.late(targets).is_none() {
+            self.miss_causes.add(MissCause::Loading);
+        }
         self.behind_hidden_queue += u64::from(judged.is_queue_hidden());
         judged
     }
 
-    pub fn served(&self, targets: &Targets, work_j: Option<Joules>) -> Served {
+    pub fn served(&self, targets: &Targets, joules_per_token: Option<f64>) -> Served {
         let percentile = targets.percentile;
         let at = |figure: Figure| self.times[figure as usize].at(percentile, self.dropped);
-        let tokens = self.tokens.filter(|tokens| *tokens > 0);
         let mut served = Served {
             requests: self.requests,
             latency_percentile: percentile,
@@ -162,7 +170,7 @@ impl Tally {
             tokens_per_second_target: targets.tokens_per_s,
             tokens: self.tokens,
             prompt_tokens: self.prompt_tokens,
-            joules_per_token: work_j.zip(tokens).map(|(energy, tokens)| energy.0 / tokens as f64),
+            joules_per_token,
             fps_target: targets.fps,
             dropped_frames: targets.fps.map(|_| self.dropped),
             hidden_queue: self.behind_hidden_queue as f64

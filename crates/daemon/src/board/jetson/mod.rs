@@ -88,6 +88,12 @@ impl Jetson {
         Self { gpu: selector.gpu.clone(), ..Self::new(&selector.root) }
     }
 
+    /// The GPU's load just now. Each call keeps a GPU awake, so [`Board::read`] gives an older one.
+    pub fn load(&self) -> Option<f64> {
+        let gpu = &self.parts.as_ref()?.gpu;
+        if gpu.is_suspended() || gpu.current() == Some(Hertz(0)) { Some(0.0) } else { gpu.load() }
+    }
+
     /// Whether this is a Jetson, even one whose GPU has no node yet.
     fn is_one(&self) -> bool {
         identity::name(&self.root).is_some()

@@ -1,0 +1,44 @@
+//! Reads a Jetson's load while a request is in flight. The governor's samples are too rare for that.
+
+use std::time::Duration;
+
+use jetgov_core::units::Watts;
+use jetgov_daemon::board::jetson::Jetson;
+use jetgov_daemon::board::{Board, DeviceSelector};
+
+use super::watch::Look;
+
+/// A desktop's redraws keep the load above zero.
+const IDLE_LOAD: f64 = 0.02;
+
+pub struct Sensor {
+    /// None on a card, whose load is a mean over up to a second.
+    board: Option<Jetson>,
+    first_w: Vec<Watts>,
+    /// Some reading has shown that the sensors follow the board.
+    is_live: bool,
+}
+
+impl Sensor {
+    pub fn new(selector: &DeviceSelector) -> Self {
+        let mut board = Jetson::selected(selector);
+        let mut board = board.discover().is_ok().then_some(board);
+        let first_w = board.as_mut().map(powers).unwrap_or_default();
+        Self { board, first_w, is_live: false }
+    }
+
+    pub fn look(&mut self) -> Look {
+        let Some(board) = &mut self.board else { return Look::Unknown };
+        let Some(load) = board.load() else { return Look::Unknown };
+        self.is_live = self.is_live || load > IDLE_LOAD || powers(board) != self.first_w;
+        match load > IDLE_LOAD {
+            true => Look::Busy,
+            false if self.is_live => Look::Idle,
+            false => Look::Frozen,
+        }
+    }
+}
+
+fn powers(board: &mut Jetson) -> Vec<Watts> {
+    board.read(Duration::ZERO).rail_w.into_values().flatten().collect()
+}
