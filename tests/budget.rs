@@ -202,17 +202,63 @@ fn a_mistake_in_a_jobs_options_lifts_no_budget_and_leaves_it_the_hook() {
 }
 
 #[test]
-fn a_budget_that_was_watched_for_a_part_of_the_job_is_not_said_to_have_held() {
+fn a_command_keeps_the_budget_while_the_service_is_away_and_hands_it_back() {
+    for (service_flags, own_flags, signal) in
+        [("--power-budget 25W", "", Signal::SIGTERM), ("", "--power-budget 25W", Signal::SIGKILL)]
+    {
+        let board = Board::orin();
+        board.draw(10.0);
+        let mut first = board.service(service_flags);
+        let (mut run, job) = board.start(&format!("run --json --fixed 612MHz {own_flags}"));
+        first.signal(signal);
+        first.wait();
+        run.await_log("this command keeps the power budget");
+        board.draw(48.0);
+        board.await_limits((306.0, 306.0));
+        run.await_log("can't be met");
+        let _second = board.service(service_flags);
+        board.draw(10.0);
+        board.await_pin(612.0);
+        assert_eq!(board.json("status")["power_budget"]["in_force"], true);
+        job.signal(Signal::SIGTERM);
+        run.wait();
+        let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
+        assert!(summary["power_budget"]["over_s"].as_f64() > Some(1.0), "{summary}");
+        assert_eq!(board.limits(), FREE);
+    }
+}
+
+#[test]
+fn a_command_that_cannot_keep_the_budget_says_that_it_is_off() {
     let board = Board::orin();
-    let mut first = board.service("");
-    let (mut run, job) = board.start("run --fixed 612MHz --power-budget 30W");
-    first.signal(Signal::SIGTERM);
-    first.wait();
-    sleep(Duration::from_secs(2));
-    let _second = board.service("");
-    board.await_pin(612.0);
-    sleep(Duration::from_secs(2));
+    let mut service = board.service("");
+    let (mut run, job) = board.start("run --power-budget 30W");
+    // Not even root can open a folder as the lock's file.
+    fs::remove_file(board.path("run/jetgov/clock.lock")).unwrap();
+    fs::create_dir(board.path("run/jetgov/clock.lock")).unwrap();
+    service.signal(Signal::SIGTERM);
+    service.wait();
+    run.await_log("the budget of 30.0 W is off");
+    assert!(service.log().contains("no longer keeps the budget of 30.0 W"));
     job.signal(Signal::SIGTERM);
     run.wait();
-    assert!(run.log().contains("could not be checked") && !run.log().contains("held"));
+}
+
+#[test]
+fn a_restarted_service_keeps_the_budget_of_a_job_that_does_not_reconnect_until_that_ends() {
+    let board = Board::orin();
+    board.draw(48.0);
+    let mut first = board.service("");
+    let (run, job) = board.start("run --power-budget 25W");
+    board.await_limits((306.0, 306.0));
+    run.signal(Signal::SIGSTOP);
+    first.signal(Signal::SIGTERM);
+    first.wait();
+    assert_eq!(board.limits(), FREE);
+    let _second = board.service("");
+    board.await_limits((306.0, 306.0));
+    run.signal(Signal::SIGKILL);
+    drop(run);
+    support::eventually("the job is gone", || (!job.is_alive()).then_some(()));
+    board.await_limits(FREE);
 }

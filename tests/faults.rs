@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
-use support::{Board, FREE, GPU, SLEEPER, eventually, stderr};
+use support::{Board, FREE, GPU, eventually, stderr};
 
 const COOLING: &str = "sys/class/thermal/cooling_device1/cur_state";
 const JOURNAL: &str = "run/jetgov/journal.json";
@@ -91,12 +91,47 @@ fn no_clock_is_set_without_a_journal_that_can_be_trusted() {
 }
 
 #[test]
-fn a_thermal_cap_found_at_the_start_does_not_remain() {
+fn a_hot_board_keeps_the_max_that_it_was_found_with() {
+    // The cooler's state 8 stands for 510 MHz, and its state 1 for 1224 MHz.
+    for (state, min_in_job) in [(8, "306000000"), (1, "510000000")] {
+        let board = Board::orin();
+        board.write(COOLING, state);
+        board.set_limits((306.0, 510.0));
+        let output = board.output(&format!("run --fixed 714MHz -- cat {GPU}/min_freq"));
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), min_in_job);
+        assert_eq!(board.limits(), (306.0, 510.0));
+    }
+}
+
+#[test]
+fn a_job_is_governed_again_in_a_new_power_mode_and_recorded_under_it() {
     let board = Board::orin();
-    board.write(COOLING, 8);
-    board.set_limits((306.0, 510.0));
-    board.json("run --fixed 408MHz -- true");
-    assert_eq!(board.limits(), FREE);
+    let _service = board.service("--metrics jetgov.prom");
+    let (mut run, job) = board.start("run --fixed 816MHz");
+    board.set_limits((306.0, 612.0));
+    board.write("var/lib/nvpmodel/status", "pmode:0002");
+    board.await_pin(612.0);
+    let mode = board.json("status")["power_mode"].as_str().unwrap().to_owned();
+    assert_ne!(mode, "MAXN");
+    run.await_log(&format!("governing again, within 306 to 612 MHz, in power mode {mode}"));
+    eventually("the metrics have it", || board.read("jetgov.prom").contains(&mode).then_some(()));
+    job.signal(Signal::SIGTERM);
+    run.wait();
+    assert_eq!(board.limits(), (306.0, 612.0));
+    let history = "var/lib/jetgov/history.jsonl";
+    eventually("the history has it", || board.read(history).contains(&mode).then_some(()));
+}
+
+#[test]
+fn thors_clocks_under_its_floor_are_never_used() {
+    let board = Board::fixture("thor-jp7");
+    let max_file = "sys/class/devfreq/gpu-gpc-0/max_freq";
+    for flags in ["--fixed 100MHz", "--power-budget 1W"] {
+        let script =
+            format!("until grep -qvx 1386000000 {max_file}; do sleep 0.1; done; cat {max_file}");
+        let output = board.command(&format!("run {flags} -- sh -c")).arg(script).output().unwrap();
+        assert_eq!(output.stdout, b"315000000\n", "{output:?}");
+    }
 }
 
 #[test]
@@ -181,16 +216,55 @@ fn a_job_with_a_worker() {
 }
 
 #[test]
-fn a_busy_gpu_is_warned_of_and_a_failing_sensor_costs_only_the_energy_figure() {
+fn a_failing_sensor_costs_only_the_energy_figure() {
     let board = Board::orin();
-    board.write(&format!("{GPU}/device/load"), 600);
     board.write("sys/class/hwmon/hwmon1/curr1_input", "nonsense");
-    let mut run = board.spawn(board.command("run --architecture encoder").args(SLEEPER));
-    let job = board.job();
+    let (mut run, job) = board.start("run --architecture encoder");
     assert_eq!(board.limits(), (714.0, 714.0));
     job.signal(Signal::SIGTERM);
     run.wait();
-    assert!(run.log().contains("already 60% busy") && run.log().contains("could not be measured"));
+    assert!(run.log().contains("could not be measured"));
+}
+
+#[test]
+fn a_gpu_that_is_already_busy_stays_with_the_stock_governor_unless_a_clock_is_named() {
+    for has_service in [false, true] {
+        let board = Board::orin();
+        board.write(&format!("{GPU}/device/load"), 600);
+        let _service = has_service.then(|| board.service(""));
+        for (flags, limits) in
+            [("--architecture encoder", FREE), ("--fixed 510MHz", (510.0, 510.0))]
+        {
+            let (mut run, job) = board.start(&format!("run --json {flags}"));
+            assert_eq!(board.limits(), limits);
+            job.signal(Signal::SIGTERM);
+            run.wait();
+            assert!(run.log().contains("busy with other work"), "{}", run.log());
+            let summary: serde_json::Value = serde_json::from_str(&run.stdout()).unwrap();
+            assert_eq!(summary["marks"], json!(["busy"]));
+            assert_eq!(summary["gpu_hz"].is_null(), limits == FREE);
+        }
+    }
+}
+
+#[test]
+fn a_process_that_comes_onto_the_kernels_list_later_is_spared() {
+    let board = Board::orin();
+    let list = |pids: &[u32]| {
+        let rows = pids.iter().map(|pid| format!("500      3        {pid}     1024\n"));
+        let table = format!("chid     tsgid    pid      timeslice\n{}", String::from_iter(rows));
+        board.write("sys/kernel/debug/17000000.gpu/fifo/sched", table);
+    };
+    list(&[]);
+    let (run, job) = board.start("run --no-refine");
+    let _training = job.train(json!({"architecture": "encoder"}));
+    let (own, other) = (job.pid.as_raw().unsigned_abs(), std::process::id());
+    board.await_pin(714.0);
+    list(&[own, other]);
+    board.await_limits(FREE);
+    run.await_log(&format!("process {other})"));
+    list(&[own]);
+    board.await_pin(714.0);
 }
 
 #[test]

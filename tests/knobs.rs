@@ -152,13 +152,14 @@ fn the_memory_lock_of_jetson_clocks_is_noticed_and_left() {
 }
 
 #[test]
-fn a_thermal_cap_on_the_cpu_does_not_remain() {
+fn a_cpu_whose_max_heat_hides_is_left_alone() {
     let board = Board::orin();
     board.write("sys/class/thermal/cooling_device2/cur_state", 1);
     board.write(&format!("{CPU}/policy4/scaling_max_freq"), 1_113_600);
     let (_service, lease) = hold(&board, 729.6, 665.6);
+    assert_eq!(cpu(&board, 4), ["729600", "1113600"]);
     release(&board, lease);
-    assert_eq!(cpu(&board, 4), ["729600", "1497600"]);
+    assert_eq!(cpu(&board, 4), ["729600", "1113600"]);
 }
 
 #[test]

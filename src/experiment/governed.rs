@@ -22,21 +22,13 @@ pub struct Governed {
     strict: bool,
     was_ready: bool,
     awaits_server: bool,
-    /// Held back until the first line, the clock, has been said.
-    pub first_warning: Option<String>,
 }
 
 impl Governed {
     pub fn new(spec: LeaseSpec, strict: bool) -> Self {
         let awaits_server =
             matches!(&spec, LeaseSpec::Govern { options, .. } if options.targets().is_any_set());
-        Self { spec, strict, was_ready: false, awaits_server, first_warning: None }
-    }
-
-    fn say_first_warning(&mut self) {
-        if let Some(warning) = self.first_warning.take() {
-            log::warn!("{warning}");
-        }
+        Self { spec, strict, was_ready: false, awaits_server }
     }
 }
 
@@ -61,14 +53,12 @@ impl Experiment for Governed {
         self.was_ready |= matches!(notice, Notice::Ready(_));
         let Notice::Lost(loss) = notice else {
             log_notice(&notice);
-            self.say_first_warning();
             return Ok(Action::CarryOn);
         };
         ensure!(!self.strict || self.was_ready, loss.words());
-        self.say_first_warning();
         let what = match self.spec {
-            LeaseSpec::Ungoverned { .. } if !loss.gave_way() => "no limit on power is kept",
-            _ if loss.gave_way() => "the job runs ungoverned from here on",
+            LeaseSpec::Ungoverned { .. } if !loss.gave_way() => "the clock can't be set",
+            _ if loss.gave_way() => "the job runs ungoverned for now",
             _ => "the job runs ungoverned",
         };
         log::warn!("{what}: {}", loss.words());

@@ -29,7 +29,7 @@ use jetgov_daemon::words::Words;
 pub use self::cooling::cool;
 use self::curve::CurveCollector;
 pub use self::governed::{Governed, HOW_TO_SERVE};
-pub use self::preflight::busy_warning;
+pub use self::preflight::busy_load_pct;
 use crate::dataset::Curve;
 use crate::job::JobRunner;
 

@@ -29,19 +29,23 @@ pub fn examine(runner: &mut dyn JobRunner) -> Result<(Capabilities, bool)> {
     for warning in limitations(&capabilities) {
         log::warn!("{warning}");
     }
-    let busy = busy_warning(|wait| runner.rest(wait).map(|()| runner.status().ok()))?;
-    if let Some(warning) = &busy {
-        log::warn!("{warning}, and what is measured now is marked `busy` and not learnt from");
+    let busy = busy_load_pct(|wait| runner.rest(wait).map(|()| runner.status().ok()))?;
+    if let Some(load_pct) = busy {
+        log::warn!(
+            "the GPU is already {load_pct:.0}% busy with other work, which a low clock slows too; \
+             stop it, or protect it with min_clock in the config. What is measured now is marked `busy` and \
+             not learnt from"
+        );
     }
     Ok((capabilities, busy.is_some()))
 }
 
-/// Says so if the GPU has work that holds no lease. `status_after` waits, and then reads the board.
-pub fn busy_warning(
+/// The GPU's load, if it has work that holds no lease. `status_after` waits, and then reads the board.
+pub fn busy_load_pct(
     mut status_after: impl FnMut(Duration) -> Result<Option<Status>>,
-) -> Result<Option<String>> {
+) -> Result<Option<f64>> {
     let load = |status: Status| {
-        let is_leased = status.jobs > 0
+        let is_leased = status.running.iter().any(|job| job.uses_gpu)
             || status.pinned_hz.is_some()
             || (!status.service && status.capped_hz.is_some());
         status.load_pct.filter(|load| *load >= BUSY_LOAD_PCT && !is_leased)
@@ -49,12 +53,7 @@ pub fn busy_warning(
     if status_after(Duration::ZERO)?.and_then(load).is_none() {
         return Ok(None);
     }
-    Ok(status_after(LOAD_GAP)?.and_then(load).map(|load| {
-        format!(
-            "the GPU is already {load:.0}% busy with other work, which a low clock slows too; stop \
-             it, or protect it with --min-clock. Its energy counts as the job's"
-        )
-    }))
+    Ok(status_after(LOAD_GAP)?.and_then(load))
 }
 
 fn limitations(capabilities: &Capabilities) -> Vec<String> {
@@ -68,8 +67,9 @@ fn limitations(capabilities: &Capabilities) -> Vec<String> {
         };
         warnings.push(format!("{list} MHz can't be reached: {}", reason.words()));
     }
-    if capabilities.floor > capabilities.table[0] {
-        warnings.push(format!("min_clock leaves out the clocks under {}", capabilities.floor));
+    if let Some(reason) = &capabilities.floor_reason {
+        let (reason, floor) = (reason.words(), capabilities.floor);
+        warnings.push(format!("{reason} leaves out the clocks under {floor}"));
     }
     if capabilities.found_pinned && !capabilities.quirks.iter().any(Quirk::stops_stock_governor) {
         warnings.push(

@@ -215,10 +215,7 @@ fn budget(outcome: &Outcome) -> Option<BudgetRecord> {
 fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
     let is_whole = record.was_governed() && record.totals.is_some();
     let statement = record.statement.as_ref().filter(|_| is_whole)?;
-    Some(match record.was_busy {
-        true => Err(NoClaim::Disturbed([Disturbance::Busy].into())),
-        false => statement.against_stock.clone(),
-    })
+    Some(statement.against_stock.clone())
 }
 
 fn ending(choice: &Choice) -> String {
@@ -296,8 +293,5 @@ fn totals(outcome: &Outcome) -> Measurement {
 fn marks(record: &RunRecord) -> BTreeSet<Disturbance> {
     let mut marks = record.totals.as_ref().map(|totals| totals.marks.clone()).unwrap_or_default();
     marks.retain(|mark| !matches!(mark, Disturbance::Sensor | Disturbance::Budget));
-    if record.was_busy {
-        marks.insert(Disturbance::Busy);
-    }
     marks
 }

@@ -33,8 +33,7 @@ pub struct SimulatedBoard {
     pub load: f64,
     pub physics: Physics,
     overcurrent_events: u64,
-    /// What the sensor gives in place of a reading.
-    sensor_fault: Option<Result<Watts, String>>,
+    sensor_fault: Option<IncidentKind>,
     lagged_w: Vec<f64>,
     random: fastrand::Rng,
 }
@@ -97,11 +96,8 @@ impl SimulatedBoard {
                     gpu.user = *limits;
                     return false;
                 }
-                IncidentKind::SensorFails => {
-                    self.sensor_fault = is_on.then(|| Err("the sensor has failed".to_owned()));
-                }
-                IncidentKind::SensorReadsZero => {
-                    self.sensor_fault = is_on.then_some(Ok(Watts(0.0)));
+                IncidentKind::SensorFails | IncidentKind::SensorFreezes { .. } => {
+                    self.sensor_fault = is_on.then(|| kind.clone());
                 }
             }
             is_on
@@ -131,7 +127,8 @@ impl Board for SimulatedBoard {
 
     fn state(&self, control: &str) -> Result<State> {
         let requests = self.requests[self.index(control)?];
-        Ok(State { limits: requests.effective(), throttled: requests.thermal_cap.is_some() })
+        let limits = requests.effective();
+        Ok(State { limits, is_max_hidden: requests.thermal_cap == Some(limits.max) })
     }
 
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
@@ -152,10 +149,12 @@ impl Board for SimulatedBoard {
     fn read(&mut self, _: Duration) -> Sample {
         let Physics { sensor_noise_w, sensor_step_w, .. } = self.physics;
         let counts = |watts: &f64| {
-            if let Some(fault) = &self.sensor_fault {
-                return fault.clone();
-            }
-            let noisy = watts + sensor_noise_w * gaussian(&mut self.random);
+            let (watts, noise_w) = match self.sensor_fault {
+                None => (*watts, sensor_noise_w),
+                Some(IncidentKind::SensorFreezes { power, noise_w }) => (power.0, noise_w),
+                Some(_) => return Err("the sensor has failed".to_owned()),
+            };
+            let noisy = watts + noise_w * gaussian(&mut self.random);
             Ok(Watts((noisy / sensor_step_w).round().max(0.0) * sensor_step_w))
         };
         Sample {

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::units::{Hertz, Watts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Physics {
@@ -99,7 +99,11 @@ pub enum IncidentKind {
     /// Another program writes the GPU's limits, once.
     ForeignLimits(Limits),
     SensorFails,
-    SensorReadsZero,
+    /// Each rail reads this power, give or take noise of this size.
+    SensorFreezes {
+        power: Watts,
+        noise_w: f64,
+    },
 }
 
 /// A draw from the standard normal distribution, by the Box-Muller method.

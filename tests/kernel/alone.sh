@@ -122,9 +122,21 @@ check_started_while_hot_in_a_capped_mode() {
     heat 8
     start trainer jetgov run --fixed 1224MHz
     heat 0
-    must limits_are 816 816
+    await limits_are 816 816
     finish
     must limits_are 306 816
+}
+
+check_the_owners_max_outlasts_heat_above_and_beneath_it() {
+    echo 714000000 >$gpu/max_freq
+    for state in 1 6 8; do
+        heat $state
+        start trainer jetgov run --fixed 1224MHz
+        if [ $state = 1 ]; then must limits_are 714 714; else must said 'let the board cool'; fi
+        finish
+        heat 0
+        must limits_are 306 714
+    done
 }
 
 check_heat_during_a_job_is_not_taken_for_another_program() {
@@ -160,12 +172,27 @@ check_the_power_modes_cap_holds() {
     must limits_are 306 612
 }
 
-check_a_change_of_power_mode_is_left_in_force() {
+check_a_job_goes_on_within_a_new_power_mode() {
     start trainer jetgov run --fixed 816MHz
     nvpmodel 2 612
     await said 'ungoverned'
+    await limits_are 612 612
     finish
     must limits_are 306 612
+}
+
+# Only the files' times show these writes, as they leave the limits as they are.
+check_a_program_that_keeps_writing_is_not_fought() {
+    start trainer jetgov run --fixed 612MHz
+    for _ in 1 2 3 4 5 6 7 8; do
+        echo 306000000 >$gpu/min_freq
+        echo 1020000000 >$gpu/max_freq
+        sleep 1
+    done
+    must_not said 'governing again'
+    await limits_are 612 612
+    finish
+    must limits_are 306 1020
 }
 
 check_jetson_clocks_is_left_in_force() {

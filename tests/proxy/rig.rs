@@ -208,11 +208,15 @@ impl Governor {
 
     #[track_caller]
     pub fn accept(socket: &UnixListener) -> Self {
-        let (mut stream, _) = eventually("the proxy dials", || socket.accept().ok());
-        stream.set_read_timeout(PATIENCE).unwrap();
+        let mut governor = eventually("the proxy asks for a lease", || {
+            let mut stream = BufReader::new(socket.accept().ok()?.0);
+            stream.get_ref().set_read_timeout(PATIENCE).unwrap();
+            let mut line = Vec::new();
+            stream.read_until(b'\n', &mut line).unwrap();
+            matches!(protocol::decode_call(&line), Ok(Call::Lease(_))).then_some(Self(stream))
+        });
         let answer = Notice::Lost(Loss::Unavailable("this is a stand-in".to_owned()));
-        stream.write_all(&protocol::encode(&Reply::Notice(answer.into()))).unwrap();
-        let mut governor = Self(BufReader::new(stream));
+        governor.0.get_mut().write_all(&protocol::encode(&Reply::Notice(answer.into()))).unwrap();
         assert_eq!(governor.event(), ServerEvent::Ready);
         governor
     }

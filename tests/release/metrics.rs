@@ -38,6 +38,8 @@ fn every_metric_keeps_its_name_kind_and_labels() {
     let _service = board.service(flags);
     let (lease, mut page) = (board.connect(), String::new());
     rig::repeat(&lease, &STREAMED, "the server shows, with its power and its energy", || {
+        // Energy is put down only to a request that was in flight for as long as it says.
+        std::thread::sleep(std::time::Duration::from_millis(170));
         page = board.read("jetgov.prom");
         let wanted = ["power_watts", "power_budget_cap_hertz", "server_token_energy_joules"];
         wanted.iter().all(|name| page.contains(&format!("jetgov_{name}")))

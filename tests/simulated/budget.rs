@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use jetgov::job::Runtime;
+use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{Extent, Incident, IncidentKind, LEASE, Physics, SimJob, Simulator, Task};
 use jetgov_core::capabilities::Platform;
 use jetgov_core::measure::Disturbance;
+use jetgov_core::notice::Warning;
 use jetgov_core::setting::Setting;
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::{Cost, Hertz, Joules, Watts};
@@ -16,14 +17,18 @@ use crate::rigs::budget::{
 };
 use crate::rigs::{TOP, close, costs, mhz, play, send, warnings};
 
-/// A held clock under a budget of 25 W, with a lagging but noiseless sensor.
+/// A held clock under a budget of 25 W.
 struct Rig {
     sim: Simulator,
 }
 
 impl Rig {
+    /// With a sensor that lags, and has just enough noise to show that it is live.
     fn holding(clock: Option<Hertz>) -> Self {
-        let physics = Physics { sensor_noise_w: 0.0, sensor_step_w: 1e-6, ..Physics::ORIN };
+        Self::on(Physics { sensor_noise_w: 0.05, sensor_step_w: 1e-6, ..Physics::ORIN }, clock)
+    }
+
+    fn on(physics: Physics, clock: Option<Hertz>) -> Self {
         let mut sim = Simulator::new(&Platform::default(), physics, load(light), 0);
         let defaults = Options { power_budget_w: Some(Watts(25.0)), ..Options::default() };
         sim.engine.set_defaults(Duration::ZERO, defaults);
@@ -64,8 +69,8 @@ fn heavy(mhz: f64) -> f64 {
     4.0 + mhz * 0.0217
 }
 
-fn light(_: f64) -> f64 {
-    10.0
+fn light(mhz: f64) -> f64 {
+    6.0 + mhz * 0.004
 }
 
 #[test]
@@ -131,9 +136,36 @@ fn a_sensor_that_fails_or_reads_nothing_gets_the_lowest_clock_and_one_warning() 
     assert_eq!(rig.run(1, light), [816.0]);
     assert_eq!(rig.run(9, light), [816.0, 306.0]);
     assert_eq!(rig.run(5, light).last(), Some(&816.0));
-    rig.undergo(3.0, IncidentKind::SensorReadsZero);
+    rig.undergo(3.0, IncidentKind::SensorFreezes { power: Watts(0.0), noise_w: 0.0 });
     assert_eq!(rig.run(3, light).last(), Some(&306.0));
     assert_eq!(warnings(&rig.sim).len(), 1);
+}
+
+#[test]
+fn a_frozen_sensor_is_taken_for_unreadable_until_it_moves_again() {
+    for (live_s, noise_w) in [(0, 0.0), (0, 0.2), (20, 0.0), (20, 0.2)] {
+        let mut rig = Rig::holding(None);
+        rig.run(live_s, heavy);
+        rig.undergo(34.0, IncidentKind::SensorFreezes { power: Watts(9.0), noise_w });
+        rig.sim.rest(Duration::from_secs(if live_s == 0 { 4 } else { 0 })).unwrap();
+        rig.run(if noise_w == 0.0 { 4 } else { 12 }, heavy);
+        assert_eq!(rig.run(17, heavy), [306.0], "{live_s} {noise_w}");
+        let warnings = warnings(&rig.sim);
+        assert!(matches!(warnings[..], [Warning::BudgetBlind { is_frozen: true, .. }]));
+        assert_eq!(rig.run(30, heavy).last(), Some(&918.0));
+        let record = close(&mut rig.sim);
+        assert!(record.budget.unwrap().unwatched_s > 27.0, "{live_s} {noise_w}");
+        assert_eq!(record.totals.unwrap().energy_j, None);
+    }
+}
+
+#[test]
+fn a_live_sensor_that_stands_still_costs_a_few_short_dips() {
+    let mut rig = Rig::on(Physics { sensor_noise_w: 0.0, ..Physics::ORIN }, Some(mhz(816)));
+    let dips = rig.run(600, heavy).iter().filter(|mhz| **mhz < 816.0).count();
+    assert!((1..=8).contains(&dips) && warnings(&rig.sim).is_empty(), "{dips}");
+    let record = close(&mut rig.sim).budget.unwrap();
+    assert!(record.limited_s < 1.0 && record.unwatched_s == 0.0, "{record:?}");
 }
 
 #[test]

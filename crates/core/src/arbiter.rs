@@ -39,6 +39,12 @@ impl Wishes {
         Setting { gpu_hz: pin(self.gpu), cpu_hz: pin(self.cpu), mem_hz: pin(self.mem) }
     }
 
+    /// These wishes, without any that could slow other work. Of pins, only the GPU's at `top_hz` can't.
+    pub fn no_slower_than_stock(self, top_hz: Hertz) -> Self {
+        let is_slower = matches!(self.gpu, Wish::Pin(clock) if clock < top_hz);
+        Self { gpu: if is_slower { Wish::Stock } else { self.gpu }, ..Self::BYSTANDER }
+    }
+
     /// These wishes, with each pin moved to a clock that may be used.
     pub fn within(self, capabilities: &Capabilities) -> Self {
         let allowed = Self::of(capabilities.allow_setting(self.pins()));

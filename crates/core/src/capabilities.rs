@@ -32,6 +32,7 @@ pub struct Capabilities {
     /// The lowest and highest entries of the table that may be used.
     pub floor: Hertz,
     pub cap: Hertz,
+    pub floor_reason: Option<FloorReason>,
     pub cap_reason: Option<CapReason>,
     /// The GPU was found held at one clock, so the stock governor has no say and can't be measured.
     pub found_pinned: bool,
@@ -71,6 +72,16 @@ pub enum CapReason {
     PowerMode { cap: Hertz, name: String, maxn_id: Option<u32> },
 }
 
+/// What keeps the floor above the bottom of the table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FloorReason {
+    /// The owner's own limit, as it was found.
+    Found,
+    /// The power mode of this name.
+    PowerMode(String),
+    MinClock,
+}
+
 /// A clock that was asked for, and the one that is used instead.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Adjustment {
@@ -82,7 +93,7 @@ pub struct Adjustment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AdjustmentCause {
     AboveCap(Option<CapReason>),
-    BelowMinClock,
+    BelowFloor(FloorReason),
     NoSuchStep,
 }
 
@@ -145,8 +156,8 @@ impl Capabilities {
         }
         let cause = if wanted > self.cap {
             AdjustmentCause::AboveCap(self.cap_reason.clone())
-        } else if wanted < self.floor && self.floor > self.table[0] {
-            AdjustmentCause::BelowMinClock
+        } else if let Some(reason) = self.floor_reason.clone().filter(|_| wanted < self.floor) {
+            AdjustmentCause::BelowFloor(reason)
         } else {
             AdjustmentCause::NoSuchStep
         };
@@ -158,6 +169,9 @@ impl Capabilities {
         let high_enough =
             |clock: &Hertz| min_clock.is_none_or(|min| *clock >= min || min.means(*clock));
         let floor = self.clocks().into_iter().find(high_enough).unwrap_or(self.cap);
-        Self { floor, ..self.clone() }
+        if floor == self.floor {
+            return self.clone();
+        }
+        Self { floor, floor_reason: Some(FloorReason::MinClock), ..self.clone() }
     }
 }

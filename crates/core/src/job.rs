@@ -33,6 +33,16 @@ pub struct Process {
     pub pid: Option<u32>,
 }
 
+/// A process that has the GPU open. It need not be using it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuProcess {
+    pub pid: u32,
+    /// None if it can't be seen from here, as from a container.
+    pub name: Option<String>,
+    /// Its parent, that one's parent, and so on.
+    pub ancestors: Vec<u32>,
+}
+
 impl Job {
     /// This description, with its gaps filled from `fallback`.
     pub fn or(&self, fallback: &Self) -> Self {

@@ -10,6 +10,7 @@ use crate::budget::BudgetRecord;
 use crate::capabilities::{Adjustment, CapReason, Capabilities, Quirk};
 use crate::goal::Goal;
 use crate::history::Spell;
+use crate::job::Process;
 use crate::measure::{Disturbance, Estimate, Measurement, PhaseName};
 use crate::model::{Prediction, Unfamiliar};
 use crate::percent::Percent;
@@ -77,6 +78,12 @@ pub enum Note {
     BudgetInForce(Watts),
     /// After giving way to another program.
     BudgetGoesOn(Watts),
+    /// After giving way to another program, or waiting for the board.
+    GovernsAgain {
+        limits: Limits,
+        power_mode: Option<String>,
+    },
+    OtherWorkEnded,
     SearchBegins,
     /// The job's passes no longer cost what they did.
     SearchRestarts,
@@ -119,7 +126,20 @@ pub enum Warning {
     SweepStarved,
     ScheduleMemoryNotAllowed,
     ScheduleMemoryUnavailable,
-    BudgetBlind(Watts),
+    /// `is_frozen` if the sensor still answers, but follows neither the clock nor the load.
+    BudgetBlind {
+        budget: Watts,
+        is_frozen: bool,
+    },
+    /// The board can't be had, so nothing keeps this budget.
+    BudgetOff(Watts),
+    /// The budget can't wait for the heat to lift, and may leave this thermal cap behind.
+    HeatCapMayStay(Hertz),
+    /// Work without a lease uses the GPU. `is_slowed` if the job's own clock applies all the same.
+    OtherWork {
+        process: Option<Process>,
+        is_slowed: bool,
+    },
     BudgetUnmeetable {
         budget: Watts,
         power: Watts,
@@ -192,6 +212,8 @@ pub enum Reason {
     ForeignTree,
     /// So does this: the built-in tree's clock could not be checked on the job.
     Unchecked,
+    /// And this: a lower clock would slow work that has no lease.
+    OtherWork,
     /// A slowdown bound asks for more than the board will run.
     Overridden(Disturbance),
     Recalled,
@@ -257,6 +279,8 @@ pub enum Motive {
     Latency,
     /// It serves requests, and its options leave them to the stock governor.
     Requests,
+    /// It leaves the clock to the stock governor for the sake of work that has no lease.
+    OtherWork,
     /// The job does no work.
     Idle,
 }
@@ -274,10 +298,12 @@ pub enum Loss {
     },
     /// On a pinned GPU, this is the only sign that jetson_clocks ran.
     CpuPinned,
+    /// The thermal cap is what the GPU's max reads as, so a write would lose the owner's own.
+    HeatHidesLimits,
 }
 
 impl Loss {
-    /// Whether jetgov let go for another program's sake, and so will not try again by itself.
+    /// Whether jetgov let go for the owner's sake, though it could have set the clock.
     pub fn gave_way(&self) -> bool {
         !matches!(self, Self::Unavailable(_) | Self::AnotherMeasurement)
     }

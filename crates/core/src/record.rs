@@ -3,7 +3,7 @@
 use crate::budget::BudgetRecord;
 use crate::capabilities::Capabilities;
 use crate::measure::Measurement;
-use crate::notice::{Choice, Note, Notice, Statement};
+use crate::notice::{Choice, Note, Notice, Statement, Warning};
 use crate::policy::{Served, Verdict};
 use crate::prelude::*;
 
@@ -13,8 +13,6 @@ pub struct RunRecord {
     pub capabilities: Option<Capabilities>,
     /// The lease was out of force for some of the run.
     pub was_lost: bool,
-    /// Other work was on the GPU before the job started.
-    pub was_busy: bool,
     /// The last one.
     pub choice: Option<Choice>,
     pub statement: Option<Statement>,
@@ -43,10 +41,11 @@ impl RunRecord {
             }
             Notice::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Notice::Served(served) => self.served = Some(*served.clone()),
-            Notice::Note(Note::BudgetInForce(budget_w)) => {
-                self.budget = Some(BudgetRecord { budget_w: *budget_w, ..BudgetRecord::default() });
+            Notice::Note(Note::BudgetInForce(budget_w))
+            | Notice::Warning(Warning::BudgetOff(budget_w)) => {
+                self.budget.get_or_insert_default().budget_w = *budget_w;
             }
-            Notice::Budget(budget) => self.budget = Some(budget.clone()),
+            Notice::Budget(part) => self.budget.get_or_insert_default().add(part),
             Notice::Closed(totals) => self.totals = Some(totals.clone()),
             _ => {}
         }

@@ -100,6 +100,11 @@ impl Limits {
         Self { min: clock, max: clock }
     }
 
+    /// Whether they leave the stock governor no choice.
+    pub fn is_pin(self) -> bool {
+        self.min >= self.max
+    }
+
     /// The writes that lead to `target` without min ever passing max, which Linux 4.9 refuses.
     pub fn writes_to(self, target: Self) -> [(Bound, Hertz); 2] {
         let min = (Bound::Min, target.min);

@@ -139,6 +139,7 @@ impl PolicyFlags {
             base_power: self.base_power,
             deadline: None,
             only_measures: false,
+            found_gpu_busy: false,
         })
     }
 }

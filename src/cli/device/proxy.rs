@@ -9,7 +9,7 @@ use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::workload::Features;
 use jetgov_daemon::flags::{Global, PolicyFlags};
 
-use super::run::{CLOCK_FLAGS, conclude, within_limits};
+use super::run::{CLOCK_FLAGS, conclude, is_gpu_busy, within_limits};
 use crate::experiment::Governed;
 use crate::job::linux::{JobCommand, JobOptions, ProcessRuntime};
 use crate::job::{NotStarted, command_name, supervise};
@@ -45,10 +45,13 @@ pub struct ProxyArgs {
 
 pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
     let upstream = Upstream::find(&args.to)?;
-    let machine = ProcessRuntime::new(global.selector())?;
+    let mut machine = ProcessRuntime::new(global.selector())?;
+    let listener = proxy::listen(&args.listen)?;
+    // Clients wait meanwhile, as their own requests would pass for other work.
+    let found_gpu_busy = is_gpu_busy(&mut machine)?;
     let routes = Routes { ignored: args.ignore.clone(), counted: args.count.clone() };
     let settings = Settings { upstream: upstream.clone(), routes, limits: Limits::default() };
-    let proxy = Proxy::start(proxy::listen(&args.listen)?, settings)?;
+    let proxy = Proxy::start(listener, settings)?;
     log::info!("listening on {}, for the server at {upstream}", proxy.address);
     let mut runtime = ProxyRuntime::new(machine, proxy, &global.selector());
 
@@ -58,7 +61,7 @@ pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
     let flags = Job { command: words.map(|words| command_name(words)), ..Job::default() };
     let governed = match args.policy.options() {
         Ok(options) => {
-            let options = Options { only_measures: args.measure_only, ..options };
+            let options = Options { only_measures: args.measure_only, found_gpu_busy, ..options };
             let spec = LeaseSpec::govern_job(options, flags);
             supervise(&mut runtime, job, &mut Governed::new(spec, false))
         }

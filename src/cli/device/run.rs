@@ -21,7 +21,7 @@ use jetgov_daemon::words::Words;
 use crate::cli::features::FeatureFlags;
 use crate::cli::{output, positive_time};
 use crate::doctor::{Facts, facts};
-use crate::experiment::{Governed, busy_warning};
+use crate::experiment::{Governed, busy_load_pct};
 use crate::job::linux::{JobCommand, JobOptions, PreparedJob, ProcessRuntime};
 use crate::job::progress::ProgressPattern;
 use crate::job::{
@@ -143,27 +143,24 @@ fn govern(
     {
         return Err(NotStarted::Ungovernable { job: Box::new(job), cause });
     }
-    let busy = busy_warning(|wait| runtime.rest(wait).map(|()| runtime.status().ok()));
-    let busy = busy.map_err(NotStarted::Failed)?;
-    let was_busy = busy.is_some();
-    if was_busy {
-        // The other work's energy would be taken for the job's.
-        options.refine = Some(false);
-    }
+    options.found_gpu_busy = is_gpu_busy(runtime).map_err(NotStarted::Failed)?;
     let name = Some(command_name(&args.command));
     let course = Course { total_steps: args.total_steps, ..Course::default() };
     let flags = Job { features: args.features.features(), command: name, course, ..Job::default() };
     options.deadline = args.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
     let mut experiment = Governed::new(LeaseSpec::govern_job(options, flags), args.strict);
-    experiment.first_warning = busy;
     let mut outcome = supervise(runtime, job, &mut experiment)?;
 
     let record = &mut outcome.record;
-    record.was_busy = was_busy;
     if args.schedule.is_some() && record.verdict.is_none() {
         log::warn!("{}", record.verdict.insert(Verdict::Untried(Obstacle::JobTooShort)).words());
     }
     Ok(outcome)
+}
+
+/// Whether other work is on the GPU. Only the time before the job starts can show that.
+pub fn is_gpu_busy(runtime: &mut ProcessRuntime) -> Result<bool> {
+    Ok(busy_load_pct(|wait| runtime.rest(wait).map(|()| runtime.status().ok()))?.is_some())
 }
 
 /// Whatever is wrong with the job's options, the limits on power still bind it.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::spec::LeaseSpec;
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::linux::wait;
 use jetgov_daemon::protocol;
@@ -175,6 +176,23 @@ impl Client {
 
     pub fn is_connected(&self) -> bool {
         self.connection.is_some()
+    }
+
+    /// Whether a service has answered since the connection was last lost.
+    pub fn is_served(&self) -> bool {
+        !self.has_complained
+    }
+
+    /// What the lease is for, while it waits for a service.
+    pub fn unserved_spec(&self) -> Option<&LeaseSpec> {
+        self.replay.spec.as_ref().filter(|_| !self.is_served())
+    }
+
+    /// Asks for the lease again, so that the service tries the board at once.
+    pub fn reopen(&mut self, now: Duration) {
+        if let Some((connection, open)) = self.connection.as_mut().zip(self.replay.open(now)) {
+            connection.queue(&Call::Lease(open));
+        }
     }
 
     /// The socket, and whether there is something to send on it.

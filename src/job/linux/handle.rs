@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::notice::{Loss, Note, Notice, Warning};
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::Watts;
 use jetgov_daemon::board::DeviceSelector;
@@ -19,10 +19,15 @@ use jetgov_daemon::status::Status;
 use super::chosen_node;
 use super::client::{self, ANSWER_TIME, Client};
 use super::roster::Roster;
+use super::stopgap::Stopgap;
 
 pub struct GovernorHandle {
     holder: Holder,
     standby: Option<Standby>,
+    stopgap: Option<Box<Stopgap>>,
+    /// The last one that the service said was in force.
+    budget: Option<Watts>,
+    selector: DeviceSelector,
     state_dir: StateDir,
     opened: Instant,
 }
@@ -68,7 +73,7 @@ impl GovernorHandle {
             }
             Err(cause) if Client::open(&socket).is_none() && !has_limits(root, own) => {
                 log::warn!("only the service can govern this job: {cause:#}");
-                Ok(Self::held_by(Holder::Service(client), StateDir::new(root)))
+                Ok(Self::held_by(Holder::Service(client), selector, StateDir::new(root)))
             }
             Err(cause) => Err(cause),
         }
@@ -102,11 +107,12 @@ impl GovernorHandle {
                 Holder::Alone(Box::new(engine), Roster::new(root))
             }
         };
-        Ok(Self::held_by(holder, state_dir))
+        Ok(Self::held_by(holder, selector, state_dir))
     }
 
-    fn held_by(holder: Holder, state_dir: StateDir) -> Self {
-        Self { holder, standby: None, state_dir, opened: Instant::now() }
+    fn held_by(holder: Holder, selector: &DeviceSelector, state_dir: StateDir) -> Self {
+        let (selector, opened) = (selector.clone(), Instant::now());
+        Self { holder, standby: None, stopgap: None, budget: None, selector, state_dir, opened }
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -122,6 +128,7 @@ impl GovernorHandle {
     pub fn tick(&mut self) -> Vec<Notice> {
         let now = self.opened.elapsed();
         let mut notices = self.tick_holder(now);
+        self.keep_budget(now, &mut notices);
         let Some(standby) = &mut self.standby else { return notices };
         for notice in &notices {
             match notice {
@@ -140,6 +147,32 @@ impl GovernorHandle {
             notices.extend(answers);
         }
         notices
+    }
+
+    /// While the service is away, keeps the budget from this process, or says that it is off.
+    fn keep_budget(&mut self, now: Duration, notices: &mut Vec<Notice>) {
+        let Holder::Service(client) = &mut self.holder else { return };
+        for notice in notices.iter() {
+            if let Notice::Note(Note::BudgetInForce(budget)) = notice {
+                self.budget = Some(*budget);
+            }
+        }
+        if let Some(stopgap) = self.stopgap.take_if(|_| client.is_served()) {
+            // The service could not have the board while this process held it, and is asked again.
+            notices.retain(|it| {
+                !matches!(it, Notice::Lost(_) | Notice::Warning(Warning::BudgetOff(_)))
+            });
+            notices.splice(..0, stopgap.end(now));
+            client.reopen(now);
+        } else if self.stopgap.is_none()
+            && notices.iter().any(|notice| matches!(notice, Notice::Lost(_)))
+            && let Some(spec) = client.unserved_spec()
+        {
+            let configured = config::load_limits(&self.selector.root).defaults.power_budget_w;
+            let budget = Watts::least([self.budget, spec.power_budget(), configured]);
+            self.stopgap = budget.map(|budget| Stopgap::start(now, &self.selector, budget).into());
+        }
+        notices.extend(self.stopgap.iter_mut().flat_map(|stopgap| stopgap.tick(now)));
     }
 
     fn tick_holder(&mut self, now: Duration) -> Vec<Notice> {
@@ -181,6 +214,8 @@ impl GovernorHandle {
             Holder::Service(client) => (client.next_wake(), client.fd()),
             Holder::Alone(engine, _) => (engine.next_wake(), None),
         };
+        let wake =
+            wake.into_iter().chain(self.stopgap.as_ref().and_then(|it| it.next_wake())).min();
         let timeout =
             wake.map_or(at_most, |at| at.saturating_sub(self.opened.elapsed()).min(at_most));
         let readable: Vec<_> = others.iter().copied().chain(socket.map(|(fd, _)| fd)).collect();
@@ -206,12 +241,14 @@ impl GovernorHandle {
     /// Ends the lease and gives its last notices. The clock is back when this returns.
     pub fn close(mut self) -> Vec<Notice> {
         self.submit(Request::Close);
-        let mut notices = match &self.holder {
+        let now = self.opened.elapsed();
+        let mut notices = self.stopgap.take().map(|stopgap| stopgap.end(now)).unwrap_or_default();
+        notices.extend(match &self.holder {
             Holder::Service(client) if client.is_connected() => {
                 self.gather(|notice| matches!(notice, Notice::Closed(_) | Notice::Lost(_)))
             }
             _ => self.tick(),
-        };
+        });
         match &self.holder {
             Holder::Alone(engine, _) => {
                 std::thread::sleep(engine.giving_way_for(self.opened.elapsed()))

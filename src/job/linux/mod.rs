@@ -11,6 +11,7 @@ mod roster;
 mod runner;
 mod runtime;
 mod socket;
+mod stopgap;
 mod suspension;
 mod user;
 

@@ -42,19 +42,24 @@ impl Replay {
         self.steps_done += steps;
     }
 
-    /// For a lease that opened `age` ago.
-    pub fn requests(&self, age: Duration) -> impl Iterator<Item = Request> + use<> {
-        let mut spec = self.spec.clone();
-        if let Some(LeaseSpec::Govern { options, flags }) = &mut spec {
+    /// The opening of a lease that first opened `age` ago.
+    pub fn open(&self, age: Duration) -> Option<Request> {
+        let mut spec = self.spec.clone()?;
+        if let LeaseSpec::Govern { options, flags } = &mut spec {
             options.deadline = options.deadline.map(|deadline| deadline.saturating_sub(age));
             flags.course.steps_done = Some(self.steps);
         }
+        Some(Request::Open(spec))
+    }
+
+    /// All that a new service needs, for a lease that opened `age` ago.
+    pub fn requests(&self, age: Duration) -> impl Iterator<Item = Request> + use<> {
         let mut start = self.start.clone();
         if let Some(JobEvent::Start(job)) = &mut start {
             job.course = Course { steps_done: Some(self.steps_done), ..job.course };
         }
         let requests = [
-            spec.map(Request::Open),
+            self.open(age),
             self.process.clone().map(Request::Process),
             start.map(Request::Job),
             self.is_subscribed.then_some(Request::Job(JobEvent::Subscribe)),

@@ -59,6 +59,7 @@ fn live_through(seed: u64) {
     let mut owners = user_limits(&engine);
     let (mut now, mut open) = (Duration::ZERO, BTreeSet::new());
     let mut was_sabotaged = false;
+    let mut written_at = None;
 
     for _ in 0..40 {
         let (lease, clock) = (LeaseId(random.u64(..3)), *random.choice(&table).unwrap());
@@ -66,6 +67,7 @@ fn live_through(seed: u64) {
         let (watched, index) = (&mut engine.actuator.board, random.usize(..owners.len()));
         let (board, is_lock) = (&mut watched.board, watched.has_lock && index == MEM);
         let mode = board.device.controls[index].mode_limits.unwrap();
+        let is_unseen = written_at.is_some_and(|at| now < at + Duration::from_millis(1500));
         board.load = f64::from(random.bool());
         match random.u8(..20) {
             0..9 => {
@@ -76,8 +78,8 @@ fn live_through(seed: u64) {
                 open.remove(&lease);
                 engine.submit(now, lease, Request::Close);
             }
-            // Heat hides the owner's own limits, so it comes only while they are the mode's.
-            12..15 if owners[index] == mode && !is_lock => {
+            // Heat hides a write that jetgov has yet to see, which is then lost.
+            12..15 if !is_lock && !is_unseen => {
                 board.requests[index].thermal_cap = random.bool().then_some(clock);
             }
             15 => {
@@ -111,6 +113,7 @@ fn live_through(seed: u64) {
                 if !is_ambiguous && !is_echo && !was_sabotaged {
                     owners[index] = Limits { min, max: clock };
                     board.requests[index].user = owners[index];
+                    written_at = Some(now);
                 }
             }
             17 => {

@@ -1,7 +1,11 @@
 //! The engine's promises.
 
 mod caps;
+mod giving_way;
 mod lives;
+mod other_work;
+mod owners_limits;
+mod rig;
 mod watched;
 
 use std::time::Duration;
@@ -68,18 +72,6 @@ fn a_lower_max_from_another_tool_does_not_leave_our_min_hidden_beneath_it() {
         engine.tick(at(seconds));
         assert_eq!(user_limits(&engine), Limits { min: mhz(306), max: mhz(510) });
     }
-}
-
-#[test]
-fn a_hot_board_of_unknown_mode_is_left_alone_until_it_cools() {
-    let mut watched = watched(false);
-    watched.board.device.controls[0].mode_limits = None;
-    watched.board.requests[0].thermal_cap = Some(mhz(510));
-    let found = watched.board.requests[0].user;
-    let mut actuator = Actuator::new(watched.board, InProcessStore::default());
-    assert!(actuator.take().unwrap_err().to_string().contains("let the board cool"));
-    actuator.board.requests[0].thermal_cap = None;
-    assert_eq!(actuator.take().unwrap().cap, found.max);
 }
 
 #[test]

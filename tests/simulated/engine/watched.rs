@@ -1,10 +1,11 @@
 //! A board with a GPU, two CPU clusters and a memory clock, each with the GPU's table.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use jetgov::sim::{Physics, SimulatedBoard};
+use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
 use jetgov_core::setting::{Bound, Knob, Limits};
 use jetgov_core::units::Hertz;
@@ -30,6 +31,10 @@ pub struct Watched {
     /// The second cluster.
     pub offline: bool,
     pub other_reads: Cell<u32>,
+    /// When another program last wrote the limits.
+    pub written_at: Duration,
+    pub is_cpu_pinned: Option<bool>,
+    pub processes: Option<Vec<GpuProcess>>,
 }
 
 pub fn watched(old_kernel: bool) -> Watched {
@@ -57,6 +62,9 @@ pub fn watched(old_kernel: bool) -> Watched {
         has_lock: false,
         offline: false,
         other_reads: Cell::new(0),
+        written_at: Duration::ZERO,
+        is_cpu_pinned: None,
+        processes: None,
     }
 }
 
@@ -96,12 +104,14 @@ impl Board for Watched {
         self.other_reads.set(self.other_reads.get() + u32::from(control != "gpu"));
         ensure!(!self.offline || control != "cpu4", "device or resource busy");
         let state = self.board.state(control)?;
-        Ok(if self.old_kernel { State { limits: self.stored(control), ..state } } else { state })
+        let limits = if self.old_kernel { self.stored(control) } else { state.limits };
+        Ok(State { limits, is_max_hidden: state.is_max_hidden && limits.max == state.limits.max })
     }
 
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
         for (_, clock) in writes {
             assert!(self.board.device.gpu().clocks.contains(clock), "{clock} is not in the table");
+            assert!(*clock >= self.mode_limits(control).min, "{clock} is under the mode's floor");
             assert!(*clock <= self.mode_limits(control).max, "{clock} is above the mode's cap");
         }
         if self.has_lock && control == "mem" {
@@ -130,7 +140,15 @@ impl Board for Watched {
     }
 
     fn external_state(&self) -> ExternalState {
-        self.board.external_state()
+        ExternalState { cpu_pinned: self.is_cpu_pinned, ..self.board.external_state() }
+    }
+
+    fn last_write(&self) -> Option<SystemTime> {
+        Some(SystemTime::UNIX_EPOCH + self.written_at)
+    }
+
+    fn gpu_processes(&self) -> Option<Vec<GpuProcess>> {
+        self.processes.clone()
     }
 
     fn read(&mut self, now: Duration) -> Sample {

@@ -66,7 +66,11 @@ fn short_or_unannounced_replies_have_joules_a_token_only_after_a_rest() {
 #[test]
 fn joules_a_token_are_right_or_absent_after_a_time_without_the_board_or_its_sensor() {
     let foreign = IncidentKind::ForeignLimits(Limits::pin(TOP));
-    for kind in [foreign, IncidentKind::SensorFails, IncidentKind::SensorReadsZero] {
+    for kind in [
+        foreign,
+        IncidentKind::SensorFails,
+        IncidentKind::SensorFreezes { power: jetgov_core::units::Watts(0.0), noise_w: 0.0 },
+    ] {
         let mut scenario = chat(30, 3.0);
         scenario.options.first_token = "1s".parse().ok();
         let fault = Incident { during_s: 15.0..50.0, kind };

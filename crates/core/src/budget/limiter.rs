@@ -71,6 +71,18 @@ impl Limiter {
         self.ceiling
     }
 
+    pub fn clocks(&self) -> Vec<Hertz> {
+        self.clocks.clone()
+    }
+
+    /// Nothing is known of power any more, so only the lowest clock is safe.
+    pub fn go_blind(&mut self) {
+        self.tracker = None;
+        self.pending = None;
+        self.ceiling = self.clocks[0];
+        self.offers.clear();
+    }
+
     pub fn is_at_floor(&self) -> bool {
         self.clock == self.clocks[0]
     }
@@ -124,10 +136,7 @@ impl Limiter {
         let passed = now.saturating_sub(self.read_at);
         let Some(Watts(reading_w)) = reading else {
             if passed > TUNING.blindness {
-                self.tracker = None;
-                self.pending = None;
-                self.ceiling = self.clocks[0];
-                self.offers.clear();
+                self.go_blind();
             }
             return;
         };

@@ -5,6 +5,7 @@ mod filter;
 mod limiter;
 mod peak;
 mod record;
+mod sensor_check;
 mod slope;
 mod tracker;
 mod tuning;
@@ -15,10 +16,11 @@ use core::time::Duration;
 use self::calm::Calm;
 use self::limiter::Limiter;
 pub use self::record::{BudgetRecord, BudgetState};
+use self::sensor_check::{Look, SensorCheck};
 use self::tuning::TUNING;
 use crate::capabilities::Capabilities;
 use crate::governor::LeaseId;
-use crate::measure::AlarmRates;
+use crate::measure::{AlarmRates, Sample};
 use crate::notice::{Note, Notice, Warning};
 use crate::prelude::*;
 use crate::setting::Setting;
@@ -43,6 +45,8 @@ struct Enforcing {
     budget: Watts,
     limiter: Limiter,
     calm: Calm,
+    /// None while there is no reading under the budget.
+    sensor_check: Option<SensorCheck>,
     cap: Hertz,
     /// How long the sensor takes to forget a lowered clock.
     aftermath: Duration,
@@ -102,6 +106,43 @@ impl Budget {
     /// Whether the readings are not those of the clock that is wanted.
     pub fn disturbs(&self) -> bool {
         self.enforcing.as_ref().is_some_and(|enforcing| enforcing.refusal.is_some())
+    }
+
+    pub fn is_sensor_frozen(&self) -> bool {
+        self.enforcing.as_ref().and_then(Enforcing::frozen_since).is_some()
+    }
+
+    /// A reading that is frozen above the budget needs no check, as it brings the lowest clock.
+    pub fn check_sensor(
+        &mut self,
+        now: Duration,
+        sample: &Sample,
+        rails: &[String],
+        has_idled: bool,
+    ) {
+        let Some(enforcing) = &mut self.enforcing else { return };
+        // The other rails may well move while the GPU's is frozen.
+        let gpu_rail = rails.iter().find(|label| label.contains("GPU")).map(core::slice::from_ref);
+        let (Some(power), Some(Watts(reading_w)), Some(clock)) =
+            (sample.power(rails), sample.power(gpu_rail.unwrap_or(rails)), sample.gpu_hz)
+        else {
+            return;
+        };
+        let was_frozen = enforcing.frozen_since().is_some();
+        if power > enforcing.budget && !was_frozen {
+            enforcing.sensor_check = None;
+            return;
+        }
+        let check = (enforcing.sensor_check)
+            .get_or_insert_with(|| SensorCheck::new(now, reading_w, enforcing.limiter.clocks()));
+        let is_near_budget = power.0 > TUNING.calm_share * enforcing.budget.0;
+        check.see(now, Look { reading_w, clock, load: sample.load, is_near_budget, has_idled });
+        if let Some(since) = check.frozen_since().filter(|_| !was_frozen) {
+            enforcing.limiter.go_blind();
+            self.leases
+                .values_mut()
+                .for_each(|lease| lease.record.disown((now - since).as_secs_f64()));
+        }
     }
 
     /// Takes a reading of module power.
@@ -188,6 +229,7 @@ impl Enforcing {
             budget,
             limiter: Limiter::new(now, capabilities),
             calm: Calm::new(now),
+            sensor_check: None,
             cap: capabilities.cap,
             aftermath: capabilities.sensor_lag.settling_time(TUNING.aftermath_share),
             sampled_at: now,
@@ -198,9 +240,15 @@ impl Enforcing {
         }
     }
 
+    fn frozen_since(&self) -> Option<Duration> {
+        self.sensor_check.as_ref()?.frozen_since()
+    }
+
     /// Under load the stock governor goes to the cap, so it is left alone only if that fits.
     fn instead_of(&self, wanted: Setting) -> Option<Hertz> {
-        let ceiling = self.limiter.ceiling().min(self.dip.map_or(self.cap, |dip| dip.to));
+        let dips =
+            [self.dip.map(|dip| dip.to), self.sensor_check.as_ref().and_then(SensorCheck::dip)];
+        let ceiling = dips.into_iter().flatten().fold(self.limiter.ceiling(), Hertz::min);
         (ceiling < wanted.gpu_hz.unwrap_or(self.cap)).then_some(ceiling)
     }
 
@@ -241,7 +289,8 @@ impl LeaseBudget {
         }
         if enforcing.limiter.is_blind() && !self.told_blind {
             self.told_blind = true;
-            notices.push(Notice::Warning(Warning::BudgetBlind(budget)));
+            let is_frozen = enforcing.frozen_since().is_some();
+            notices.push(Notice::Warning(Warning::BudgetBlind { budget, is_frozen }));
         }
         if !self.told_unmeetable
             && enforcing.over_at_floor_since.is_some_and(|since| now >= since + TUNING.hopeless)

@@ -38,6 +38,26 @@ pub struct BudgetRecord {
 }
 
 impl BudgetRecord {
+    /// Adds a later part of the same job, as after a restart of the service.
+    pub fn add(&mut self, part: &Self) {
+        self.budget_w = part.budget_w;
+        if part.peak_w > self.peak_w {
+            self.peak_w = part.peak_w;
+        }
+        self.watched_s += part.watched_s;
+        self.over_s += part.over_s;
+        self.unwatched_s += part.unwatched_s;
+        self.limited_s += part.limited_s;
+        self.lowest_hz = self.lowest_hz.into_iter().chain(part.lowest_hz).min();
+        self.overcurrent_alarms += part.overcurrent_alarms;
+    }
+
+    /// The readings of the last `time_s` turn out to have said nothing.
+    pub(super) fn disown(&mut self, time_s: f64) {
+        self.watched_s = (self.watched_s - time_s).max(self.over_s);
+        self.peak_w = self.peak_w.filter(|_| self.watched_s > 0.0);
+    }
+
     /// For a job that took `time_s` in all.
     pub fn out_of(self, time_s: f64) -> Self {
         let unwatched_s = time_s - self.watched_s;

@@ -40,6 +40,27 @@ pub struct BudgetTuning {
     /// Readings count as disturbed until the sensor holds only this share of a lowered clock.
     pub aftermath_share: f64,
 
+    // The check of the sensor. Its shares are of the reading.
+    /// A current that is frozen still gives this much change in power, through the voltage's jitter.
+    pub jitter_share: f64,
+    /// The readings are smoothed over the first span, and stand still while they stay within this
+    /// share. The clock is smoothed over the second, which is shorter so that it moves first.
+    pub standstill_share: f64,
+    pub level_span: Duration,
+    pub effort_span: Duration,
+    /// From this load on, a dip must change the reading at least a little.
+    pub telling_load: f64,
+    /// From this load on, there is cause for doubt if the level stands still while the clock rises by
+    /// the first share of the top, or if it falls to the second share of itself.
+    pub heavy_load: f64,
+    pub telling_effort: f64,
+    pub collapse_share: f64,
+    /// How long a doubt must last before the first dip, and before any later one.
+    pub sensor_patience: Duration,
+    pub longest_sensor_patience: Duration,
+    /// A dip ends as soon as the reading moves, or else after three of the sensor's lags.
+    pub sensor_dip: Duration,
+
     // The estimate of power.
     /// Tried beside the board's own. Too short a lag lets bursts through, and too long a one makes
     /// the clock swing.
@@ -108,6 +129,17 @@ pub const TUNING: BudgetTuning = BudgetTuning {
     blindness: Duration::from_millis(1200),
     hopeless: Duration::from_secs(2),
     aftermath_share: 0.05,
+    jitter_share: 0.002,
+    standstill_share: 0.05,
+    level_span: Duration::from_secs(1),
+    effort_span: Duration::from_millis(300),
+    telling_load: 0.1,
+    heavy_load: 0.5,
+    telling_effort: 0.3,
+    collapse_share: 0.5,
+    sensor_patience: Duration::from_secs(2),
+    longest_sensor_patience: Duration::from_secs(600),
+    sensor_dip: Duration::from_millis(1500),
     other_lags_s: [0.02, 0.28, 0.6, 0.8],
     lag_prejudice: 4.0,
     first_noise_share: 0.015,

@@ -4,17 +4,19 @@ use core::mem;
 use core::time::Duration;
 
 use super::Shared;
+use super::other_work::OtherWork;
 use super::progress::Progress;
 use super::tab::Tab;
 use crate::arbiter::{Wish, Wishes, arbitrate};
 use crate::capabilities::{Capabilities, Platform};
 use crate::job::{Job, JobEvent, Process, ServerEvent};
 use crate::measure::{Pass, Snapshot, Timeline, Work};
-use crate::notice::{Choice, Loss, Motive, Note, Notice, Switch, Warning};
+use crate::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
 use crate::policy::{Activity, Event, Policy, PolicySpec, View};
 use crate::prelude::*;
-use crate::setting::{Demand, Knob, Setting};
+use crate::setting::{Demand, Knob, Limits, Setting};
 use crate::spec::{Defaults, LeaseSpec, Terms};
+use crate::units::Watts;
 
 pub(super) struct Lease {
     pub spec: LeaseSpec,
@@ -33,7 +35,13 @@ pub(super) struct Lease {
     /// None unless the job has subscribed.
     pub gauges_due: Option<Duration>,
     is_dormant: bool,
-    is_stopped: bool,
+    pub is_stopped: bool,
+    /// Its work on the GPU is done by its own process, or by one that this started.
+    pub works_in_view: bool,
+    /// It gets no less than the stock governor, for the sake of work that holds no lease.
+    spares_other_work: bool,
+    /// The last choice of its policies, which is not told while it spares other work.
+    own_choice: Option<Choice>,
     pub was_lost: bool,
     pub told: Told,
     pub notices: Vec<Notice>,
@@ -52,6 +60,7 @@ pub(super) enum LeaseState {
 #[derive(Default)]
 pub(super) struct Told {
     sharing: bool,
+    other_work: bool,
     pub loss: Option<Loss>,
     warnings: Vec<Warning>,
     pub choice: Option<Choice>,
@@ -79,6 +88,9 @@ impl Lease {
             gauges_due: None,
             is_dormant: false,
             is_stopped: false,
+            works_in_view: false,
+            spares_other_work: false,
+            own_choice: None,
             was_lost: false,
             told: Told::default(),
             notices: Vec::new(),
@@ -121,7 +133,12 @@ impl Lease {
         }
         let capabilities = Box::new(board.above(self.terms.min_clock_hz));
         self.state = LeaseState::InForce(capabilities.clone());
-        self.told.loss = None;
+        if self.told.loss.take().is_some() {
+            self.notices.push(Notice::Note(Note::GovernsAgain {
+                limits: Limits { min: capabilities.floor, max: capabilities.cap },
+                power_mode: board.platform.power_mode.clone(),
+            }));
+        }
         self.describe(shared);
         if let Some(min_clock) = self.terms.min_clock_hz
             && min_clock > board.cap
@@ -134,13 +151,15 @@ impl Lease {
         self.notices.push(Notice::Ready(capabilities));
     }
 
-    pub fn lose(&mut self, loss: &Loss) {
+    /// `lapsed` is the budget that can't be kept without the board.
+    pub fn lose(&mut self, loss: &Loss, lapsed: Option<Watts>) {
         if matches!(self.state, LeaseState::Cancelled) {
             return;
         }
         self.was_lost = true;
         if self.told.loss.as_ref() != Some(loss) {
             self.notices.push(Notice::Lost(loss.clone()));
+            self.notices.extend(lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget))));
             self.told.loss = Some(loss.clone());
         }
         self.told.switch = None;
@@ -286,6 +305,25 @@ impl Lease {
         self.tell(Event::Tick, shared);
     }
 
+    /// Only a clock that the user named may slow work that holds no lease.
+    pub fn heed(&mut self, other_work: &OtherWork) {
+        let LeaseState::InForce(capabilities) = &self.state else { return };
+        let stock = Choice::new(Setting::STOCK, Reason::OtherWork, capabilities);
+        let is_affected = other_work.is_present() && !self.spec.is_passive();
+        // A server's target takes the place of a fixed clock.
+        let is_slowed = self.terms.has_named_clock && !self.only_serves();
+        let spares = is_affected && !is_slowed;
+        if spares != mem::replace(&mut self.spares_other_work, spares) {
+            self.notices.extend((!spares).then_some(Notice::Note(Note::OtherWorkEnded)));
+            let choice = if spares { Some(stock) } else { self.own_choice.clone() };
+            self.notices.extend(choice.map(Notice::Chose));
+        }
+        if is_affected && !mem::replace(&mut self.told.other_work, true) {
+            let warning = Warning::OtherWork { process: other_work.process(), is_slowed };
+            self.notices.push(Notice::Warning(warning));
+        }
+    }
+
     pub fn mention_sharing(&mut self) {
         if !self.spec.is_measurement() && !self.spec.is_passive() && !self.told.sharing {
             self.told.sharing = true;
@@ -302,16 +340,25 @@ impl Lease {
             Wish::Pin(clock) => Some(clock),
             Wish::Stock => Some(capabilities.cap),
         });
-        let motive = leading.map_or(Motive::Idle, Policy::motive);
+        let motive = match leading {
+            Some(_) if self.spares_other_work && own == Setting::STOCK => Motive::OtherWork,
+            leading => leading.map_or(Motive::Idle, Policy::motive),
+        };
         let switch = Switch { motive, own, agreed, demand };
         (self.told.switch.replace(switch) != Some(switch)).then_some(switch)
     }
 
     pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> {
-        self.notices.drain(..).inspect(|notice| {
-            if let Notice::Chose(choice) = notice {
-                self.told.choice = Some(choice.clone());
+        self.notices.drain(..).filter(|notice| {
+            let Notice::Chose(choice) = notice else { return true };
+            if choice.reason != Reason::OtherWork {
+                self.own_choice = Some(choice.clone());
+                if self.spares_other_work {
+                    return false;
+                }
             }
+            self.told.choice = Some(choice.clone());
+            true
         })
     }
 
@@ -359,6 +406,9 @@ impl Lease {
     /// Whatever a policy asks for, only clocks that this job may have come out.
     pub fn wishes(&self) -> impl Iterator<Item = Wishes> {
         self.active_policies().map(|policy| match &self.state {
+            LeaseState::InForce(capabilities) if self.spares_other_work => {
+                policy.wishes().within(capabilities).no_slower_than_stock(capabilities.cap)
+            }
             LeaseState::InForce(capabilities) => policy.wishes().within(capabilities),
             LeaseState::Waiting | LeaseState::Cancelled => Wishes::BYSTANDER,
         })
@@ -400,7 +450,7 @@ impl Lease {
             has_reported: self.reported.is_some(),
             work: self.progress.work,
             steps_left: self.progress.steps_left(self.job.course),
-            alone: !shared.is_crowded,
+            alone: !shared.is_crowded && !self.spares_other_work,
             applied: shared.applied,
         };
         for policy in &mut self.policies {

@@ -2,6 +2,7 @@
 
 mod applied;
 mod lease;
+mod other_work;
 mod power;
 mod progress;
 mod standing;
@@ -16,12 +17,13 @@ use core::time::Duration;
 
 pub(crate) use self::applied::Applied;
 use self::lease::Lease;
+use self::other_work::OtherWork;
 pub use self::standing::Standing;
 use self::tuning::TUNING;
 use crate::arbiter::{Wishes, arbitrate};
 use crate::budget::Budget;
 use crate::capabilities::{Capabilities, Platform};
-use crate::job::{JobEvent, Process};
+use crate::job::{GpuProcess, JobEvent, Process, ServerEvent};
 use crate::measure::{AlarmRates, CounterCheck, Disturbance, Meter, Sample};
 use crate::model::Model;
 use crate::notice::{Loss, Note, Notice, Warning};
@@ -64,6 +66,8 @@ pub enum Input<'a> {
     Close(LeaseId),
     /// With what went wrong since the last one.
     Sample(&'a Sample, &'a [Disturbance]),
+    /// All that have the GPU open, where the kernel lists them.
+    GpuProcesses(Vec<GpuProcess>),
     Gained(Capabilities, Access),
     /// The board is not held, and its sensors are read all the same.
     Surveyed(Capabilities),
@@ -75,6 +79,8 @@ pub enum Input<'a> {
     Defaults(Box<Options>),
     /// Whether the default budget holds with no job too.
     BudgetAlways(bool),
+    /// The tightest budget of jobs that ran under the last service, and have yet to reconnect.
+    AbsentBudget(Option<Watts>),
     Cache(ResultCache),
 }
 
@@ -112,6 +118,8 @@ pub struct Governor {
     access: Option<Access>,
     budget: Budget,
     is_budget_always: bool,
+    absent_budget: Option<Watts>,
+    other_work: OtherWork,
     /// The last one that [`LeaseId::BOARD`] was told of.
     told_loss: Option<Loss>,
     demand: Demand,
@@ -137,6 +145,8 @@ impl Governor {
             access: None,
             budget: Budget::default(),
             is_budget_always: false,
+            absent_budget: None,
+            other_work: OtherWork::default(),
             told_loss: None,
             demand: Demand::default(),
             idle_since: None,
@@ -160,6 +170,11 @@ impl Governor {
                 if event != JobEvent::Pause {
                     self.idle_since = None;
                 }
+                if let JobEvent::Server(ServerEvent::Request(answer)) = &event
+                    && let Some(Ok(latency)) = answer.latency_s.map(Duration::try_from_secs_f64)
+                {
+                    self.other_work.explain_load(now.saturating_sub(latency));
+                }
                 if let Some(lease) = self.leases.get_mut(&id) {
                     lease.hear(event, &self.shared);
                 }
@@ -179,6 +194,7 @@ impl Governor {
             }
             Input::Close(id) => self.close(id),
             Input::Sample(sample, disturbances) => self.record(sample, disturbances),
+            Input::GpuProcesses(listed) => self.sort_processes(listed),
             Input::Gained(capabilities, access) => self.gain(capabilities, access),
             Input::Narrowed(capabilities) => {
                 self.shared.meter.disturb(Disturbance::Pin);
@@ -187,9 +203,13 @@ impl Governor {
             }
             Input::Warning(warning) => {
                 self.leases.values_mut().for_each(|lease| lease.warn(&warning));
+                if self.leases.is_empty() {
+                    self.notices.push((LeaseId::BOARD, Notice::Warning(warning)));
+                }
             }
             Input::Lost(loss) => self.lose(loss),
             Input::BudgetAlways(is_always) => self.is_budget_always = is_always,
+            Input::AbsentBudget(budget) => self.absent_budget = budget,
             Input::Cache(cache) => self.shared.cache = cache,
             Input::Defaults(options) => {
                 self.defaults.options = *options;
@@ -265,11 +285,16 @@ impl Governor {
         if self.capabilities.as_ref().is_some_and(is_other) {
             self.budget.lift();
         }
+        let old = self.capabilities.as_ref().map(|old| &old.platform);
+        if let Some(old) = old.filter(|old| old.power_mode != capabilities.platform.power_mode) {
+            self.leases.values_mut().for_each(|lease| lease.end_spell(old, &self.shared));
+        }
         self.capabilities = Some(capabilities);
     }
 
     fn gain(&mut self, capabilities: Capabilities, access: Access) {
         self.note_board(capabilities);
+        self.idle_since.take_if(|_| access == Access::Full && self.access != Some(access));
         if self.access.replace(access).is_none()
             && access == Access::BudgetOnly
             && let Some(budget) = self.power_budget()
@@ -286,14 +311,20 @@ impl Governor {
         self.shared.meter.disturb(Disturbance::Pin);
         // A watcher loses nothing, unless the board was never found.
         let is_affected = |it: &&mut Lease| !it.only_watches() || self.capabilities.is_none();
-        self.leases.values_mut().filter(is_affected).for_each(|lease| lease.lose(&loss));
+        let lapsed = self.power_budget().filter(|_| !loss.gave_way());
+        self.leases.values_mut().filter(is_affected).for_each(|lease| lease.lose(&loss, lapsed));
         if self.leases.is_empty() && self.told_loss.replace(loss.clone()).as_ref() != Some(&loss) {
             self.notices.push((LeaseId::BOARD, Notice::Lost(loss)));
+            let warning = lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget)));
+            self.notices.extend(warning.map(|warning| (LeaseId::BOARD, warning)));
         }
     }
 
     fn open(&mut self, id: LeaseId, spec: LeaseSpec) {
         self.idle_since = None;
+        if matches!(&spec, LeaseSpec::Govern { options, .. } if options.found_gpu_busy) {
+            self.other_work.notice(self.shared.now);
+        }
         let mut others = self.leases.iter().filter(|(other, _)| **other != id);
         let is_refused = spec.is_measurement() && others.any(|(_, lease)| lease.is_measurement());
         let lease = match self.leases.entry(id) {
@@ -305,7 +336,7 @@ impl Governor {
             }
         };
         if is_refused {
-            lease.lose(&Loss::AnotherMeasurement);
+            lease.lose(&Loss::AnotherMeasurement, None);
         }
     }
 
@@ -319,12 +350,23 @@ impl Governor {
             self.shared.has_sampled = false;
             self.idle_since = None;
             self.alarm_count = None;
+            self.other_work = OtherWork::default();
         }
     }
 
     fn record(&mut self, sample: &Sample, disturbances: &[Disturbance]) {
         let now = self.shared.now;
+        let has_idled = self.gpu_idle_for() >= TUNING.unpinning;
+        self.budget.check_sensor(now, sample, module_rails(&self.capabilities), has_idled);
+        let without_power;
+        let sample = if self.budget.is_sensor_frozen() {
+            without_power = Sample { rail_w: BTreeMap::new(), ..sample.clone() };
+            &without_power
+        } else {
+            sample
+        };
         if !self.leases.is_empty() {
+            self.other_work.see_load(now, sample.load, self.leases.values().all(Lease::is_idle));
             self.shared.meter.record(now, sample);
             self.shared.has_sampled = true;
             self.charge();
@@ -346,6 +388,22 @@ impl Governor {
         } else {
             self.idle_since = None;
         }
+        if self.gpu_idle_for() >= TUNING.idleness {
+            self.other_work.see_idling();
+        }
+    }
+
+    /// Tells the jobs' own processes on the GPU from the others.
+    fn sort_processes(&mut self, listed: Vec<GpuProcess>) {
+        let is_owned = |process: &GpuProcess| self.leases.values().any(|lease| lease.owns(process));
+        let (owned, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_owned);
+        self.other_work.see_processes(others, self.idle_since.is_some());
+        let has_strangers = self.other_work.has_strangers();
+        let excused = self.leases.values_mut().map(|lease| {
+            let owns_any = owned.iter().any(|process| lease.owns(process));
+            usize::from(lease.may_own_a_stranger(owns_any, has_strangers))
+        });
+        self.other_work.excuse(excused.sum());
     }
 
     /// Lets every lease see the state that the inputs left, and collects what they have to say.
@@ -403,6 +461,9 @@ impl Governor {
             self.shared.meter.disturb(Disturbance::Shared);
         }
         self.shared.is_crowded = has_several_users || self.has_guest;
+        if self.other_work.is_present() {
+            self.shared.meter.disturb(Disturbance::Busy);
+        }
         let is_any_working = self.leases.values().any(|lease| lease.is_working(self.shared.now));
         // Then a busy GPU does not show that a silent job still works.
         let is_load_explained = is_any_working || self.gpu_idle_for() >= TUNING.idleness;
@@ -412,6 +473,7 @@ impl Governor {
             {
                 lease.begin(capabilities, &self.shared);
             }
+            lease.heed(&self.other_work);
             lease.tick(is_load_explained, &self.shared);
             if has_several_jobs {
                 lease.mention_sharing();

@@ -15,7 +15,19 @@ impl Governor {
     /// The tightest of all that apply just now.
     pub fn power_budget(&self) -> Option<Watts> {
         let standing = self.defaults.options.power_budget_w.filter(|_| self.is_budget_always);
-        Watts::least(self.leases.values().map(|lease| lease.terms.power_budget_w).chain([standing]))
+        Watts::least(
+            self.leases
+                .values()
+                .map(|lease| lease.terms.power_budget_w)
+                .chain([standing, self.absent_budget]),
+        )
+    }
+
+    /// The process of each job, with the budget that it runs under.
+    pub fn job_budgets(&self) -> impl Iterator<Item = (u32, Option<Watts>)> {
+        let entry =
+            |lease: &Lease| Some((lease.process.as_ref()?.pid?, lease.terms.power_budget_w));
+        self.leases.values().filter_map(entry)
     }
 
     /// Of the budget that applies, else of the one that a job would bring.

@@ -7,7 +7,7 @@ use super::tuning::TUNING;
 use super::{Governor, Shared, module_rails};
 use crate::capabilities::Platform;
 use crate::history::{Kind, Spell};
-use crate::job::Process;
+use crate::job::{GpuProcess, Process};
 use crate::measure::Measurement;
 use crate::notice::{Choice, Gauges, Loss, Notice, Switch};
 use crate::prelude::*;
@@ -70,6 +70,25 @@ impl Lease {
         answers.next().filter(|_| !self.progress.has_worked())
     }
 
+    /// Whether it can't be the cause of any load. A server may work before its first request, as
+    /// when it builds an engine, and a silent training may be evaluating.
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_stopped || (self.has_requests() == Some(false) && self.tab.requests() > 0)
+    }
+
+    /// Whether the process is the job's own, or one that the job started.
+    pub(super) fn owns(&self, process: &GpuProcess) -> bool {
+        let pid = self.process.as_ref().and_then(|process| process.pid);
+        pid.is_some_and(|pid| pid == process.pid || process.ancestors.contains(&pid))
+    }
+
+    /// Whether a stranger on the GPU may be this job's, as a container's process or the server behind
+    /// a proxy is. A job that has worked with no stranger there has shown that it needs none.
+    pub(super) fn may_own_a_stranger(&mut self, owns_any: bool, has_strangers: bool) -> bool {
+        self.works_in_view |= owns_any || (self.progress.has_worked() && !has_strangers);
+        !self.works_in_view
+    }
+
     fn uses_gpu(&self) -> bool {
         self.has_requests().unwrap_or_else(|| self.activities().next().is_some())
     }
@@ -118,6 +137,13 @@ impl Lease {
             }));
         }
         if self.kind() == Kind::Serving && self.tab.is_spell_over(shared.now) {
+            self.end_spell(platform, shared);
+        }
+    }
+
+    /// Tells the history of a server's requests so far, which it served on `platform`.
+    pub(super) fn end_spell(&mut self, platform: &Platform, shared: &Shared) {
+        if self.kind() == Kind::Serving && self.tab.requests() > 0 {
             self.record(&self.totals(platform, shared), platform);
         }
     }

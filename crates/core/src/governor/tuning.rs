@@ -24,6 +24,10 @@ pub struct GovernorTuning {
     /// ...provided that another job works or the GPU has idled for this long, as evaluation sends
     /// no steps.
     pub idleness: Duration,
+    /// While no job can be the cause, a load of this share for this long is other work. A lighter one
+    /// runs at the lowest clock anyway, and a shorter one may be a desktop's redraw.
+    pub other_work_load: f64,
+    pub other_work_time: Duration,
     /// A subscriber is told no more often. It is just under the slowest sampling.
     pub gauges_period: Duration,
     /// A server's spell ends when no request has come for this long...
@@ -43,6 +47,8 @@ pub const TUNING: GovernorTuning = GovernorTuning {
     silence: Duration::from_secs(10),
     silent_steps: 3,
     idleness: Duration::from_secs(5),
+    other_work_load: 0.1,
+    other_work_time: Duration::from_secs(3),
     gauges_period: Duration::from_millis(400),
     silence_of_spell: Duration::from_secs(600),
     longest_spell: Duration::from_secs(3600),

@@ -53,6 +53,8 @@ pub(crate) struct Terms {
     /// Those besides the GPU's.
     pub knobs: Vec<Knob>,
     pub is_cap: bool,
+    /// The user named the clock, or asked for a measurement, so it holds beside other work too.
+    pub has_named_clock: bool,
     pub aims: Aims,
 }
 
@@ -93,6 +95,15 @@ impl LeaseSpec {
         }
     }
 
+    /// The budget that it brings of its own.
+    pub fn power_budget(&self) -> Option<Watts> {
+        match self {
+            Self::Govern { options, .. } => options.power_budget_w,
+            Self::Ungoverned { power_budget_w, .. } => *power_budget_w,
+            _ => None,
+        }
+    }
+
     /// The one place where a job's options meet the defaults.
     pub(crate) fn resolve(&self, defaults: &Defaults) -> Terms {
         let measurement = |policy| Terms {
@@ -103,6 +114,7 @@ impl LeaseSpec {
             power_limit_w: defaults.options.power_limit_w,
             knobs: vec![Knob::Cpu, Knob::Mem],
             is_cap: false,
+            has_named_clock: true,
             aims: Aims {
                 goal: Goal::default().with_base(defaults.options.base_power),
                 ..Aims::default()
@@ -143,6 +155,7 @@ fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
         power_limit_w: options.power_limit_w,
         knobs,
         is_cap: false,
+        has_named_clock: options.fixed_hz.is_some(),
     }
 }
 

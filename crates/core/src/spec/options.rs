@@ -41,6 +41,9 @@ pub struct Options {
     /// Choose no clock. The limits on power still hold.
     #[serde(default)]
     pub only_measures: bool,
+    /// Other work was on the GPU just before the job started.
+    #[serde(default)]
+    pub found_gpu_busy: bool,
 }
 
 impl Options {
@@ -95,6 +98,7 @@ impl Options {
             base_power: self.base_power.or(defaults.base_power),
             deadline: self.deadline,
             only_measures: self.only_measures,
+            found_gpu_busy: self.found_gpu_busy,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::capabilities::{CapReason, Capabilities, Quirk};
+use jetgov_core::capabilities::{CapReason, Capabilities, FloorReason, Quirk};
 
 use super::SavedLimits;
 use crate::board::DeviceInfo;
@@ -20,16 +20,24 @@ pub(super) fn capabilities(device: &DeviceInfo, saved: &SavedLimits) -> Capabili
         }),
         _ => Some(CapReason::Found { cap }),
     };
+    let floor = saved.floor(gpu);
+    let floor_reason = match &device.power_mode {
+        _ if floor == gpu.full_range().min => None,
+        Some(mode) if gpu.mode_limits.is_some_and(|limits| limits.min >= floor) => {
+            Some(FloorReason::PowerMode(mode.name.clone()))
+        }
+        _ => Some(FloorReason::Found),
+    };
     Capabilities {
         platform: device.platform(),
         rails: device.rails.clone(),
         sensor_lag: device.sensor_lag,
         table: gpu.clocks.clone(),
-        floor: gpu.full_range().min,
+        floor,
+        floor_reason,
         cap,
         cap_reason,
-        found_pinned: saved.found.min >= saved.found.max
-            || device.quirks.iter().any(Quirk::stops_stock_governor),
+        found_pinned: saved.found.is_pin() || device.quirks.iter().any(Quirk::stops_stock_governor),
         quirks: device.quirks.clone(),
         is_card: device.is_card,
         others: BTreeMap::new(),

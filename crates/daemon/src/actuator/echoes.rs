@@ -60,7 +60,7 @@ impl Echoes {
                 && (has_gone || claim.clock() < Some(claim.found.max))
                 && only_after.is_none_or(|take| take < self.takes)
         };
-        self.echoes.iter().find(is_it).filter(|_| !state.throttled).map(|echo| &echo.claim)
+        self.echoes.iter().find(is_it).filter(|_| !state.is_max_hidden).map(|echo| &echo.claim)
     }
 
     /// Whether a write-back would not show under `claim`, though it undoes what was found since.

@@ -71,9 +71,9 @@ impl Session {
                 "an earlier pin on {} could not be undone; `jetgov restore` says why",
                 control.id
             );
-            let ceiling = SavedLimits::new(board, control)?.ceiling(control);
-            let floor = control.mode_limits.unwrap_or(control.full_range()).min.min(ceiling);
-            clocks.extend(control.clocks.iter().filter(|clock| (floor..=ceiling).contains(clock)));
+            let saved = SavedLimits::in_full(board, control)?;
+            let range = saved.floor(control)..=saved.ceiling(control);
+            clocks.extend(control.clocks.iter().filter(|clock| range.contains(clock)));
         }
         self.controls.extend(controls);
         self.capabilities.others.insert(knob, clocks.into_iter().collect());

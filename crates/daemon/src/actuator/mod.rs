@@ -1,4 +1,5 @@
-//! The only writer of clocks: journal first, never above the cap, and never against another program.
+//! The only writer of clocks: journal first, never outside the owner's limits, and
+//! never against another program.
 
 mod capabilities;
 mod echoes;
@@ -18,7 +19,7 @@ use self::echoes::Echoes;
 pub use self::journal::{InProcessStore, Journal, JournalStore, Repair};
 pub use self::saved::SavedLimits;
 use self::saved::Since;
-use crate::board::{Board, Control, DeviceInfo};
+use crate::board::{Board, Control, DeviceInfo, State};
 
 /// One failed read of the limits is a hiccup; this many in a row mean that the node is gone.
 const FAILED_READS: u32 = 3;
@@ -28,6 +29,8 @@ pub struct Actuator<B: Board, C: JournalStore> {
     pub store: C,
     session: Option<Session>,
     echoes: Echoes,
+    /// The GPU's control, once it has been discovered.
+    gpu: Option<String>,
 }
 
 /// What is to be written to one control.
@@ -57,12 +60,12 @@ struct Session {
 
 impl<B: Board, C: JournalStore> Actuator<B, C> {
     pub fn new(board: B, store: C) -> Self {
-        Self { board, store, session: None, echoes: Echoes::default() }
+        Self { board, store, session: None, echoes: Echoes::default(), gpu: None }
     }
 
     /// Becomes the owner of the board as it is now. Writes nothing but repairs.
     pub fn take(&mut self) -> Result<Capabilities> {
-        let device = self.board.discover()?;
+        let device = self.discover()?;
         for quirk in &device.quirks {
             if let Quirk::NoClocks(error) = quirk {
                 bail!("{error}");
@@ -79,8 +82,17 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
 
     /// What the board offers, for one who only reads it. It takes no lock, and no root.
     pub fn survey(&mut self) -> Result<Capabilities> {
-        let device = self.board.discover()?;
+        let device = self.discover()?;
         Ok(capabilities(&device, &SavedLimits::new(&self.board, device.gpu())?))
+    }
+
+    fn discover(&mut self) -> Result<DeviceInfo> {
+        self.board.discover().inspect(|device| self.gpu = Some(device.gpu().id.clone()))
+    }
+
+    /// As it reads now, whoever holds it.
+    pub fn gpu_state(&self) -> Option<State> {
+        self.board.state(self.gpu.as_ref()?).ok()
     }
 
     fn begin(&mut self, device: &DeviceInfo) -> Result<Capabilities> {
@@ -169,6 +181,10 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         let mut unread = None;
         for (claim, state) in states {
             match state {
+                // The heat has lifted, and the owner's limits show for the first time.
+                Ok(state) if claim.was_max_hidden && !state.is_max_hidden => {
+                    return Err(Loss::HeatHidesLimits);
+                }
                 Ok(state) if claim.is_intact(state) => {}
                 Ok(state) => {
                     return Err(Loss::Overruled {
@@ -233,17 +249,20 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         let index = journal.claims.iter().position(|claim| claim.control == control.id);
         let index = index.unwrap_or(journal.claims.len());
         if index == journal.claims.len() {
-            journal.claims.push(SavedLimits::new(&self.board, control)?);
+            journal.claims.push(SavedLimits::in_full(&self.board, control)?);
         }
         let before = self.board.state(&control.id)?.limits;
         let claim = &mut journal.claims[index];
         let clock = allowed(control, Some(claim), clock);
         let unchanged = claim.clone();
+        // From this write on, the thermal cap that was found is all that is left of the owner's max.
+        claim.was_max_hidden = false;
         claim.written_hz.push(clock);
         claim.is_cap = *is_cap;
         claim.min_hz = None;
         if *is_cap && claim.found.min >= clock && self.echoes.are_hidden_by(claim) {
-            claim.min_hz = control.clocks.iter().copied().rfind(|lower| *lower < clock);
+            let lower = control.clocks.iter().copied().rfind(|lower| *lower < clock);
+            claim.min_hz = lower.filter(|lower| *lower >= claim.floor(control));
             claim.written_hz.splice(..0, claim.min_hz);
         }
         let limits = claim.written().expect("it has a clock");
@@ -282,5 +301,6 @@ impl<B: Board, C: JournalStore> Drop for Actuator<B, C> {
 }
 
 fn allowed(control: &Control, claim: Option<&SavedLimits>, clock: Hertz) -> Hertz {
-    control.at_most(claim.map_or(clock, |claim| clock.min(claim.ceiling(control))))
+    let within = |claim: &SavedLimits| clock.clamp(claim.floor(control), claim.ceiling(control));
+    control.at_most(claim.map_or(clock, within))
 }

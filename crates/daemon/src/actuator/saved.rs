@@ -1,6 +1,6 @@
 //! One clock's limits as they were found, what was written over them, and how to undo that.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use jetgov_core::setting::{Bound, Knob, Limits};
 use jetgov_core::units::Hertz;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,10 @@ pub struct SavedLimits {
     #[serde(default = "gpu")]
     pub knob: Knob,
     pub found: Limits,
+    /// `found` has the thermal cap as its max. The owner's may be that or any higher one, so a
+    /// write would lose it for good.
+    #[serde(skip)]
+    pub was_max_hidden: bool,
     /// The clocks that a limit may hold on jetgov's account: the pin, and during a switch the
     /// previous one too. Any other value is someone else's, and is left alone.
     pub written_hz: Vec<Hertz>,
@@ -53,21 +57,12 @@ impl SavedLimits {
     /// Reads the control as it is now.
     pub fn new(board: &impl Board, control: &Control) -> Result<Self> {
         let state = board.state(&control.id)?;
-        // The thermal cap shows in the limits. Written back, it would outlast the heat.
-        let found = match (state.throttled, control.mode_limits) {
-            (false, _) => state.limits,
-            (true, Some(limits)) => limits,
-            (true, None) if state.limits == control.full_range() => state.limits,
-            (true, None) => bail!(
-                "heat is capping {} and the power mode is unknown, so its own limits can't be \
-                 told from that cap; let the board cool",
-                control.id
-            ),
-        };
+        let most = control.mode_limits.unwrap_or(control.full_range()).max;
         Ok(Self {
             control: control.id.clone(),
             knob: control.knob,
-            found,
+            found: state.limits,
+            was_max_hidden: state.is_max_hidden && state.limits.max < most,
             written_hz: Vec::new(),
             lock: board.lock_state(&control.id)?.map(|found| Lock { found, settled: false }),
             outdated: false,
@@ -76,11 +71,30 @@ impl SavedLimits {
         })
     }
 
+    /// As [`Self::new`], for a clock that is better left alone than left with the thermal cap.
+    pub fn in_full(board: &impl Board, control: &Control) -> Result<Self> {
+        let saved = Self::new(board, control)?;
+        ensure!(
+            !saved.was_max_hidden,
+            "heat is capping {}, which hides its own limits; let the board cool",
+            control.id
+        );
+        Ok(saved)
+    }
+
     /// The highest clock that may be written. jetgov's write replaces the power mode's cap in the
     /// kernel, so it has to enforce that cap itself, and likewise a lower one that the owner set.
     pub fn ceiling(&self, control: &Control) -> Hertz {
         let mode_cap = control.mode_limits.map_or(self.found.max, |limits| limits.max);
         control.at_most(mode_cap.min(self.found.max))
+    }
+
+    /// The lowest clock that may be written: the power mode's floor, or a higher one that the owner
+    /// set. A pin, as by jetson_clocks, is no floor, or no job could be governed on such a board.
+    pub fn floor(&self, control: &Control) -> Hertz {
+        let mode_floor = control.mode_limits.unwrap_or(control.full_range()).min;
+        let owners = if self.found.is_pin() { mode_floor } else { self.found.min };
+        control.at_least(mode_floor.max(owners)).min(self.ceiling(control))
     }
 
     /// The clock of its pin or its cap.
@@ -96,10 +110,12 @@ impl SavedLimits {
     }
 
     /// Whether `state` is what this claim left, allowing for a thermal cap on top.
-    pub fn is_intact(&self, State { limits: seen, throttled }: State) -> bool {
-        let Some(written) = self.written() else { return throttled || seen == self.found };
+    pub fn is_intact(&self, State { limits: seen, is_max_hidden }: State) -> bool {
+        let Some(written) = self.written() else { return is_max_hidden || seen == self.found };
         seen == written
-            || (throttled && seen.max < written.max && [seen.max, written.min].contains(&seen.min))
+            || (is_max_hidden
+                && seen.max < written.max
+                && [seen.max, written.min].contains(&seen.min))
     }
 
     /// Puts back what still holds jetgov's value, and gives the limits that it leaves.
@@ -127,18 +143,18 @@ impl SavedLimits {
     fn unpin(
         &self,
         board: &mut impl Board,
-        State { limits: seen, throttled }: State,
+        State { limits: seen, is_max_hidden }: State,
         highest: Hertz,
         Since { new_mode, jetson_clocks }: Since,
         amend: impl FnOnce(Self),
     ) -> Result<Limits> {
-        if self.knob == Knob::Cpu && seen == self.found && new_mode.is_none() && !throttled {
+        if self.knob == Knob::Cpu && seen == self.found && new_mode.is_none() && !is_max_hidden {
             // cpufreq may have yet to show the pin. If it refuses this write, it refused that too.
             let _ = board.write(&self.control, &seen.writes_to(seen));
             return Ok(seen);
         }
         let is_ours = |clock| self.written_hz.contains(&clock);
-        let mut max_is_ours = is_ours(seen.max) || (throttled && seen.max < highest);
+        let mut max_is_ours = is_ours(seen.max) || (is_max_hidden && seen.max < highest);
         let mut min_is_ours = is_ours(seen.min);
 
         // From Linux 5.10 on, a max under our min hides that min until the max rises again.
@@ -154,8 +170,8 @@ impl SavedLimits {
                 amend(Self { found, ..self.clone() });
                 board.write(&self.control, &[(Bound::Max, highest)])?;
                 let lifted = board.state(&self.control)?.limits;
-                max_is_ours = lifted.max < highest;
-                min_is_ours = max_is_ours || is_ours(lifted.min);
+                max_is_ours = lifted.max <= seen.max;
+                min_is_ours = is_ours(lifted.min) || (lifted.is_pin() && lifted.max < highest);
                 if !max_is_ours {
                     board.write(&self.control, &[(Bound::Max, seen.max)])?;
                 }
@@ -167,7 +183,7 @@ impl SavedLimits {
         let target =
             Limits { min: if min_is_ours { baseline.min } else { seen.min }.min(max), max };
         // A limit that reads right needs no write, unless the reading may hide what is stored.
-        let masked = throttled || seen.max < highest && seen.min == seen.max;
+        let masked = is_max_hidden || seen.max < highest && seen.min == seen.max;
         let is_due = |(bound, _): &(Bound, Hertz)| match bound {
             Bound::Min => target.min != seen.min || (min_is_ours && masked),
             Bound::Max => target.max != seen.max || (max_is_ours && masked),

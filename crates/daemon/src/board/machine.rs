@@ -1,8 +1,9 @@
 //! The board that this machine really has: the first kind that answers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
+use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
 use jetgov_core::setting::{Bound, Knob};
 use jetgov_core::units::{Hertz, Watts};
@@ -93,6 +94,14 @@ impl Board for Machine {
 
     fn external_state(&self) -> ExternalState {
         self.board().external_state()
+    }
+
+    fn last_write(&self) -> Option<SystemTime> {
+        self.board().last_write()
+    }
+
+    fn gpu_processes(&self) -> Option<Vec<GpuProcess>> {
+        self.board().gpu_processes()
     }
 
     fn read(&mut self, now: Duration) -> Sample {

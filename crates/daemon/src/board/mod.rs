@@ -10,10 +10,11 @@ mod nvml;
 mod selector;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use jetgov_core::capabilities::{Platform, Quirk};
+use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::{Sample, SensorLag};
 use jetgov_core::setting::{Bound, Knob, Limits};
 use jetgov_core::units::{Hertz, Watts};
@@ -54,6 +55,14 @@ pub trait Board {
         bail!("{gpu} has no power limit")
     }
     fn external_state(&self) -> ExternalState;
+    /// When a program last wrote the GPU's limits, even the same ones again, where that shows.
+    fn last_write(&self) -> Option<SystemTime> {
+        None
+    }
+    /// The processes that have the GPU open for work, where the kernel lists them.
+    fn gpu_processes(&self) -> Option<Vec<GpuProcess>> {
+        None
+    }
     /// Reads the sensors that were last discovered.
     fn read(&mut self, now: Duration) -> Sample;
 }
@@ -159,13 +168,19 @@ impl Control {
     pub fn at_most(&self, cap: Hertz) -> Hertz {
         self.clocks.iter().copied().rfind(|clock| *clock <= cap).unwrap_or(self.clocks[0])
     }
+
+    /// The lowest table entry that is not under `floor`, else the highest of all.
+    pub fn at_least(&self, floor: Hertz) -> Hertz {
+        self.clocks.iter().copied().find(|clock| *clock >= floor).unwrap_or(self.full_range().max)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State {
     /// From Linux 5.10 on these include the thermal cap, so they are not what was written.
     pub limits: Limits,
-    pub throttled: bool,
+    /// The max may be the thermal cap, which then hides a stored max at or above it.
+    pub is_max_hidden: bool,
 }
 
 /// The traces that the board's other managers leave.

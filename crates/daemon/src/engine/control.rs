@@ -7,6 +7,7 @@ use jetgov_core::governor::{Access, Input};
 use jetgov_core::notice::{Loss, Warning};
 
 use super::Engine;
+use super::backoff::Traces;
 use crate::actuator::JournalStore;
 use crate::board::Board;
 
@@ -19,7 +20,7 @@ const SENSOR_SEARCH_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ControlState {
-    /// The board is not held, and only a new lease or spec, or a budget, takes it.
+    /// The board is not held. A new lease or spec, a budget or the end of a backoff takes it.
     Released,
     Held,
     /// Another program is changing the limits; nothing is written until it must be done.
@@ -68,14 +69,15 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         let is_asked = std::mem::take(&mut self.asked);
         if is_asked && self.access == Access::BudgetOnly {
             self.access = Access::Full;
-            if let Some(capabilities) = self.actuator.capabilities().cloned() {
-                self.gain(now, capabilities);
-            }
+            self.backoff.end(now);
+            self.announce_gain(now);
         }
-        if (is_asked || is_due) && is_needed && self.control_state != ControlState::Held {
+        let is_free =
+            !matches!(self.control_state, ControlState::Held | ControlState::GivingWay { .. });
+        if (is_asked || is_due) && is_needed && is_free {
             self.take(now, is_asked);
         } else if is_asked
-            && self.control_state != ControlState::Held
+            && is_free
             && let Err(error) = self.survey(now)
         {
             self.governor.handle(now, Input::Lost(Loss::Unavailable(format!("{error:#}"))));
@@ -109,12 +111,11 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     /// A new job's energy is measured even if the board can't be had.
     fn take(&mut self, now: Duration, has_new_job: bool) {
         match self.actuator.take() {
-            Ok(capabilities) => {
+            Ok(_) => {
                 self.control_state = ControlState::Held;
                 self.taken_at = now;
                 self.sampled_at = None;
-                self.metrics.platform = capabilities.platform.clone();
-                self.gain(now, capabilities);
+                self.announce_gain(now);
             }
             Err(error) => {
                 if has_new_job {
@@ -124,6 +125,55 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
                 self.lose(now, Loss::Unavailable(format!("{error:#}")));
             }
         }
+    }
+
+    /// Tells the governor of the board that is held, if one is. Only a budget may write over a max
+    /// that heat hides, as it can't wait.
+    fn announce_gain(&mut self, now: Duration) {
+        let Some(capabilities) = self.actuator.capabilities().cloned() else { return };
+        let hidden = self.actuator.gpu_claim().filter(|claim| claim.was_max_hidden);
+        let heat_cap = hidden.map(|claim| claim.found.max);
+        self.metrics.platform = capabilities.platform.clone();
+        match (heat_cap, self.access) {
+            (None, _) => self.gain(now, capabilities),
+            (Some(cap), Access::BudgetOnly) => {
+                self.gain(now, capabilities);
+                self.governor.handle(now, Input::Warning(Warning::HeatCapMayStay(cap)));
+            }
+            (Some(_), Access::Full) => {
+                self.governor.handle(now, Input::Surveyed(capabilities));
+                self.lose(now, Loss::HeatHidesLimits);
+            }
+        }
+    }
+
+    /// For jobs that run without the board: follows the power mode, and asks for the board again
+    /// once the program that jetgov gave way to has left room.
+    pub(super) fn watch_other_managers(&mut self, now: Duration) {
+        let is_watching = match self.control_state {
+            ControlState::Released => true,
+            ControlState::Held => self.access == Access::BudgetOnly,
+            ControlState::GivingWay { .. } | ControlState::Retrying { .. } => false,
+        };
+        let Some(traces) = is_watching.then(|| self.traces()).flatten() else { return };
+        let before = self.backoff.see(now, traces);
+        let is_new_mode = before.is_none_or(|it| it.external.mode_id != traces.external.mode_id);
+        if is_new_mode && self.control_state == ControlState::Released {
+            // A board that has gone shows in the readings.
+            let _ = self.survey(now);
+        }
+        self.asked |= self.access == Access::BudgetOnly && self.backoff.is_over(now);
+    }
+
+    /// None while the GPU's limits can't be read in full.
+    fn traces(&self) -> Option<Traces> {
+        let board = &self.actuator.board;
+        let limits = match self.actuator.gpu_claim() {
+            Some(claim) if claim.was_max_hidden => return None,
+            Some(claim) => claim.found,
+            None => self.actuator.gpu_state().filter(|state| !state.is_max_hidden)?.limits,
+        };
+        Some(Traces { limits, external: board.external_state(), last_write: board.last_write() })
     }
 
     fn gain(&mut self, now: Duration, capabilities: Capabilities) {
@@ -155,6 +205,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     pub(super) fn lose(&mut self, now: Duration, loss: Loss) {
         self.control_state = if loss.gave_way() {
             self.access = Access::BudgetOnly;
+            self.backoff.begin(now, &loss);
             ControlState::GivingWay { until: now + GIVE_WAY_TIME }
         } else {
             self.release(now);

@@ -1,6 +1,7 @@
 //! The one loop: it feeds the governor from a board and carries out its setting. It has no clock
 //! of its own, so it runs the same in real and in virtual time.
 
+mod backoff;
 mod control;
 
 use std::time::Duration;
@@ -14,8 +15,10 @@ use jetgov_core::notice::Notice;
 use jetgov_core::policy::{ResultCache, SearchResult};
 use jetgov_core::setting::Limits;
 use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::Watts;
 use serde::{Deserialize, Serialize};
 
+use self::backoff::Backoff;
 use self::control::ControlState;
 use crate::actuator::{Actuator, JournalStore};
 use crate::board::Board;
@@ -24,6 +27,8 @@ use crate::status::{RunningJob, Status};
 
 /// How long cur_freq may take to follow a switch.
 const SWITCH_TIME: Duration = Duration::from_millis(500);
+/// While there are jobs, other programs on the GPU and at its limits are looked for this often.
+const LOOK_AROUND_PERIOD: Duration = Duration::from_millis(900);
 /// The answer must fit into a socket's buffer.
 const MOST_LISTED_JOBS: usize = 64;
 
@@ -48,8 +53,10 @@ pub struct Engine<B: Board, C: JournalStore> {
     asked: bool,
     /// What it is taken for. That stays the budget alone from giving way until it is asked for.
     access: Access,
+    backoff: Backoff,
     taken_at: Duration,
     sampled_at: Option<Duration>,
+    looked_around_at: Option<Duration>,
     switched_at: Duration,
     /// Why the limits could not be put back, until someone has reported it.
     restore_failure: Option<anyhow::Error>,
@@ -64,8 +71,10 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             control_state: ControlState::Released,
             asked: false,
             access: Access::Full,
+            backoff: Backoff::default(),
             taken_at: Duration::ZERO,
             sampled_at: None,
+            looked_around_at: None,
             switched_at: Duration::ZERO,
             restore_failure: None,
         }
@@ -112,6 +121,16 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     /// Whether the default budget holds with no job too.
     pub fn set_budget_always(&mut self, now: Duration, is_always: bool) {
         self.governor.handle(now, Input::BudgetAlways(is_always));
+    }
+
+    /// A budget to keep for jobs that hold no lease just now.
+    pub fn set_absent_budget(&mut self, now: Duration, budget: Option<Watts>) {
+        self.governor.handle(now, Input::AbsentBudget(budget));
+    }
+
+    /// The process of each job, with the budget that it runs under.
+    pub fn job_budgets(&self) -> impl Iterator<Item = (u32, Option<Watts>)> {
+        self.governor.job_budgets()
     }
 
     pub fn budget_state(&self) -> Option<BudgetState> {
@@ -227,7 +246,12 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         }
         match self.actuator.set(self.governor.demand()) {
             Ok(false) => {}
-            Ok(true) => self.switched_at = now,
+            Ok(true) => {
+                self.switched_at = now;
+                if self.access == Access::BudgetOnly {
+                    self.backoff.note_own_write(self.actuator.board.last_write());
+                }
+            }
             Err(loss) => {
                 // These announce a clock that was never set.
                 notices.retain(|(_, notice)| {
@@ -264,6 +288,19 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.sampled_at = Some(now);
         self.governor.handle(now, Input::Sample(&sample, &seen));
         self.metrics.record(sample, self.governor.energy());
+        self.look_around(now);
+    }
+
+    fn look_around(&mut self, now: Duration) {
+        if self.governor.jobs() == 0 {
+            self.looked_around_at = None;
+        } else if self.looked_around_at.is_none_or(|at| now >= at + LOOK_AROUND_PERIOD) {
+            self.looked_around_at = Some(now);
+            self.watch_other_managers(now);
+            if let Some(processes) = self.actuator.board.gpu_processes() {
+                self.governor.handle(now, Input::GpuProcesses(processes));
+            }
+        }
     }
 
     /// The limits can be right while the driver runs the GPU at another clock.

@@ -3,6 +3,7 @@
 mod cli;
 pub mod guardian;
 pub mod hook;
+mod job_budgets;
 mod listener;
 mod run_dir;
 mod server;

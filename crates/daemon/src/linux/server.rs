@@ -12,6 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 
+use super::job_budgets::JobBudgets;
 use super::listener::listen;
 use super::socket_server::PeerId;
 use super::{RunDir, Signals, SocketServer, StateDir, Traffic, actuator, hook, wait};
@@ -40,6 +41,7 @@ pub struct Server {
     /// The clients that are `run`, `collect` or `compare`, and so read what they are told, each
     /// with the finest level that it wants.
     commands: BTreeMap<PeerId, Level>,
+    job_budgets: JobBudgets,
     log: Throttle,
     reaped_at: Duration,
     /// When the counters were last stored, and whether a run has ended since.
@@ -84,10 +86,12 @@ impl Server {
         let totals = state_dir.totals().at_least(&last_page.unwrap_or_default());
         let mut metrics = Textfile::default();
         metrics.configure(config.metrics, &config.defaults);
+        let mut job_budgets = JobBudgets::load(run_dir.path());
         let mut engine = Engine::new(actuator(selector, run_dir), config.defaults);
         engine.metrics.totals = totals;
         engine.set_cache(state_dir.recall());
         engine.set_budget_always(Duration::ZERO, config.power_budget_always);
+        engine.set_absent_budget(Duration::ZERO, job_budgets.update(std::iter::empty()));
         match engine.actuator.repair() {
             Ok(repairs) => repairs.iter().for_each(|repair| log::info!("{repair}")),
             Err(error) => log::warn!("{error:#}"),
@@ -108,6 +112,7 @@ impl Server {
             signals,
             started: Instant::now(),
             commands: BTreeMap::new(),
+            job_budgets,
             log: Throttle::default(),
             reaped_at: Duration::ZERO,
             stored_at: None,
@@ -162,7 +167,15 @@ impl Server {
     fn stop(mut self, now: Duration) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
         // The jobs go on, and what they have done so far is recorded.
+        if let Some(budget) = self.engine.budget_state().filter(|budget| budget.in_force) {
+            log::warn!("the service no longer keeps the budget of {}", budget.budget_w);
+        }
         let last = self.engine.close_all(now);
+        for (LeaseId(id), notice) in &last {
+            if matches!(notice, Notice::Budget(_)) && self.commands.contains_key(id) {
+                self.clients.offer(*id, &protocol::encode(&Reply::Notice(notice.clone().into())));
+            }
+        }
         self.state_dir.keep(last.iter().map(|(_, notice)| notice));
         self.has_unstored |= !last.is_empty();
         self.stored_at = None;
@@ -209,6 +222,8 @@ impl Server {
             self.clients.send(id, line);
             self.dismiss(now, id);
         }
+        let absent_budget = self.job_budgets.update(self.engine.job_budgets());
+        self.engine.set_absent_budget(now, absent_budget);
         // Dismissing a client that no longer reads gives the engine more to do.
         while self.deliver(now) {}
     }

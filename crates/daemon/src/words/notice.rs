@@ -7,7 +7,7 @@ use jetgov_core::setting::{Limits, Setting};
 use log::Level;
 
 use super::{Words, serving};
-use crate::text::{counted, seconds};
+use crate::text::{counted, printable, seconds};
 
 pub fn level(notice: &Notice) -> Level {
     match notice {
@@ -136,6 +136,9 @@ impl Words for Reason {
                     .to_owned()
             }
             Self::Unchecked => "no clock could be checked on the job".to_owned(),
+            Self::OtherWork => {
+                "other work uses the GPU, and a lower clock would slow it".to_owned()
+            }
             Self::Overridden(cause) => {
                 format!("as fast as it can go, for the slowdown bound; {}", cause.words())
             }
@@ -178,6 +181,7 @@ pub(super) fn own_reason(Switch { motive, own, .. }: Switch) -> String {
         Motive::Phase(phase) => format!("the schedule has {own} for the phase \"{phase}\""),
         Motive::Latency => format!("this job's requests call for {own}"),
         Motive::Requests => "this job serves requests, and no clock is tried on them".to_owned(),
+        Motive::OtherWork => format!("{own} has it: {}", Reason::OtherWork.words()),
         Motive::Idle => "this job is idle".to_owned(),
     }
 }
@@ -210,6 +214,11 @@ impl Words for Note {
             Self::BudgetGoesOn(budget) => {
                 format!("the budget of {budget} still holds, by a cap under the new limits")
             }
+            Self::GovernsAgain { limits, power_mode } => {
+                let mode = power_mode.as_ref().map(|name| format!(", in power mode {name}"));
+                format!("governing again, within {limits}{}", mode.unwrap_or_default())
+            }
+            Self::OtherWorkEnded => "the other work has left the GPU".into(),
             Self::SearchBegins => {
                 "checking that on the job; the clocks that it tries may be slower".into()
             }
@@ -280,10 +289,38 @@ impl Words for Warning {
             Self::ScheduleMemoryUnavailable => {
                 format!("{NO_MEMORY}: this board's memory clock can't be set")
             }
-            Self::BudgetBlind(budget) => format!(
-                "power can't be read, so for the budget of {budget} the GPU stays at its lowest \
-                 clock until it can; `jetgov status` tells why"
+            Self::BudgetBlind { budget, is_frozen } => {
+                let remedy = match is_frozen {
+                    true => {
+                        "the sensor no longer follows the clock or the load, so look at dmesg, or reboot"
+                    }
+                    false => "`jetgov status` tells why",
+                };
+                format!(
+                    "power can't be read, so for the budget of {budget} the GPU stays at its lowest \
+                     clock until it can; {remedy}"
+                )
+            }
+            Self::BudgetOff(budget) => {
+                format!("the budget of {budget} is off until jetgov can set the clock again")
+            }
+            Self::HeatCapMayStay(cap) => format!(
+                "the budget can't wait for the heat to lift; if it has to lower the clock before \
+                 then, the heat's cap of {cap} stays as max_freq, until you set the power mode again"
             ),
+            Self::OtherWork { process, is_slowed } => {
+                let who = process.as_ref().and_then(|process| {
+                    Some(format!(" ({}, process {})", printable(&process.name), process.pid?))
+                });
+                let effect = match is_slowed {
+                    true => "which this job's clock applies to as well",
+                    false => {
+                        "so the clock goes no lower than the stock governor's until that ends; \
+                        --fixed sets one all the same"
+                    }
+                };
+                format!("the GPU is busy with other work{}, {effect}", who.unwrap_or_default())
+            }
             Self::BudgetUnmeetable { budget, power } => format!(
                 "the budget of {budget} can't be met: power is {power} with the GPU at its lowest \
                  clock, where it stays; raise the budget, or choose a lower power mode"
@@ -359,6 +396,11 @@ impl Words for Loss {
             Self::CpuPinned => {
                 "the CPU was pinned, as jetson_clocks does, so jetgov lets go of the \
                 GPU; run jetson_clocks again if the GPU is to stay at its top clock"
+                    .into()
+            }
+            Self::HeatHidesLimits => {
+                "heat is capping the GPU, which hides the limit that its owner set, so no clock \
+                is written; let the board cool"
                     .into()
             }
         }

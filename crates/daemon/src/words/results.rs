@@ -23,7 +23,7 @@ impl Words for Disturbance {
             Self::Sensor => "the power sensor gave no readings",
             Self::Shared => "another job shared the GPU",
             Self::Budget => "the power budget held the clock lower",
-            Self::Busy => "the GPU was busy before the job started",
+            Self::Busy => "other work used the GPU",
         };
         meaning.to_owned()
     }

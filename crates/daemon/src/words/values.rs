@@ -1,7 +1,7 @@
 //! Goals, platforms, gains, and values that could not be read.
 
 use jetgov_core::bargain::Bargain;
-use jetgov_core::capabilities::{Adjustment, AdjustmentCause, CapReason, Platform};
+use jetgov_core::capabilities::{Adjustment, AdjustmentCause, CapReason, FloorReason, Platform};
 use jetgov_core::goal::{Goal, Objective};
 use jetgov_core::parse::{BadValue, Expected};
 use jetgov_core::policy::Visit;
@@ -104,6 +104,16 @@ pub fn stock_phrase(platform: &Platform) -> &'static str {
     if stock_name(platform) == "MAXN" { "MAXN (the stock governor)" } else { "the stock governor" }
 }
 
+impl Words for FloorReason {
+    fn words(&self) -> String {
+        match self {
+            Self::Found => "the min_freq that was found".to_owned(),
+            Self::PowerMode(name) => format!("the floor of power mode {name}"),
+            Self::MinClock => "min_clock".to_owned(),
+        }
+    }
+}
+
 impl Words for CapReason {
     fn words(&self) -> String {
         match self {
@@ -130,8 +140,8 @@ impl Words for Adjustment {
                 let why = why.as_deref().unwrap_or("it is this board's top clock");
                 format!("{wanted} is above the cap and was lowered to {allowed}: {why}")
             }
-            AdjustmentCause::BelowMinClock => {
-                format!("{wanted} is below min_clock and was raised to {allowed}")
+            AdjustmentCause::BelowFloor(reason) => {
+                format!("{wanted} is below {} and was raised to {allowed}", reason.words())
             }
             AdjustmentCause::NoSuchStep => {
                 format!("this board has no step of {wanted}; the nearest is {allowed}")

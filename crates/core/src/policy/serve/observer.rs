@@ -74,7 +74,8 @@ impl Observer {
             self.idle_j += read.read_j + view.capabilities.sensor_lag.seconds() * read.rise_w;
             return;
         };
-        let hides_clock = [Disturbance::Shared, Disturbance::Budget, Disturbance::Pin];
+        let hides_clock =
+            [Disturbance::Shared, Disturbance::Busy, Disturbance::Budget, Disturbance::Pin];
         let disturbance = ends.and_then(|(start, end)| {
             hides_clock.into_iter().find(|kind| end.was_disturbed_since(start, *kind))
         });

@@ -46,14 +46,21 @@ fn open(policy: CpuPolicy, mode: Option<&Mode>, heat: &Heat) -> Result<Found> {
     let is_own_core = |name: &str| {
         name.strip_prefix("cpu").is_some_and(|core| cores.split_whitespace().any(|own| own == core))
     };
+    let shown_max = policy.limits().ok().map(|limits| limits.max);
+    let limits_in = |mode: &Mode, param: &str| {
+        let limits = mode.limits(param, KHZ, &control)?;
+        // Old kernels round a cap that lies just under a step up to it, and newer ones round down.
+        let rounded = mode.nearest_to_cap(param, KHZ, &control).filter(|it| Some(*it) == shown_max);
+        Some(Limits { max: rounded.unwrap_or(limits.max).max(limits.max), ..limits })
+    };
     control.mode_limits = mode.and_then(|mode| {
         let params = mode
             .params(|file| file.split('/').any(|part| part == policy.id() || is_own_core(part)));
         // Where one policy spans the cores of several parameters, the lowest cap is the safe one.
-        params.filter_map(|param| mode.limits(param, KHZ, &control)).min_by_key(|limits| limits.max)
+        params.filter_map(|param| limits_in(mode, param)).min_by_key(|limits| limits.max)
     });
     // Only the newest of these names says which cluster it cools.
-    let coolers = heat.coolers(|kind| {
+    let coolers = heat.coolers(&control.clocks, |kind| {
         kind.strip_prefix("cpufreq-").is_some_and(is_own_core)
             || kind.starts_with("thermal-cpufreq-")
             || kind == "cpu-balanced"

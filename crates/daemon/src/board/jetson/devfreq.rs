@@ -1,6 +1,7 @@
 //! The devfreq nodes: the GPU's, and on JetPack 7 the memory's.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use jetgov_core::capabilities::Quirk;
@@ -52,7 +53,7 @@ impl DevfreqClock {
         let mut control = Control { knob, id, clocks, mode_limits: None };
         let param = if knob == Knob::Gpu { "GPU" } else { "EMC" };
         control.mode_limits = mode.and_then(|mode| mode.limits(param, 1, &control));
-        let coolers = heat.coolers(|kind| {
+        let coolers = heat.coolers(&control.clocks, |kind| {
             // Older kernels put a number in the type instead of the node's name.
             kind.strip_prefix("devfreq-") == Some(device.id())
                 || (knob == Knob::Gpu && kind.starts_with("thermal-devfreq-"))
@@ -95,6 +96,12 @@ impl DevfreqClock {
         let governor = self.device.text("governor").ok().filter(is_static);
         let is_off = self.device.number("device/enable_3d_scaling").is_ok_and(|on: u8| on == 0);
         governor.map(Quirk::StaticGovernor).or(is_off.then_some(Quirk::ScalingOff))
+    }
+
+    /// sysfs stamps a file when it is opened to be overwritten, as shells and most tools do.
+    pub fn last_write(&self) -> Option<SystemTime> {
+        let stamp = |file| self.device.path().join(file).metadata().ok()?.modified().ok();
+        stamp("min_freq").max(stamp("max_freq"))
     }
 
     pub fn load(&self) -> Option<f64> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use jetgov_core::setting::Limits;
+use jetgov_core::units::Hertz;
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Thermal};
@@ -42,10 +43,19 @@ impl Heat {
         })
     }
 
-    /// The cooling devices whose type passes `is_cooler`.
-    pub fn coolers(&self, is_cooler: impl Fn(&str) -> bool) -> Coolers {
-        let coolers = self.coolers.iter().filter(|(kind, _)| is_cooler(kind));
-        Coolers(coolers.map(|(_, cooler)| cooler.clone()).collect())
+    /// The cooling devices whose type passes `is_cooler`, for a clock with the table `clocks`.
+    pub fn coolers(&self, clocks: &[Hertz], is_cooler: impl Fn(&str) -> bool) -> Coolers {
+        let cooler = |(kind, device): &(String, Thermal)| {
+            // JetPack 4's balanced coolers follow a table of their own.
+            let steps_down_the_table = !kind.ends_with("-balanced")
+                && device
+                    .number("max_state")
+                    .ok()
+                    .is_none_or(|most: usize| most + 1 == clocks.len());
+            Cooler { device: device.clone(), steps_down_the_table }
+        };
+        let devices = self.coolers.iter().filter(|(kind, _)| is_cooler(kind)).map(cooler);
+        Coolers { devices: devices.collect(), clocks: clocks.to_vec() }
     }
 
     pub fn overcurrent_events(&self) -> Option<u64> {
@@ -56,18 +66,37 @@ impl Heat {
 }
 
 /// The cooling devices that can cap one clock.
-pub struct Coolers(Vec<Thermal>);
+pub struct Coolers {
+    devices: Vec<Cooler>,
+    clocks: Vec<Hertz>,
+}
+
+struct Cooler {
+    device: Thermal,
+    /// In state N it caps the clock N steps under the top, as the kernel's own coolers do.
+    steps_down_the_table: bool,
+}
 
 impl Coolers {
     pub fn are_active(&self) -> bool {
-        self.0.iter().any(|cooler| cooler.number::<u32>("cur_state").is_ok_and(|state| state > 0))
+        self.states().any(|state| state > 0)
     }
 
-    /// The limits that `read` gives, and whether heat may have had a part in them.
+    /// The limits that `read` gives, and whether heat explains their max.
     pub fn state(&self, read: impl FnOnce() -> Result<Limits>) -> Result<State> {
-        // The cap can come or go between two reads.
-        let was_active = self.are_active();
+        let before = Vec::from_iter(self.states());
         let limits = read()?;
-        Ok(State { limits, throttled: was_active || self.are_active() })
+        let explains_max = |(cooler, &state): (&Cooler, &usize)| {
+            let cap = self.clocks.iter().rev().nth(state).filter(|_| cooler.steps_down_the_table);
+            state > 0 && cap.is_none_or(|cap| *cap == limits.max)
+        };
+        // If a cap moved between the two reads, the limits may show any of its steps.
+        let has_moved = !self.states().eq(before.iter().copied());
+        let is_max_hidden = has_moved || self.devices.iter().zip(&before).any(explains_max);
+        Ok(State { limits, is_max_hidden })
+    }
+
+    fn states(&self) -> impl Iterator<Item = usize> {
+        self.devices.iter().map(|cooler| cooler.device.number("cur_state").unwrap_or(0))
     }
 }

@@ -99,7 +99,7 @@ impl Clock for Emc {
         } else {
             Limits { min: self.control.clocks[0], max: self.cap()? }
         };
-        Ok(State { limits, throttled: false })
+        Ok(State { limits, is_max_hidden: false })
     }
 
     fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()> {

@@ -6,6 +6,7 @@ mod heat;
 mod identity;
 mod memory;
 mod nvpmodel;
+mod processes;
 mod rails;
 pub mod snapshot;
 mod sysfs;
@@ -14,11 +15,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::Gather;
 use jetgov_core::capabilities::Quirk;
+use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
 use jetgov_core::setting::{Bound, Knob};
 use jetgov_core::units::Hertz;
@@ -186,6 +188,14 @@ impl Board for Jetson {
             mode_id: nvpmodel::current_id(&self.root),
             cpu_pinned: cpu::is_pinned(&self.root),
         }
+    }
+
+    fn last_write(&self) -> Option<SystemTime> {
+        self.parts.as_ref()?.gpu.last_write()
+    }
+
+    fn gpu_processes(&self) -> Option<Vec<GpuProcess>> {
+        processes::list(&self.root, self.parts.as_ref()?.gpu.id())
     }
 
     fn read(&mut self, now: Duration) -> Sample {

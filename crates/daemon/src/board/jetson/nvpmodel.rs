@@ -97,6 +97,11 @@ impl Mode {
             .then_some(above)
     }
 
+    /// The step that is nearest to this mode's cap for `param`, which may lie above that cap.
+    pub fn nearest_to_cap(&self, param: &str, unit_hz: u64, control: &Control) -> Option<Hertz> {
+        self.clock(param, "MAX_FREQ", unit_hz)?.nearest(control.clocks.iter().copied())
+    }
+
     fn clock(&self, param: &str, argument: &str, unit_hz: u64) -> Option<Hertz> {
         let (.., value) =
             self.settings.iter().rfind(|line| line.0 == param && line.1 == argument)?;
@@ -109,8 +114,7 @@ impl Mode {
         let clock = |argument| self.clock(param, argument, unit_hz);
         let cap = clock("MAX_FREQ")?;
         let max = if cap.0 == 0 { control.full_range().max } else { control.at_most(cap) };
-        let floor = clock("MIN_FREQ").unwrap_or(Hertz(0));
-        let min = control.clocks.iter().copied().find(|clock| *clock >= floor).unwrap_or(max);
+        let min = control.at_least(clock("MIN_FREQ").unwrap_or(Hertz(0)));
         Some(Limits { min: min.min(max), max })
     }
 }

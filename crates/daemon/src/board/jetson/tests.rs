@@ -83,9 +83,32 @@ fn a_cpu_cooling_device_throttles_its_own_cluster_only() {
     let mut board = Jetson::new(root.path());
     board.controls(Knob::Cpu).unwrap();
     fs::write(root.path().join("sys/class/thermal/cooling_device2/cur_state"), "1").unwrap();
-    assert!(
-        board.state("policy4").unwrap().throttled && !board.state("policy0").unwrap().throttled
-    );
+    let is_hidden = |policy: &str| {
+        let folder = root.path().join("sys/devices/system/cpu/cpufreq").join(policy);
+        fs::write(folder.join("scaling_max_freq"), "1113600").unwrap();
+        board.state(policy).unwrap().is_max_hidden
+    };
+    assert_eq!(["policy4", "policy0"].map(is_hidden), [true, false]);
+}
+
+#[test]
+fn a_cpu_cap_between_two_steps_is_the_nearer_one_that_the_kernel_shows() {
+    for (cap_khz, shown_khz, expected_khz) in [
+        (1_470_000, 1_497_600, 1_497_600),
+        (1_470_000, 1_113_600, 1_113_600),
+        (1_200_000, 1_497_600, 1_113_600),
+    ] {
+        let root = tree::copy_of("agx-orin-jp6");
+        let max_file = "sys/devices/system/cpu/cpufreq/policy0/scaling_max_freq";
+        let conf = format!(
+            "< PARAM TYPE=CLOCK NAME=CPU >\nMAX_FREQ /{max_file}\n\
+             < POWER_MODEL ID=0 NAME=A >\nCPU MAX_FREQ {cap_khz}\n"
+        );
+        fs::write(root.path().join(nvpmodel::CONF), conf).unwrap();
+        fs::write(root.path().join(max_file), shown_khz.to_string()).unwrap();
+        let controls = Jetson::new(root.path()).controls(Knob::Cpu).unwrap();
+        assert_eq!(controls[0].mode_limits.unwrap().max, Hertz(expected_khz * 1000), "{cap_khz}");
+    }
 }
 
 #[test]
@@ -104,13 +127,40 @@ fn a_bad_sensor_gives_an_error_and_never_a_figure() {
 }
 
 #[test]
-fn only_the_gpus_own_cooling_device_means_throttling() {
+fn heat_explains_only_the_max_that_its_cooling_state_stands_for() {
+    let root = tree::copy_of("agx-orin-jp6");
+    let cooler = root.path().join("sys/class/thermal/cooling_device1");
+    fs::write(root.path().join("sys/class/devfreq/17000000.gpu/max_freq"), "510000000").unwrap();
+    let is_hidden = |state: &str| {
+        fs::write(cooler.join("cur_state"), state).unwrap();
+        let mut board = Jetson::new(root.path());
+        board.discover().unwrap();
+        board.state("17000000.gpu").unwrap().is_max_hidden
+    };
+    assert!(!is_hidden("0"), "the fan is on, which is no cap");
+    assert_eq!(["1", "7", "8", "9"].map(is_hidden), [false, false, true, false]);
+    // This cooler's states are not the table's steps, so any of them may be the cause.
+    fs::write(cooler.join("max_state"), "4").unwrap();
+    assert!(is_hidden("1"));
+}
+
+#[test]
+fn the_gpus_processes_are_listed_once_each_with_their_ancestors() {
     let root = tree::copy_of("agx-orin-jp6");
     let mut board = Jetson::new(root.path());
     board.discover().unwrap();
-    assert!(!board.state("17000000.gpu").unwrap().throttled, "the fan is on, which is no cap");
-    fs::write(root.path().join("sys/class/thermal/cooling_device1/cur_state"), "3").unwrap();
-    assert!(board.state("17000000.gpu").unwrap().throttled);
+    assert_eq!(board.gpu_processes(), None);
+    let own = std::process::id();
+    let folder = root.path().join("sys/kernel/debug/17000000.gpu/fifo");
+    fs::create_dir_all(&folder).unwrap();
+    let table = format!(
+        "chid tsgid pid timeslice\n (usecs) (msecs)\n511 0 0 1024\n\
+         510 1 {own} 1024\n509 1 {own} 1024\n508 2 99999999 1024\n"
+    );
+    fs::write(folder.join("sched"), table).unwrap();
+    let [this, unseen] = &board.gpu_processes().unwrap()[..] else { panic!() };
+    assert_eq!((this.pid, this.ancestors[0]), (own, std::os::unix::process::parent_id()));
+    assert!(this.name.is_some() && unseen.name.is_none() && unseen.ancestors.is_empty());
 }
 
 #[test]

@@ -167,7 +167,7 @@ impl Board for Cards {
             Some(Attempt::Locked(clock)) => Limits::pin(*clock),
             _ => *self.ranges.get(control).context("the card was not discovered")?,
         };
-        Ok(State { limits, throttled: false })
+        Ok(State { limits, is_max_hidden: false })
     }
 
     fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {

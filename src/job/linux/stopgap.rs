@@ -1,0 +1,50 @@
+//! Keeps a job's power budget from its own command, while the service that kept it is away.
+
+use std::time::Duration;
+
+use jetgov_core::governor::LeaseId;
+use jetgov_core::notice::{Notice, Warning};
+use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::units::Watts;
+use jetgov_daemon::board::DeviceSelector;
+use jetgov_daemon::board::machine::Machine;
+use jetgov_daemon::engine::{Engine, Request};
+use jetgov_daemon::linux::{RunDir, actuator};
+
+const LEASE: LeaseId = LeaseId(0);
+
+pub struct Stopgap(Engine<Machine, RunDir>);
+
+impl Stopgap {
+    pub fn start(now: Duration, selector: &DeviceSelector, budget: Watts) -> Self {
+        let actuator = actuator(selector, RunDir::guarded(&selector.root));
+        let mut engine = Engine::new(actuator, Options::default());
+        let spec = LeaseSpec::Ungoverned { power_budget_w: Some(budget), power_limit_w: None };
+        engine.submit(now, LEASE, Request::Open(spec));
+        Self(engine)
+    }
+
+    pub fn next_wake(&self) -> Option<Duration> {
+        self.0.next_wake()
+    }
+
+    /// Gives only the budget's notices, as the job's own lease is still lost.
+    pub fn tick(&mut self, now: Duration) -> Vec<Notice> {
+        let of_budget = |(_, notice)| match notice {
+            Notice::Ready(_) => {
+                log::info!("this command keeps the power budget until the service is back");
+                None
+            }
+            Notice::Warning(Warning::Quirk(_)) => None,
+            Notice::Warning(_) | Notice::Budget(_) => Some(notice),
+            _ => None,
+        };
+        self.0.tick(now).into_iter().filter_map(of_budget).collect()
+    }
+
+    /// Puts the limits back, and gives how the budget held.
+    pub fn end(mut self, now: Duration) -> Vec<Notice> {
+        self.0.submit(now, LEASE, Request::Close);
+        self.tick(now)
+    }
+}
