@@ -105,6 +105,12 @@ impl Collector for CurveCollector<'_> {
             "the job gets {clock}, the fastest of the best clocks; against the top clock: {}",
             gain.words()
         );
-        Some(Options { fixed_hz: Some(clock), ..Options::default() })
+        let (found_gpu_busy, is_clock_measured) = (self.busy, true);
+        Some(Options {
+            fixed_hz: Some(clock),
+            found_gpu_busy,
+            is_clock_measured,
+            ..Options::default()
+        })
     }
 }

@@ -28,7 +28,7 @@ const WIDE_MARGIN_PCT: f64 = 2.0;
 pub struct CurveCollector<'a> {
     pub collection: &'a Collection,
     pub capabilities: Capabilities,
-    busy: bool,
+    pub(super) busy: bool,
     store: &'a mut dyn CurveStore,
     /// The stored rows of this workload on this platform, and then the new ones.
     rows: Vec<Row>,

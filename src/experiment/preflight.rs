@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jetgov_core::capabilities::{Capabilities, Quirk};
-use jetgov_daemon::status::Status;
+use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::words::Words;
 
 use crate::job::JobRunner;
 
-const BUSY_LOAD_PCT: f64 = 10.0;
-/// The load is one sample, and a desktop's redraw can hit it.
-const LOAD_GAP: Duration = Duration::from_millis(500);
+const BUSY_LOAD: f64 = 0.1;
+/// A reading of the load covers a moment, and can fall between a camera's frames. This gap is in step
+/// with no common frame rate.
+const LOOK_GAP: Duration = Duration::from_millis(19);
+const FIRST_LOOKS: u32 = 11;
+/// A desktop's redraw can hit one look, so the mean of these decides.
+const FURTHER_LOOKS: u32 = 27;
 
 /// The clocks that can be measured, and whether other work is already on the GPU.
 pub fn examine(runner: &mut dyn JobRunner) -> Result<(Capabilities, bool)> {
@@ -23,13 +27,13 @@ pub fn examine(runner: &mut dyn JobRunner) -> Result<(Capabilities, bool)> {
             status = runner.status()?;
         }
     }
-    if let Some(error) = status.power_error {
+    if let Some(error) = &status.power_error {
         bail!("energy can't be measured: {error}");
     }
     for warning in limitations(&capabilities) {
         log::warn!("{warning}");
     }
-    let busy = busy_load_pct(|wait| runner.rest(wait).map(|()| runner.status().ok()))?;
+    let busy = busy_load_pct(&status, |wait| runner.rest(wait).map(|()| runner.load()))?;
     if let Some(load_pct) = busy {
         log::warn!(
             "the GPU is already {load_pct:.0}% busy with other work, which a low clock slows too; \
@@ -40,20 +44,32 @@ pub fn examine(runner: &mut dyn JobRunner) -> Result<(Capabilities, bool)> {
     Ok((capabilities, busy.is_some()))
 }
 
-/// The GPU's load, if it has work that holds no lease. `status_after` waits, and then reads the board.
+/// The GPU's load, if no job has reported the work. `load_after` waits, and then reads the load as
+/// a share. Where it gives none, the load in `status` is already a mean over time.
 pub fn busy_load_pct(
-    mut status_after: impl FnMut(Duration) -> Result<Option<Status>>,
+    status: &Status,
+    mut load_after: impl FnMut(Duration) -> Result<Option<f64>>,
 ) -> Result<Option<f64>> {
-    let load = |status: Status| {
-        let is_leased = status.running.iter().any(|job| job.uses_gpu)
-            || status.pinned_hz.is_some()
-            || (!status.service && status.capped_hz.is_some());
-        status.load_pct.filter(|load| *load >= BUSY_LOAD_PCT && !is_leased)
-    };
-    if status_after(Duration::ZERO)?.and_then(load).is_none() {
+    let is_working = |job: &RunningJob| job.uses_gpu && job.steps.max(job.requests) > Some(0);
+    if status.running.iter().any(is_working) {
         return Ok(None);
     }
-    Ok(status_after(LOAD_GAP)?.and_then(load))
+    let Some(mut load) = load_after(Duration::ZERO)? else {
+        return Ok(status.load_pct.filter(|load_pct| *load_pct >= 100.0 * BUSY_LOAD));
+    };
+    for _ in 0..FIRST_LOOKS {
+        if load < BUSY_LOAD {
+            load = load_after(LOOK_GAP)?.unwrap_or_default();
+        }
+    }
+    if load < BUSY_LOAD {
+        return Ok(None);
+    }
+    let mut mean = 0.0;
+    for _ in 0..FURTHER_LOOKS {
+        mean += load_after(LOOK_GAP)?.unwrap_or_default() / f64::from(FURTHER_LOOKS);
+    }
+    Ok((mean >= BUSY_LOAD).then_some(100.0 * mean))
 }
 
 fn limitations(capabilities: &Capabilities) -> Vec<String> {

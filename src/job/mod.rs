@@ -27,6 +27,8 @@ pub use self::supervisor::{
 /// A board, and a job that may be run on it any number of times.
 pub trait JobRunner {
     fn status(&mut self) -> Result<Status>;
+    /// The GPU's load at this moment, as a share, on a board that shows it.
+    fn load(&mut self) -> Option<f64>;
     /// The clocks that a measurement could use now.
     fn capabilities(&mut self) -> Result<Capabilities>;
     fn rest(&mut self, time: Duration) -> Result<()>;

@@ -81,6 +81,10 @@ impl JobRunner for Simulator {
         self.engine.status(self.now)
     }
 
+    fn load(&mut self) -> Option<f64> {
+        Some(self.status().ok()?.load_pct? / 100.0)
+    }
+
     fn capabilities(&mut self) -> Result<Capabilities> {
         self.probe()
     }

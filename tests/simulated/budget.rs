@@ -160,6 +160,20 @@ fn a_frozen_sensor_is_taken_for_unreadable_until_it_moves_again() {
 }
 
 #[test]
+fn a_frozen_sensor_is_not_believed_for_a_job_that_is_short_or_pauses() {
+    for (bursts, busy_s) in [(1, 2), (8, 1)] {
+        let mut rig = Rig::holding(None);
+        rig.undergo(60.0, IncidentKind::SensorFreezes { power: Watts(9.0), noise_w: 0.0 });
+        for _ in 0..bursts {
+            rig.sim.rest(Duration::from_millis(1500)).unwrap();
+            rig.run(busy_s, heavy);
+        }
+        assert_eq!(warnings(&rig.sim).len(), usize::from(bursts > 1));
+        assert!(close(&mut rig.sim).budget.unwrap().unwatched_s > 2.0, "{bursts}");
+    }
+}
+
+#[test]
 fn a_live_sensor_that_stands_still_costs_a_few_short_dips() {
     let mut rig = Rig::on(Physics { sensor_noise_w: 0.0, ..Physics::ORIN }, Some(mhz(816)));
     let dips = rig.run(600, heavy).iter().filter(|mhz| **mhz < 816.0).count();

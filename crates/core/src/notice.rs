@@ -78,6 +78,8 @@ pub enum Note {
     BudgetInForce(Watts),
     /// After giving way to another program.
     BudgetGoesOn(Watts),
+    /// The service has stopped, and the job's own command has taken the budget over.
+    BudgetKeptByCommand,
     /// After giving way to another program, or waiting for the board.
     GovernsAgain {
         limits: Limits,

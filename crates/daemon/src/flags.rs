@@ -140,6 +140,7 @@ impl PolicyFlags {
             deadline: None,
             only_measures: false,
             found_gpu_busy: false,
+            is_clock_measured: false,
         })
     }
 }

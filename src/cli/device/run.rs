@@ -160,7 +160,8 @@ fn govern(
 
 /// Whether other work is on the GPU. Only the time before the job starts can show that.
 pub fn is_gpu_busy(runtime: &mut ProcessRuntime) -> Result<bool> {
-    Ok(busy_load_pct(|wait| runtime.rest(wait).map(|()| runtime.status().ok()))?.is_some())
+    let Ok(status) = runtime.status() else { return Ok(false) };
+    Ok(busy_load_pct(&status, |wait| runtime.rest(wait).map(|()| runtime.load()))?.is_some())
 }
 
 /// Whatever is wrong with the job's options, the limits on power still bind it.

@@ -27,6 +27,10 @@ impl JobRunner for Unattended<'_> {
         self.runner.status()
     }
 
+    fn load(&mut self) -> Option<f64> {
+        self.runner.load()
+    }
+
     fn capabilities(&mut self) -> Result<Capabilities> {
         self.runner.capabilities()
     }

@@ -23,6 +23,10 @@ impl JobRunner for ProcessRunner {
         self.runtime.status()
     }
 
+    fn load(&mut self) -> Option<f64> {
+        self.runtime.load()
+    }
+
     fn capabilities(&mut self) -> Result<Capabilities> {
         self.runtime.probe()
     }

@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use jetgov_core::job::{JobEvent, Process};
 use jetgov_core::notice::Notice;
 use jetgov_core::spec::LeaseSpec;
-use jetgov_daemon::board::DeviceSelector;
+use jetgov_daemon::board::jetson::Jetson;
+use jetgov_daemon::board::{Board, DeviceSelector};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::linux::{RunDir, Signals, wait};
 use jetgov_daemon::status::Status;
@@ -83,6 +84,12 @@ impl ProcessRuntime {
     pub fn status(&mut self) -> Result<Status> {
         let own = self.lease.as_mut().and_then(|lease| lease.governor.own_status());
         own.unwrap_or_else(|| super::status(&self.selector))
+    }
+
+    /// The service's reading of the load can be a second old, so this one comes from the board.
+    pub fn load(&self) -> Option<f64> {
+        let mut board = Jetson::selected(&self.selector);
+        board.discover().ok().and_then(|_| board.load())
     }
 
     pub fn rest(&self, time: Duration) -> Result<()> {

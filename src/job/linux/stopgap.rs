@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::{Notice, Warning};
+use jetgov_core::notice::{Note, Notice, Warning};
 use jetgov_core::spec::{LeaseSpec, Options};
 use jetgov_core::units::Watts;
 use jetgov_daemon::board::DeviceSelector;
@@ -31,10 +31,7 @@ impl Stopgap {
     /// Gives only the budget's notices, as the job's own lease is still lost.
     pub fn tick(&mut self, now: Duration) -> Vec<Notice> {
         let of_budget = |(_, notice)| match notice {
-            Notice::Ready(_) => {
-                log::info!("this command keeps the power budget until the service is back");
-                None
-            }
+            Notice::Ready(_) => Some(Notice::Note(Note::BudgetKeptByCommand)),
             Notice::Warning(Warning::Quirk(_)) => None,
             Notice::Warning(_) | Notice::Budget(_) => Some(notice),
             _ => None,

@@ -129,3 +129,20 @@ fn a_load_while_a_server_has_no_request_is_other_work() {
         assert_eq!(is_spared, is_other_work, "{has_answered} {latency_s}");
     }
 }
+
+#[test]
+fn the_clock_that_a_sweep_found_yields_to_other_work() {
+    let swept = Options { fixed_hz: Some(mhz(510)), is_clock_measured: true, ..found_busy() };
+    assert_eq!(Rig::starting(swept, None).train(), free());
+}
+
+#[test]
+fn a_job_that_is_only_measured_is_not_slowed_while_it_works() {
+    let mut rig = Rig::starting(Options::default(), None);
+    let measured = LeaseSpec::govern(Options { only_measures: true, ..Options::default() });
+    rig.engine.submit(rig.now, LeaseId(7), Request::Open(measured));
+    rig.engine.submit(rig.now, LeaseId(7), Request::Job(JobEvent::Step { tokens: None }));
+    assert_eq!(rig.train(), free());
+    rig.engine.submit(rig.now, LeaseId(7), Request::Close);
+    assert_eq!(rig.train(), range(714, 714));
+}

@@ -218,8 +218,13 @@ impl Budget {
     }
 
     /// How the budget held for a lease, if one was ever in force.
-    pub fn close(&mut self, id: LeaseId, age_s: f64) -> Option<BudgetRecord> {
-        self.leases.remove(&id).map(|lease| lease.record.out_of(age_s))
+    pub fn close(&mut self, now: Duration, id: LeaseId, age_s: f64) -> Option<BudgetRecord> {
+        let mut record = self.leases.remove(&id)?.record;
+        let check = self.enforcing.as_ref().and_then(|enforcing| enforcing.sensor_check.as_ref());
+        if let Some(since) = check.and_then(SensorCheck::doubted_since) {
+            record.disown((now - since).as_secs_f64());
+        }
+        Some(record.out_of(age_s))
     }
 }
 

@@ -37,6 +37,12 @@ pub struct SensorCheck {
     peak_w: f64,
     idled_at: Option<Duration>,
     standstill: Standstill,
+    /// The busy time for which the reading has not changed. A pause does not reset it.
+    stuck_for: Duration,
+    /// The time since the sensor last passed in which the level was too low for the work.
+    too_low_for: Duration,
+    /// The sensor has passed at least once.
+    is_proven: bool,
     /// How long a doubt must last to be tested. It doubles each time that the sensor passes.
     patience: Duration,
     verdict: Verdict,
@@ -53,8 +59,12 @@ struct Standstill {
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
     Live,
-    Doubted { since: Duration },
-    Dipping { since: Duration, to: Hertz },
+    /// The two times are the busy time at the lower clock, and above it.
+    Dipping {
+        to: Hertz,
+        obeyed_for: Duration,
+        ignored_for: Duration,
+    },
     Frozen,
 }
 
@@ -71,6 +81,9 @@ impl SensorCheck {
             peak_w: 0.0,
             idled_at: None,
             standstill: Standstill { since: now, level_w: reading_w, least_effort: 0.0 },
+            stuck_for: Duration::ZERO,
+            too_low_for: Duration::ZERO,
+            is_proven: false,
             patience: TUNING.sensor_patience,
             verdict: Verdict::Live,
         }
@@ -89,25 +102,32 @@ impl SensorCheck {
         (self.verdict == Verdict::Frozen).then_some(self.standstill.since.min(self.changed_at))
     }
 
+    /// If the level has stayed too low for the work: since when. A short job can end before the dip.
+    pub fn doubted_since(&self) -> Option<Duration> {
+        (self.too_low_for >= TUNING.sensor_first_doubt).then_some(self.standstill.since)
+    }
+
     pub fn see(&mut self, now: Duration, look: Look) {
+        let passed = now - mem::replace(&mut self.looked_at, now);
         let was_stuck = now >= self.changed_at + TUNING.sensor_patience;
         let differs = |watts: f64, from_w: f64, share: f64| (watts - from_w).abs() > share * from_w;
         let has_changed = differs(look.reading_w, self.reading_w, TUNING.jitter_share);
         if has_changed {
             (self.reading_w, self.changed_at) = (look.reading_w, now);
+            self.stuck_for = Duration::ZERO;
         }
-        self.smooth(now, look);
+        self.smooth(now, passed, look);
         let has_moved = differs(self.level_w, self.standstill.level_w, TUNING.standstill_share);
         // The level goes on moving for a while after the last reading that did.
         if has_changed && (has_moved || was_stuck) {
             self.pass(now);
         } else {
-            self.verdict = self.judge(now, look);
+            self.gather_doubt(now, passed, look);
+            self.verdict = self.judge(passed, look);
         }
     }
 
-    fn smooth(&mut self, now: Duration, look: Look) {
-        let passed = now - mem::replace(&mut self.looked_at, now);
+    fn smooth(&mut self, now: Duration, passed: Duration, look: Look) {
         let gain = |span| 1.0 - libm::exp(-passed.div_duration_f64(span));
         let top = self.clocks[self.clocks.len() - 1];
         let effort = if look.has_idled { 0.0 } else { look.clock.mhz() / top.mhz() };
@@ -125,39 +145,69 @@ impl SensorCheck {
             self.patience = (2 * self.patience).min(TUNING.longest_sensor_patience);
         }
         self.verdict = Verdict::Live;
+        self.too_low_for = Duration::ZERO;
+        self.is_proven = true;
         self.standstill =
             Standstill { since: now, level_w: self.level_w, least_effort: self.effort };
     }
 
-    fn judge(&self, now: Duration, look: Look) -> Verdict {
-        let is_busy = look.load.is_none_or(|load| load >= TUNING.telling_load);
-        let is_stuck = is_busy && self.changed_at < now;
+    fn gather_doubt(&mut self, now: Duration, passed: Duration, look: Look) {
+        // At the lowest clock no dip can settle a doubt, unless the GPU has idled meanwhile.
+        if self.lower_clock(look).is_none() && self.idled_at <= Some(self.changed_at) {
+            return;
+        }
+        if look.is_busy() && self.changed_at < now {
+            self.stuck_for += passed;
+        }
         let has_missed_rise = self.effort - self.standstill.least_effort >= TUNING.telling_effort;
         let has_collapsed = self.level_w < TUNING.collapse_share * self.peak_w;
-        let is_too_low =
-            look.is_heavy() && !look.is_near_budget && (has_missed_rise || has_collapsed);
+        let is_excused = look.is_near_budget && self.is_proven;
+        if look.is_heavy() && !is_excused && (has_missed_rise || has_collapsed) {
+            self.too_low_for += passed;
+        } else if look.is_heavy() {
+            self.too_low_for = Duration::ZERO;
+        }
+    }
+
+    fn lower_clock(&self, look: Look) -> Option<Hertz> {
         let lower = Hertz::from_mhz(look.clock.mhz() * TUNING.dip_share);
-        let lower = lower.nearest(self.clocks.iter().copied()).unwrap_or(look.clock);
+        lower.nearest(self.clocks.iter().copied()).filter(|lower| *lower < look.clock)
+    }
+
+    fn judge(&mut self, passed: Duration, look: Look) -> Verdict {
         match self.verdict {
+            _ if !look.is_busy() => self.verdict,
             Verdict::Frozen => Verdict::Frozen,
-            Verdict::Dipping { since, .. } if now < since + TUNING.sensor_dip => self.verdict,
-            // A driver that ignored the dip has shown nothing of the sensor.
-            Verdict::Dipping { to, .. } if look.clock <= to && is_busy => Verdict::Frozen,
-            Verdict::Dipping { .. } => Verdict::Live,
-            _ if !is_stuck && !is_too_low => Verdict::Live,
-            Verdict::Live => Verdict::Doubted { since: now },
-            Verdict::Doubted { since } if now < since + self.patience => self.verdict,
-            Verdict::Doubted { .. } if lower < look.clock => {
-                Verdict::Dipping { since: now, to: lower }
+            Verdict::Dipping { to, mut obeyed_for, mut ignored_for } => {
+                *(if look.clock <= to { &mut obeyed_for } else { &mut ignored_for }) += passed;
+                if obeyed_for >= TUNING.sensor_dip {
+                    Verdict::Frozen
+                } else if ignored_for >= TUNING.sensor_dip {
+                    // A driver that ignored the dip has shown nothing of the sensor.
+                    (self.stuck_for, self.too_low_for) = (Duration::ZERO, Duration::ZERO);
+                    Verdict::Live
+                } else {
+                    Verdict::Dipping { to, obeyed_for, ignored_for }
+                }
             }
-            // No clock is lower, but the reading has not changed since the GPU idled.
-            Verdict::Doubted { .. } if self.idled_at > Some(self.changed_at) => Verdict::Frozen,
-            Verdict::Doubted { .. } => self.verdict,
+            Verdict::Live if self.stuck_for.max(self.too_low_for) < self.patience => Verdict::Live,
+            Verdict::Live => match self.lower_clock(look) {
+                Some(to) => {
+                    Verdict::Dipping { to, obeyed_for: Duration::ZERO, ignored_for: Duration::ZERO }
+                }
+                // No clock is lower, but the reading has not changed since the GPU idled.
+                None if self.idled_at > Some(self.changed_at) => Verdict::Frozen,
+                None => Verdict::Live,
+            },
         }
     }
 }
 
 impl Look {
+    fn is_busy(self) -> bool {
+        self.load.is_none_or(|load| load >= TUNING.telling_load)
+    }
+
     fn is_heavy(self) -> bool {
         self.load >= Some(TUNING.heavy_load)
     }

@@ -58,6 +58,8 @@ pub struct BudgetTuning {
     /// How long a doubt must last before the first dip, and before any later one.
     pub sensor_patience: Duration,
     pub longest_sensor_patience: Duration,
+    /// A job that ends when the level has been too low for this long is not told that its budget held.
+    pub sensor_first_doubt: Duration,
     /// A dip ends as soon as the reading moves, or else after three of the sensor's lags.
     pub sensor_dip: Duration,
 
@@ -139,6 +141,7 @@ pub const TUNING: BudgetTuning = BudgetTuning {
     collapse_share: 0.5,
     sensor_patience: Duration::from_secs(2),
     longest_sensor_patience: Duration::from_secs(600),
+    sensor_first_doubt: Duration::from_millis(700),
     sensor_dip: Duration::from_millis(1500),
     other_lags_s: [0.02, 0.28, 0.6, 0.8],
     lag_prejudice: 4.0,

@@ -173,7 +173,7 @@ impl Governor {
                 if let JobEvent::Server(ServerEvent::Request(answer)) = &event
                     && let Some(Ok(latency)) = answer.latency_s.map(Duration::try_from_secs_f64)
                 {
-                    self.other_work.explain_load(now.saturating_sub(latency));
+                    self.other_work.forget_load_after(now.saturating_sub(latency));
                 }
                 if let Some(lease) = self.leases.get_mut(&id) {
                     lease.hear(event, &self.shared);
@@ -342,7 +342,12 @@ impl Governor {
 
     fn close(&mut self, id: LeaseId) {
         let Some(lease) = self.leases.remove(&id) else { return };
-        let budget = self.budget.close(id, lease.age_s(self.shared.now)).map(Notice::Budget);
+        let now = self.shared.now;
+        let budget = self.budget.close(now, id, lease.age_s(now)).map(Notice::Budget);
+        if !lease.progress.has_worked() && lease.tab.requests() == 0 {
+            // Only a later job can have found this one's load.
+            self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
+        }
         let last = lease.close(platform(&self.capabilities), &self.shared);
         self.notices.extend(budget.into_iter().chain(last).map(|notice| (id, notice)));
         if self.leases.is_empty() {
@@ -395,15 +400,24 @@ impl Governor {
 
     /// Tells the jobs' own processes on the GPU from the others.
     fn sort_processes(&mut self, listed: Vec<GpuProcess>) {
-        let is_owned = |process: &GpuProcess| self.leases.values().any(|lease| lease.owns(process));
+        // To a governed job, one that is merely measured is other work.
+        let is_any_governed = self.is_any_governed();
+        let is_ours = |lease: &Lease| !is_any_governed || !lease.spec.is_passive();
+        let is_owned = |process: &GpuProcess| {
+            self.leases.values().any(|lease| is_ours(lease) && lease.owns(process))
+        };
         let (owned, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_owned);
         self.other_work.see_processes(others, self.idle_since.is_some());
         let has_strangers = self.other_work.has_strangers();
-        let excused = self.leases.values_mut().map(|lease| {
+        let excused = self.leases.values_mut().filter(|lease| is_ours(lease)).map(|lease| {
             let owns_any = owned.iter().any(|process| lease.owns(process));
             usize::from(lease.may_own_a_stranger(owns_any, has_strangers))
         });
         self.other_work.excuse(excused.sum());
+    }
+
+    fn is_any_governed(&self) -> bool {
+        self.leases.values().any(|lease| !lease.spec.is_passive())
     }
 
     /// Lets every lease see the state that the inputs left, and collects what they have to say.
@@ -461,6 +475,10 @@ impl Governor {
             self.shared.meter.disturb(Disturbance::Shared);
         }
         self.shared.is_crowded = has_several_users || self.has_guest;
+        let is_ungoverned_work =
+            |lease: &Lease| lease.spec.is_passive() && lease.has_lately_worked(self.shared.now);
+        self.other_work.is_ungoverned_job_working =
+            self.is_any_governed() && self.leases.values().any(is_ungoverned_work);
         if self.other_work.is_present() {
             self.shared.meter.disturb(Disturbance::Busy);
         }

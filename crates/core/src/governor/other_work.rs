@@ -23,11 +23,15 @@ pub(super) struct OtherWork {
     excused: usize,
     /// None until the list has been read.
     idlers: Option<BTreeSet<u32>>,
+    /// A job that is only measured has not agreed to a lower clock either.
+    pub is_ungoverned_job_working: bool,
 }
 
 impl OtherWork {
     pub fn is_present(&self) -> bool {
-        self.noticed_at.is_some() || self.strangers.len() > self.excused
+        self.noticed_at.is_some()
+            || self.strangers.len() > self.excused
+            || self.is_ungoverned_job_working
     }
 
     /// The process to name, where only one can be meant.
@@ -61,9 +65,9 @@ impl OtherWork {
         }
     }
 
-    /// A request that was not announced turns out to have been running since `arrival`.
-    pub fn explain_load(&mut self, arrival: Duration) {
-        self.noticed_at.take_if(|noticed_at| arrival <= *noticed_at);
+    /// The load may have been that of unreported work which began at `start`, and is now over.
+    pub fn forget_load_after(&mut self, start: Duration) {
+        self.noticed_at.take_if(|noticed_at| start <= *noticed_at);
     }
 
     /// The GPU has idled for a while, so nothing that has it open is at work.

@@ -76,6 +76,10 @@ impl Lease {
         self.is_stopped || (self.has_requests() == Some(false) && self.tab.requests() > 0)
     }
 
+    pub(super) fn has_lately_worked(&self, now: Duration) -> bool {
+        self.is_working(now) || self.has_requests() == Some(true)
+    }
+
     /// Whether the process is the job's own, or one that the job started.
     pub(super) fn owns(&self, process: &GpuProcess) -> bool {
         let pid = self.process.as_ref().and_then(|process| process.pid);

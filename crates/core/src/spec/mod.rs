@@ -155,7 +155,7 @@ fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
         power_limit_w: options.power_limit_w,
         knobs,
         is_cap: false,
-        has_named_clock: options.fixed_hz.is_some(),
+        has_named_clock: options.fixed_hz.is_some() && !options.is_clock_measured,
     }
 }
 

@@ -44,6 +44,9 @@ pub struct Options {
     /// Other work was on the GPU just before the job started.
     #[serde(default)]
     pub found_gpu_busy: bool,
+    /// The fixed clock is the result of a sweep and not the user's word, so it yields to other work.
+    #[serde(default)]
+    pub is_clock_measured: bool,
 }
 
 impl Options {
@@ -99,6 +102,7 @@ impl Options {
             deadline: self.deadline,
             only_measures: self.only_measures,
             found_gpu_busy: self.found_gpu_busy,
+            is_clock_measured: self.is_clock_measured,
         }
     }
 }

@@ -66,7 +66,8 @@ impl Backoff {
     /// Whether the other program is done, and has left the stock governor a choice of clocks.
     pub fn is_over(&self, now: Duration) -> bool {
         let leaves_room = |Traces { limits, external, .. }| {
-            !limits.is_pin() && !(self.awaits_free_cpu && external.cpu_pinned == Some(true))
+            let is_cpu_held = self.awaits_free_cpu && external.cpu_pinned == Some(true);
+            !limits.is_pin() && !is_cpu_held
         };
         now >= self.changed_at + self.quiet_time && self.traces.is_some_and(leaves_room)
     }

@@ -214,6 +214,9 @@ impl Words for Note {
             Self::BudgetGoesOn(budget) => {
                 format!("the budget of {budget} still holds, by a cap under the new limits")
             }
+            Self::BudgetKeptByCommand => {
+                "this command keeps the power budget until the service is back".into()
+            }
             Self::GovernsAgain { limits, power_mode } => {
                 let mode = power_mode.as_ref().map(|name| format!(", in power mode {name}"));
                 format!("governing again, within {limits}{}", mode.unwrap_or_default())
