@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use super::reply::{Chunk, Stated};
 
 /// Tokens that come faster than this were made earlier, and then sent in a lump.
-const MOST_CHUNKS_PER_S: f64 = 2000.0;
+const MOST_TOKENS_PER_S: f64 = 2000.0;
+/// So were those that come faster than this, and all within a tenth of the wait for the first.
+const MOST_TOKENS_PER_S_IN_A_BURST: f64 = 200.0;
 
 #[derive(Debug, Default)]
 pub struct Flow {
@@ -17,7 +19,9 @@ pub struct Flow {
     bytes: u64,
     /// The chunks that hold several tokens.
     several: u64,
-    has_whole_call: bool,
+    /// The chunks that name a tool, and those that hold arguments for one.
+    calls: u64,
+    arguments: u64,
     /// Some chunk is surely the model's own.
     has_begun: bool,
     /// When the last notice of loading came.
@@ -52,9 +56,12 @@ impl Rise {
         }
     }
 
-    fn per_s(&self) -> Option<f64> {
-        let per_s = (self.last - self.first) as f64 / (self.last_s - self.first_s);
-        (per_s <= MOST_CHUNKS_PER_S).then_some(per_s)
+    fn tokens_per_s(&self, tokens_per_count: f64) -> Option<f64> {
+        let span_s = self.last_s - self.first_s;
+        let per_s = tokens_per_count * (self.last - self.first) as f64 / span_s;
+        let is_burst = span_s < self.first_s / 10.0;
+        let most = if is_burst { MOST_TOKENS_PER_S_IN_A_BURST } else { MOST_TOKENS_PER_S };
+        (per_s <= most).then_some(per_s)
     }
 }
 
@@ -82,7 +89,8 @@ impl Flow {
         if chunk.bytes > 0 {
             self.bytes += chunk.bytes as u64;
             self.several += u64::from(chunk.is_several);
-            self.has_whole_call |= chunk.is_whole_call();
+            self.calls += u64::from(chunk.has_call);
+            self.arguments += u64::from(chunk.has_arguments);
             for index in (0..u64::BITS).filter(|index| chunk.choices.max(1) >> index & 1 == 1) {
                 self.choices.entry(index).or_insert(Rise::new(at_s)).add(at_s, 1);
             }
@@ -101,7 +109,9 @@ impl Flow {
         let has_choices = self.choices.len() > 1;
         // Some servers give each choice its own count, of which only the last is kept.
         let counted = stated.tokens().filter(|tokens| !has_choices || *tokens >= chunks);
-        let are_single = 4 * self.several <= chunks && !self.has_whole_call;
+        // The server has gathered each call's arguments, and sent them in one piece.
+        let has_whole_call = (1..=self.calls).contains(&self.arguments);
+        let are_single = 4 * self.several <= chunks && !has_whole_call;
         let tokens = counted.or((chunks > 0 && are_single).then_some(chunks));
         // A few tokens, such as the one that stops a reply, have no text.
         let has_more_tokens = tokens.is_none_or(|tokens| tokens > chunks + chunks / 4 + 2);
@@ -128,15 +138,17 @@ impl Flow {
             let per_chunk = match tokens? {
                 _ if !has_more_tokens && are_single => 1.0,
                 // The tokens must have been in the text, and not have been hidden.
-                tokens if !are_single && !self.has_whole_call && 2 * tokens <= self.bytes => {
+                tokens if !are_single && !has_whole_call && 2 * tokens <= self.bytes => {
                     tokens as f64 / chunks as f64
                 }
                 _ => return None,
             };
-            Some(per_chunk * self.choices.values().filter_map(Rise::per_s).reduce(f64::min)?)
+            self.choices.values().filter_map(|rise| rise.tokens_per_s(per_chunk)).reduce(f64::min)
         };
-        let tokens_per_s =
-            by_server().filter(|_| !has_choices).or_else(|| running?.per_s()).or_else(by_chunks);
+        let tokens_per_s = by_server()
+            .filter(|_| !has_choices)
+            .or_else(|| running?.tokens_per_s(1.0))
+            .or_else(by_chunks);
         Figures { first_token_s, load_s, tokens, tokens_per_s }
     }
 }

@@ -48,6 +48,8 @@ pub struct Stated {
     /// The last token has come, so a client that leaves now has lost nothing.
     pub is_complete: bool,
     pub has_error: bool,
+    /// It holds embeddings or scores, which take work but no output token.
+    pub has_result: bool,
     /// A cloud model has answered, or Ollama has only loaded or unloaded a model.
     pub is_off_gpu: bool,
     pub load_s: Option<f64>,
@@ -74,9 +76,9 @@ pub struct Chunk {
     pub is_several: bool,
     /// A bit for each of the choices that it names.
     pub choices: u64,
+    pub has_call: bool,
+    pub has_arguments: bool,
     has_answer: bool,
-    has_call: bool,
-    has_arguments: bool,
     is_ping: bool,
 }
 
@@ -115,11 +117,6 @@ impl Reply {
 }
 
 impl Chunk {
-    /// The server has gathered a call of a tool, and sends it in one piece.
-    pub fn is_whole_call(&self) -> bool {
-        self.has_call && self.has_arguments
-    }
-
     /// llama-swap tells of loading a model in such chunks: reasoning that is of no choice.
     pub fn may_be_notice(&self) -> bool {
         self.choices == 0 && !self.has_answer
@@ -164,19 +161,21 @@ impl Stated {
 
     fn note_line(&mut self, line: &[u8]) {
         self.is_complete |= line == b"data:[DONE]";
-        self.has_error |= [&b"error:"[..], b"event:error", b"data:[ERROR]"]
+        self.has_error |= [&b"error:"[..], b"event:error", b"data:[ERROR]", br#"data:{"detail":""#]
             .iter()
             .any(|start| line.starts_with(start));
     }
 
     fn note_text(&mut self, path: &[u8], start: &[u8]) {
         self.is_of_model |= path.starts_with(b"choices.");
+        self.has_result |= is_result(path);
         match (path, start) {
             (b"error" | b"error_message" | b"error_msg", _)
             | (b"type" | b"object" | b"event", b"error" | b"response.failed" | b"response.error")
             | (b"status", b"error")
             | (b"response.status", b"failed")
-            | (b"choices.finish_reason" | b"done_reason", b"error" | b"abort") => {
+            | (b"choices.finish_reason" | b"done_reason", b"error" | b"abort")
+            | (b"choices.finish_reason.type" | b"meta_info.finish_reason.type", b"abort") => {
                 self.has_error = true;
             }
             _ if path.starts_with(b"error.") => self.has_error = true,
@@ -197,6 +196,7 @@ impl Stated {
     }
 
     fn note_bare(&mut self, path: &[u8], word: &[u8]) {
+        self.has_result |= is_result(path);
         let count = || number(word).map(|number| number as u64);
         let seconds = |per_second: f64| number(word).map(|number| number / per_second);
         // The responses and the messages formats wrap the usage.
@@ -249,6 +249,21 @@ impl Stated {
 fn number(word: &[u8]) -> Option<f64> {
     let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
     (0.0..1e15).contains(&number).then_some(number)
+}
+
+fn is_result(path: &[u8]) -> bool {
+    matches!(
+        path,
+        b"embedding"
+            | b"embeddings"
+            | b"data.embedding"
+            | b"data.data"
+            | b"data.probs"
+            | b"data.score"
+            | b"data.relevance_score"
+            | b"results.score"
+            | b"results.relevance_score"
+    )
 }
 
 /// Whether a text there is what the model wrote: an answer, reasoning or a call of a tool.

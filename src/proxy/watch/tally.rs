@@ -115,7 +115,10 @@ impl Tally {
             answer.tokens = figures.tokens;
             answer.rate = Rate::Given(figures.tokens_per_s);
         }
-        let sign = if !self.flow.is_empty() || answer.tokens.max(answer.prompt_tokens) > Some(0) {
+        // A tokenizer also states the prompt's tokens, but makes nothing of them.
+        let prompt_tokens =
+            answer.prompt_tokens.filter(|_| stated.is_of_model || stated.has_result);
+        let sign = if !self.flow.is_empty() || answer.tokens.max(prompt_tokens) > Some(0) {
             Sign::Tokens
         } else if self.is_tokenless_stream() && (now >= LONG || self.sign == Sign::Bare) {
             Sign::Feed

@@ -222,7 +222,9 @@ impl Witness {
     fn tell(&mut self, id: u64, now: Duration, is_over: bool) {
         let Some(flight) = self.flights.get_mut(&id) else { return };
         let route = self.routes.get(&flight.route).copied().unwrap_or_default();
-        let is_proven = flight.is_proven(now) || (route.credit > 0 && !flight.is_refuted());
+        // Where other replies have tokens, one that comes at once without any is an error.
+        let has_credit = route.credit > 0 && !(route.has_tokens && flight.age(now) < QUICK);
+        let is_proven = flight.is_proven(now) || (has_credit && !flight.is_refuted());
         let is_open = route.credit >= 0 && !flight.is_refuted();
         let is_in_flight = flight.ended.is_none();
         if is_in_flight {

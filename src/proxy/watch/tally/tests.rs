@@ -119,6 +119,9 @@ fn an_error_with_a_good_status_is_withdrawn_whether_or_not_tokens_came_first() {
         r#"data: {"object":"error","message":"no"}"#,
         r#"data: {"type":"response.failed","response":{}}"#,
         r#"data: {"choices":[{"finish_reason":"abort"}]}"#,
+        r#"data: {"meta_info":{"finish_reason":{"type":"abort"},"prompt_tokens":4}}"#,
+        r#"data: {"choices":[{"finish_reason":{"type":"abort"}}]}"#,
+        r#"data: {"detail": "the model has crashed"}"#,
     ] {
         for before in [String::new(), says(0, "a")] {
             let text = format!("{before}\n{error}\ndata: [DONE]");
@@ -169,6 +172,46 @@ fn tokens_that_were_held_back_have_the_stated_rate_or_none() {
 
     assert_eq!(counted(&steady(2000, 5, |_| says(0, " red")), &usage(25)), (Some(25), None));
     assert_eq!(counted(&vec![(900, says(0, " red")); 9], &usage(9)), (Some(9), None));
+}
+
+#[test]
+fn a_call_whose_arguments_follow_its_name_in_one_piece_has_no_rate() {
+    let call = |part: &str| {
+        format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{{"function":{{{part}}}}}]}}}}]}}"#)
+    };
+    let name = vec![(2000, call(r#""name":"add""#))];
+    let whole = vec![(2100, call(&format!(r#""arguments":"[{}1]""#, "10,".repeat(12))))];
+    assert_eq!(counted(&[name.clone(), whole].concat(), &usage(12)), (Some(12), None));
+    let streamed = steady(2100, 11, |_| call(r#""arguments":"10""#));
+    assert_eq!(counted(&[name, streamed].concat(), &usage(12)), (Some(12), Some(10.0)));
+}
+
+#[test]
+fn a_burst_after_a_long_wait_has_no_rate_but_a_fast_or_short_reply_has() {
+    let rate = |from_ms: u64, apart_ms: u64, text, tokens| {
+        let script = Vec::from_iter((0..10).map(|it| (from_ms + it * apart_ms, says(0, text))));
+        counted(&script, &usage(tokens)).1
+    };
+    assert_eq!(rate(2000, 2, " red", 10), None);
+    assert_eq!(rate(2000, 10, " red green blue", 30), None);
+    assert_eq!(rate(20, 2, " red", 10), Some(500.0));
+    assert_eq!(rate(9000, 20, " red", 10), Some(50.0));
+}
+
+#[test]
+fn a_prompts_tokens_prove_work_only_with_what_was_made_of_them() {
+    for (body, sign) in [
+        (r#""tokens":[5,6]"#, Sign::Input),
+        (r#""data":[{"embedding":[0.5,-1]}]"#, Sign::Tokens),
+        (r#""data":[{"embedding":"AAAAPw=="}]"#, Sign::Tokens),
+        (r#""embeddings":[[0.5]]"#, Sign::Tokens),
+        (r#""results":[{"relevance_score":-2.5}]"#, Sign::Tokens),
+        (r#""choices":[{"finish_reason":"length"}]"#, Sign::Tokens),
+    ] {
+        let mut tally = asked(Sign::Input, Format::Json);
+        tally.read(ms(5), format!(r#"{{{body},"usage":{{"prompt_tokens":2}}}}"#).as_bytes());
+        assert_eq!(tally.end(ms(5), Ending::Whole).sign, sign, "{body}");
+    }
 }
 
 #[test]

@@ -139,6 +139,22 @@ fn polls_that_overlap_replies_do_not_count_whatever_the_sensor() {
 }
 
 #[test]
+fn where_replies_have_tokens_a_quick_one_without_any_does_not_count() {
+    let mut witness = Witness::default();
+    let mut is_counted = |id: u64, sign, takes| {
+        let (start, takes) = (Duration::from_secs(id), Duration::from_millis(takes));
+        let arrival = ServerEvent::Arrival { id: Some(id) };
+        witness.hear(start, Report { id, route: 0, sign: Sign::Input, event: arrival });
+        let event = ServerEvent::Request(Answer { id: Some(id), ..Answer::default() });
+        witness.hear(start + takes, Report { id, route: 0, sign, event });
+        witness.take(start + takes, true).contains(&event)
+    };
+    assert!(is_counted(1, Sign::Tokens, 5));
+    assert!(!is_counted(2, Sign::Input, 5));
+    assert!(is_counted(3, Sign::Input, 500), "a compressed reply shows no tokens");
+}
+
+#[test]
 fn work_without_tokens_counts_beside_a_language_model() {
     let speech = Client { first: 6000, takes: 400, has_tokens: false, ..CHAT };
     for shown in [live, |_| Look::Unknown] {
