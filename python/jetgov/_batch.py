@@ -66,8 +66,11 @@ def _unnamed(first: torch.Tensor, others: list[torch.Tensor], layout: Layout) ->
     others = [each for each in others if not _spans(each, width, is_text)]
     images = [each for each in (first, *others) if each.dim() >= 4]
     if images:
-        # Boxes and labels may come before the images, with a row for each object.
-        largest = max(images, key=torch.numel)
+        # Boxes, labels and masks may come before the images, with a row for each object.
+        fitting = [each for each in images if each.shape[-3] == layout.channels]
+        if any(each.shape[0] != fitting[0].shape[0] for each in fitting):
+            return Batch()
+        largest = max(fitting or images, key=torch.numel)
         batch = Batch(largest.shape[0])
         return batch if largest.dim() == 4 and layout.channels else _sequences(batch, layout)
     # An RNN's state has its layers first. A graph's nodes and edges have no rows in common.

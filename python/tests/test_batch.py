@@ -36,6 +36,13 @@ def test_images_outrank_what_comes_before_them(layout):
         assert read({"a": labels, "img": IMAGES}, layout=layout) == Batch(2)
 
 
+def test_masks_are_told_from_images_by_their_channels_or_give_none():
+    masks = torch.ones(7, 1, 8, 8)
+    assert read(masks, IMAGES, layout=Layout(channels=3)) == Batch(2)
+    assert read(masks, IMAGES[:, :1], layout=Layout(channels=1)) == Batch()
+    assert read(masks[:2], IMAGES[:, :1], layout=Layout(channels=1)) == Batch(2)
+
+
 def test_a_list_of_images_has_a_row_for_each():
     layout = layout_of(nn.Sequential(nn.Conv2d(3, 8, 1), nn.Conv2d(8, 8, 1)))
     images = [torch.ones(3, 8, width) for width in range(5, 10)]
