@@ -111,7 +111,9 @@ pub fn fields(headings: &[String]) -> Vec<Option<Field>> {
             let powers = headings.iter().enumerate().filter_map(|(at, h)| Some((at, power(h)?.1)));
             let (averages, readings): (Vec<_>, Vec<_>) =
                 powers.partition(|(at, _)| is_average(&headings[*at]));
-            if let ([(at, unit)], [] | [_]) | ([], [(at, unit)]) = (&readings[..], &averages[..]) {
+            if let ([(at, unit)], [] | [_]) | ([], [(at, unit)]) = (&readings[..], &averages[..])
+                && averages.iter().all(|(it, _)| subject(&headings[*it]) == subject(&headings[*at]))
+            {
                 fields[*at] = Some(Field::Power(unit.clone()));
             }
         }
@@ -242,9 +244,15 @@ fn drawn(heading: &str) -> Option<(Field, u8)> {
     {
         return Some((Field::Rail(rail_label(&label.join("_")), unit), 0));
     }
+    Some((Field::Rail(rail(&rail_label(&subject(heading)))?, unit), rank))
+}
+
+/// What a heading gives the power of, which is the same for a reading and its average.
+fn subject(heading: &str) -> String {
     let around = ["power pwr consumption draw", PRESENT, AVERAGE];
-    let label = words.into_iter().filter(|word| !around.iter().any(|list| is_in(word, list)));
-    Some((Field::Rail(rail(&rail_label(&Vec::from_iter(label).join("_")))?, unit), rank))
+    let (mut words, _) = split(heading, &WATTS);
+    words.retain(|word| !around.iter().any(|list| is_in(word, list)));
+    words.join("_")
 }
 
 /// The rail that `name` stands for. It may end in the `IN` of `IN_POWER`, or lack its prefix.

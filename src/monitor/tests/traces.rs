@@ -223,6 +223,7 @@ fn a_header_that_falls_short_is_named_with_what_it_lacks() {
         ("a,b\n1,2\n", "\"a\", \"b\", but none of time"),
         ("time_s,power\n0,9\n", "none of power with its unit"),
         ("time_s,power limit (W)\n0,9\n", "none of power with its unit"),
+        ("time_s,fan_w,gpu_mean_w\n0,1,9\n", "none that is clearly all of the power"),
         ("time_s,gpu_w,cpu_w\n0,9,9\n", "none that is clearly all of the power"),
         ("time,power_w\n0.5,9\n1,9\n", "such as time_s or time_ms"),
         ("time_s,power_w,Power (W)\n0,9,9\n", "are both power_w"),
