@@ -113,7 +113,7 @@ fn a_passing_disturbance_is_measured_again() {
         incident(20, 30, IncidentKind::ThermalCap(mhz(306))),
         incident(50, 56, IncidentKind::Overcurrent(mhz(0)..=TOP)),
         // The sweep is at another clock then. A floor that equals jetgov's pin can't be seen.
-        incident(75, 76, IncidentKind::ForeignLimits(Limits { min: mhz(408), max: TOP })),
+        incident(87, 88, IncidentKind::ForeignLimits(Limits { min: mhz(408), max: TOP })),
     ];
     let collected = measure(&mut sim, sweep_method(), &mut rows).unwrap();
     assert_eq!((collected.new_rows, collected.marked_rows), (36, 0));
