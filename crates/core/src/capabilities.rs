@@ -1,13 +1,12 @@
 //! What a board offers: the clocks that a policy may choose from, and its sensors.
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::measure::SensorLag;
 use crate::model::Model;
 use crate::notice::Warning;
-use crate::prelude::*;
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
 

@@ -1,6 +1,6 @@
 //! What a choice of clock is to achieve.
 
-use core::str::FromStr;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 

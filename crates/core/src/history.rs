@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::capabilities::Platform;
-use crate::prelude::*;
 use crate::probe::AgainstStock;
 use crate::setting::Setting;
 use crate::units::{Joules, Watts};

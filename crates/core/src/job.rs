@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::measure::PhaseName;
-use crate::prelude::*;
 use crate::workload::{Features, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

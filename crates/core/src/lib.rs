@@ -2,22 +2,15 @@
 //!
 //! This crate is no public interface, and changes with any release.
 //!
-//! It can't name `std`, so it has no files, clock or threads. It words nothing either: the daemon
+//! It has no files, clock or threads: clippy.toml forbids them. It words nothing either. The daemon
 //! does that, where a notice is printed.
-#![no_std]
 #![forbid(unsafe_code)]
-
-#[macro_use]
-extern crate alloc;
-// For `f64`'s roots and rounding. Logarithms and powers come from libm: see clippy.toml.
-extern crate std as _;
 
 pub mod arbiter;
 pub mod bargain;
 pub mod budget;
 pub mod capabilities;
 mod fit;
-mod gather;
 pub mod goal;
 pub mod governor;
 pub mod history;
@@ -35,15 +28,3 @@ pub mod setting;
 pub mod spec;
 pub mod units;
 pub mod workload;
-
-pub use self::gather::Gather;
-
-/// What `std`'s prelude has beyond `core`'s.
-mod prelude {
-    pub use alloc::borrow::ToOwned;
-    pub use alloc::boxed::Box;
-    pub use alloc::string::{String, ToString};
-    pub use alloc::vec::Vec;
-
-    pub use crate::Gather;
-}

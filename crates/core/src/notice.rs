@@ -1,7 +1,7 @@
 //! What the governor tells a lease's holder. A `String` in here is a name, or an error of the board.
 
-use alloc::collections::BTreeSet;
-use core::time::Duration;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,6 @@ use crate::measure::{Disturbance, Estimate, Measurement, PhaseName};
 use crate::model::{Prediction, Unfamiliar};
 use crate::percent::Percent;
 use crate::policy::{Correction, Figure, SearchResult, Served, Targets, Verdict, Visit};
-use crate::prelude::*;
 use crate::probe::{AgainstStock, NoClaim};
 use crate::setting::{Demand, Knob, Limits, Setting};
 use crate::units::{Gain, Hertz, Joules, Watts};

@@ -1,7 +1,5 @@
 //! Why a text is not the value that it should be.
 
-use crate::prelude::*;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct BadValue {
     pub text: String,

@@ -1,12 +1,11 @@
 //! A percentage as people write it in flags and config files.
 
-use core::fmt;
-use core::str::FromStr;
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::parse::{BadValue, Expected};
-use crate::prelude::*;
 
 const MAX: f64 = 10_000.0;
 

@@ -5,7 +5,6 @@ use crate::capabilities::Capabilities;
 use crate::measure::Measurement;
 use crate::notice::{Choice, Note, Notice, Statement, Warning};
 use crate::policy::{Served, Verdict};
-use crate::prelude::*;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRecord {

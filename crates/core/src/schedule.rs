@@ -1,12 +1,11 @@
 //! A setting for each phase of a step, and the best single one to fall back on.
 
-use alloc::collections::BTreeMap;
-use core::fmt;
+use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::percent::Percent;
-use crate::prelude::*;
 use crate::setting::Setting;
 use crate::units::Hertz;
 

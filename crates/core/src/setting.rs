@@ -1,10 +1,9 @@
 //! The clocks of a board, and the limits that steer one.
 
-use core::fmt;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::prelude::*;
 use crate::units::Hertz;
 
 /// The clocks that a board runs at. `None` leaves that clock to the stock governor.

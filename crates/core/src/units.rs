@@ -1,10 +1,10 @@
 //! A type for each physical quantity.
 
-use core::fmt;
-use core::iter::Sum;
-use core::ops::{Add, AddAssign, Div, Mul, Sub};
-use core::str::FromStr;
-use core::time::Duration;
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
+use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ pub struct Hertz(pub u64);
 
 impl Hertz {
     /// No GPU runs outside this range, so such a value was given in the wrong unit.
-    pub const PLAUSIBLE: core::ops::RangeInclusive<Self> = Self(1_000_000)..=Self(100_000_000_000);
+    pub const PLAUSIBLE: std::ops::RangeInclusive<Self> = Self(1_000_000)..=Self(100_000_000_000);
 
     pub fn from_mhz(mhz: f64) -> Self {
         Self((mhz * 1e6).round() as u64)
@@ -28,9 +28,7 @@ impl Hertz {
 
     /// The closest of `clocks`, and of two equally close the faster.
     pub fn nearest(self, clocks: impl IntoIterator<Item = Self>) -> Option<Self> {
-        clocks
-            .into_iter()
-            .min_by_key(|clock| (clock.0.abs_diff(self.0), core::cmp::Reverse(*clock)))
+        clocks.into_iter().min_by_key(|clock| (clock.0.abs_diff(self.0), std::cmp::Reverse(*clock)))
     }
 
     /// People and tegrastats round clocks: 1300 MHz means the 1300.5 step, and 611 the 612 step.

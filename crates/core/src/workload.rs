@@ -1,12 +1,11 @@
 //! What describes a job.
 
-use core::fmt;
-use core::str::FromStr;
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::parse::{BadValue, Expected};
-use crate::prelude::*;
 
 /// An enum whose variants are read and written by name, the same in flags, CSV and JSON.
 macro_rules! named {

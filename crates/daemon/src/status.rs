@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::Gather;
 use jetgov_core::budget::BudgetState;
 use jetgov_core::capabilities::{Platform, Quirk};
 use jetgov_core::governor::Standing;
@@ -123,7 +122,7 @@ impl Status {
             load_pct: sample.load.map(|load| (load * 1000.0).round() / 10.0),
             power_w: power.clone().ok(),
             power_error: power.err(),
-            rail_w: rails.map(|(label, watts)| (label.clone(), watts.clone().ok())).gather(),
+            rail_w: rails.map(|(label, watts)| (label.clone(), watts.clone().ok())).collect(),
             temp_c: sample.temp_c,
             throttled: sample.throttled,
             // A card keeps no such count; the sample's is this process's own.

@@ -1,6 +1,6 @@
 //! Whether the board idles, so that its sensors can be read seldom.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::units::Watts;

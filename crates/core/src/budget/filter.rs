@@ -3,10 +3,9 @@
 //! One Kalman filter is either slow or noisy. So several run side by side, each supposing that the
 //! last jump came at another time, and the one that explains the readings best is believed.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::prelude::*;
 
 /// The power now and what the sensor makes of it, if the load has been steady `since` then.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! The highest clock that keeps every coming second under the budget.
 
-use alloc::collections::VecDeque;
-use core::time::Duration;
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::peak::Peak;
 use super::slope::PowerSlope;
@@ -10,7 +10,6 @@ use super::tuning::TUNING;
 use crate::capabilities::Capabilities;
 use crate::measure::SensorLag;
 use crate::policy::sweep;
-use crate::prelude::*;
 use crate::units::{Hertz, Watts};
 
 /// A switch whose effect on power is still to be seen.

@@ -10,8 +10,8 @@ mod slope;
 mod tracker;
 mod tuning;
 
-use alloc::collections::BTreeMap;
-use core::time::Duration;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use self::calm::Calm;
 use self::limiter::Limiter;
@@ -22,7 +22,6 @@ use crate::capabilities::Capabilities;
 use crate::governor::LeaseId;
 use crate::measure::{AlarmRates, Sample};
 use crate::notice::{Note, Notice, Warning};
-use crate::prelude::*;
 use crate::setting::Setting;
 use crate::units::{Hertz, Watts};
 
@@ -122,7 +121,7 @@ impl Budget {
     ) {
         let Some(enforcing) = &mut self.enforcing else { return };
         // The other rails may well move while the GPU's is frozen.
-        let gpu_rail = rails.iter().find(|label| label.contains("GPU")).map(core::slice::from_ref);
+        let gpu_rail = rails.iter().find(|label| label.contains("GPU")).map(std::slice::from_ref);
         let (Some(power), Some(Watts(reading_w)), Some(clock)) =
             (sample.power(rails), sample.power(gpu_rail.unwrap_or(rails)), sample.gpu_hz)
         else {

@@ -1,7 +1,7 @@
 //! What a server draws while it is busy. Its power of the moment is partly that of idling, and
 //! promises room that the next run of requests takes back.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::slope::PowerSlope;
 use super::tuning::TUNING;

@@ -3,11 +3,10 @@
 //! A reading that stands still proves nothing, since a steady load can stay on one count. So where
 //! the readings give cause for doubt, the clock is lowered for a moment. A live sensor shows that.
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::prelude::*;
 use crate::units::Hertz;
 
 /// One look at the GPU and at the rail that feeds it.

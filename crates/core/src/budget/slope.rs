@@ -1,9 +1,8 @@
 //! How power rises with the clock, learnt from the switches made so far.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::prelude::*;
 use crate::units::Hertz;
 
 /// The logarithm of power, in straight pieces between clocks. It holds for any size of load.

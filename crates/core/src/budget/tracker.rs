@@ -1,12 +1,11 @@
 //! The module's true power over the last second, as well as its sensor lets it be known.
 
-use alloc::collections::VecDeque;
-use core::time::Duration;
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::filter::{Hypothesis, KalmanBank};
 use super::tuning::TUNING;
 use crate::measure::SensorLag;
-use crate::prelude::*;
 
 /// The budget holds for the mean over any stretch of this length.
 pub const WINDOW: Duration = Duration::from_secs(1);

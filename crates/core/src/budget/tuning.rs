@@ -1,6 +1,6 @@
 //! The constants of the power budget. A share is of the budget, unless it says otherwise.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct BudgetTuning {
     // The room that is left.

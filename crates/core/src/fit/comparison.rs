@@ -3,7 +3,6 @@
 use super::Response;
 use super::matrix::add_scaled;
 use crate::measure::Estimate;
-use crate::prelude::*;
 use crate::units::{Cost, Gain, Watts};
 
 /// What some passes are expected to cost under one arm, at the job's present level.

@@ -1,7 +1,5 @@
 //! Symmetric positive definite systems.
 
-use crate::prelude::*;
-
 /// The lower triangle, row by row.
 #[derive(Clone, Debug, Default)]
 pub struct Symmetric {

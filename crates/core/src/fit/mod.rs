@@ -19,7 +19,6 @@ pub use self::prior::Prior;
 use self::response::{Design, Response, ResponseFit};
 use self::shape::ShapeBasis;
 use crate::measure::Mix;
-use crate::prelude::*;
 use crate::units::{Cost, Joules};
 
 #[derive(Clone, Debug)]

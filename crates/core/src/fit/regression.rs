@@ -6,7 +6,6 @@
 
 use super::matrix::{Cholesky, Symmetric, add_scaled, dot};
 use super::tuning::TUNING;
-use crate::prelude::*;
 
 /// The variance of a level that nothing is known of.
 const UNKNOWN: f64 = 100.0;

@@ -8,7 +8,6 @@ use super::shape::ShapeBasis;
 use super::tuning::{ResponsePrior, TUNING};
 use super::{Arm, Evidence, Remembered, Stretch};
 use crate::measure::Mix;
-use crate::prelude::*;
 
 /// After those of the shape: the sensor's lag, and the level of what is remembered.
 const LAST_TERMS: usize = 2;

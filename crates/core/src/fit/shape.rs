@@ -7,7 +7,6 @@ use super::prior::Place;
 use super::tuning::TUNING;
 use super::{Arm, Response};
 use crate::measure::{Bin, Mix};
-use crate::prelude::*;
 
 /// Sizes within this logarithm of each other are one.
 const SAME_SIZE: f64 = 0.02;

@@ -1,6 +1,6 @@
 //! The clock that the GPU really has, which another job or the power budget may have decided.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use crate::units::Hertz;
 

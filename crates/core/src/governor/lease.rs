@@ -1,7 +1,7 @@
 //! One job's claim on the clock.
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 use super::Shared;
 use super::other_work::OtherWork;
@@ -13,7 +13,6 @@ use crate::job::{Job, JobEvent, Process, ServerEvent};
 use crate::measure::{Pass, Snapshot, Timeline, Work};
 use crate::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
 use crate::policy::{Activity, Event, Policy, PolicySpec, View};
-use crate::prelude::*;
 use crate::setting::{Demand, Knob, Limits, Setting};
 use crate::spec::{Defaults, LeaseSpec, Terms};
 use crate::units::Watts;

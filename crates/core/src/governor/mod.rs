@@ -9,11 +9,11 @@ mod standing;
 mod tab;
 mod tuning;
 
-use alloc::collections::btree_map::Entry;
-use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::sync::Arc;
-use core::mem;
-use core::time::Duration;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use self::applied::Applied;
 use self::lease::Lease;
@@ -28,7 +28,6 @@ use crate::measure::{AlarmRates, CounterCheck, Disturbance, Meter, Sample};
 use crate::model::Model;
 use crate::notice::{Loss, Note, Notice, Warning};
 use crate::policy::{ResultCache, SearchResult};
-use crate::prelude::*;
 use crate::setting::{Demand, Knob, Setting};
 use crate::spec::{Defaults, LeaseSpec, Options};
 use crate::units::{Hertz, Joules, Watts};
@@ -235,7 +234,7 @@ impl Governor {
 
     /// The knobs besides the GPU's that some lease may ask for.
     pub fn knobs(&self) -> BTreeSet<Knob> {
-        self.leases.values().flat_map(|lease| &lease.terms.knobs).copied().gather()
+        self.leases.values().flat_map(|lease| &lease.terms.knobs).copied().collect()
     }
 
     pub fn sample_period(&self) -> Duration {

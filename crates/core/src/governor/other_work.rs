@@ -4,12 +4,11 @@
 //! kernel's list that belongs to no job. That list also has processes that merely keep the GPU open,
 //! so one that was there while the GPU idled does not count.
 
-use alloc::collections::BTreeSet;
-use core::time::Duration;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::job::{GpuProcess, Process};
-use crate::prelude::*;
 
 #[derive(Default)]
 pub(super) struct OtherWork {
@@ -80,7 +79,7 @@ impl OtherWork {
 
     /// Takes the listed processes that belong to no job.
     pub fn see_processes(&mut self, mut listed: Vec<GpuProcess>, is_gpu_idle: bool) {
-        let pids: BTreeSet<u32> = listed.iter().map(|process| process.pid).gather();
+        let pids: BTreeSet<u32> = listed.iter().map(|process| process.pid).collect();
         let first_idlers = || if is_gpu_idle { pids.clone() } else { BTreeSet::new() };
         let idlers = self.idlers.get_or_insert_with(first_idlers);
         idlers.retain(|pid| pids.contains(pid));

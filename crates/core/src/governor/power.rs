@@ -7,7 +7,6 @@ use crate::budget::{Alarms, BudgetState};
 use crate::measure::{Disturbance, Sample};
 use crate::notice::Notice;
 use crate::policy::Activity;
-use crate::prelude::*;
 use crate::setting::Setting;
 use crate::units::Watts;
 

@@ -1,6 +1,6 @@
 //! How far a job has come, from what it reports of its work.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::job::{Course, Shape};
@@ -63,7 +63,7 @@ impl Progress {
         let [older, newer, latest] = self.marks.get_or_insert([mark; 3]);
         *latest = mark;
         if mark.0 >= 2 * newer.0 {
-            *older = core::mem::replace(newer, mark);
+            *older = std::mem::replace(newer, mark);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Where each job stands, for `status`, for the job itself and for the history.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::lease::{Lease, LeaseState};
 use super::tuning::TUNING;
@@ -10,7 +10,6 @@ use crate::history::{Kind, Spell};
 use crate::job::{GpuProcess, Process};
 use crate::measure::Measurement;
 use crate::notice::{Choice, Gauges, Loss, Notice, Switch};
-use crate::prelude::*;
 use crate::spec::Aims;
 use crate::units::{Hertz, Joules, Watts};
 use crate::workload::Labels;

@@ -1,7 +1,7 @@
 //! One job's share of the board's energy, and the spells that the history is told of.
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::history::Spell;

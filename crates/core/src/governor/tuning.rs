@@ -1,6 +1,6 @@
 //! The constants that all leases share.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct GovernorTuning {
     /// Enough for a sensor that lags by about half a second, over a long run.

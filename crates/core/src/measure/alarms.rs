@@ -3,7 +3,7 @@
 //! The count rises all the time on working boards, so only a rate that grows with the clock says
 //! anything about the clock.
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 use crate::units::Hertz;
 
@@ -28,7 +28,7 @@ pub struct AlarmRates(BTreeMap<Hertz, AlarmCount>);
 
 impl AlarmRates {
     pub fn add(&mut self, clock: Hertz, alarms: u64, time_s: f64) {
-        let kept = 1.0 / (1.0 + core::f64::consts::LN_2 * time_s / HALF_LIFE_S);
+        let kept = 1.0 / (1.0 + std::f64::consts::LN_2 * time_s / HALF_LIFE_S);
         for count in self.0.values_mut() {
             count.alarms *= kept;
             count.time_s *= kept;

@@ -75,7 +75,6 @@ fn joined(run: Pass, step: Pass) -> Pass {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::prelude::*;
 
     /// The count and the milliseconds of each pass that comes out.
     fn timed(steps: impl Iterator<Item = (f64, u64)>) -> Vec<(u32, u64)> {

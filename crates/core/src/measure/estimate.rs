@@ -3,8 +3,6 @@
 use distrs::StudentsT;
 use serde::{Deserialize, Serialize};
 
-use crate::prelude::*;
-
 /// A mean, and the half width of its 95% confidence interval, which takes two values or more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {

@@ -1,11 +1,10 @@
 //! What a stretch of time cost, and what disturbed it.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::PhaseTime;
-use crate::prelude::*;
 use crate::units::{Cost, Joules, Watts};
 
 /// What can spoil a measurement.
@@ -96,7 +95,7 @@ impl Measurement {
         Self {
             time_s: self.time_s + later.time_s,
             energy_j: self.energy_j.zip(later.energy_j).map(|(a, b)| a + b),
-            rail_j: rails.gather(),
+            rail_j: rails.collect(),
             base_power_w: None,
             share: None,
             steps: self.steps + later.steps,

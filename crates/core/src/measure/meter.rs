@@ -1,12 +1,11 @@
 //! Running totals of energy and disturbances. A measurement is the difference of two snapshots.
 
-use alloc::collections::{BTreeMap, BTreeSet};
-use core::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{
     CounterCheck, Disturbance, Integral, Measurement, PhaseTime, Reading, Sample, sum_rails,
 };
-use crate::prelude::*;
 use crate::units::{Joules, Watts};
 
 /// A reading stands for no more time than this.
@@ -173,7 +172,7 @@ impl Meter {
         Snapshot {
             at: now,
             work,
-            rail_j: rails.gather(),
+            rail_j: rails.collect(),
             disturbances: self.disturbances.clone(),
             load: self.load,
             overcurrent_events: self.overcurrent_events,
@@ -220,13 +219,13 @@ impl Snapshot {
             let is_enough = seen.time_s + FIRST_READING_S >= time_s * (1.0 - TOLERATED_BLINDNESS);
             is_enough.then(|| (label.clone(), Joules(mean_w * time_s)))
         });
-        let rail_j: BTreeMap<_, _> = rails.gather();
+        let rail_j: BTreeMap<_, _> = rails.collect();
         let energy_j = sum_rails(module_rails, |label| rail_j.get(label).copied())
             .filter(|energy| energy.0 > 0.0);
 
         let kinds = self.disturbances.keys().copied();
         let mut marks: BTreeSet<_> =
-            kinds.filter(|it| self.was_disturbed_since(start, *it)).gather();
+            kinds.filter(|it| self.was_disturbed_since(start, *it)).collect();
         if energy_j.is_none() {
             marks.insert(Disturbance::Sensor);
         }

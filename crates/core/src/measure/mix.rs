@@ -1,7 +1,6 @@
 //! Passes, gathered by their size.
 
 use super::Pass;
-use crate::prelude::*;
 
 /// In the logarithm of the size. Within so narrow a bin, time is as good as linear in that.
 const BIN_WIDTH: f64 = 0.15;

@@ -1,7 +1,7 @@
 //! Makes timed passes of whatever a job reports, and notices when the next one is overdue.
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 use super::bursts::Bursts;
 use crate::job::Shape;

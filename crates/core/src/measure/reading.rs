@@ -1,6 +1,6 @@
 //! What the sensors read over some time, in a form that adds up exactly.
 
-use core::ops::AddAssign;
+use std::ops::AddAssign;
 
 use super::Integral;
 use crate::units::{Cost, Joules};

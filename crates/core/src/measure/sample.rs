@@ -1,12 +1,11 @@
 //! What a board's sensors read at one moment.
 
-use alloc::collections::BTreeMap;
-use core::iter::Sum;
-use core::time::Duration;
+use std::collections::BTreeMap;
+use std::iter::Sum;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::prelude::*;
 use crate::units::{Hertz, Joules, Watts};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,11 +1,9 @@
 //! Which phase a job is in, and how long it has spent in each.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
-
-use crate::prelude::*;
 
 /// The phase between steps, which no window measures.
 pub const EVALUATION: &str = "evaluation";

@@ -4,7 +4,6 @@ use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::parse::Expected;
-use crate::prelude::*;
 use crate::workload::{Feature, Features, Value};
 
 /// Whether `feature` is at most a count, or is a category.

@@ -1,12 +1,11 @@
 //! Whether a job and a board resemble those that the tree was fitted to.
 
-use alloc::collections::BTreeSet;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::Model;
 use crate::capabilities::Platform;
-use crate::prelude::*;
 use crate::workload::{Feature, Features, Value, short_count};
 
 /// The values that one feature took in the training data.

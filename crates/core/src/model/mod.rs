@@ -6,7 +6,7 @@ mod prediction;
 mod tree;
 mod workloads;
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 pub use condition::Condition;
 pub use familiar::{Outlier, Seen, Unfamiliar};
@@ -17,7 +17,6 @@ pub use workloads::Workloads;
 
 use crate::capabilities::Platform;
 use crate::goal::Goal;
-use crate::prelude::*;
 use crate::units::Hertz;
 use crate::workload::Feature;
 

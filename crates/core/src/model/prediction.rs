@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Model};
-use crate::prelude::*;
 use crate::units::Hertz;
 use crate::workload::{Feature, Features};
 

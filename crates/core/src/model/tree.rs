@@ -4,7 +4,6 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Condition;
-use crate::prelude::*;
 use crate::units::Hertz;
 
 /// A level nests two JSON objects, and serde_json stops at 128.

@@ -1,10 +1,8 @@
 //! The names of the workloads that a tree was fitted to.
 
-use alloc::collections::BTreeSet;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-
-use crate::prelude::*;
 
 /// Some 800 names of the usual length. The service holds a model for every job that brings one.
 const MAX_BYTES: usize = 16 << 10;

@@ -4,7 +4,6 @@
 use super::{Event, Policy, View};
 use crate::arbiter::{Wish, Wishes};
 use crate::notice::{Choice, Motive, Notice, Reason};
-use crate::prelude::*;
 use crate::setting::Setting;
 
 pub(super) struct Hold(pub Wishes);
@@ -28,7 +27,7 @@ pub(super) struct Watch {
 
 impl Policy for Watch {
     fn on(&mut self, _: Event, view: &View, notices: &mut Vec<Notice>) {
-        if !core::mem::replace(&mut self.has_told, true) {
+        if !std::mem::replace(&mut self.has_told, true) {
             let choice = Choice::new(Setting::STOCK, Reason::OnlyMeasuring, view.capabilities);
             notices.push(Notice::Chose(choice));
         }

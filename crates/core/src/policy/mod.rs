@@ -8,7 +8,7 @@ mod serve;
 mod steady;
 pub mod sweep;
 
-use core::time::Duration;
+use std::time::Duration;
 
 use self::hold::{Hold, Watch};
 use self::refine::Refine;
@@ -29,7 +29,6 @@ use crate::governor::Applied;
 use crate::job::{Job, ServerEvent};
 use crate::measure::{AlarmRates, Meter, Pass, Snapshot, Timeline, Work};
 use crate::notice::{Motive, Notice};
-use crate::prelude::*;
 use crate::probe::Timing;
 use crate::schedule::Schedule;
 use crate::setting::Knob;

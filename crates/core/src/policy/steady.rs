@@ -1,9 +1,9 @@
 //! Runs a job at the clock that the model predicts, at a fixed one, or under the stock governor
 //! where nothing speaks for a clock.
 
-use alloc::sync::Arc;
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Event, Policy, View};
 use crate::arbiter::Wishes;
@@ -12,7 +12,6 @@ use crate::goal::Goal;
 use crate::model::Model;
 use crate::notice::{Choice, Notice, Reason, Statement, Warning};
 use crate::percent::Percent;
-use crate::prelude::*;
 use crate::probe::NoClaim;
 use crate::setting::Setting;
 use crate::units::Hertz;

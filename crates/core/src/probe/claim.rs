@@ -1,6 +1,6 @@
 //! What a whole run saved and cost, as far as its data can say.
 
-use alloc::collections::BTreeSet;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,6 @@ use super::ledger::{Balance, Ledger};
 use super::tuning::TUNING;
 use crate::fit::Belief;
 use crate::measure::{Disturbance, Estimate};
-use crate::prelude::*;
 use crate::units::Joules;
 
 /// Margins are in points, and hold 95%.
@@ -81,7 +80,7 @@ impl AgainstStock {
     ) -> Result<Self, NoClaim> {
         let disturbed_s: f64 = ledgers.iter().map(|ledger| ledger.disturbed_s).sum();
         let disturbances: BTreeSet<_> =
-            ledgers.iter().flat_map(|it| &it.disturbances).copied().gather();
+            ledgers.iter().flat_map(|it| &it.disturbances).copied().collect();
         let is_disturbed = disturbed_s > TUNING.most_disturbed_share * balance.spent.time_s;
         if is_disturbed || (!is_measured && !disturbances.is_empty()) {
             return Err(NoClaim::Disturbed(disturbances));

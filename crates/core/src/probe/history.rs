@@ -3,7 +3,6 @@
 use super::tuning::TUNING;
 use crate::fit::{Arm, Evidence, Fit, Prior, Remembered, Stretch};
 use crate::measure::{Mix, Work};
-use crate::prelude::*;
 
 #[derive(Debug, Default)]
 pub struct History {

@@ -3,13 +3,12 @@
 //! What an arm's passes really cost is scaled by the fitted ratio between the two arms for those
 //! very passes. So a cold start or a drift, which no arm is to blame for, is on both sides.
 
-use alloc::collections::BTreeSet;
+use std::collections::BTreeSet;
 
 use super::History;
 use super::tuning::TUNING;
 use crate::fit::{Arm, Fit, Sensitivity};
 use crate::measure::{Disturbance, Mix, Reading};
-use crate::prelude::*;
 use crate::units::{Cost, Joules, Watts};
 
 /// What some time was spent on.

@@ -11,8 +11,8 @@ mod slice;
 mod timing;
 mod tuning;
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 pub use self::claim::{AgainstStock, NoClaim};
 pub(crate) use self::history::History;
@@ -23,7 +23,6 @@ use self::tuning::TUNING;
 use crate::fit::{Arm, Stretch};
 use crate::measure::{Disturbance, Mix, Snapshot};
 use crate::policy::{Event, View};
-use crate::prelude::*;
 
 enum State {
     /// The job has not begun, pauses or shares the GPU.
@@ -234,7 +233,8 @@ impl Prober {
             return;
         }
         let rises = read.rail_j.keys().map(|label| (label.clone(), end.rise_since(start, label)));
-        let part = Slice { arm: self.arm, passes: mem::take(passes), rise_w: rises.gather(), read };
+        let part =
+            Slice { arm: self.arm, passes: mem::take(passes), rise_w: rises.collect(), read };
         if !part.is_spoiled() {
             let time_s = part.read.time_s;
             let at_s = end.at.as_secs_f64() - time_s / 2.0;

@@ -1,10 +1,9 @@
 //! What one visit to an arm measured.
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 use crate::fit::Arm;
 use crate::measure::{Disturbance, Measurement, Mix, without_lag};
-use crate::prelude::*;
 use crate::units::{Joules, Watts};
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! How long one visit to a setting takes.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 

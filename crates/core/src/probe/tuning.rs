@@ -1,6 +1,6 @@
 //! The constants of the loop that tries a setting.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct ProbeTuning {
     // Timing.

@@ -2,8 +2,8 @@
 
 mod options;
 
-use alloc::sync::Arc;
-use core::time::Duration;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,6 @@ use crate::goal::{Goal, Objective};
 use crate::job::Job;
 use crate::model::Model;
 use crate::policy::{ClockSource, PolicySpec, ServingAim, ServingSpec, SteadySpec, Targets, Visit};
-use crate::prelude::*;
 use crate::probe::Timing;
 use crate::setting::{Knob, Setting};
 use crate::units::{Hertz, Watts};

@@ -1,7 +1,7 @@
 //! How a job is to be governed, as flags or the config put it.
 
-use alloc::sync::Arc;
-use core::time::Duration;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,6 @@ use crate::goal::{BasePower, Goal, Objective};
 use crate::model::Model;
 use crate::percent::Percent;
 use crate::policy::{Latency, Percentile, Targets, TokenRate};
-use crate::prelude::*;
 use crate::schedule::Schedule;
 use crate::setting::Knob;
 use crate::units::{Hertz, Watts};

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use jetgov_core::Gather;
 
 use super::{Actuator, Journal, JournalStore, SavedLimits};
 use crate::board::{Board, State};
@@ -90,7 +89,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         }
         let is_cpu_pinned = external_state.cpu_pinned == Some(true);
         self.echoes.has_seen_cpu_pinned |= is_cpu_pinned;
-        let controls: BTreeSet<_> = self.echoes.claims().map(|claim| &claim.control).gather();
+        let controls: BTreeSet<_> = self.echoes.claims().map(|claim| &claim.control).collect();
         let find = |control: &String| {
             self.echoes.find(control, self.board.state(control).ok()?, is_cpu_pinned).cloned()
         };

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use jetgov_core::Gather;
 use jetgov_core::measure::Measurement;
 use jetgov_core::policy::SearchResult;
 use jetgov_core::setting::{Knob, Setting};
@@ -52,7 +51,7 @@ pub fn add(path: &Path, curve: &[Row]) -> Result<()> {
     }
     let cells = |row: &Row| -> Cells {
         let cell = |column: &Column| Some((column.to_string(), column.cell(None, row)?));
-        columns.iter().filter_map(cell).gather()
+        columns.iter().filter_map(cell).collect()
     };
     let new = Vec::from_iter(curve.iter().map(cells));
     let superseded = new.first().map(curve_of);
@@ -80,14 +79,14 @@ fn parse(text: &str) -> Option<(Vec<String>, Vec<Cells>)> {
     let headings = Vec::from_iter(reader.headers().ok()?.iter().map(str::to_owned));
     let mut rows = Vec::new();
     for record in reader.records() {
-        rows.push(headings.iter().cloned().zip(record.ok()?.iter().map(str::to_owned)).gather());
+        rows.push(headings.iter().cloned().zip(record.ok()?.iter().map(str::to_owned)).collect());
     }
     let has_names = headings.contains(&Column::Workload.to_string());
     (has_names || headings.is_empty()).then_some((headings, rows))
 }
 
 fn columns_of(curve: &[Row]) -> Vec<Column> {
-    let rails: BTreeSet<_> = curve.iter().flat_map(|row| row.rail_j.keys().cloned()).gather();
+    let rails: BTreeSet<_> = curve.iter().flat_map(|row| row.rail_j.keys().cloned()).collect();
     let mut columns = Column::standard(&Vec::from_iter(rails));
     if curve.iter().any(|row| row.setting != Setting::gpu(row.setting.gpu_hz)) {
         columns.extend([Knob::Cpu, Knob::Mem].map(|knob| Column::Clock(knob, ClockUnit::Hz)));

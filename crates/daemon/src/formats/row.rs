@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::Gather;
 use jetgov_core::capabilities::Platform;
 use jetgov_core::job::Job;
 use jetgov_core::measure::Measurement;
@@ -70,8 +69,8 @@ impl Row {
             work: measurement.work.map(round).filter(|work| *work > 0.0),
             time_work: measurement.time_work.map(round).filter(|work| *work > 0.0),
             temp_c: measurement.temp_c,
-            rail_j: rails.gather(),
-            marks: measurement.marks.iter().map(|mark| mark.name().to_owned()).gather(),
+            rail_j: rails.collect(),
+            marks: measurement.marks.iter().map(|mark| mark.name().to_owned()).collect(),
             ..Self::default()
         })
     }

@@ -8,7 +8,6 @@ use crate::fit::Remembered;
 use crate::goal::Goal;
 use crate::job::Job;
 use crate::measure::Measurement;
-use crate::prelude::*;
 use crate::setting::{Knob, Setting};
 use crate::units::{Hertz, Joules};
 use crate::workload::Features;

@@ -3,7 +3,6 @@
 use super::tuning::TUNING;
 use crate::capabilities::Capabilities;
 use crate::policy::sweep::thinned;
-use crate::prelude::*;
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
 

@@ -4,8 +4,8 @@
 //! clock. Time that a fast clock saves loosens it, so a job runs its faster clock first and its
 //! slower one last, and a mistake shows while there is still time to make up for it.
 
-use core::mem;
-use core::time::Duration;
+use std::mem;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::fit::Arm;

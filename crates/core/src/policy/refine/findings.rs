@@ -8,7 +8,6 @@ use crate::goal::Objective;
 use crate::measure::Measurement;
 use crate::notice::{Choice, Reason};
 use crate::policy::{SteadySpec, View};
-use crate::prelude::*;
 use crate::probe::History;
 use crate::setting::Setting;
 use crate::units::Joules;

@@ -13,7 +13,7 @@ mod search;
 mod telling;
 mod tuning;
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub use self::cache::{Case, ResultCache, SearchResult, Settled};
 use self::candidates::Axes;
@@ -28,7 +28,6 @@ use crate::fit::Arm;
 use crate::goal::Goal;
 use crate::measure::Disturbance;
 use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement};
-use crate::prelude::*;
 use crate::probe::{NoClaim, Prober, Slice, Timing};
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
@@ -138,7 +137,7 @@ impl Refine {
             }
             _ => self.steady.choose(view, notices),
         }
-        let first_before = core::mem::replace(&mut self.first, self.steady.setting());
+        let first_before = std::mem::replace(&mut self.first, self.steady.setting());
         self.prober.history.memory = recalled.map(|it| it.curve).unwrap_or_default();
         let hint_hz =
             recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.steady.predicted(view));
@@ -173,7 +172,7 @@ impl Refine {
         }
         match search.next(slice, &self.prober, view) {
             Next::Probe(setting) => {
-                if !core::mem::replace(&mut self.has_probed, true) {
+                if !std::mem::replace(&mut self.has_probed, true) {
                     notices.push(Notice::Note(Note::SearchBegins));
                 }
                 self.prober.visit(Arm::Whole(setting), view);
@@ -296,7 +295,7 @@ impl Policy for Refine {
         // Without a power sensor there is nothing to refine by.
         if view.rails().is_empty() {
             if event == Event::End {
-                let why = NoClaim::Disturbed([Disturbance::Sensor].into_iter().gather());
+                let why = NoClaim::Disturbed([Disturbance::Sensor].into_iter().collect());
                 return notices
                     .push(Notice::Statement(Box::new(Statement::new(Err(why), self.goal()))));
             }

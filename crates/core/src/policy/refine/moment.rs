@@ -1,14 +1,13 @@
 //! The reasons to probe a setting between two slices: it may be better, it is the baseline of a
 //! figure, or it has not been checked for long.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::account::Account;
 use super::candidates::Axes;
 use super::outlook::{Outlook, Prospect};
 use super::tuning::TUNING;
 use crate::fit::Arm;
-use crate::prelude::*;
 use crate::probe::Prober;
 use crate::setting::Setting;
 

@@ -5,7 +5,6 @@ use distrs::Normal;
 use super::candidates::Axes;
 use super::tuning::TUNING;
 use crate::fit::{Arm, Belief, Fit, Forecast};
-use crate::prelude::*;
 use crate::probe::History;
 use crate::setting::Setting;
 use crate::units::Watts;

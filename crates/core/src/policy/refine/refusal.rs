@@ -1,6 +1,6 @@
 //! The clocks that a power budget, heat or over-current have lately ruled out.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::measure::Disturbance;

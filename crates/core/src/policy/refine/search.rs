@@ -12,7 +12,6 @@ use crate::fit::{Arm, Belief, Prior};
 use crate::goal::Goal;
 use crate::measure::Disturbance;
 use crate::policy::{SteadySpec, View};
-use crate::prelude::*;
 use crate::probe::{Baseline, History, Prober, Slice};
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
@@ -90,7 +89,7 @@ impl Search {
         };
         let mut cause = slice.refusal().filter(is_lasting);
         // Such a dip can fall on a slice's end, so a clock that has run well is given another slice.
-        let was_refused = core::mem::replace(&mut self.was_refused, cause.is_some());
+        let was_refused = std::mem::replace(&mut self.was_refused, cause.is_some());
         if !was_refused && prober.history.measured_at_s(slice.arm).is_some() {
             cause.take_if(|cause| *cause == Disturbance::Budget);
         }

@@ -6,7 +6,6 @@ use crate::fit::Arm;
 use crate::measure::Disturbance;
 use crate::notice::{Notice, Reason, Statement, Warning};
 use crate::policy::View;
-use crate::prelude::*;
 use crate::probe::{Baseline, Prober, Slice};
 use crate::setting::Setting;
 
@@ -24,8 +23,8 @@ impl Refine {
         marks: impl Iterator<Item = Disturbance>,
         notices: &mut Vec<Notice>,
     ) {
-        if !core::mem::replace(&mut self.has_warned, true) {
-            notices.push(Notice::Warning(Warning::Unchecked(marks.gather())));
+        if !std::mem::replace(&mut self.has_warned, true) {
+            notices.push(Notice::Warning(Warning::Unchecked(marks.collect())));
         }
     }
 

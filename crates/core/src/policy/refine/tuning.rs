@@ -1,6 +1,6 @@
 //! The constants of the search. Costs are in natural logarithms, so 0.01 is about 1%.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct RefineTuning {
     // Where it looks.

@@ -1,8 +1,8 @@
 //! Measures a schedule against its single clock, the top one and the stock governor, and says
 //! whether to keep it.
 
-use alloc::collections::VecDeque;
-use core::time::Duration;
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::resolved::ResolvedSchedule;
 use super::tuning::TUNING;

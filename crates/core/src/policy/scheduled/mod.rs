@@ -5,7 +5,7 @@ mod resolved;
 mod tuning;
 mod verdict;
 
-use core::time::Duration;
+use std::time::Duration;
 
 use self::ab_test::AbTest;
 use self::resolved::ResolvedSchedule;
@@ -17,7 +17,6 @@ use crate::fit::Arm;
 use crate::goal::Goal;
 use crate::measure::{EVALUATION, PhaseName};
 use crate::notice::{Choice, Motive, Note, Notice, Reason, Statement};
-use crate::prelude::*;
 use crate::probe::{NoClaim, Prober, Slice, Timing};
 use crate::schedule::Schedule;
 use crate::setting::Knob;
@@ -72,7 +71,7 @@ impl Scheduled {
         let marked = Vec::from_iter(view.phases.totals(view.now).iter().map(|phase| phase.name));
         let is_marked = |name: &str| name == EVALUATION || marked.iter().any(|phase| phase == name);
         let unmarked: Vec<_> =
-            self.schedule.phases.keys().filter(|name| !is_marked(name)).cloned().gather();
+            self.schedule.phases.keys().filter(|name| !is_marked(name)).cloned().collect();
         if marked.is_empty() {
             Some(Obstacle::NoPhases)
         } else if !unmarked.is_empty() {

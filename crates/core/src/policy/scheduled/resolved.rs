@@ -1,13 +1,12 @@
 //! A schedule's settings, as far as this board and the user allow them.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::capabilities::Capabilities;
 use crate::fit::Arm;
 use crate::measure::PhaseName;
 use crate::notice::Warning;
 use crate::policy::{Rejection, Verdict};
-use crate::prelude::*;
 use crate::schedule::{Clocks, Schedule};
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
@@ -29,7 +28,7 @@ impl ResolvedSchedule {
         capabilities: &Capabilities,
     ) -> (Self, Vec<Warning>) {
         let planned = || schedule.phases.values().copied().chain(schedule.single_clock);
-        let clocks: BTreeSet<_> = planned().map(|clocks| clocks.gpu_hz).gather();
+        let clocks: BTreeSet<_> = planned().map(|clocks| clocks.gpu_hz).collect();
         let adjustments =
             clocks.into_iter().rev().filter_map(|clock| capabilities.adjustment(clock));
         let mut warnings: Vec<_> =
@@ -49,7 +48,7 @@ impl ResolvedSchedule {
         let top = allow(Clocks { gpu_hz: capabilities.cap, mem_hz: top_mem_hz });
         let phases = schedule.phases.iter().map(|(name, clocks)| (name.clone(), allow(*clocks)));
         let single = schedule.single_clock.map_or(top, allow);
-        (Self { phases: phases.gather(), single, top }, warnings)
+        (Self { phases: phases.collect(), single, top }, warnings)
     }
 
     pub fn is_one_clock(&self) -> bool {

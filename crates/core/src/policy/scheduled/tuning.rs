@@ -1,6 +1,6 @@
 //! The constants of a schedule's trial.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct ScheduleTuning {
     /// By then the job has shown its phases, and the hook has settled on its features.

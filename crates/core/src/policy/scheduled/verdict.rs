@@ -1,12 +1,11 @@
 //! Whether a schedule is kept, and why.
 
-use alloc::collections::BTreeSet;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::measure::{Disturbance, Estimate, PhaseName};
 use crate::percent::Percent;
-use crate::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {

@@ -152,7 +152,7 @@ impl Controller {
             let (_, time_s) = window.prompts.remove(index);
             window.add(Shape { rows: None, tokens: answer.prompt_tokens }, 1, time_s);
         }
-        let own_s = to.trial_s - core::mem::replace(&mut self.boundary_s, to.trial_s);
+        let own_s = to.trial_s - std::mem::replace(&mut self.boundary_s, to.trial_s);
         // Whole replies would blur what prompts cost.
         if !traffic.streams && !answer.abandoned && !window.is_full {
             let tokens = answer.tokens.unwrap_or(0).saturating_mul(TUNING.prompt_tokens_a_token);

@@ -1,11 +1,10 @@
 //! How much slower each phase could run within one target, from recent requests and from an account
 //! of the late ones, which holds the percentile where those mislead.
 
-use alloc::collections::VecDeque;
+use std::collections::VecDeque;
 
 use super::traffic::{Odometer, Phase};
 use super::tuning::TUNING;
-use crate::prelude::*;
 
 const MOST_REQUESTS: f64 = 4000.0;
 /// So that a quiet week can't be saved up for a bad morning, nor an overload be paid off for ever.

@@ -1,6 +1,6 @@
 //! A whole job's latencies, in bounded memory.
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 use crate::policy::Percentile;
 
@@ -35,7 +35,6 @@ impl Latencies {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::prelude::*;
 
     #[test]
     fn a_percentile_is_within_a_bin_of_the_sorted_figure() {

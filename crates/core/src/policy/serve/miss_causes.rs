@@ -1,6 +1,6 @@
 //! Why requests were late.
 
-use alloc::collections::BTreeMap;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 

@@ -16,7 +16,7 @@ mod tuning;
 mod unseen;
 mod window;
 
-use core::time::Duration;
+use std::time::Duration;
 
 use self::controller::Controller;
 pub use self::miss_causes::MissCause;
@@ -33,7 +33,6 @@ use crate::goal::Goal;
 use crate::job::{Answer, ServerEvent};
 use crate::notice::{Choice, Motive, Notice, Reason, Statement};
 use crate::percent::Percent;
-use crate::prelude::*;
 use crate::probe::{AgainstStock, NoClaim};
 use crate::setting::{Knob, Setting};
 
@@ -108,7 +107,7 @@ impl Serving {
         let Self { traffic, controller, .. } = self;
         let now_s = now.as_secs_f64();
         let mut steering = controller.as_deref_mut().zip(view);
-        let passed_s = now_s - core::mem::replace(&mut traffic.odometer.at_s, now_s);
+        let passed_s = now_s - std::mem::replace(&mut traffic.odometer.at_s, now_s);
         if let (Some((controller, view)), Some(phase)) = (&mut steering, traffic.phase()) {
             controller.work(phase, passed_s, traffic, view);
         }

@@ -56,12 +56,12 @@ impl Observer {
     pub fn book(&mut self, learners: &mut [Learner; 2], view: &View) {
         let now_s = view.now.as_secs_f64();
         let has_read = view.meter.energy(view.rails()).is_some();
-        let start = core::mem::replace(&mut self.start, has_read.then(|| view.snapshot()));
+        let start = std::mem::replace(&mut self.start, has_read.then(|| view.snapshot()));
         let ends = start.as_ref().zip(self.start.as_ref());
         let read =
             ends.map(|(start, end)| end.reading_since(start, view.rails())).unwrap_or_default();
-        let held_s = now_s - core::mem::replace(&mut self.since_s, now_s);
-        let busy_s = core::mem::take(&mut self.busy_s);
+        let held_s = now_s - std::mem::replace(&mut self.since_s, now_s);
+        let busy_s = std::mem::take(&mut self.busy_s);
         let mean_w = read.cost(view.capabilities.sensor_lag.seconds()).power().0;
         let Some((phase, setting)) = self.spell else {
             // Whatever else the board does only adds to its power.
@@ -106,7 +106,7 @@ impl Observer {
             Some(kind) => ledger.add_disturbed(&passes, work, kind),
             None => ledger.add(Arm::Whole(setting), Spent::Training(&passes), work),
         }
-        let crowded_s = core::mem::take(&mut self.crowded_s);
+        let crowded_s = std::mem::take(&mut self.crowded_s);
         let share = if setting == window.setting { crowded_s / busy_s.max(1e-9) } else { 1.0 };
         let Cost { time_s, energy_j } = work.cost(view.capabilities.sensor_lag.seconds());
         *unsampled += Cost { time_s: share * time_s, energy_j: Joules(share * energy_j.0) };

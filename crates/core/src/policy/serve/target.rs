@@ -1,7 +1,7 @@
 //! A server's targets, as people write them.
 
-use core::fmt;
-use core::str::FromStr;
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,13 +1,12 @@
 //! When a server's news is worth telling, so that a long life does not fill the log.
 
-use core::time::Duration;
+use std::time::Duration;
 
 use super::shortfall::Shortfall;
 use super::tuning::TUNING;
 use super::{Figure, MissCause, Targets};
 use crate::notice::{Choice, Warning};
 use crate::policy::View;
-use crate::prelude::*;
 
 #[derive(Default)]
 pub struct Telling {

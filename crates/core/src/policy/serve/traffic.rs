@@ -1,6 +1,6 @@
 //! The requests in flight, and so what the GPU is working on.
 
-use alloc::collections::VecDeque;
+use std::collections::VecDeque;
 
 use super::tuning::TUNING;
 use crate::job::Answer;
@@ -112,7 +112,7 @@ impl Traffic {
         self.streams = true;
         let index = self.flights.iter().position(|flight| flight.id == id)?;
         let flight = &mut self.flights[index];
-        let since_s = core::mem::replace(&mut flight.heard_s, self.odometer.at_s);
+        let since_s = std::mem::replace(&mut flight.heard_s, self.odometer.at_s);
         if flight.first_token.is_none() {
             flight.first_token = Some(self.odometer);
             return Some(Progress::FirstToken(*flight));

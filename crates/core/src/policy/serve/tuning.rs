@@ -1,6 +1,6 @@
 //! The constants of the serving policy. A tail is the share of requests that may be late.
 
-use core::time::Duration;
+use std::time::Duration;
 
 pub struct ServingTuning {
     // Letting go.

@@ -2,7 +2,6 @@
 
 use crate::job::Shape;
 use crate::measure::{Mix, Pass, Reading};
-use crate::prelude::*;
 use crate::setting::Setting;
 
 pub struct Window {

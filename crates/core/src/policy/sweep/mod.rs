@@ -2,7 +2,7 @@
 
 mod plan;
 
-use alloc::collections::VecDeque;
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,6 @@ use crate::arbiter::Wishes;
 use crate::fit::Prior;
 use crate::measure::{Disturbance, Measurement};
 use crate::notice::{Motive, Note, Notice, Warning};
-use crate::prelude::*;
 use crate::probe::{Prober, Slice, Timing};
 use crate::setting::Setting;
 use crate::units::Hertz;

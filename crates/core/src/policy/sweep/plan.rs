@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use crate::capabilities::Capabilities;
 use crate::fit::Arm;
 use crate::measure::PhaseName;
-use crate::prelude::*;
 use crate::setting::{Knob, Setting};
 use crate::units::Hertz;
 

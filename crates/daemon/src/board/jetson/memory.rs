@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::Gather;
 use jetgov_core::setting::{Bound, Knob, Limits};
 use jetgov_core::units::Hertz;
 use sysfs_class::SysClass;
@@ -117,7 +116,7 @@ impl Clock for Emc {
     fn lock_state(&self) -> Result<Option<LockState>> {
         let files = self.flags.iter().chain([&RATE]);
         let lock_state = files.map(|file| Ok((file.to_string(), self.bpmp.number(file)?)));
-        Ok(Some(lock_state.collect::<Result<Vec<_>>>()?.into_iter().gather()))
+        Ok(Some(lock_state.collect::<Result<Vec<_>>>()?.into_iter().collect()))
     }
 
     fn unlock(&self, found: &LockState) -> Result<()> {

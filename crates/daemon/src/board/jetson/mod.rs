@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::Gather;
 use jetgov_core::capabilities::Quirk;
 use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
@@ -217,7 +216,7 @@ impl Board for Jetson {
         Sample {
             gpu_hz,
             load,
-            rail_w: parts.rails.iter().map(read).gather(),
+            rail_w: parts.rails.iter().map(read).collect(),
             temp_c: parts.heat.temp_c(),
             throttled: parts.gpu.coolers.are_active(),
             overcurrent_events: parts.heat.overcurrent_events(),

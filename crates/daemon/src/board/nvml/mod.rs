@@ -10,7 +10,6 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use jetgov_core::Gather;
 use jetgov_core::capabilities::Quirk;
 use jetgov_core::measure::{Sample, SensorLag};
 use jetgov_core::setting::{Bound, Knob, Limits};
@@ -205,7 +204,7 @@ impl Board for Cards {
     fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
         let card = self.card(control)?;
         let mode = if parse(control).1 == Knob::Gpu { is_persistent(&card) } else { None };
-        Ok(Some(mode.map(|is_on| (PERSISTENCE.to_owned(), is_on.into())).into_iter().gather()))
+        Ok(Some(mode.map(|is_on| (PERSISTENCE.to_owned(), is_on.into())).into_iter().collect()))
     }
 
     fn unlock(&mut self, control: &str, found: &LockState) -> Result<()> {
@@ -258,7 +257,7 @@ impl Board for Cards {
                     Err("the card does not answer; see `nvidia-smi`".to_owned()),
                 )]
                 .into_iter()
-                .gather(),
+                .collect(),
                 ..Sample::default()
             },
         }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jetgov_core::Gather;
 use jetgov_core::measure::Sample;
 use jetgov_core::units::{Hertz, Watts};
 use nvml_wrapper::Device;
@@ -55,7 +54,7 @@ impl Sensors {
             counted_j: self.counter.advance(now, reading),
             counter_check: self.cross_check.advance(now, reading),
             throttle_reasons: names.map(|(_, name)| name.to_string()).collect(),
-            rail_w: [(CARD_RAIL.to_owned(), power)].into_iter().gather(),
+            rail_w: [(CARD_RAIL.to_owned(), power)].into_iter().collect(),
         }
     }
 }
