@@ -7,8 +7,8 @@ mod rigs;
 
 use jetgov::report::table::table;
 use jetgov::sim::ENOUGH_STEPS;
-use jetgov_core::policy::Verdict;
-use jetgov_core::setting::{Demand, Setting};
+use jetgov_core::outcome::Verdict;
+use jetgov_core::types::{Demand, Setting};
 use jetgov_daemon::actuator::Actuator;
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::linux::RunDir;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use jetgov::dataset::{self, Curve};
 use jetgov::sim::{CostTable, Physics, Prompt, SimJob};
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 
 use crate::common::wanders;
 use crate::rigs::serving::{

@@ -1,7 +1,7 @@
 //! One case under jetgov and its rivals, and a row of such runs. Energy includes idle time.
 
-use jetgov_core::probe::AgainstStock;
-use jetgov_core::setting::{Knob, Setting};
+use jetgov_core::outcome::AgainstStock;
+use jetgov_core::types::{Knob, Setting};
 use jetgov_daemon::words::Words;
 
 use crate::cases::{Case, Load};

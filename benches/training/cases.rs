@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::Result;
 use jetgov::dataset::{self, Curve};
 use jetgov::learn::{self, Overrides};
+use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
-use jetgov_core::spec::Options;
 
 use crate::common::{mean, wanders};
 use crate::rigs::training::{Batches, Training, World};

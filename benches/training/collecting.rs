@@ -2,7 +2,7 @@
 
 use jetgov::experiment::collect;
 use jetgov::report::table::table;
-use jetgov_core::setting::Setting;
+use jetgov_core::types::Setting;
 
 use crate::cases::{Cases, share};
 use crate::common::{mean, percentile};

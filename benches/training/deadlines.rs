@@ -5,11 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov::job::{Action, Experiment, JobRunner};
 use jetgov::report::table::table;
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::{Hertz, JobEvent, Setting};
 
 use crate::cases::{Cases, share};
 use crate::common::{mean, percentile};

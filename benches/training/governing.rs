@@ -4,9 +4,8 @@ use jetgov::compare::probers::Exhaustive;
 use jetgov::job::JobRunner;
 use jetgov::report::table::table;
 use jetgov::sim::CostTable;
-use jetgov_core::goal::Goal;
-use jetgov_core::setting::Knob;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{Goal, Knob};
 
 use crate::cases::{Case, Cases, share};
 use crate::common::{mean, percentile};

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use jetgov::sim::{Physics, SimulatedBoard};
-use jetgov_core::governor::LeaseId;
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::model::Model;
-use jetgov_core::notice::Notice;
+use jetgov_core::outcome::Notice;
 use jetgov_core::policy::sweep;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Hertz, LeaseId, Setting, Watts};
 use jetgov_daemon::actuator::{Actuator, InProcessStore};
 use jetgov_daemon::engine::{Engine, Request};
 use jetgov_daemon::protocol;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jetgov::dataset::{self, Appender};
 use jetgov::report::rules;
 use jetgov_core::model::Model;
-use jetgov_core::workload::Features;
+use jetgov_core::types::Features;
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::{Board, DeviceInfo};
 use jetgov_daemon::linux::guardian;

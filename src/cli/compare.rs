@@ -7,10 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::job::Job;
-use jetgov_core::setting::Knob;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{Hertz, Job, Knob};
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::words::parse;
 use jetgov_daemon::{flags, formats};

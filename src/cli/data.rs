@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use jetgov_core::capabilities::Platform;
+use jetgov_core::types::Platform;
 use jetgov_daemon::words::Words;
 
 use crate::dataset::{self, Curve};

@@ -5,10 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::job::Job;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Job, Setting};
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::logging;

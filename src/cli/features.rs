@@ -1,6 +1,6 @@
 //! The flags that describe a job.
 
-use jetgov_core::workload::{Architecture, Features, Precision, parse_count};
+use jetgov_core::types::{Architecture, Features, Precision, parse_count};
 use jetgov_daemon::words::{Words, parse};
 
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -1,8 +1,7 @@
 //! The flags that say what a choice of clock is to achieve.
 
-use jetgov_core::goal::{BasePower, Goal, Objective};
-use jetgov_core::percent::Percent;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{BasePower, Goal, Objective, Percent};
 use jetgov_daemon::flags;
 use jetgov_daemon::words::parse;
 

@@ -1,7 +1,7 @@
 //! The tree and the goal that a `run` on this machine would have.
 
 use anyhow::Result;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
 use jetgov_daemon::config;
 use jetgov_daemon::flags::Global;
 

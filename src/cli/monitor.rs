@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::status::Status;
 use jetgov_daemon::words::parse;

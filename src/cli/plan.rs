@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::percent::Percent;
-use jetgov_core::units::Joules;
+use jetgov_core::types::{Joules, Percent};
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats;
 use jetgov_daemon::words::parse;

@@ -5,10 +5,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Hertz};
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats;
 use jetgov_daemon::words::{Words, phrase};

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::goal::Goal;
+use jetgov_core::governor::Options;
 use jetgov_core::model::{MAX_DEPTH, Model, Settings};
-use jetgov_core::spec::Options;
+use jetgov_core::types::Goal;
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::{STATE_FOLDER, learnt};
 use jetgov_daemon::text::counted;

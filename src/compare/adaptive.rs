@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::goal::Goal;
+use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::spec::Options;
-use jetgov_core::units::{Cost, Gain, Hertz, Joules};
+use jetgov_core::types::{Cost, Gain, Goal, Hertz, Joules, Knob, Setting};
 use serde::Serialize;
 
 use super::probers::{Exhaustive, UntilSettled};

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use jetgov_core::capabilities::Platform;
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::model::Model;
-use jetgov_core::units::{Gain, Hertz};
+use jetgov_core::types::{Gain, Hertz, Platform};
 use jetgov_daemon::words::stock_name;
 use serde::Serialize;
 

@@ -11,10 +11,8 @@ mod summary;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::goal::{Goal, Objective};
 use jetgov_core::model::{Model, Unfamiliar};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Goal, Hertz, Objective, Platform};
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::Words;
 pub use origin::{Origin, covers_module};

@@ -1,8 +1,7 @@
 //! What a tree's own figures were measured on, and so what they hold for.
 
-use jetgov_core::capabilities::Platform;
 use jetgov_core::model::Model;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Platform};
 use jetgov_daemon::board::CARD_RAIL;
 use jetgov_daemon::board::modules::{is_known, module_rails};
 use serde::Serialize;

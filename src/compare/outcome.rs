@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::goal::Goal;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Gain, Hertz, Joules};
-use jetgov_core::workload::Features;
+use jetgov_core::types::{Features, Gain, Goal, Hertz, Joules, Setting};
 use serde::Serialize;
 
 use super::Scope;

@@ -4,15 +4,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::goal::Goal;
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::{Visit, sweep};
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Joules;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::{Notice, Visit};
+use jetgov_core::policy::sweep;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Capabilities, Goal, JobEvent, Joules, Setting};
 
 use crate::job::{Action, Experiment};
 use crate::sim::CostTable;

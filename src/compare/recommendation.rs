@@ -1,8 +1,7 @@
 //! What to do, going by a comparison on recorded curves.
 
-use jetgov_core::goal::Objective;
-use jetgov_core::setting::Knob;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{Knob, Objective};
 
 use super::{Comparison, Source, Strategy, StrategySummary};
 use crate::learn::{self, Outcome};

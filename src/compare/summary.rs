@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::units::Gain;
+use jetgov_core::types::Gain;
 use serde::Serialize;
 
 use super::{Strategy, StrategyOutcome, Workload};

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 use jetgov_daemon::files;
 use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
 

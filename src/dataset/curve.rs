@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::bargain::Bargain;
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Gain, Hertz, Joules, Watts};
-use jetgov_core::workload::{Features, Labels};
+use jetgov_core::outcome::Bargain;
+use jetgov_core::types::{Cost, Features, Gain, Hertz, Joules, Labels, Platform, Setting, Watts};
 use serde::Serialize;
 
 /// The amount of work that a curve's figures are for.

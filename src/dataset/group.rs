@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::{Features, Labels};
+use jetgov_core::types::{Features, Hertz, Labels, Platform, Setting};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::{counted, listed};
 

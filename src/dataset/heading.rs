@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use jetgov_core::setting::Knob;
-use jetgov_core::workload;
+use jetgov_core::types;
+use jetgov_core::types::Knob;
 use jetgov_daemon::formats::column::rail_label;
 use jetgov_daemon::formats::{ClockUnit, Column};
 
@@ -41,7 +41,7 @@ pub fn is_numeric(column: &Column) -> bool {
     !matches!(
         column,
         Phase | Workload | CommandId | Model | Task | Board | PowerMode | Rails | Marks
-    ) && !matches!(column, Feature(workload::Feature::Architecture | workload::Feature::Precision))
+    ) && !matches!(column, Feature(types::Feature::Architecture | types::Feature::Precision))
 }
 
 /// `text` in lower case, with nothing but its letters and digits.

@@ -1,6 +1,6 @@
 //! The kinds of CSV file, which differ in a few columns and share the rest.
 
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 use jetgov_daemon::formats::{ClockUnit, Column};
 
 use super::heading::{self, squashed};

@@ -30,7 +30,7 @@ pub use append::Appender;
 pub use cell::unpadded;
 pub use curve::{Basis, Curve, Point};
 pub use group::{Loaded, curves};
-use jetgov_core::capabilities::Platform;
+use jetgov_core::types::Platform;
 use jetgov_daemon::files;
 use jetgov_daemon::formats::Row;
 pub use kind::Kind;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::capabilities::Platform;
 use jetgov_core::measure::sum_rails;
+use jetgov_core::types::Platform;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::formats::column::rail_label;
 use jetgov_daemon::text::{counted, listed, printable};

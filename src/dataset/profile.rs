@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Cost, Joules, Platform, Setting};
 use jetgov_daemon::formats::{Part, Row};
 use jetgov_daemon::text::listed;
 

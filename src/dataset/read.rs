@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 use jetgov_daemon::formats::{Column, Part, Row};
 use jetgov_daemon::text::listed;
 

@@ -1,7 +1,7 @@
 //! Makes a point of the repeats of one setting, each for the same amount of work.
 
 use jetgov_core::measure::Estimate;
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use jetgov_daemon::formats::Row;
 
 use super::{Basis, Point};

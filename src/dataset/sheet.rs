@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 use jetgov_daemon::formats::{ClockUnit, Column};
 use jetgov_daemon::text::printable;
 

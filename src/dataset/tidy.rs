@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 use jetgov_daemon::formats::Row;
 
 use super::heading::squashed;

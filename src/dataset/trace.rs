@@ -4,8 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jetgov_core::measure::sum_rails;
-use jetgov_core::setting::Knob;
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Hertz, Knob, Watts};
 use jetgov_daemon::board::CARD_RAIL;
 use jetgov_daemon::text::printable;
 

@@ -1,6 +1,6 @@
 //! What each column of a trace holds, whichever program wrote its header.
 
-use jetgov_core::setting::Knob;
+use jetgov_core::types::Knob;
 use jetgov_daemon::board::modules::{is_known, module_rails};
 use jetgov_daemon::formats::column::rail_label;
 use jetgov_daemon::formats::{ClockUnit, Column};

@@ -3,9 +3,7 @@
 use std::cell::OnceCell;
 
 use anyhow::{Result, anyhow, bail};
-use jetgov_core::setting::Knob;
-use jetgov_core::units::{Hertz, Joules};
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Hertz, Joules, Knob};
 use jetgov_daemon::formats::column::unguarded;
 use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
 use jetgov_daemon::words::Words;

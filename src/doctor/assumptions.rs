@@ -2,8 +2,7 @@
 //! holds only numbers and fixed words.
 
 use jetgov_core::measure::Estimate;
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits};
 use serde::Serialize;
 
 use super::estimates::{self, Found};

@@ -1,9 +1,8 @@
 //! The findings about the board, and about how the model suits it.
 
-use jetgov_core::budget::BudgetState;
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::setting::Limits;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::outcome::BudgetState;
+use jetgov_core::types::{Limits, Quirk};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::Words;

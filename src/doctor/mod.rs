@@ -11,8 +11,8 @@ pub mod self_test;
 pub mod trace;
 pub mod under_load;
 
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::types::Quirk;
 use jetgov_daemon::board::PowerMode;
 use jetgov_daemon::status::Status;
 use serde::Serialize;

@@ -1,7 +1,6 @@
 //! What the readings of a pinned GPU prove.
 
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::counted;
 use serde::Serialize;

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits};
 use jetgov_daemon::status::Status;
 
 use crate::job::Exit;

@@ -1,13 +1,10 @@
 //! What a sweep fills in: a curve, or a profile of phases.
 
 use anyhow::Result;
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::goal::Goal;
-use jetgov_core::job::Job;
+use jetgov_core::governor::Options;
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::{Correction, SearchResult, Visit};
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
+use jetgov_core::outcome::{Correction, SearchResult, Visit};
+use jetgov_core::types::{Capabilities, Goal, Hertz, Job};
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::Words;
 

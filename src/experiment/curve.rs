@@ -6,13 +6,10 @@ mod windows;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::Job;
 use jetgov_core::measure::Disturbance;
-use jetgov_core::policy::{SearchResult, Visit, sweep};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
-use jetgov_core::workload::Features;
+use jetgov_core::outcome::{SearchResult, Visit};
+use jetgov_core::policy::sweep;
+use jetgov_core::types::{Capabilities, Features, Job, Joules, Setting};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Words;
 

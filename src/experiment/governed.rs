@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::JobEvent;
 use jetgov_daemon::words::Words;
 
 use crate::job::{Action, Experiment, log_notice};

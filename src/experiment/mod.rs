@@ -18,11 +18,9 @@ mod whole_runs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::goal::Goal;
-use jetgov_core::job::Job;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Knob;
+use jetgov_core::outcome::Warning;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Capabilities, Goal, Job, Knob};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Words;
 
@@ -126,7 +124,8 @@ pub fn collect(
     store: &mut dyn CurveStore,
 ) -> Result<Collected> {
     let (capabilities, busy) = preflight::examine(runner)?;
-    capabilities.lacking(&collection.knobs).for_each(|warning| log::warn!("{}", warning.words()));
+    Warning::of_missing_knobs(&capabilities, &collection.knobs)
+        .for_each(|warning| log::warn!("{}", warning.words()));
     let mut collector = CurveCollector::open(collection, capabilities, busy, store)?;
     let measured = match collection.method {
         CollectMethod::Sweep { warm_up, timing, fate } => {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::JobEvent;
-use jetgov_core::policy::Visit;
-use jetgov_core::probe::Timing;
+use jetgov_core::outcome::Visit;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Capabilities, JobEvent};
 
 const WARM_UP_PASSES: usize = 3;
 /// The share of a pass that is taken to stretch as the clock falls, until windows have been timed.

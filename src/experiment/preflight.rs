@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jetgov_core::capabilities::{Capabilities, Quirk};
+use jetgov_core::types::{Capabilities, Quirk};
 use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::words::Words;
 

@@ -1,12 +1,8 @@
 //! A collected curve, as the memory that `run` starts from and that `train` learns from.
 
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::goal::Goal;
-use jetgov_core::job::Job;
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::{Case, Remembered, SearchResult, Settled};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
+use jetgov_core::outcome::{Case, Remembered, SearchResult, Settled};
+use jetgov_core::types::{Capabilities, Goal, Job, Joules, Setting};
 
 use crate::dataset::{Curve, Point};
 

@@ -8,9 +8,7 @@ mod rig;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::policy::sweep;
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits, thinned};
 
 use self::bench::{Bench, GaveWay};
 pub use self::load::{Load, WINDOW};
@@ -43,7 +41,7 @@ pub fn run<R: Rig>(rig: &mut R, load: Option<Load<R::Job>>) -> Result<SelfTest> 
     );
     let (mut bench, board) = Bench::open(rig).context("the self-test can't begin")?;
     let clocks = match board.is_card {
-        true => sweep::thinned(&board.clocks(), CARD_CLOCKS),
+        true => thinned(&board.clocks(), CARD_CLOCKS),
         false => board.clocks(),
     };
     let ends = Limits { min: board.floor, max: board.cap };

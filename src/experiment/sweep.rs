@@ -4,12 +4,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::{Job, JobEvent};
-use jetgov_core::notice::{Loss, Notice};
-use jetgov_core::policy::{SearchResult, Visit};
-use jetgov_core::probe::Timing;
-use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::{Loss, Notice, SearchResult, Visit};
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Words;
 

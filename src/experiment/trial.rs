@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::job::Job;
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Job, Setting};
 use jetgov_daemon::text::seconds;
 use jetgov_daemon::words::Words;
 
@@ -29,8 +27,10 @@ pub struct TrialOptions {
 pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
     let (capabilities, busy) = preflight::examine(runner)?;
     let model = trial.options.tree();
-    let fixed =
-        trial.fixed.or(capabilities.scaled(&model, model.tree.gpu_hz)).unwrap_or(model.tree.gpu_hz);
+    let fixed = trial
+        .fixed
+        .or(model.scaled_to(&capabilities, model.tree.gpu_hz))
+        .unwrap_or(model.tree.gpu_hz);
     if let Some(adjustment) = capabilities.adjustment(fixed) {
         log::warn!("{}", adjustment.words());
     }

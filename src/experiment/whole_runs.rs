@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::Job;
+use jetgov_core::governor::LeaseSpec;
 use jetgov_core::measure::Measurement;
-use jetgov_core::notice::{Choice, Notice, Reason};
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::outcome::{Choice, Notice, Reason};
+use jetgov_core::types::{Capabilities, Job};
 use jetgov_daemon::words::Words;
 
 use super::curve::CurveCollector;

@@ -5,7 +5,7 @@ mod read;
 mod totals;
 
 use chrono::{DateTime, Local};
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use jetgov_daemon::formats::history::Record;
 use serde::Serialize;
 

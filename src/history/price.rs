@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 
 #[derive(Clone, Debug)]
 pub struct Price {

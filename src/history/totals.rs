@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use serde::Serialize;
 
 use super::{Price, Run};

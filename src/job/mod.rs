@@ -9,12 +9,9 @@ mod supervisor;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::{Job, JobEvent};
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::SearchResult;
-use jetgov_core::record::RunRecord;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Notice, RunRecord, SearchResult};
+use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::words;
 use jetgov_daemon::words::Words;

@@ -6,12 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::{Job, JobEvent};
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::SearchResult;
-use jetgov_core::record::RunRecord;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Notice, RunRecord, SearchResult};
+use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Words;
 

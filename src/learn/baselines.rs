@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jetgov_core::model::{Condition, MAX_DEPTH};
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Features;
+use jetgov_core::types::{Features, Hertz};
 use ndarray::Array2;
 
 use super::samples::{Samples, comparable};

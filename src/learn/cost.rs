@@ -1,8 +1,7 @@
 //! What a clock costs on a curve, whether or not the curve measured it.
 
 use anyhow::{Result, bail};
-use jetgov_core::goal::Goal;
-use jetgov_core::units::{Hertz, Joules};
+use jetgov_core::types::{Goal, Hertz, Joules};
 use jetgov_daemon::words::Words;
 
 use crate::dataset::{Curve, Point};

@@ -4,8 +4,7 @@ use anyhow::{Result, bail};
 use jetgov_core::model::{
     Format, MAX_NODES, Model, Node, Scores, Seen, Settings, Split, Workloads,
 };
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Hertz};
 
 use super::Interpolated;
 use super::cost::estimate;

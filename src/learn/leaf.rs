@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use jetgov_core::goal::Goal;
 use jetgov_core::model::{Condition, Settings};
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Goal, Hertz};
 
 use super::folds::Folds;
 use super::samples::Samples;

@@ -21,7 +21,7 @@ pub use cost::{Interpolated, Judge, check_times, estimate, with_base};
 pub use exposure::was_trained_on;
 pub use folds::Grouping;
 use jetgov_core::model::{Model, Scores};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 pub use leaf::{LeafCause, LoneLeaf};
 use samples::Samples;
 pub use selection::Overrides;

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use jetgov_core::goal::Goal;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::{Feature, Value};
+use jetgov_core::types::{Feature, Goal, Hertz, Value};
 use jetgov_daemon::text::counted;
 use ndarray::Array2;
 
@@ -148,7 +146,7 @@ pub mod tests {
     /// A curve without features, from pairs of MHz and joules.
     pub fn curve(workload: &str, points: &[(f64, f64)]) -> Curve {
         let point = |&(mhz, energy)| {
-            let energy_j = jetgov_core::units::Joules(energy);
+            let energy_j = jetgov_core::types::Joules(energy);
             (Hertz::from_mhz(mhz), Point { energy_j, time_s: None, repeats: 1, margin_pct: None })
         };
         Curve {

@@ -1,7 +1,7 @@
 //! Chooses a tree's settings from its training curves alone.
 
-use jetgov_core::goal::Goal;
 use jetgov_core::model::{MAX_DEPTH, Settings};
+use jetgov_core::types::Goal;
 
 use super::Grouping;
 use super::folds::Folds;

@@ -8,8 +8,7 @@
 use std::cmp::Reverse;
 
 use jetgov_core::model::Condition;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Value;
+use jetgov_core::types::{Hertz, Value};
 use linfa::Dataset;
 use linfa::traits::Fit;
 use linfa_trees::DecisionTree;

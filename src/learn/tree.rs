@@ -1,8 +1,7 @@
 //! A tree while it is being fitted and scored.
 
 use jetgov_core::model::{Condition, Settings};
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Features;
+use jetgov_core::types::{Features, Hertz};
 
 use super::samples::{FeatureColumn, Samples, comparable};
 use super::split;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::{fmt, thread};
 
 use jetgov_core::model::{MAX_DEPTH, Score, Scores, Settings};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 use serde::Serialize;
 
 use super::baselines::{self, FOREST_TREES, NEIGHBOURS};

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::goal::Goal;
+use jetgov_core::governor::Options;
 use jetgov_core::measure::Estimate;
 use jetgov_core::model::Model;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Goal, Hertz};
 use serde::Serialize;
 
 use super::{Judge, was_trained_on};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use super::timeline::Timeline;
 use super::timing::{Source, ratio};

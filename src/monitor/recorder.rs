@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use crate::dataset::TraceRow;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jetgov_core::measure::Integral;
-use jetgov_core::units::{Hertz, Joules, Watts};
+use jetgov_core::types::{Hertz, Joules, Watts};
 use serde::Serialize;
 
 use super::envelope::PowerEnvelope;

@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result};
 use jetgov_core::measure::sum_rails;
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Hertz, Watts};
 use jetgov_daemon::board::modules::{is_known, module_rails};
 use jetgov_daemon::text::listed;
 

@@ -1,6 +1,6 @@
 //! Times a file's readings a block at a time, so that a file of any length takes little memory.
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use super::timing::{self, Join, Source, median};
 use super::{Report, TraceStats};

@@ -10,11 +10,8 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::percent::Percent;
-use jetgov_core::schedule::{Clocks, Schedule};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::model::{Clocks, Schedule};
+use jetgov_core::types::{Cost, Joules, Percent, Platform, Setting};
 use jetgov_daemon::text::listed;
 use problem::{Problem, switches};
 use search::Solution;

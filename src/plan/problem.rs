@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Add;
 
 use anyhow::{Result, ensure};
-use jetgov_core::percent::Percent;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Cost, Joules, Percent, Setting};
 
 use crate::dataset::Phase;
 

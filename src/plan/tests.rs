@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Hertz, Joules};
+use jetgov_core::types::{Cost, Hertz, Joules, Platform, Setting};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Plan, SolverOptions, StepOutcome, *};
+use super::*;
+use super::{Plan, SolverOptions, StepOutcome};
 use crate::dataset::{Phase, Profile};
 
 /// Milliseconds and joules by phase, then setting. Whole numbers make ties, and schedules that lie

@@ -88,7 +88,7 @@ impl Drop for Bell {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::job::ServerEvent;
+    use jetgov_core::types::ServerEvent;
 
     use super::*;
     use crate::proxy::watch::Sign;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jetgov_core::job::{JobEvent, Process};
-use jetgov_core::notice::{Notice, Reason};
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Notice, Reason};
+use jetgov_core::types::{JobEvent, Process};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::engine::Request;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::{Board, DeviceSelector};
 

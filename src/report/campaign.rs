@@ -1,7 +1,6 @@
 //! What became of each workload of a plan.
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::units::Gain;
+use jetgov_core::types::{Gain, Platform};
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::{Words, stock_name};
 use serde_json::json;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::units::Gain;
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Gain};
 use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Words, stock_name, stock_phrase};
 

@@ -2,10 +2,8 @@
 
 use std::f64::consts::SQRT_2;
 
-use jetgov_core::bargain::Bargain;
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Gain, Hertz, Joules};
+use jetgov_core::outcome::Bargain;
+use jetgov_core::types::{Gain, Hertz, Joules, Platform, Setting};
 use jetgov_daemon::text::printable;
 use jetgov_daemon::words::{Words, stock_phrase};
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! What `monitor` saw: power over time, its figures, and its excursions.
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use jetgov_daemon::board::CARD_RAIL;
 use jetgov_daemon::text::{counted, seconds};
 

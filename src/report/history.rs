@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
+use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::text::{counted, in_wh, listed, seconds, watt_hours};
 
 use super::table::{Titled, percent, wrapped};

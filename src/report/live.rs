@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::{counted, printable, seconds};
 use unicode_width::UnicodeWidthChar;

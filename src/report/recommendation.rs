@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use jetgov_core::goal::{Goal, Objective};
-use jetgov_core::setting::Knob;
-use jetgov_core::units::Gain;
+use jetgov_core::types::{Gain, Goal, Knob, Objective};
 use jetgov_daemon::text::printable;
 use jetgov_daemon::words::stock_phrase;
 use serde::Serialize;

@@ -1,7 +1,7 @@
 //! A tree as rules that a person reads at a glance.
 
 use jetgov_core::model::{Model, Node, Prediction};
-use jetgov_core::workload::Features;
+use jetgov_core::types::Features;
 use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Words, phrase};
 

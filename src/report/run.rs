@@ -3,16 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jetgov_core::bargain::Bargain;
-use jetgov_core::budget::BudgetRecord;
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
-use jetgov_core::notice::{Choice, Notice, Reason, Statement};
-use jetgov_core::policy::{Served, Verdict};
-use jetgov_core::probe::{AgainstStock, NoClaim};
-use jetgov_core::record::RunRecord;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Hertz, Joules, Watts};
-use jetgov_core::workload::Features;
+use jetgov_core::outcome::{
+    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Notice, Reason, RunRecord, Served,
+    Statement, Verdict,
+};
+use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};
 use jetgov_daemon::words::{self, Words, choice_reason, either, verdict_reason};
 use log::Level;

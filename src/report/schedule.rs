@@ -1,6 +1,6 @@
 //! A plan in the terminal: its schedule as a table and a drawing, and what it saves.
 
-use jetgov_core::units::{Hertz, Joules};
+use jetgov_core::types::{Hertz, Joules};
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::Words;
 

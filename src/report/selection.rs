@@ -1,7 +1,7 @@
 //! The table of cross-validated candidates.
 
-use jetgov_core::goal::Goal;
 use jetgov_core::model::{Score, Scores};
+use jetgov_core::types::Goal;
 use jetgov_daemon::words::Words;
 
 use super::table::{percent, table};

@@ -1,6 +1,6 @@
 //! A live watch, one line a reading.
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use jetgov_daemon::text::counted;
 
 use crate::dataset::TraceRow;

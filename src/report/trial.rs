@@ -1,8 +1,7 @@
 //! A live comparison, for the terminal and as a page.
 
 use jetgov_core::measure::Estimate;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
+use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Words;
 use maud::html;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jetgov_core::goal::Goal;
+use jetgov_core::types::Goal;
 use jetgov_daemon::text::{counted, listed};
 use jetgov_daemon::words::{Words, phrase};
 

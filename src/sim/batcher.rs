@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
+use jetgov_core::types::{Answer, JobEvent, ServerEvent};
 
 use super::{CostTable, Extent, Task};
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::measure::Sample;
-use jetgov_core::setting::{Bound, Knob, Limits, Setting};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Bound, Hertz, Knob, Limits, Setting, Watts};
 use jetgov_daemon::board::{Board, DeviceInfo, ExternalState, State};
 
 use super::{Incident, IncidentKind, Physics, gaussian};

@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Setting};
 
 use super::{SimulatedBoard, StockModel};
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::units::{Cost, Hertz, Joules};
+use jetgov_core::types::{Cost, Hertz, Joules, Knob, Setting};
 
 use crate::dataset::{Curve, Point};
 

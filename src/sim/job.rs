@@ -4,9 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, Job, Shape};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Answer, Cost, Job, Joules, Setting, Shape};
 
 use super::{Batching, CostTable};
 use crate::dataset::Curve;

@@ -11,12 +11,9 @@ mod runtime;
 
 use std::time::Duration;
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::Notice;
-use jetgov_core::setting::{Knob, Limits};
-use jetgov_core::spec::Options;
-use jetgov_core::units::{Hertz, Joules, Watts};
+use jetgov_core::governor::Options;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::{Hertz, Joules, Knob, LeaseId, Limits, Platform, Watts};
 use jetgov_daemon::actuator::{Actuator, InProcessStore};
 use jetgov_daemon::board::modules::JETSON_SENSOR_LAG;
 use jetgov_daemon::board::{Control, DeviceInfo, PowerMode};

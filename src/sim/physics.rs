@@ -3,8 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use jetgov_core::setting::Limits;
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Hertz, Limits, Watts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Physics {

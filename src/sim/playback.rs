@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules, Watts};
+use jetgov_core::types::{Answer, Cost, JobEvent, Joules, ServerEvent, Setting, Watts};
 
 use super::batcher::Batcher;
 use super::{Arrival, Ending, Extent, NOISE_SPAN_S, SimJob, Task, WANDER_SPAN_S, gaussian};

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::Process;
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::SearchResult;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Notice, SearchResult};
+use jetgov_core::types::{Capabilities, Process};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::status::Status;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use jetgov_core::job::{Answer, Rate, ServerEvent};
+use jetgov_core::types::{Answer, Rate, ServerEvent};
 use nix::sys::signal::Signal;
 
 use crate::rig::{LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, chunk};

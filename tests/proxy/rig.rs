@@ -9,8 +9,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use jetgov::proxy::{Limits, Proxy, Routes, Settings, Upstream};
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
-use jetgov_core::notice::{Loss, Notice};
+use jetgov_core::outcome::{Loss, Notice};
+use jetgov_core::types::{Answer, JobEvent, ServerEvent};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::protocol::{self, Call, Reply};
 

@@ -15,13 +15,9 @@ use jetgov::dataset::Curve;
 use jetgov::experiment::{CollectMethod, Collection, JobFate};
 use jetgov::job::Runtime;
 use jetgov::sim::{CostTable, Extent, Incident, IncidentKind, SimJob, Simulator, Task};
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::Job;
-use jetgov_core::notice::{Notice, Warning};
-use jetgov_core::probe::Timing;
-use jetgov_core::record::RunRecord;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Hertz};
+use jetgov_core::outcome::{Notice, RunRecord, Warning};
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Cost, Hertz, Job, LeaseId, Setting};
 use jetgov_daemon::engine::Request;
 
 /// An AGX Orin's.

@@ -9,11 +9,10 @@ use jetgov::experiment::phases::{Profiled, profile};
 use jetgov::job::JobRunner;
 use jetgov::plan::{Plan, SolverOptions};
 use jetgov::sim::{Ending, FinishedTask, Physics, SimJob, Simulator, Task};
-use jetgov_core::policy::Verdict;
-use jetgov_core::schedule::Schedule;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::{Cost, Hertz, Joules};
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::model::Schedule;
+use jetgov_core::outcome::Verdict;
+use jetgov_core::types::{Cost, Hertz, Joules, Setting};
 use jetgov_daemon::formats::{Part, Row};
 
 use super::{TOP, collection, costs, shipped_curve, sweep_method};

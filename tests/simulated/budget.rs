@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{Extent, Incident, IncidentKind, LEASE, Physics, SimJob, Simulator, Task};
-use jetgov_core::capabilities::Platform;
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
-use jetgov_core::notice::Warning;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::{Cost, Hertz, Joules, Watts};
+use jetgov_core::outcome::Warning;
+use jetgov_core::types::{Cost, Hertz, Joules, Platform, Setting, Watts};
 use jetgov_daemon::engine::Request;
 
 use crate::rigs::budget::{

@@ -7,12 +7,9 @@ use jetgov::dataset;
 use jetgov::dataset::Curve;
 use jetgov::experiment::{CollectMethod, Collected, JobFate, WARM_UP, collect, trial};
 use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
-use jetgov_core::goal::Goal;
-use jetgov_core::job::Job;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::{Limits, Setting};
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::Options;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Goal, Hertz, Job, Limits, Setting};
 use jetgov_daemon::formats::Row;
 
 use crate::rigs::{TOP, collection, incident, mhz, shipped_curve, stretch_steps_to, sweep_method};

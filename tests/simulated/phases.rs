@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use jetgov::dataset::Profile;
 use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
-use jetgov_core::policy::Verdict;
-use jetgov_core::schedule::{Clocks, Schedule};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
+use jetgov_core::model::{Clocks, Schedule};
+use jetgov_core::outcome::Verdict;
+use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::words::{Words, verdict_reason};
 
 use crate::rigs::phases::{

@@ -6,7 +6,7 @@ use jetgov::experiment::self_test::{self, Load, WINDOW};
 use jetgov::sim::{
     Arrival, ENOUGH_STEPS, Ending, Extent, IncidentKind, Physics, SimJob, Simulator, Task,
 };
-use jetgov_core::setting::{Limits, Setting};
+use jetgov_core::types::{Limits, Setting};
 use serde_json::{Value, json};
 
 use crate::rigs::training::{World, made_up_wander};

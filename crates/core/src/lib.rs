@@ -4,27 +4,26 @@
 //!
 //! It has no files, clock or threads: clippy.toml forbids them. It words nothing either. The daemon
 //! does that, where a notice is printed.
+//!
+//! The modules are layers, and each may use only those before it. `.ci/layers` checks that.
 #![forbid(unsafe_code)]
 
-pub mod arbiter;
-pub mod bargain;
-pub mod budget;
-pub mod capabilities;
-mod fit;
-pub mod goal;
-pub mod governor;
-pub mod history;
-pub mod job;
-pub mod measure;
+pub mod types;
+
 pub mod model;
-pub mod notice;
-pub mod parse;
-pub mod percent;
+
+pub mod measure;
+
+pub mod outcome;
+
+mod fit;
+
+mod account;
+
+pub mod search;
+
+mod limit;
+
 pub mod policy;
-pub mod probe;
-pub mod record;
-pub mod schedule;
-pub mod setting;
-pub mod spec;
-pub mod units;
-pub mod workload;
+
+pub mod governor;

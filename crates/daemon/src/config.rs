@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
 
 use crate::board::Gpu;
 use crate::files;

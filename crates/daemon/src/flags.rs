@@ -6,13 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use jetgov_core::goal::{BasePower, Objective};
-use jetgov_core::parse::BadValue;
-use jetgov_core::percent::Percent;
-use jetgov_core::policy::{Latency, Percentile, TokenRate};
-use jetgov_core::setting::Knob;
-use jetgov_core::spec::Options;
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::governor::Options;
+use jetgov_core::types::{
+    BadValue, BasePower, Hertz, Knob, Latency, Objective, Percent, Percentile, TokenRate, Watts,
+};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::board::{DeviceSelector, Gpu};

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::budget::BudgetState;
-use jetgov_core::capabilities::{Platform, Quirk};
 use jetgov_core::governor::Standing;
-use jetgov_core::history::Kind;
 use jetgov_core::measure::Sample;
-use jetgov_core::setting::Limits;
-use jetgov_core::units::{Hertz, Joules, Watts};
+use jetgov_core::outcome::{BudgetState, Kind};
+use jetgov_core::types::{Hertz, Joules, Limits, Platform, Quirk, Watts};
 use serde::{Deserialize, Serialize};
 
 use crate::board::DeviceInfo;

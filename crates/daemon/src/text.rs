@@ -1,6 +1,6 @@
 //! Pieces of sentences, and other people's text kept from acting on the terminal.
 
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 
 /// `text` with its control and direction characters spelled out.
 pub fn printable(text: &str) -> String {

@@ -9,10 +9,8 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use jetgov_core::job::Job;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Knob;
-use jetgov_core::workload::Labels;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Job, Knob, Labels};
 use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::counted;

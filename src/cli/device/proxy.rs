@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use jetgov_core::job::Job;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::workload::Features;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::types::{Features, Job};
 use jetgov_daemon::flags::{Global, PolicyFlags};
 
 use super::run::{CLOCK_FLAGS, conclude, is_gpu_busy, within_limits};

@@ -6,12 +6,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jetgov_core::job::{Course, Job};
-use jetgov_core::notice::Reason;
-use jetgov_core::policy::{Obstacle, Verdict};
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::workload::Features;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::{Obstacle, Reason, Verdict};
+use jetgov_core::types::{Course, Features, Job, Setting};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::flags::{Global, PolicyFlags};
 use jetgov_daemon::formats;

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use jetgov_daemon::formats::Row;
 
 use super::{FROZEN, WITH_WORK, rows};

@@ -1,4 +1,4 @@
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 
 use super::{FROZEN, rows};
 use crate::dataset::platform::narrow_to_rails;

@@ -1,6 +1,6 @@
 use std::fs;
 
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Cost, Joules};
 
 use crate::dataset::{Appender, Kind, Profile, read};
 

@@ -1,4 +1,4 @@
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use jetgov_daemon::formats::{Column, Row};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

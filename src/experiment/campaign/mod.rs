@@ -6,7 +6,7 @@ mod unattended;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::capabilities::Platform;
+use jetgov_core::types::Platform;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Words;
 use serde::Serialize;

@@ -6,8 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jetgov_core::job::Job;
-use jetgov_core::workload::{Feature, Features, Labels};
+use jetgov_core::types::{Feature, Features, Job, Labels};
 use jetgov_daemon::files;
 use jetgov_daemon::words::Words;
 use serde::de::Error;

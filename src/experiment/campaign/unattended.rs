@@ -5,11 +5,9 @@
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::SearchResult;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Notice, SearchResult};
+use jetgov_core::types::{Capabilities, JobEvent};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::seconds;
 

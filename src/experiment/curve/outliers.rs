@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::policy::Visit;
-use jetgov_core::setting::Setting;
+use jetgov_core::outcome::Visit;
+use jetgov_core::types::Setting;
 
 /// A setting's repeats disagree if they span more than this logarithm, and this many times the
 /// span that is usual in the curve.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jetgov_core::measure::{Disturbance, Measurement};
-use jetgov_core::policy::{Correction, Visit};
+use jetgov_core::outcome::{Correction, Visit};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::seconds;
 use jetgov_daemon::words::Words;

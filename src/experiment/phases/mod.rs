@@ -5,8 +5,8 @@ mod route;
 mod split;
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::measure::PhaseName;
-use jetgov_core::probe::Timing;
+use jetgov_core::search::Timing;
+use jetgov_core::types::PhaseName;
 use jetgov_daemon::formats::{Part, Row};
 use serde::Serialize;
 

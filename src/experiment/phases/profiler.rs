@@ -5,13 +5,10 @@ mod rows;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::goal::Goal;
-use jetgov_core::job::Job;
+use jetgov_core::governor::Options;
 use jetgov_core::measure::{Disturbance, Measurement};
-use jetgov_core::policy::Visit;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Joules;
+use jetgov_core::outcome::Visit;
+use jetgov_core::types::{Capabilities, Goal, Job, Joules};
 use jetgov_daemon::formats::{Part, Row};
 use jetgov_daemon::text::{listed, seconds};
 use jetgov_daemon::words::{NO_PHASES, Words};

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use jetgov_core::capabilities::Capabilities;
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::Visit;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Hertz;
+use jetgov_core::outcome::Visit;
+use jetgov_core::types::{Capabilities, Hertz, Setting};
 
 use super::PhaseSummary;
 

@@ -1,7 +1,7 @@
 //! Divides whole steps among their phases. The parts always add up to the step at one clock, which
 //! has no switches in it, so a plan charges each switch once.
 
-use jetgov_core::units::{Cost, Joules, Watts};
+use jetgov_core::types::{Cost, Joules, Watts};
 
 /// Noise can push a small phase's energy under zero; it gets at least this much of the mean power.
 const LEAST_POWER_SHARE: f64 = 0.05;

@@ -6,12 +6,9 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::LeaseSpec;
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::{Capabilities, Hertz, JobEvent, Setting};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Words;
 

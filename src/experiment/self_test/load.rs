@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::setting::{Limits, Setting};
-use jetgov_core::spec::LeaseSpec;
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::types::{Hertz, Limits, Setting};
 use jetgov_daemon::text::seconds;
 
 use super::bench::Bench;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use jetgov_core::notice::{Loss, Notice};
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::{Loss, Notice};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::linux::wait;
 use jetgov_daemon::protocol;

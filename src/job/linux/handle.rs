@@ -5,10 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::{Loss, Note, Notice, Warning};
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Watts;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::{Loss, Note, Notice, Warning};
+use jetgov_core::types::{LeaseId, Watts};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::config;

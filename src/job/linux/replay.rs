@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use jetgov_core::job::{Course, JobEvent, Process, ServerEvent};
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::types::{Course, JobEvent, Process, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 #[derive(Default)]
@@ -70,8 +70,8 @@ impl Replay {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::job::Job;
-    use jetgov_core::spec::Options;
+    use jetgov_core::governor::Options;
+    use jetgov_core::types::Job;
 
     use super::*;
 

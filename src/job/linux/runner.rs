@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::policy::SearchResult;
+use jetgov_core::outcome::SearchResult;
+use jetgov_core::types::Capabilities;
 use jetgov_daemon::status::Status;
 
 use super::{JobCommand, JobOptions, ProcessRuntime};

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
-use jetgov_core::job::{JobEvent, Process};
-use jetgov_core::notice::Notice;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::{JobEvent, Process};
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::{Board, DeviceSelector};
 use jetgov_daemon::engine::Request;

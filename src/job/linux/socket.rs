@@ -8,8 +8,8 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use jetgov_core::job::JobEvent;
-use jetgov_core::notice::Notice;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::JobEvent;
 use jetgov_daemon::linux::{SocketServer, Traffic, hook};
 use jetgov_daemon::logging::Throttle;
 use jetgov_daemon::protocol;

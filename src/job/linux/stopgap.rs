@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::{Note, Notice, Warning};
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Watts;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::{Note, Notice, Warning};
+use jetgov_core::types::{LeaseId, Watts};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::engine::{Engine, Request};

@@ -5,7 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use super::{Report, Span, Summary, TraceStats, summarise};
 use crate::dataset::TraceRow;

@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use super::{error, json, read, report, totals};
 use crate::dataset::{Trace, TraceRow};

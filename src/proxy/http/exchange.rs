@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use jetgov_core::job::{Answer, ServerEvent};
+use jetgov_core::types::{Answer, ServerEvent};
 use log::Level;
 
 use super::Shared;

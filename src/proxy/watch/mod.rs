@@ -7,7 +7,7 @@ mod scanner;
 mod tally;
 mod witness;
 
-use jetgov_core::job::ServerEvent;
+use jetgov_core::types::ServerEvent;
 
 pub use self::reply::Format;
 pub use self::routes::{PathPrefix, Routes, route_of};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, Rate, ServerEvent};
+use jetgov_core::types::{Answer, Rate, ServerEvent};
 
 use super::flow::Flow;
 use super::reply::{Format, Reply};

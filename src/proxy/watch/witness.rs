@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jetgov_core::job::{Answer, ServerEvent};
+use jetgov_core::types::{Answer, ServerEvent};
 
 use super::{Report, Sign};
 

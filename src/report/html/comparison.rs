@@ -1,7 +1,7 @@
 //! The page for a comparison on recorded curves.
 
 use anyhow::Result;
-use jetgov_core::units::Gain;
+use jetgov_core::types::Gain;
 use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Words, stock_name, stock_phrase};
 use maud::{Markup, PreEscaped, html};

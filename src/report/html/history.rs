@@ -1,7 +1,7 @@
 //! The page of the history.
 
 use chrono::{Days, NaiveDate};
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use jetgov_daemon::text::{counted, seconds, watt_hours};
 use maud::{Markup, html};
 

@@ -1,6 +1,6 @@
 //! The frame of every page, and the parts that pages share.
 
-use jetgov_core::units::Gain;
+use jetgov_core::types::Gain;
 use jetgov_daemon::text::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 

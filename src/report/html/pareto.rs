@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use jetgov_core::goal::Goal;
-use jetgov_core::setting::Setting;
+use jetgov_core::types::{Goal, Setting};
 use plotters::prelude::*;
 
 use super::plot::{self, STOCK};

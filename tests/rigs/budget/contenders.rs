@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use jetgov::job::Runtime;
 use jetgov::sim::{FinishedTask, LEASE, Physics, SimJob, Simulator};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::setting::Limits;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::types::{Hertz, Limits, Platform, Watts};
 use jetgov_daemon::board::Board;
 use jetgov_daemon::engine::Request;
 

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use jetgov::dataset;
 use jetgov::sim::{CostTable, Extent, Physics, Task};
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::units::{Cost, Hertz, Joules};
+use jetgov_core::types::{Cost, Hertz, Joules, Knob, Setting};
 
 pub const TICK_S: f64 = 0.01;
 const IDLE_W: f64 = Physics::ORIN.idle_w;

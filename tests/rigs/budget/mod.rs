@@ -5,7 +5,7 @@ mod load;
 
 use std::ops::Range;
 
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 
 pub use self::contenders::*;
 pub use self::load::*;

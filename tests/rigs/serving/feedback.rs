@@ -1,9 +1,7 @@
 //! The plain rival: a step down after a batch of requests with time to spare, and up after a slow one.
 
-use jetgov_core::job::Answer;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{Answer, Hertz, Setting};
 
 use super::Figure;
 

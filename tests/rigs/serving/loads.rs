@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use jetgov::dataset::Curve;
 use jetgov::sim::{Arrival, Batching, CostTable, Ending, Extent, Prompt, SimJob, Task, gaussian};
-use jetgov_core::job::Answer;
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Answer, Cost, Joules};
 
 /// The mean time of a plain request at the top clock. Sizes are log-normal, with this deviation.
 pub const REQUEST_S: f64 = 0.05;

@@ -9,11 +9,8 @@ use std::time::Duration;
 use jetgov::dataset::Curve;
 use jetgov::job::Runtime;
 use jetgov::sim::{LEASE, Physics, SimJob, Simulator, StockModel};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
-use jetgov_core::setting::{Knob, Limits, Setting};
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Hertz;
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::types::{Answer, Hertz, JobEvent, Knob, Limits, Platform, ServerEvent, Setting};
 use jetgov_daemon::engine::Request;
 
 use self::feedback::Feedback;

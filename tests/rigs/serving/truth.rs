@@ -1,7 +1,7 @@
 //! What clients saw, worked out apart from the governor's own accounts.
 
-use jetgov_core::job::Answer;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::types::Answer;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Figure {

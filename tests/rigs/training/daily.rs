@@ -6,10 +6,10 @@ use jetgov::dataset;
 use jetgov::job::Runtime;
 use jetgov::learn::{self, Overrides};
 use jetgov::sim::{LEASE, SimJob};
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::model::Model;
-use jetgov_core::notice::Notice;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::Setting;
 use jetgov_daemon::formats::{Row, learnt};
 
 use super::Training;

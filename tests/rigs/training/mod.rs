@@ -13,10 +13,9 @@ use jetgov::dataset::Curve;
 use jetgov::experiment::Governed;
 use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{CostTable, Ending, Extent, LEASE, SimJob, Simulator, Task};
-use jetgov_core::job::{Course, Job, Shape};
-use jetgov_core::record::RunRecord;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
+use jetgov_core::governor::{LeaseSpec, Options};
+use jetgov_core::outcome::RunRecord;
+use jetgov_core::types::{Course, Job, Setting, Shape};
 
 pub use self::batches::{ACCUMULATED, Batches, EVEN, GROUPED, KINDS, PADDED};
 pub use self::daily::{FirstClocks, accumulate};

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use jetgov::dataset::Curve;
 use jetgov::sim::{Extent, FinishedTask, Simulator, Task};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Gain, Joules};
+use jetgov_core::types::{Cost, Gain, Joules, Setting};
 
 #[derive(Clone)]
 pub struct Truth {

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use jetgov::dataset::Curve;
 use jetgov::sim::{CostTable, NOISE_SPAN_S, Physics, gaussian};
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::units::{Cost, Joules};
+use jetgov_core::types::{Cost, Joules, Knob, Setting};
 
 #[derive(Clone, Debug)]
 pub struct World {

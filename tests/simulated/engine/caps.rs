@@ -1,6 +1,6 @@
 //! Where jetgov holds only a cap, and what becomes of limits that others save or overwrite.
 
-use jetgov_core::notice::{Note, Warning};
+use jetgov_core::outcome::{Note, Warning};
 
 use super::rig::{Rig, free, range};
 use super::*;

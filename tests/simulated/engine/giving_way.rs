@@ -1,6 +1,6 @@
 //! jetgov gives way to another program, and goes on within its limits once it is done.
 
-use jetgov_core::job::{Answer, Process, ServerEvent};
+use jetgov_core::types::{Answer, Process, ServerEvent};
 use jetgov_daemon::board::PowerMode;
 
 use super::rig::{Rig, free, range};

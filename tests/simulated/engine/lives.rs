@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::{Job, JobEvent};
+use jetgov_core::governor::LeaseSpec;
 use jetgov_core::policy::sweep;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::{Limits, Setting};
-use jetgov_core::spec::LeaseSpec;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Architecture;
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Architecture, Hertz, Job, JobEvent, LeaseId, Limits, Setting};
 use jetgov_daemon::actuator::InProcessStore;
 use jetgov_daemon::board::Board;
 use jetgov_daemon::engine::Request;

@@ -10,15 +10,12 @@ mod watched;
 
 use std::time::Duration;
 
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::JobEvent;
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
-use jetgov_core::notice::Notice;
+use jetgov_core::outcome::Notice;
 use jetgov_core::policy::sweep;
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::{Knob, Limits, Setting};
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::search::Timing;
+use jetgov_core::types::{Hertz, JobEvent, Knob, LeaseId, Limits, Setting, Watts};
 use jetgov_daemon::actuator::{Actuator, InProcessStore};
 use jetgov_daemon::engine::{Engine, Request};
 use jetgov_daemon::words::Words;

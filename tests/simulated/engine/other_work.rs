@@ -1,7 +1,6 @@
 //! Work that holds no lease is not slowed for a job's saving.
 
-use jetgov_core::job::{Answer, GpuProcess, Job, Process, ServerEvent};
-use jetgov_core::policy::Latency;
+use jetgov_core::types::{Answer, GpuProcess, Job, Latency, Process, ServerEvent};
 
 use super::rig::{Rig, free, range};
 use super::*;

@@ -5,10 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use jetgov::sim::{Physics, SimulatedBoard};
-use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Limits};
 use jetgov_daemon::board::modules::JETSON_SENSOR_LAG;
 use jetgov_daemon::board::{
     Board, Control, DeviceInfo, ExternalState, LockState, PowerMode, State,

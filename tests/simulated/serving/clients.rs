@@ -4,14 +4,10 @@ use std::time::Duration;
 
 use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{Arrival, Ending, Physics, SimJob, Simulator, Task};
-use jetgov_core::capabilities::Platform;
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::{Answer, Job, JobEvent, ServerEvent};
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
-use jetgov_core::notice::Notice;
-use jetgov_core::setting::Knob;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Hertz;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::{Answer, Hertz, Job, JobEvent, Knob, LeaseId, Platform, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 use super::{computing, usual_clock};

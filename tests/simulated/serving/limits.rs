@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use jetgov_core::policy::Served;
-use jetgov_core::spec::Options;
-use jetgov_core::units::Watts;
+use jetgov_core::governor::Options;
+use jetgov_core::outcome::Served;
+use jetgov_core::types::Watts;
 use jetgov_daemon::words::Words;
 
 use super::{DRIVERS, curve, falling};

@@ -11,8 +11,7 @@ use std::rc::Rc;
 
 use jetgov::dataset::{Curve, Point};
 use jetgov::sim::{CostTable, Simulator};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Hertz, Joules};
+use jetgov_core::types::{Cost, Hertz, Joules, Setting};
 use jetgov_daemon::words::Words;
 
 use crate::rigs::serving::{Driver, Scenario, arrivals};

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use jetgov::dataset::{Curve, Point};
 use jetgov::sim::{Prompt, SimJob};
-use jetgov_core::policy::Served;
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::units::Joules;
+use jetgov_core::outcome::Served;
+use jetgov_core::types::{Joules, Knob, Setting};
 use jetgov_daemon::words::Words;
 
 use super::curve;

@@ -2,9 +2,8 @@
 
 use jetgov::job::Runtime;
 use jetgov::sim::LEASE;
-use jetgov_core::history::{Kind, Spell};
-use jetgov_core::job::Process;
-use jetgov_core::notice::Notice;
+use jetgov_core::outcome::{Kind, Notice, Spell};
+use jetgov_core::types::Process;
 use jetgov_daemon::engine::Request;
 
 use super::falling;

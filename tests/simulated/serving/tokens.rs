@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use jetgov::sim::{Incident, IncidentKind, LEASE, Prompt, SimJob};
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
-use jetgov_core::policy::MissCause;
-use jetgov_core::setting::Limits;
+use jetgov_core::outcome::MissCause;
+use jetgov_core::types::{Answer, JobEvent, Limits, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 use super::falling;
@@ -69,7 +68,7 @@ fn joules_a_token_are_right_or_absent_after_a_time_without_the_board_or_its_sens
     for kind in [
         foreign,
         IncidentKind::SensorFails,
-        IncidentKind::SensorFreezes { power: jetgov_core::units::Watts(0.0), noise_w: 0.0 },
+        IncidentKind::SensorFreezes { power: jetgov_core::types::Watts(0.0), noise_w: 0.0 },
     ] {
         let mut scenario = chat(30, 3.0);
         scenario.options.first_token = "1s".parse().ok();

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{LEASE, SimJob, Task};
-use jetgov_core::job::{Answer, JobEvent, ServerEvent};
-use jetgov_core::notice::Warning;
-use jetgov_core::policy::Served;
+use jetgov_core::outcome::{Served, Warning};
+use jetgov_core::types::{Answer, JobEvent, ServerEvent};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Words;
 

@@ -1,11 +1,9 @@
 //! `--max-slowdown` holds for the whole job, probes included.
 
 use jetgov::sim::{Ending, Extent};
-use jetgov_core::job::JobEvent;
 use jetgov_core::measure::Disturbance;
-use jetgov_core::notice::{Notice, Reason};
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Watts;
+use jetgov_core::outcome::{Notice, Reason};
+use jetgov_core::types::{JobEvent, Setting, Watts};
 use jetgov_daemon::engine::Request;
 
 use super::*;

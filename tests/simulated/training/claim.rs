@@ -1,7 +1,7 @@
 //! What a run says that it saved.
 
-use jetgov_core::probe::NoClaim;
-use jetgov_core::setting::Limits;
+use jetgov_core::outcome::NoClaim;
+use jetgov_core::types::Limits;
 
 use super::*;
 use crate::rigs::TOP;

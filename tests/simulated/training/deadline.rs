@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jetgov::sim::{Extent, Task};
-use jetgov_core::notice::Warning;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::Options;
+use jetgov_core::governor::Options;
+use jetgov_core::outcome::Warning;
+use jetgov_core::types::Setting;
 
 use super::{edit, share_at, start, train, u_around};
 use crate::rigs::training::{EVEN, KINDS, Pauses, Training, Truth, govern};

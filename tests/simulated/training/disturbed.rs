@@ -2,12 +2,9 @@
 
 use jetgov::job::JobRunner;
 use jetgov::sim::IncidentKind;
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::JobEvent;
 use jetgov_core::measure::Disturbance;
-use jetgov_core::notice::Warning;
-use jetgov_core::probe::NoClaim;
-use jetgov_core::units::Watts;
+use jetgov_core::outcome::{NoClaim, Warning};
+use jetgov_core::types::{JobEvent, LeaseId, Watts};
 use jetgov_daemon::engine::Request;
 
 use super::*;

@@ -1,8 +1,7 @@
 //! What is learnt carries over, and is checked.
 
 use jetgov::experiment::{Collection, collect};
-use jetgov_core::goal::Objective;
-use jetgov_core::job::Job;
+use jetgov_core::types::{Job, Objective};
 use jetgov_daemon::formats::learnt::rows_of;
 
 use super::*;

@@ -14,13 +14,10 @@ use std::time::Duration;
 use jetgov::dataset::{Curve, Point};
 use jetgov::job::Runtime;
 use jetgov::sim::{LEASE, SimJob, Simulator, Task};
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::model::Model;
-use jetgov_core::notice::Notice;
-use jetgov_core::probe::AgainstStock;
-use jetgov_core::record::RunRecord;
-use jetgov_core::setting::Setting;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Joules;
+use jetgov_core::outcome::{AgainstStock, Notice, RunRecord};
+use jetgov_core::types::{Joules, Setting};
 
 use crate::rigs::training::{Batches, EVEN, Truth};
 use crate::rigs::{mhz, play, shipped_curve};

@@ -1,8 +1,7 @@
 //! A base power, a bargain in time, and what daily use teaches.
 
-use jetgov_core::goal::BasePower;
-use jetgov_core::spec::Options;
-use jetgov_core::units::{Gain, Watts};
+use jetgov_core::governor::Options;
+use jetgov_core::types::{BasePower, Gain, Watts};
 
 use super::{claim_of, made_up, u_around, within};
 use crate::rigs::training::{EVEN, Training, accumulate};

@@ -3,11 +3,8 @@
 use jetgov::dataset::{self, Point};
 use jetgov::job::Runtime;
 use jetgov::sim::Ending;
-use jetgov_core::goal::Objective;
-use jetgov_core::job::JobEvent;
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::spec::Options;
-use jetgov_core::units::Joules;
+use jetgov_core::governor::Options;
+use jetgov_core::types::{JobEvent, Joules, Knob, Objective, Setting};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::choice_reason;
 

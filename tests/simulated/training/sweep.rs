@@ -2,8 +2,8 @@
 
 use jetgov::experiment::{CollectMethod, Collection, JobFate, collect};
 use jetgov::sim::{IncidentKind, Physics};
-use jetgov_core::probe::Timing;
-use jetgov_core::setting::Setting;
+use jetgov_core::search::Timing;
+use jetgov_core::types::Setting;
 
 use super::*;
 use crate::rigs::training::{KINDS, PADDED, Training};

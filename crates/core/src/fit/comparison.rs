@@ -3,7 +3,7 @@
 use super::Response;
 use super::matrix::add_scaled;
 use crate::measure::Estimate;
-use crate::units::{Cost, Gain, Watts};
+use crate::types::{Cost, Gain, Watts};
 
 /// What some passes are expected to cost under one arm, at the job's present level.
 #[derive(Clone, Debug)]

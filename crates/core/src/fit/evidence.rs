@@ -1,9 +1,7 @@
 //! What a fit is made from.
 
-use serde::{Deserialize, Serialize};
-
-use crate::measure::{Mix, PhaseName, without_lag};
-use crate::setting::Setting;
+use crate::measure::{Mix, without_lag};
+use crate::types::{PhaseName, Setting};
 
 /// One way of running a job, which is set against others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,23 +51,5 @@ impl Stretch {
 
     pub fn power_w(&self, lag_s: f64) -> f64 {
         without_lag(self.read_w, self.rise_w_per_s, lag_s)
-    }
-}
-
-/// What an earlier run found at one setting. Time and energy are multiples of another setting's.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Remembered {
-    #[serde(flatten)]
-    pub setting: Setting,
-    pub time: f32,
-    pub energy: f32,
-    /// The standard deviation of either, as a share.
-    pub doubt: f32,
-}
-
-impl Remembered {
-    pub fn is_plausible(&self) -> bool {
-        let is_ratio = |ratio: &f32| (0.01..=100.0).contains(ratio);
-        is_ratio(&self.time) && is_ratio(&self.energy) && (0.0..=1.0).contains(&self.doubt)
     }
 }

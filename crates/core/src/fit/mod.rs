@@ -6,6 +6,7 @@
 mod comparison;
 mod evidence;
 mod matrix;
+mod observations;
 mod prior;
 mod regression;
 mod response;
@@ -13,13 +14,15 @@ mod shape;
 mod tuning;
 
 pub use self::comparison::{Belief, Contrast, Forecast, Sensitivity};
-pub use self::evidence::{Arm, Remembered, Stretch};
+pub use self::evidence::{Arm, Stretch};
+pub(crate) use self::observations::History;
 use self::prior::Place;
 pub use self::prior::Prior;
 use self::response::{Design, Response, ResponseFit};
 use self::shape::ShapeBasis;
 use crate::measure::Mix;
-use crate::units::{Cost, Joules};
+use crate::outcome::Remembered;
+use crate::types::{Cost, Joules};
 
 #[derive(Clone, Debug)]
 pub struct Fit {

@@ -5,9 +5,7 @@
 use super::regression::Noise;
 use super::tuning::{AxisPrior, TUNING};
 use super::{Arm, Response};
-use crate::capabilities::Capabilities;
-use crate::setting::{Knob, Setting};
-use crate::units::Hertz;
+use crate::types::{Capabilities, Hertz, Knob, Setting};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prior {

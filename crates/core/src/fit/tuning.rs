@@ -87,6 +87,15 @@ pub struct FitTuning {
     /// Evidence from when the job ran this far from its present level, as in a cold start, is of
     /// another job: half of the distance beyond is added to its doubt.
     pub same_level: f64,
+
+    // What is kept.
+    /// A fit's time grows with the first, and with the square of the second.
+    pub most_stretches: usize,
+    pub most_arms: usize,
+    /// Of the passes that count as the job's usual ones: many rounds of a length-grouped loader.
+    pub usual_half_life_s: f64,
+    /// An observation that is longer than this, amid others of its arm, is the first to be dropped.
+    pub redundant_s: f64,
 }
 
 pub const TUNING: FitTuning = FitTuning {
@@ -141,4 +150,8 @@ pub const TUNING: FitTuning = FitTuning {
     reweightings: 2,
     ageing_per_s: 1e-5,
     same_level: 0.15,
+    most_stretches: 320,
+    most_arms: 72,
+    usual_half_life_s: 120.0,
+    redundant_s: 2.0,
 };

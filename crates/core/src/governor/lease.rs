@@ -3,19 +3,18 @@
 use std::mem;
 use std::time::Duration;
 
-use super::Shared;
 use super::other_work::OtherWork;
 use super::progress::Progress;
 use super::tab::Tab;
-use crate::arbiter::{Wish, Wishes, arbitrate};
-use crate::capabilities::{Capabilities, Platform};
-use crate::job::{Job, JobEvent, Process, ServerEvent};
+use super::{Defaults, LeaseSpec, Shared, Terms, arbitrate};
 use crate::measure::{Pass, Snapshot, Timeline, Work};
-use crate::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
-use crate::policy::{Activity, Event, Policy, PolicySpec, View};
-use crate::setting::{Demand, Knob, Limits, Setting};
-use crate::spec::{Defaults, LeaseSpec, Terms};
-use crate::units::Watts;
+use crate::outcome::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
+use crate::policy::{Activity, Policy, PolicySpec};
+use crate::search::{Event, View};
+use crate::types::{
+    Capabilities, Demand, Job, JobEvent, Knob, Limits, Platform, Process, ServerEvent, Setting,
+    Watts, Wish, Wishes,
+};
 
 pub(super) struct Lease {
     pub spec: LeaseSpec,
@@ -183,7 +182,7 @@ impl Lease {
         let is_stale = !capabilities.others.keys().eq(narrowed.others.keys());
         let is_used = |knob: &Knob| self.wishes().any(|wishes| wishes.pins().get(*knob).is_some());
         let used = Vec::from_iter([Knob::Cpu, Knob::Mem].into_iter().filter(is_used));
-        self.notices.extend(narrowed.lacking(&used).map(Notice::Warning));
+        self.notices.extend(Warning::of_missing_knobs(narrowed, &used).map(Notice::Warning));
         if is_stale && !self.spec.is_measurement() {
             self.restart();
         }

@@ -1,10 +1,12 @@
 //! Keeps the leases, and passes their wishes through the arbiter and the power budget.
 
-mod applied;
+mod arbiter;
 mod lease;
+mod options;
 mod other_work;
 mod power;
 mod progress;
+mod spec;
 mod standing;
 mod tab;
 mod tuning;
@@ -15,30 +17,22 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::applied::Applied;
+use self::arbiter::arbitrate;
 use self::lease::Lease;
+pub use self::options::Options;
 use self::other_work::OtherWork;
+pub use self::spec::LeaseSpec;
+use self::spec::{Aims, Defaults, Terms};
 pub use self::standing::Standing;
 use self::tuning::TUNING;
-use crate::arbiter::{Wishes, arbitrate};
-use crate::budget::Budget;
-use crate::capabilities::{Capabilities, Platform};
-use crate::job::{GpuProcess, JobEvent, Process, ServerEvent};
-use crate::measure::{AlarmRates, CounterCheck, Disturbance, Meter, Sample};
+use crate::limit::Budget;
+use crate::measure::{AlarmRates, Applied, CounterCheck, Disturbance, Meter, Sample};
 use crate::model::Model;
-use crate::notice::{Loss, Note, Notice, Warning};
-use crate::policy::{ResultCache, SearchResult};
-use crate::setting::{Demand, Knob, Setting};
-use crate::spec::{Defaults, LeaseSpec, Options};
-use crate::units::{Hertz, Joules, Watts};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LeaseId(pub u64);
-
-impl LeaseId {
-    /// Hears of a budget that is kept with no job.
-    pub const BOARD: Self = Self(u64::MAX);
-}
+use crate::outcome::{Loss, Note, Notice, ResultCache, SearchResult, Warning};
+use crate::types::{
+    Capabilities, Demand, GpuProcess, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, Process,
+    ServerEvent, Setting, Watts, Wishes,
+};
 
 /// What the board may be used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

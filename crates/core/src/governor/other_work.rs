@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::job::{GpuProcess, Process};
+use crate::types::{GpuProcess, Process};
 
 #[derive(Default)]
 pub(super) struct OtherWork {

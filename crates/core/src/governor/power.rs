@@ -2,13 +2,12 @@
 
 use super::lease::Lease;
 use super::tuning::TUNING;
-use super::{Governor, LeaseId, Shared};
-use crate::budget::{Alarms, BudgetState};
+use super::{Governor, Shared};
+use crate::limit::Alarms;
 use crate::measure::{Disturbance, Sample};
-use crate::notice::Notice;
+use crate::outcome::{BudgetState, Notice};
 use crate::policy::Activity;
-use crate::setting::Setting;
-use crate::units::Watts;
+use crate::types::{LeaseId, Setting, Watts};
 
 impl Governor {
     /// The tightest of all that apply just now.

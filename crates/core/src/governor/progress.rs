@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::job::{Course, Shape};
 use crate::measure::{Pace, Pass, Work};
-use crate::workload::Features;
+use crate::types::{Course, Features, Shape};
 
 #[derive(Default)]
 pub(super) struct Progress {

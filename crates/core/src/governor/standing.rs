@@ -4,15 +4,10 @@ use std::time::Duration;
 
 use super::lease::{Lease, LeaseState};
 use super::tuning::TUNING;
-use super::{Governor, Shared, module_rails};
-use crate::capabilities::Platform;
-use crate::history::{Kind, Spell};
-use crate::job::{GpuProcess, Process};
+use super::{Aims, Governor, Shared, module_rails};
 use crate::measure::Measurement;
-use crate::notice::{Choice, Gauges, Loss, Notice, Switch};
-use crate::spec::Aims;
-use crate::units::{Hertz, Joules, Watts};
-use crate::workload::Labels;
+use crate::outcome::{Choice, Gauges, Kind, Loss, Notice, Spell, Switch};
+use crate::types::{GpuProcess, Hertz, Joules, Labels, Platform, Process, Watts};
 
 pub struct Standing {
     pub process: Process,

@@ -4,9 +4,9 @@ use std::mem;
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::history::Spell;
 use crate::measure::Measurement;
-use crate::units::{Joules, Watts};
+use crate::outcome::Spell;
+use crate::types::{Joules, Watts};
 
 /// What has been charged to a job since its lease opened.
 #[derive(Clone, Copy, Default)]

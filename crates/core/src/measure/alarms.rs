@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::units::Hertz;
+use crate::types::Hertz;
 
 /// A rate counts as higher when it is this many times another...
 const GROWTH: f64 = 1.5;

@@ -5,7 +5,7 @@
 //! steps between two of them are timed together.
 
 use super::Pass;
-use crate::job::Shape;
+use crate::types::Shape;
 
 /// Against the usual step, both as a whole and for each token, so that no shape explains it.
 const LONG: f64 = 1.6;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::PhaseTime;
-use crate::units::{Cost, Joules, Watts};
+use crate::types::{Cost, Joules, Watts};
 
 /// What can spoil a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{
     CounterCheck, Disturbance, Integral, Measurement, PhaseTime, Reading, Sample, sum_rails,
 };
-use crate::units::{Joules, Watts};
+use crate::types::{Joules, Watts};
 
 /// A reading stands for no more time than this.
 const LONGEST_GAP: Duration = Duration::from_millis(1200);

@@ -1,6 +1,7 @@
 //! From sensor samples and a job's reports to what some stretch of work cost.
 
 mod alarms;
+mod applied;
 mod bursts;
 mod estimate;
 mod integral;
@@ -13,6 +14,7 @@ mod sample;
 mod timeline;
 
 pub use self::alarms::AlarmRates;
+pub(crate) use self::applied::Applied;
 pub use self::estimate::Estimate;
 pub use self::integral::Integral;
 pub use self::measurement::{Disturbance, Measurement};
@@ -20,5 +22,5 @@ pub use self::meter::{Meter, Snapshot, Work};
 pub(crate) use self::mix::{Bin, Mix};
 pub(crate) use self::pace::{Pace, Pass};
 pub(crate) use self::reading::{Reading, without_lag};
-pub use self::sample::{CounterCheck, Sample, SensorLag, sum_rails};
-pub use self::timeline::{EVALUATION, PhaseName, PhaseTime, Timeline};
+pub use self::sample::{CounterCheck, Sample, sum_rails};
+pub use self::timeline::{PhaseTime, Timeline};

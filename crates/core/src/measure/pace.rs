@@ -4,7 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::bursts::Bursts;
-use crate::job::Shape;
+use crate::types::Shape;
 
 /// A job has stalled once it is silent for this many of its longest recent passes, and this more.
 const OVERDUE_PASSES: f64 = 2.5;

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use super::Integral;
-use crate::units::{Cost, Joules};
+use crate::types::{Cost, Joules};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {

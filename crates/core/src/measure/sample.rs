@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::units::{Hertz, Joules, Watts};
+use crate::types::{Hertz, Joules, Watts};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
@@ -60,21 +57,6 @@ pub fn sum_rails<T: Sum>(rails: &[String], of_rail: impl Fn(&str) -> Option<T>) 
     rails.iter().map(|label| of_rail(label)).sum()
 }
 
-/// The time constant by which a board's power sensor trails the true power.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SensorLag(pub Duration);
-
-impl SensorLag {
-    pub fn seconds(self) -> f64 {
-        self.0.as_secs_f64()
-    }
-
-    /// How long after a step in power a reading still lacks `share` of it, to a tenth of a second.
-    pub fn settling_time(self, share: f64) -> Duration {
-        Duration::from_millis(100 * (-10.0 * self.seconds() * libm::log(share)).round() as u64)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,11 +69,5 @@ mod tests {
         let power = |labels: &str| sample.power(&Vec::from_iter(labels.chars().map(String::from)));
         assert_eq!([power("BA"), power("B")], [Some(Watts(32.0)), Some(Watts(2.0))]);
         assert_eq!([power("AC"), power("AD"), power("")], [None; 3]);
-    }
-
-    #[test]
-    fn a_sensor_is_within_a_hundredth_after_its_settling_time() {
-        let lag = SensorLag(Duration::from_millis(430));
-        assert_eq!(lag.settling_time(0.01), Duration::from_secs(2));
     }
 }

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
-/// The phase between steps, which no window measures.
-pub const EVALUATION: &str = "evaluation";
+use crate::types::{EVALUATION, PhaseName};
+
 /// Further names count as no phase, so that a job can't make the governor grow.
 const MOST_PHASES: usize = 64;
 /// A mark is stale after this long plus three steps: the job has gone on to other work.
 const GRACE: Duration = Duration::from_secs(1);
-
-pub type PhaseName = ArrayString<32>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PhaseTime {

@@ -3,8 +3,7 @@
 use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::parse::Expected;
-use crate::workload::{Feature, Features, Value};
+use crate::types::{Expected, Feature, Features, Value};
 
 /// Whether `feature` is at most a count, or is a category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Model;
-use crate::capabilities::Platform;
-use crate::workload::{Feature, Features, Value, short_count};
+use crate::types::{Feature, Features, Platform, Value, short_count};
 
 /// The values that one feature took in the training data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,22 +3,21 @@
 mod condition;
 mod familiar;
 mod prediction;
+mod schedule;
 mod tree;
 mod workloads;
 
 use std::collections::BTreeMap;
 
-pub use condition::Condition;
-pub use familiar::{Outlier, Seen, Unfamiliar};
-pub use prediction::Prediction;
 use serde::{Deserialize, Serialize};
-pub use tree::{MAX_DEPTH, MAX_NODES, Node, Split};
-pub use workloads::Workloads;
 
-use crate::capabilities::Platform;
-use crate::goal::Goal;
-use crate::units::Hertz;
-use crate::workload::Feature;
+pub use self::condition::Condition;
+pub use self::familiar::{Outlier, Seen, Unfamiliar};
+pub use self::prediction::Prediction;
+pub use self::schedule::{Clocks, Schedule, ScheduleFault};
+pub use self::tree::{MAX_DEPTH, MAX_NODES, Node, Split};
+pub use self::workloads::Workloads;
+use crate::types::{Capabilities, Feature, Goal, Hertz, Platform};
 
 /// Tells a model from any other JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +58,14 @@ pub struct Model {
 }
 
 impl Model {
+    /// On a card that this model was not trained on, the clock at the same share of the top as `clock`.
+    pub fn scaled_to(&self, board: &Capabilities, clock: Hertz) -> Option<Hertz> {
+        let is_foreign =
+            board.is_card && self.board.is_some() && self.board != board.platform.board;
+        let share = clock.mhz() / self.top_hz.mhz();
+        is_foreign.then(|| board.allow(Hertz::from_mhz(share * board.cap.mhz())))
+    }
+
     /// Of the format.
     pub const VERSION: u64 = 1;
 

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Model};
-use crate::units::Hertz;
-use crate::workload::{Feature, Features};
+use crate::types::{Feature, Features, Hertz};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {

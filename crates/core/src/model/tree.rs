@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Condition;
-use crate::units::Hertz;
+use crate::types::Hertz;
 
 /// A level nests two JSON objects, and serde_json stops at 128.
 pub const MAX_DEPTH: usize = 48;

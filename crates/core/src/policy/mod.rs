@@ -1,38 +1,24 @@
 //! What a lease does with the clock. To add a policy, give it a [`PolicySpec`] here, and choose
 //! that in `spec`.
 
-mod hold;
-mod refine;
-mod scheduled;
+mod fixed;
+mod schedule;
 mod serve;
-mod steady;
 pub mod sweep;
+mod train;
 
 use std::time::Duration;
 
-use self::hold::{Hold, Watch};
-use self::refine::Refine;
-pub use self::refine::{Case, ResultCache, SearchResult, Settled};
-use self::scheduled::Scheduled;
-pub use self::scheduled::{Obstacle, Rejection, Verdict};
+use self::fixed::{Hold, Steady, Watch};
+use self::schedule::Scheduled;
 use self::serve::Serving;
-pub use self::serve::{Figure, Latency, MissCause, Percentile, Served, Targets, TokenRate};
 pub(crate) use self::serve::{ServingAim, ServingSpec};
-use self::steady::Steady;
-pub(crate) use self::steady::{ClockSource, SteadySpec};
 use self::sweep::Sweep;
-pub use self::sweep::{Correction, Visit};
-use crate::arbiter::Wishes;
-use crate::capabilities::Capabilities;
-pub use crate::fit::Remembered;
-use crate::governor::Applied;
-use crate::job::{Job, ServerEvent};
-use crate::measure::{AlarmRates, Meter, Pass, Snapshot, Timeline, Work};
-use crate::notice::{Motive, Notice};
-use crate::probe::Timing;
-use crate::schedule::Schedule;
-use crate::setting::Knob;
-use crate::units::Watts;
+use self::train::Refine;
+use crate::model::Schedule;
+use crate::outcome::{Motive, Notice, Visit};
+use crate::search::{Event, FirstChoice, SteadySpec, Timing, View};
+use crate::types::{Knob, Wishes};
 
 pub(crate) enum PolicySpec {
     Hold(Wishes),
@@ -50,7 +36,7 @@ impl PolicySpec {
             Self::Hold(wishes) => Box::new(Hold(*wishes)),
             Self::Watch => Box::new(Watch::default()),
             Self::Sweep { visits, timing } => Box::new(Sweep::new(visits, *timing)),
-            Self::Steady(spec) => Box::new(Steady::new(spec.clone())),
+            Self::Steady(spec) => Box::new(Steady(FirstChoice::new(spec.clone()))),
             Self::Refine { start, knobs } => Box::new(Refine::new(start.clone(), knobs.clone())),
             Self::Schedule { schedule, knobs } => {
                 Box::new(Scheduled::new(schedule.clone(), knobs.clone()))
@@ -105,53 +91,4 @@ pub(crate) enum Activity {
     /// The job is a server, and nobody asks it anything.
     AwaitingRequests,
     Unused,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Event {
-    /// The policy is new, or the job has described itself anew.
-    Described,
-    /// Each step is one too, if the job reports none of its own.
-    Pass(Pass),
-    Step,
-    /// The time from the last pass to the next is not training, as the job said or its silence shows.
-    Pause,
-    Server(ServerEvent),
-    /// The sensors were read, or another job came or went.
-    Tick,
-    /// The lease closes.
-    End,
-}
-
-/// What a policy may know when it decides.
-pub(crate) struct View<'a> {
-    pub now: Duration,
-    /// Of the lease.
-    pub age: Duration,
-    pub base_w: Watts,
-    pub capabilities: &'a Capabilities,
-    pub meter: &'a Meter,
-    pub alarms: &'a AlarmRates,
-    pub cache: &'a ResultCache,
-    pub job: &'a Job,
-    /// It has described itself, or told of its work.
-    pub has_reported: bool,
-    pub work: Work,
-    /// If the job has said how many it has.
-    pub steps_left: Option<u64>,
-    pub phases: &'a Timeline,
-    /// No other job is using the GPU, as far as jetgov knows.
-    pub alone: bool,
-    pub applied: Applied,
-}
-
-impl View<'_> {
-    pub fn snapshot(&self) -> Snapshot {
-        self.meter.snapshot(self.now, self.work, self.phases.totals(self.now))
-    }
-
-    /// Those of module power.
-    pub fn rails(&self) -> &[String] {
-        &self.capabilities.platform.rails
-    }
 }

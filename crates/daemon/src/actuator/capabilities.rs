@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::capabilities::{CapReason, Capabilities, FloorReason, Quirk};
+use jetgov_core::types::{CapReason, Capabilities, FloorReason, Quirk};
 
 use super::SavedLimits;
 use crate::board::DeviceInfo;

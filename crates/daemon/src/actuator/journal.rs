@@ -1,8 +1,7 @@
 //! The record from which any later process can put the limits back.
 
 use anyhow::Result;
-use jetgov_core::setting::{Knob, Limits};
-use jetgov_core::units::Watts;
+use jetgov_core::types::{Knob, Limits, Watts};
 use serde::{Deserialize, Serialize};
 
 use super::SavedLimits;

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::notice::Loss;
-use jetgov_core::setting::{Knob, Setting};
+use jetgov_core::outcome::Loss;
+use jetgov_core::types::{Capabilities, Knob, Setting};
 
 use super::saved::Since;
 use super::{Actuator, JournalStore, SavedLimits, Session};

@@ -9,10 +9,8 @@ mod power;
 mod saved;
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::capabilities::{Capabilities, Quirk};
-use jetgov_core::notice::Loss;
-use jetgov_core::setting::{Demand, Knob};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::outcome::Loss;
+use jetgov_core::types::{Capabilities, Demand, Hertz, Knob, Quirk, Watts};
 
 use self::capabilities::capabilities;
 use self::echoes::Echoes;

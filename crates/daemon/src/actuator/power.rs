@@ -1,9 +1,8 @@
 //! A card's power limit, which like a clock is journalled first and never raised.
 
 use anyhow::Result;
-use jetgov_core::capabilities::Capabilities;
-use jetgov_core::notice::Warning;
-use jetgov_core::units::Watts;
+use jetgov_core::outcome::Warning;
+use jetgov_core::types::{Capabilities, Watts};
 
 use super::journal::SavedPowerLimit;
 use super::{Actuator, Journal, JournalStore};

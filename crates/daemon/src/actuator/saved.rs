@@ -1,8 +1,7 @@
 //! One clock's limits as they were found, what was written over them, and how to undo that.
 
 use anyhow::{Result, ensure};
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits};
 use serde::{Deserialize, Serialize};
 
 use crate::board::{Board, Control, LockState, State};

@@ -3,10 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
-use jetgov_core::setting::{Bound, Knob};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Watts};
 
 use super::{
     Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, LockState, PowerLimit,

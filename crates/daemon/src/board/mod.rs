@@ -13,11 +13,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use jetgov_core::capabilities::{Platform, Quirk};
-use jetgov_core::job::GpuProcess;
-use jetgov_core::measure::{Sample, SensorLag};
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::measure::Sample;
+use jetgov_core::types::{
+    Bound, GpuProcess, Hertz, Knob, Limits, Platform, Quirk, SensorLag, Watts,
+};
 
 pub use self::selector::{DeviceSelector, Gpu};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::measure::SensorLag;
+use jetgov_core::types::SensorLag;
 
 /// An AGX Orin's INA3221 averages 512 samples, which acts like a first-order filter. The other
 /// modules are taken to be alike.

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use jetgov_core::notice::Loss;
-use jetgov_core::setting::Limits;
+use jetgov_core::outcome::Loss;
+use jetgov_core::types::Limits;
 
 use crate::board::ExternalState;
 

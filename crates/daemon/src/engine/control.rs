@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use jetgov_core::capabilities::Capabilities;
 use jetgov_core::governor::{Access, Input};
-use jetgov_core::notice::{Loss, Warning};
+use jetgov_core::outcome::{Loss, Warning};
+use jetgov_core::types::Capabilities;
 
 use super::Engine;
 use super::backoff::Traces;

@@ -7,15 +7,10 @@ mod control;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::budget::BudgetState;
-use jetgov_core::governor::{Access, Governor, Input, LeaseId};
-use jetgov_core::job::{JobEvent, Process, ServerEvent};
+use jetgov_core::governor::{Access, Governor, Input, LeaseSpec, Options};
 use jetgov_core::measure::{Disturbance, Sample};
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::{ResultCache, SearchResult};
-use jetgov_core::setting::Limits;
-use jetgov_core::spec::{LeaseSpec, Options};
-use jetgov_core::units::Watts;
+use jetgov_core::outcome::{BudgetState, Notice, ResultCache, SearchResult};
+use jetgov_core::types::{JobEvent, LeaseId, Limits, Process, ServerEvent, Watts};
 use serde::{Deserialize, Serialize};
 
 use self::backoff::Backoff;

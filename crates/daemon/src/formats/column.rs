@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use jetgov_core::setting::Knob;
-use jetgov_core::units::Hertz;
-use jetgov_core::workload::Feature;
+use jetgov_core::types::{Feature, Hertz, Knob};
 
 use super::{Part, Row};
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jetgov_core::history::Spell;
+use jetgov_core::outcome::Spell;
 use serde::{Deserialize, Serialize};
 
 /// Each line has its own, so that files of different releases can be joined.

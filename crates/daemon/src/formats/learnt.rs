@@ -6,9 +6,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::SearchResult;
-use jetgov_core::setting::{Knob, Setting};
-use jetgov_core::workload::{Feature, short_count};
+use jetgov_core::outcome::SearchResult;
+use jetgov_core::types::{Feature, Knob, Setting, short_count};
 
 use super::{ClockUnit, Column, Row};
 use crate::files;
@@ -106,7 +105,7 @@ fn curve_of(row: &Cells) -> Vec<String> {
 mod tests {
     use std::fs;
 
-    use jetgov_core::units::{Hertz, Joules};
+    use jetgov_core::types::{Hertz, Joules};
 
     use super::*;
 

@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::job::Job;
 use jetgov_core::measure::Measurement;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::Joules;
-use jetgov_core::workload::{Features, Labels};
+use jetgov_core::types::{Features, Job, Joules, Labels, Platform, Setting};
 
 /// What a profile's line has beside its row, which holds one run of the phase.
 #[derive(Clone, Debug, Default, PartialEq)]

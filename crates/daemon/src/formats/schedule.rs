@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use jetgov_core::schedule::Schedule;
+use jetgov_core::model::Schedule;
 
 use crate::files;
 use crate::words::Words;
@@ -57,7 +57,7 @@ fn parse(text: &str) -> Result<Schedule> {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::units::Hertz;
+    use jetgov_core::types::Hertz;
 
     use super::*;
 

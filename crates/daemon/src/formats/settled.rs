@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use jetgov_core::policy::{ResultCache, Settled};
+use jetgov_core::outcome::{ResultCache, Settled};
 use serde::{Deserialize, Serialize};
 
 use crate::files;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 
 use super::guardian;
 use super::server::Server;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::governor::LeaseId;
-use jetgov_core::notice::Notice;
+use jetgov_core::outcome::Notice;
+use jetgov_core::types::LeaseId;
 use log::Level;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;

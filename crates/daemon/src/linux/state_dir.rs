@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::{ResultCache, SearchResult};
+use jetgov_core::outcome::{Notice, ResultCache, SearchResult};
 
 use crate::files;
 use crate::formats::history::{self, Record};

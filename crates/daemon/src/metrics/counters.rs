@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::capabilities::Platform;
-use jetgov_core::governor::LeaseId;
-use jetgov_core::job::Answer;
 use jetgov_core::measure::Sample;
-use jetgov_core::notice::Notice;
-use jetgov_core::policy::Served;
-use jetgov_core::units::Joules;
+use jetgov_core::outcome::{Notice, Served};
+use jetgov_core::types::{Answer, Joules, LeaseId, Platform};
 
 use super::Totals;
 

@@ -2,8 +2,7 @@
 
 use std::fmt::Write;
 
-use jetgov_core::budget::BudgetState;
-use jetgov_core::policy::Served;
+use jetgov_core::outcome::{BudgetState, Served};
 
 use super::counters::{Histogram, LATENCY_BUCKETS_S};
 use super::{Metrics, Totals};
@@ -163,7 +162,7 @@ fn serving(page: &mut Page, metrics: &Metrics) {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::job::Answer;
+    use jetgov_core::types::Answer;
 
     use super::*;
 

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jetgov_core::budget::BudgetState;
+use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
-use jetgov_core::policy::Latency;
-use jetgov_core::spec::Options;
-use jetgov_core::units::{Hertz, Joules, Watts};
+use jetgov_core::outcome::BudgetState;
+use jetgov_core::types::{Hertz, Joules, Latency, Watts};
 
 use super::Metrics;
 use super::page::{ServiceInfo, render};

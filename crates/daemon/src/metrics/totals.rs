@@ -1,6 +1,6 @@
 //! The counters of energy, which go on across restarts.
 
-use jetgov_core::units::Joules;
+use jetgov_core::types::Joules;
 use serde::{Deserialize, Serialize};
 
 /// totals.json. A counter must never fall, so runs that took more than the stock governor would

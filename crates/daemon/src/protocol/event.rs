@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use jetgov_core::job::{Answer, Course, Job, JobEvent, ServerEvent, Shape};
-use jetgov_core::notice::Gauges;
-use jetgov_core::parse::BadValue;
-use jetgov_core::workload::{Feature, Labels};
+use jetgov_core::outcome::Gauges;
+use jetgov_core::types::{
+    Answer, BadValue, Course, Feature, Job, JobEvent, Labels, ServerEvent, Shape,
+};
 use serde_json::{Value as Json, json};
 
 use crate::words::Words;
@@ -147,7 +147,7 @@ fn quoted(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::workload::Architecture;
+    use jetgov_core::types::Architecture;
 
     use super::*;
 

@@ -4,9 +4,9 @@
 mod event;
 mod lines;
 
-use jetgov_core::notice::Notice;
-use jetgov_core::schedule::Schedule;
-use jetgov_core::spec::LeaseSpec;
+use jetgov_core::governor::LeaseSpec;
+use jetgov_core::model::Schedule;
+use jetgov_core::outcome::Notice;
 use serde::{Deserialize, Serialize};
 
 pub use self::event::{TOO_LONG, gauges_line, parse_event};
@@ -95,8 +95,8 @@ fn decode<T: for<'a> Deserialize<'a>>(line: &[u8]) -> Result<T, String> {
 
 #[cfg(test)]
 mod tests {
+    use jetgov_core::governor::Options;
     use jetgov_core::model::Model;
-    use jetgov_core::spec::Options;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! What a whole run saved, or why that is not said.
 
-use jetgov_core::probe::{AgainstStock, NoClaim};
+use jetgov_core::outcome::{AgainstStock, NoClaim};
 
 use super::Words;
 

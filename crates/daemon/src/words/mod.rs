@@ -8,7 +8,7 @@ mod serving;
 mod standing;
 mod values;
 
-use jetgov_core::parse::BadValue;
+use jetgov_core::types::BadValue;
 
 pub use self::claim::either;
 pub use self::model::phrase;

@@ -3,7 +3,7 @@
 use jetgov_core::model::{
     Condition, MAX_DEPTH, MAX_NODES, Model, ModelFault, Outlier, Prediction, Seen, Unfamiliar,
 };
-use jetgov_core::workload::{Feature, Value, short_count};
+use jetgov_core::types::{Feature, Value, short_count};
 
 use super::Words;
 use crate::text::printable;

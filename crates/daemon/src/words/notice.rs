@@ -1,9 +1,7 @@
 //! Each notice's level and line.
 
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::notice::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
-use jetgov_core::policy::Verdict;
-use jetgov_core::setting::{Limits, Setting};
+use jetgov_core::outcome::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Verdict, Warning};
+use jetgov_core::types::{Limits, Quirk, Setting};
 use log::Level;
 
 use super::{Words, serving};

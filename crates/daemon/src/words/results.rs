@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use jetgov_core::budget::{BudgetRecord, BudgetState};
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
-use jetgov_core::policy::{Obstacle, Rejection, Verdict};
-use jetgov_core::schedule::{Schedule, ScheduleFault};
-use jetgov_core::units::Watts;
+use jetgov_core::model::{Schedule, ScheduleFault};
+use jetgov_core::outcome::{BudgetRecord, BudgetState, Obstacle, Rejection, Verdict};
+use jetgov_core::types::Watts;
 
 use super::Words;
 use crate::text::{counted, listed, seconds};

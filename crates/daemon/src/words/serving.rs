@@ -1,7 +1,7 @@
 //! A server's targets, its clocks, and what it achieved.
 
-use jetgov_core::policy::{Figure, MissCause, Served, Targets};
-use jetgov_core::setting::Setting;
+use jetgov_core::outcome::{MissCause, Served};
+use jetgov_core::types::{Figure, Setting, Targets};
 
 use super::Words;
 use super::notice::shown;

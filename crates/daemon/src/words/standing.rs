@@ -1,9 +1,8 @@
 //! Why a running job has the clock that it has, and what it aims for.
 
 use jetgov_core::governor::Standing;
-use jetgov_core::history::Kind;
-use jetgov_core::notice::{Motive, Reason, Switch};
-use jetgov_core::setting::Setting;
+use jetgov_core::outcome::{Kind, Motive, Reason, Switch};
+use jetgov_core::types::Setting;
 
 use super::notice::{choice_reason, overruling, own_reason};
 use super::{Words, serving};

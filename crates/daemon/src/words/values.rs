@@ -1,11 +1,10 @@
 //! Goals, platforms, gains, and values that could not be read.
 
-use jetgov_core::bargain::Bargain;
-use jetgov_core::capabilities::{Adjustment, AdjustmentCause, CapReason, FloorReason, Platform};
-use jetgov_core::goal::{Goal, Objective};
-use jetgov_core::parse::{BadValue, Expected};
-use jetgov_core::policy::Visit;
-use jetgov_core::units::Gain;
+use jetgov_core::outcome::{Bargain, Visit};
+use jetgov_core::types::{
+    Adjustment, AdjustmentCause, BadValue, CapReason, Expected, FloorReason, Gain, Goal, Objective,
+    Platform,
+};
 
 use super::Words;
 use crate::text::printable;

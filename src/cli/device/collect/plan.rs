@@ -4,7 +4,7 @@ use std::path::{self, Path};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use jetgov_core::job::Job;
+use jetgov_core::types::Job;
 use jetgov_daemon::flags::Global;
 
 use super::{CollectArgs, Dataset, command_id};

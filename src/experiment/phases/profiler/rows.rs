@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jetgov_core::measure::Measurement;
-use jetgov_core::policy::Visit;
-use jetgov_core::setting::Setting;
-use jetgov_core::units::{Cost, Joules, Watts};
+use jetgov_core::outcome::Visit;
+use jetgov_core::types::{Cost, Joules, Setting, Watts};
 use jetgov_daemon::formats::Row;
 
 use super::Profiler;

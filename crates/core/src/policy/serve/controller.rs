@@ -1,19 +1,16 @@
 //! Gives each phase the cheapest setting that the targets leave room for, and hurries a long wait.
 
+use super::ServingSpec;
 use super::headroom::Headroom;
 use super::learner::{Learner, Terms};
 use super::observer::Observer;
 use super::tally::Judged;
 use super::traffic::{Flight, Phase, Rounds, Traffic};
 use super::tuning::TUNING;
-use super::{Figure, ServingSpec};
-use crate::job::{Answer, Shape};
-use crate::policy::View;
-use crate::policy::refine::candidates::Axes;
-use crate::policy::refine::outlook::TimeBound;
-use crate::probe::{AgainstStock, Balance, Idling, NoClaim};
-use crate::setting::Setting;
-use crate::units::{Cost, Joules};
+use crate::account::{Balance, Idling};
+use crate::outcome::{AgainstStock, NoClaim};
+use crate::search::{Axes, TimeBound, View};
+use crate::types::{Answer, Cost, Figure, Joules, Setting, Shape};
 
 pub struct Controller {
     pub spec: ServingSpec,
@@ -365,11 +362,8 @@ impl Controller {
         let chief = if decode.worked_s > prefill.worked_s { decode } else { prefill };
         let claim = match view.capabilities.found_pinned {
             true => Err(NoClaim::FoundPinned),
-            false => AgainstStock::of(
-                balance,
-                &[&prefill.ledger, &decode.ledger],
-                chief.has_measured_stock(),
-            ),
+            false => balance
+                .against_stock(&[&prefill.ledger, &decode.ledger], chief.has_measured_stock()),
         };
         (self.observer.work_j(prefill.worked_s + decode.worked_s), claim)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::policy::Percentile;
+use crate::types::Percentile;
 
 /// Bins are 1% wide.
 const BINS_PER_E: f64 = 100.0;

@@ -3,13 +3,10 @@
 
 use super::tuning::TUNING;
 use super::window::Window;
-use crate::fit::{Arm, Prior, Stretch};
-use crate::policy::View;
-use crate::policy::refine::candidates::Axes;
-use crate::policy::refine::outlook::{Basis, Outlook, Prospect, TimeBound};
-use crate::probe::{Balance, History, Idling, Ledger};
-use crate::setting::{Knob, Setting};
-use crate::units::{Cost, Hertz, Watts};
+use crate::account::{Balance, Idling, Ledger};
+use crate::fit::{Arm, History, Prior, Stretch};
+use crate::search::{Axes, Basis, Outlook, Prospect, TimeBound, View};
+use crate::types::{Cost, Hertz, Knob, Setting, Watts};
 
 /// What a phase's next setting is chosen under.
 pub struct Terms<'a> {

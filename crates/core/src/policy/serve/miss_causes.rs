@@ -2,22 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::policy::View;
-use crate::units::Hertz;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MissCause {
-    TopClock,
-    Budget,
-    Heat,
-    /// jetgov chose a clock under the top, or had let go.
-    Saving,
-    /// The request would have been on time but for the wait for its model.
-    Loading,
-}
+use crate::outcome::MissCause;
+use crate::search::View;
+use crate::types::Hertz;
 
 impl MissCause {
     /// `is_fastest` says that no setting is known to be faster than the one that was `wanted`.

@@ -8,7 +8,6 @@ mod miss_causes;
 mod observer;
 mod shortfall;
 mod tally;
-mod target;
 mod telling;
 mod token_energy;
 mod traffic;
@@ -19,22 +18,17 @@ mod window;
 use std::time::Duration;
 
 use self::controller::Controller;
-pub use self::miss_causes::MissCause;
-pub use self::tally::Served;
 use self::tally::Tally;
-pub use self::target::{Figure, Latency, Percentile, Targets, TokenRate};
 use self::telling::Telling;
 use self::token_energy::TokenEnergy;
 use self::traffic::{Phase, Progress, Traffic};
 use self::tuning::TUNING;
-use super::{Activity, Event, Policy, PolicySpec, View};
-use crate::arbiter::Wishes;
-use crate::goal::Goal;
-use crate::job::{Answer, ServerEvent};
-use crate::notice::{Choice, Motive, Notice, Reason, Statement};
-use crate::percent::Percent;
-use crate::probe::{AgainstStock, NoClaim};
-use crate::setting::{Knob, Setting};
+use super::{Activity, Policy, PolicySpec};
+use crate::outcome::{
+    AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, Served, Statement,
+};
+use crate::search::{Event, View};
+use crate::types::{Answer, Goal, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
 
 #[derive(Clone)]
 pub(crate) struct ServingSpec {

@@ -2,12 +2,11 @@
 
 use super::learner::Learner;
 use super::traffic::Phase;
+use crate::account::Spent;
 use crate::fit::Arm;
 use crate::measure::{Disturbance, Reading, Snapshot};
-use crate::policy::View;
-use crate::probe::Spent;
-use crate::setting::Setting;
-use crate::units::{Cost, Joules};
+use crate::search::View;
+use crate::types::{Cost, Joules, Setting};
 
 /// A rest is read in pieces of this length.
 const REST_S: f64 = 2.0;

@@ -1,57 +1,11 @@
 //! What a server's requests came to, whether or not jetgov had the board.
 
-use serde::{Deserialize, Serialize};
-
 use super::latencies::Latencies;
-use super::miss_causes::{MissCause, MissCauses};
+use super::miss_causes::MissCauses;
 use super::tuning::TUNING;
 use super::unseen::{Backlog, Crowding};
-use super::{Figure, Percentile, Targets};
-use crate::job::Answer;
-use crate::probe::AgainstStock;
-
-/// What a serving job achieved. The times and the rate are at its percentile.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Served {
-    pub requests: u64,
-    pub latency_percentile: Percentile,
-    pub latency_s: Option<f64>,
-    pub latency_target_s: Option<f64>,
-    pub first_token_s: Option<f64>,
-    pub first_token_target_s: Option<f64>,
-    pub tokens_per_second: Option<f64>,
-    pub tokens_per_second_target: Option<f64>,
-    pub tokens: Option<u64>,
-    pub prompt_tokens: Option<u64>,
-    /// The energy with requests in flight, that of prompts included, over the replies' tokens.
-    pub joules_per_token: Option<f64>,
-    pub fps_target: Option<f64>,
-    pub dropped_frames: Option<u64>,
-    /// So many requests met a queue that the server does not time that its figures are too low.
-    pub hidden_queue: bool,
-    /// What most of the late requests met with, if a target was missed under jetgov.
-    pub missed_because: Option<MissCause>,
-    pub against_stock: Option<AgainstStock>,
-}
-
-impl Served {
-    pub fn misses(&self, figure: Figure) -> bool {
-        let is_over =
-            |own: Option<f64>, most: Option<f64>| own.zip(most).is_some_and(|(a, b)| a > b);
-        match figure {
-            Figure::Latency => is_over(self.latency_s, self.latency_target_s),
-            Figure::FirstToken => is_over(self.first_token_s, self.first_token_target_s),
-            Figure::TokenGap => is_over(self.tokens_per_second_target, self.tokens_per_second),
-            Figure::Frame => self.dropped_frames.is_some_and(|dropped| {
-                dropped as f64 > self.latency_percentile.tail() * (self.requests + dropped) as f64
-            }),
-        }
-    }
-
-    pub fn is_missed(&self) -> bool {
-        Figure::ALL.into_iter().any(|figure| self.misses(figure))
-    }
-}
+use crate::outcome::{MissCause, Served};
+use crate::types::{Answer, Figure, Targets};
 
 /// One request, as far as it can be judged.
 pub struct Judged {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::shortfall::Shortfall;
 use super::tuning::TUNING;
-use super::{Figure, MissCause, Targets};
-use crate::notice::{Choice, Warning};
-use crate::policy::View;
+use crate::outcome::{Choice, MissCause, Warning};
+use crate::search::View;
+use crate::types::{Figure, Targets};
 
 #[derive(Default)]
 pub struct Telling {

@@ -1,8 +1,8 @@
 //! The joules a token, from the replies whose energy and tokens are both known.
 
-use crate::job::Answer;
 use crate::measure::{Reading, Snapshot};
-use crate::policy::View;
+use crate::search::View;
+use crate::types::Answer;
 
 /// A figure needs at least this share of the tokens to have been measured.
 const LEAST_SHARE: f64 = 0.95;

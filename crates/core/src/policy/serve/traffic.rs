@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::tuning::TUNING;
-use crate::job::Answer;
+use crate::types::Answer;
 
 const MOST_IN_FLIGHT: usize = 1024;
 

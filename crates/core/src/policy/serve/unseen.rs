@@ -1,7 +1,7 @@
 //! What a server's own reports leave out: a queue in front of it, and frames that it never got.
 
 use super::tuning::TUNING;
-use crate::job::Answer;
+use crate::types::Answer;
 
 /// Means over recent requests.
 #[derive(Default)]

@@ -1,8 +1,7 @@
 //! One phase's work under one setting, gathered from between the other phase's.
 
-use crate::job::Shape;
 use crate::measure::{Mix, Pass, Reading};
-use crate::setting::Setting;
+use crate::types::{Setting, Shape};
 
 pub struct Window {
     pub setting: Setting,

@@ -4,35 +4,18 @@ mod plan;
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
-pub use self::plan::{Visit, default_rounds, grid, settings, shuffled_rounds, thinned};
-use super::{Event, Policy, PolicySpec, View};
-use crate::arbiter::Wishes;
-use crate::fit::Prior;
+pub use self::plan::{default_rounds, grid, settings, shuffled_rounds};
+use super::{Policy, PolicySpec};
+use crate::fit::{Arm, Prior};
 use crate::measure::{Disturbance, Measurement};
-use crate::notice::{Motive, Note, Notice, Warning};
-use crate::probe::{Prober, Slice, Timing};
-use crate::setting::Setting;
-use crate::units::Hertz;
+use crate::outcome::{Correction, Motive, Note, Notice, Visit, Warning};
+use crate::search::{Event, Prober, Slice, Timing, View};
+use crate::types::{Hertz, Setting, Wishes};
 
 /// Their corrections fit into one message.
 const MOST_CORRECTED_WINDOWS: usize = 200;
 /// Two measures of work within this share of each other are one.
 const SAME_WORK: f64 = 0.01;
-
-/// The first windows are told before the job's shapes, the sensor's lag and the alarms are known.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Correction {
-    pub visit: Visit,
-    /// Tells a visit's windows apart, where it was measured again.
-    pub time_s: f64,
-    pub work: Option<f64>,
-    pub time_work: Option<f64>,
-    /// For the energy that was told.
-    pub energy_factor: f64,
-    pub is_overcurrent: bool,
-}
 
 struct QueuedVisit {
     visit: Visit,
@@ -95,7 +78,7 @@ impl Sweep {
 
     fn begin_visit(&mut self, view: &View) {
         if let Some(queued) = self.queue.front() {
-            self.prober.visit(queued.visit.arm(), view);
+            self.prober.visit(arm_of(queued.visit), view);
             self.has_begun = true;
         }
     }
@@ -202,4 +185,8 @@ impl Policy for Sweep {
         }
         *timing == self.timing
     }
+}
+
+fn arm_of(visit: Visit) -> Arm {
+    visit.phase.map_or(Arm::Whole(visit.setting), |phase| Arm::Phase(phase, visit.setting))
 }

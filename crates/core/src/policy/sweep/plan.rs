@@ -1,12 +1,7 @@
 //! Which settings a sweep visits, and how often.
 
-use serde::{Deserialize, Serialize};
-
-use crate::capabilities::Capabilities;
-use crate::fit::Arm;
-use crate::measure::PhaseName;
-use crate::setting::{Knob, Setting};
-use crate::units::Hertz;
+use crate::outcome::Visit;
+use crate::types::{Capabilities, Hertz, Knob, Setting, thinned};
 
 struct SweepTuning {
     /// A longer table, such as Thor's 141 steps, is thinned to this many clocks.
@@ -30,25 +25,6 @@ const TUNING: SweepTuning = SweepTuning {
     uneven_windows: 64,
     rounds: (2, 5),
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Visit {
-    pub setting: Setting,
-    /// From 1.
-    pub repeat: u32,
-    /// The setting is for this phase alone, and the others keep the top clock.
-    pub phase: Option<PhaseName>,
-}
-
-impl Visit {
-    pub fn new(setting: Setting, repeat: u32) -> Self {
-        Self { setting, repeat, phase: None }
-    }
-
-    pub(super) fn arm(self) -> Arm {
-        self.phase.map_or(Arm::Whole(self.setting), |phase| Arm::Phase(phase, self.setting))
-    }
-}
 
 /// The usable clocks and, where it has a say, the stock governor.
 pub fn settings(capabilities: &Capabilities) -> Vec<Setting> {
@@ -79,14 +55,6 @@ pub fn grid(capabilities: &Capabilities, knobs: &[Knob]) -> Vec<Setting> {
     }
     grid.retain(|setting| *setting != Setting::gpu(setting.gpu_hz));
     grid
-}
-
-/// At most `most` of `clocks`, evenly spread and with both ends.
-pub fn thinned(clocks: &[Hertz], most: usize) -> Vec<Hertz> {
-    if clocks.len() <= most {
-        return clocks.to_vec();
-    }
-    (0..most).map(|index| clocks[index * (clocks.len() - 1) / (most - 1)]).collect()
 }
 
 /// Passes of many shapes take more rounds, so that each clock meets them all.

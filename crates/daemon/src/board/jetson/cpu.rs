@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits};
 use sysfs_class::SysClass;
 
 use super::heat::{Coolers, Heat};

@@ -4,9 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits, Quirk};
 use sysfs_class::SysClass;
 
 use super::Clock;

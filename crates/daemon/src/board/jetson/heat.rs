@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits};
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Thermal};

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits};
 use sysfs_class::SysClass;
 
 use super::devfreq::DevfreqClock;

@@ -18,11 +18,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::job::GpuProcess;
 use jetgov_core::measure::Sample;
-use jetgov_core::setting::{Bound, Knob};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Quirk};
 
 use self::devfreq::DevfreqClock;
 use self::heat::Heat;

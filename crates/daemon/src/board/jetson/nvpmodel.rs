@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use jetgov_core::setting::Limits;
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Hertz, Limits};
 
 use crate::board::{Control, PowerMode};
 use crate::files;

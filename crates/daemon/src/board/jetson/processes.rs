@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use jetgov_core::job::GpuProcess;
+use jetgov_core::types::GpuProcess;
 
 /// These hold a channel for as long as a screen is attached, and work only in short redraws.
 const DISPLAY_SERVERS: [&str; 4] = ["Xorg", "Xwayland", "gnome-shell", "weston"];

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use jetgov_core::units::Watts;
+use jetgov_core::types::Watts;
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Ina3221x};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 use sysfs_class::SysClass;
 
 /// Declares a device class that sysfs-class lacks.

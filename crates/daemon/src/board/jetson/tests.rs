@@ -5,10 +5,10 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits};
 
-use super::{Jetson, *};
+use super::Jetson;
+use super::*;
 use crate::board::Control;
 
 fn mhz(mhz: u32) -> Hertz {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jetgov_core::measure::CounterCheck;
-use jetgov_core::units::{Joules, Watts};
+use jetgov_core::types::{Joules, Watts};
 
 /// Long enough for many of the counter's steps.
 const SPAN: Duration = Duration::from_secs(2);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, anyhow, bail};
-use jetgov_core::units::Hertz;
+use jetgov_core::types::Hertz;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::{Device, Nvml};
 

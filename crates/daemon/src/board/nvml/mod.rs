@@ -10,10 +10,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use jetgov_core::capabilities::Quirk;
-use jetgov_core::measure::{Sample, SensorLag};
-use jetgov_core::setting::{Bound, Knob, Limits};
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::measure::Sample;
+use jetgov_core::types::{Bound, Hertz, Knob, Limits, Quirk, SensorLag, Watts};
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::enums::device::GpuLockedClocksSetting;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jetgov_core::measure::Sample;
-use jetgov_core::units::{Hertz, Watts};
+use jetgov_core::types::{Hertz, Watts};
 use nvml_wrapper::Device;
 use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};

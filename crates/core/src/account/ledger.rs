@@ -1,0 +1,297 @@
+//! Where each second and joule of a run went, and what the same work would have taken otherwise.
+//!
+//! What an arm's passes really cost is scaled by the fitted ratio between the two arms for those
+//! very passes. So a cold start or a drift, which no arm is to blame for, is on both sides.
+
+use std::collections::BTreeSet;
+
+use super::tuning::TUNING;
+use crate::fit::{Arm, Fit, History, Sensitivity};
+use crate::measure::{Disturbance, Mix, Reading};
+use crate::types::{Cost, Joules, Watts};
+
+/// What some time was spent on.
+pub enum Spent<'a> {
+    /// Before the first pass, when the GPU has little to do.
+    Starting,
+    Pausing,
+    Training(&'a Mix),
+}
+
+#[derive(Debug)]
+struct Entry {
+    arm: Arm,
+    passes: Mix,
+    training: Reading,
+    pausing: Reading,
+    starting: Reading,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    entries: Vec<Entry>,
+    /// Passes at a clock that the board, a budget or a neighbour chose.
+    disturbed: (Mix, Reading),
+    /// The entries of jobs that came before in this run, against the stock governor and the top.
+    banked: [Balance; 2],
+    pub disturbed_s: f64,
+    pub disturbances: BTreeSet<Disturbance>,
+}
+
+/// What a run is set against.
+#[derive(Clone, Copy, Debug)]
+pub enum Baseline {
+    Stock,
+    /// For a bound. Only training counts, so that no guess about a pause can be spent.
+    Top(Arm),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Balance {
+    pub spent: Cost,
+    pub baseline: Cost,
+    /// Standard deviations of the baseline: what more probes would lessen, and what they would not.
+    pub fitted: Cost,
+    assumed: Cost,
+}
+
+impl Ledger {
+    pub fn add(&mut self, arm: Arm, spent: Spent, reading: Reading) {
+        let index = self.entries.iter().position(|entry| entry.arm == arm).unwrap_or_else(|| {
+            let (passes, training, pausing, starting) = Default::default();
+            self.entries.push(Entry { arm, passes, training, pausing, starting });
+            self.entries.len() - 1
+        });
+        let entry = &mut self.entries[index];
+        match spent {
+            Spent::Starting => entry.starting += reading,
+            Spent::Pausing => entry.pausing += reading,
+            Spent::Training(passes) => {
+                entry.passes.merge(passes);
+                entry.training += reading;
+            }
+        }
+    }
+
+    /// The arm that most of the training ran under.
+    pub fn busiest(&self) -> Option<Arm> {
+        let most =
+            self.entries.iter().max_by(|a, b| a.training.time_s.total_cmp(&b.training.time_s));
+        most.map(|entry| entry.arm)
+    }
+
+    pub fn add_disturbed(&mut self, passes: &Mix, reading: Reading, by: Disturbance) {
+        self.disturbed.0.merge(passes);
+        self.disturbed.1 += reading;
+        self.disturbed_s += reading.time_s;
+        self.disturbances.insert(by);
+    }
+
+    /// Settles all entries by the fit of `history`, before another job's takes its place.
+    pub fn bank(&mut self, top: Arm, history: &History) {
+        if history.fit().is_some() {
+            self.banked = [Baseline::Stock, Baseline::Top(top)].map(|it| self.balance(it, history));
+            self.entries.clear();
+            self.disturbed = Default::default();
+        }
+    }
+
+    pub fn balance(&self, baseline: Baseline, history: &History) -> Balance {
+        let (mut balance, base) = match baseline {
+            Baseline::Stock => (self.banked[0], Arm::STOCK),
+            Baseline::Top(top) => (self.banked[1], top),
+        };
+        let counts_pauses = matches!(baseline, Baseline::Stock);
+        let Some(fit) = history.fit() else {
+            let entries = self.entries.iter().filter(|_| counts_pauses);
+            entries.for_each(|entry| balance.add_unjudged(entry, entry.arm == base));
+            return balance;
+        };
+        let mut doubts = Doubts::default();
+        let at_base = self.entries.iter().find(|entry| entry.arm == base);
+        let base_passes = at_base.map_or(&history.usual, |entry| &entry.passes);
+        for entry in &self.entries {
+            let passes = if entry.passes.is_empty() { &history.usual } else { &entry.passes };
+            let (own, other) = (fit.forecast(entry.arm, passes), fit.forecast(base, passes));
+            let ratios = Ratios::between(other.cost, own.cost);
+            let training = entry.training.cost(fit.lag_s());
+            let otherwise = ratios.scale(training, 1.0, 1.0);
+            balance.add(training, otherwise);
+            let [time, energy] = TUNING.least_doubt;
+            balance.assumed.time_s += time * (otherwise.time_s - training.time_s).abs();
+            balance.assumed.energy_j.0 += energy * (otherwise.energy_j - training.energy_j).0.abs();
+            if entry.arm != base {
+                let reach = (fit.depth(entry.arm) - fit.depth(base)).abs();
+                let smoothed = TUNING.shape_doubt * fit.spread();
+                let unseen = TUNING.unseen_doubt * passes.share_beyond(base_passes);
+                balance.assume(otherwise, [(smoothed + unseen) * reach, smoothed * reach]);
+                doubts.time.add(otherwise.time_s, &other, &own);
+                doubts.energy.add(otherwise.energy_j.0, &other, &own);
+            }
+            if counts_pauses {
+                let pause =
+                    Pause { busy_w: own.cost.power().0, ratios, depth: fit.depth(entry.arm) };
+                balance.add_pause(entry.pausing, 1.0, pause, fit);
+                // The start ends with the first pass, which can't be timed.
+                let share = (history.pass_s() / entry.starting.time_s).min(1.0);
+                balance.add_pause(entry.starting, share, pause, fit);
+            }
+        }
+        let (passes, reading) = &self.disturbed;
+        if !passes.is_empty() {
+            let otherwise = fit.forecast(base, passes).cost;
+            balance.add(reading.cost(fit.lag_s()), otherwise);
+            balance.assume(otherwise, [TUNING.disturbed_doubt; 2]);
+        }
+        let [by_time, by_power] = fit.std_devs(doubts.energy);
+        balance.fitted.energy_j.0 += libm::hypot(by_time, by_power);
+        balance.fitted.time_s += fit.std_devs(doubts.time)[0];
+        balance
+    }
+}
+
+/// What a server's board does with the time that faster work saves.
+#[derive(Clone, Copy, Debug)]
+pub struct Idling {
+    pub power_w: f64,
+    /// How its busy time follows a pass's: under 1 where slower replies share more rounds.
+    pub elasticity: f64,
+}
+
+impl Idling {
+    /// How much a change of time counts beside one of power, at `busy_w`.
+    pub fn time_weight(self, busy_w: f64) -> f64 {
+        self.elasticity * (1.0 - self.power_w / busy_w).max(0.0)
+    }
+}
+
+impl Ledger {
+    /// Adds a server's work to `balance`, against the stock governor. The board is on for as long
+    /// either way, so both energies are for the time that was really spent.
+    pub fn add_served_to(&self, balance: &mut Balance, history: &History, idling: Idling) {
+        let disturbed = self.disturbed.1.cost(0.0);
+        balance.add(disturbed, disturbed);
+        balance.assume(disturbed, [TUNING.disturbed_doubt; 2]);
+        let Some(fit) = history.fit().filter(|fit| fit.knows(Arm::STOCK)) else {
+            return self
+                .entries
+                .iter()
+                .for_each(|it| balance.add_unjudged(it, it.arm == Arm::STOCK));
+        };
+        let mut doubts = Doubts::default();
+        for entry in &self.entries {
+            let passes = if entry.passes.is_empty() { &history.usual } else { &entry.passes };
+            let (own, stock) = (fit.forecast(entry.arm, passes), fit.forecast(Arm::STOCK, passes));
+            let ratios = Ratios::between(stock.cost, own.cost);
+            let spent = entry.training.cost(fit.lag_s());
+            let idle_j = idling.power_w * spent.time_s;
+            let busy_j = spent.energy_j.0 * ratios.power;
+            let energy_j =
+                |elasticity| idle_j + (busy_j - idle_j) * libm::pow(ratios.time, elasticity);
+            let otherwise_j = energy_j(idling.elasticity);
+            let otherwise =
+                Cost { time_s: spent.time_s * ratios.time, energy_j: Joules(otherwise_j) };
+            balance.add(spent, otherwise);
+            if entry.arm != Arm::STOCK {
+                let [effect, batching] = TUNING.serving_doubt;
+                balance.assumed.energy_j.0 += effect * (otherwise_j - spent.energy_j.0).abs()
+                    + batching * (otherwise_j - energy_j(1.0)).abs();
+                doubts.time.add(otherwise.time_s, &stock, &own);
+                doubts.energy.add(otherwise_j, &stock, &own);
+            }
+        }
+        let [by_time, by_power] = fit.std_devs(doubts.energy);
+        let stock = fit.forecast(Arm::STOCK, &history.usual);
+        let by_time = by_time * idling.time_weight(stock.cost.power().0);
+        balance.fitted.energy_j.0 =
+            libm::hypot(balance.fitted.energy_j.0, libm::hypot(by_time, by_power));
+        balance.fitted.time_s = libm::hypot(balance.fitted.time_s, fit.std_devs(doubts.time)[0]);
+    }
+}
+
+/// What is known of training under the arm that a pause was spent at.
+#[derive(Clone, Copy)]
+struct Pause {
+    busy_w: f64,
+    ratios: Ratios,
+    depth: f64,
+}
+
+#[derive(Default)]
+struct Doubts {
+    time: Sensitivity,
+    energy: Sensitivity,
+}
+
+/// The baseline's time and power, as multiples of an arm's.
+#[derive(Clone, Copy)]
+struct Ratios {
+    time: f64,
+    power: f64,
+}
+
+impl Ratios {
+    fn between(baseline: Cost, own: Cost) -> Self {
+        Self { time: baseline.time_s / own.time_s, power: baseline.power() / own.power() }
+    }
+
+    /// Of a cost whose time and power follow the clock only by these shares.
+    fn scale(self, cost: Cost, time_share: f64, power_share: f64) -> Cost {
+        let time = 1.0 + time_share * (self.time - 1.0);
+        let power = 1.0 + power_share * (self.power - 1.0);
+        Cost { time_s: cost.time_s * time, energy_j: Joules(cost.energy_j.0 * time * power) }
+    }
+}
+
+impl Balance {
+    /// Of the baseline.
+    pub fn std_dev(&self) -> Cost {
+        Cost {
+            time_s: libm::hypot(self.fitted.time_s, self.assumed.time_s),
+            energy_j: Joules(libm::hypot(self.fitted.energy_j.0, self.assumed.energy_j.0)),
+        }
+    }
+
+    pub fn add(&mut self, spent: Cost, baseline: Cost) {
+        self.spent += spent;
+        self.baseline += baseline;
+    }
+
+    /// With `base` drawn on top for as long as each side takes.
+    pub fn with_base(self, base: Watts) -> Self {
+        let [spent, baseline, fitted, assumed] =
+            [self.spent, self.baseline, self.fitted, self.assumed].map(|it| it.with_base(base));
+        Self { spent, baseline, fitted, assumed }
+    }
+
+    /// Doubts these shares of the time and the energy of `cost`. Such errors are alike, and add up.
+    pub fn assume(&mut self, cost: Cost, [time, energy]: [f64; 2]) {
+        self.assumed +=
+            Cost { time_s: time * cost.time_s, energy_j: Joules(energy * cost.energy_j.0) };
+    }
+
+    /// Power and load tell an evaluation, which follows the clock, from a checkpoint, which does not.
+    fn add_pause(&mut self, reading: Reading, most_working: f64, pause: Pause, fit: &Fit) {
+        if reading.time_s <= 0.0 {
+            return;
+        }
+        let spent = reading.cost(fit.lag_s());
+        let above_idle =
+            (spent.power().0 / pause.busy_w - TUNING.idle_share) / (1.0 - TUNING.idle_share);
+        let busy = above_idle.clamp(0.0, 1.0);
+        let working = busy.min(reading.load.mean().unwrap_or(1.0)).min(most_working);
+        let otherwise = pause.ratios.scale(spent, working, busy);
+        self.add(spent, otherwise);
+        let [time, energy] = TUNING.pause_doubt.map(|doubt| doubt * pause.depth);
+        self.assume(otherwise, [time * working, energy * busy]);
+    }
+
+    /// Of a job that ended before anything was fitted.
+    fn add_unjudged(&mut self, entry: &Entry, is_baseline: bool) {
+        for reading in [entry.training, entry.pausing, entry.starting] {
+            let cost = reading.cost(0.0);
+            self.add(cost, cost);
+            self.assume(cost, [if is_baseline { 0.0 } else { TUNING.disturbed_doubt }; 2]);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! All that has been measured of one job, and the fit to it.
+
+use super::tuning::TUNING;
+use super::{Arm, Evidence, Fit, Prior, Stretch};
+use crate::measure::{Mix, Work};
+use crate::outcome::Remembered;
+
+#[derive(Debug, Default)]
+pub struct History {
+    stretches: Vec<Stretch>,
+    /// From earlier runs.
+    pub memory: Vec<Remembered>,
+    /// The passes that arms are compared on.
+    pub usual: Mix,
+    /// All passes so far count alike, rather than the latest most.
+    pub never_fades: bool,
+    fit: Option<Fit>,
+    /// With the memory too, where there is one.
+    guided: Option<Fit>,
+    /// The training that the fit has not seen.
+    unfitted_s: f64,
+}
+
+impl History {
+    pub fn count(&mut self, passes: &Mix) {
+        if !self.never_fades {
+            self.usual.fade(libm::exp2(-passes.time_s() / TUNING.usual_half_life_s));
+        }
+        self.usual.merge(passes);
+    }
+
+    pub fn add(&mut self, stretch: Stretch) {
+        self.unfitted_s += stretch.passes.time_s();
+        self.stretches.push(stretch);
+        if self.stretches.len() > TUNING.most_stretches {
+            self.stretches.remove(self.least_telling());
+        }
+        while self.arms().len() > TUNING.most_arms {
+            self.stretches.remove(0);
+        }
+    }
+
+    /// The oldest long stretch in the midst of one arm's, which compares nothing. Else the oldest.
+    fn least_telling(&self) -> usize {
+        let is_idle = |three: &[Stretch]| {
+            three.iter().all(|stretch| stretch.arm == three[0].arm)
+                && three[0].passes.time_s() > TUNING.redundant_s
+        };
+        let older = &self.stretches[..self.stretches.len() / 2];
+        older.windows(3).position(is_idle).map_or(0, |first| first + 1)
+    }
+
+    /// Those that were measured in this run.
+    pub fn arms(&self) -> Vec<Arm> {
+        let mut arms = Vec::new();
+        for stretch in &self.stretches {
+            if !arms.contains(&stretch.arm) {
+                arms.push(stretch.arm);
+            }
+        }
+        arms
+    }
+
+    pub fn latest(&self) -> Option<&Stretch> {
+        self.stretches.last()
+    }
+
+    /// When `arm` was last measured in this run.
+    pub fn measured_at_s(&self, arm: Arm) -> Option<f64> {
+        self.stretches.iter().rfind(|stretch| stretch.arm == arm).map(|stretch| stretch.at_s)
+    }
+
+    /// How many passes were timed under `arm`.
+    pub fn passes_at(&self, arm: Arm) -> f64 {
+        let own = self.stretches.iter().filter(|stretch| stretch.arm == arm);
+        own.map(|stretch| stretch.passes.count()).sum()
+    }
+
+    /// The mean time of a usual pass.
+    pub fn pass_s(&self) -> f64 {
+        self.usual.time_s() / self.usual.count().max(1e-9)
+    }
+
+    /// The work in a usual pass: its tokens where the job counts them all, else 1.
+    pub fn unit(&self, work: Work) -> f64 {
+        self.usual.size().filter(|_| work.passes_without_tokens == 0).unwrap_or(1.0)
+    }
+
+    /// Of this run alone, so that no claim or bound rests on a memory.
+    pub fn fit(&self) -> Option<&Fit> {
+        self.fit.as_ref()
+    }
+
+    /// For choosing what to try.
+    pub fn guided_fit(&self) -> Option<&Fit> {
+        self.guided.as_ref().or(self.fit())
+    }
+
+    pub fn unfitted_s(&self) -> f64 {
+        self.unfitted_s
+    }
+
+    pub fn refit(&mut self, prior: Prior) {
+        if self.stretches.is_empty() {
+            return;
+        }
+        let Self { stretches, memory, usual, .. } = self;
+        let fit = Fit::new(prior, Evidence { stretches, memory: &[], usual }, self.fit.as_ref());
+        // On a copy, as it may blame the run's own stretches for not agreeing with the memory.
+        self.guided = (!memory.is_empty()).then(|| {
+            Fit::new(
+                prior,
+                Evidence { stretches: &mut stretches.clone(), memory, usual },
+                Some(&fit),
+            )
+        });
+        self.fit = Some(fit);
+        self.unfitted_s = 0.0;
+    }
+}

@@ -1,0 +1,35 @@
+//! The clock that the GPU really has, which another job or the power budget may have decided.
+
+use std::time::Duration;
+
+use crate::types::Hertz;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Applied {
+    pin: Option<(Hertz, Duration)>,
+    pub is_throttled: bool,
+    /// The highest clock that the power budget allows just now.
+    pub ceiling: Option<Hertz>,
+}
+
+impl Applied {
+    pub fn record(&mut self, now: Duration, clock: Option<Hertz>) {
+        if self.pin.map(|(pin, _)| pin) != clock {
+            self.pin = clock.map(|clock| (clock, now));
+        }
+    }
+
+    pub fn is_over_budget(self, clock: Hertz) -> bool {
+        self.ceiling.is_some_and(|ceiling| clock > ceiling)
+    }
+
+    /// The clock as a share of `cap`.
+    pub fn speed(self, cap: Hertz) -> f64 {
+        self.pin.map_or(1.0, |(clock, _)| clock.mhz() / cap.mhz())
+    }
+
+    /// The clock, and since when. None under the stock governor or heat, which hide it.
+    pub fn clock(self) -> Option<(Hertz, Duration)> {
+        if self.is_throttled { None } else { self.pin }
+    }
+}

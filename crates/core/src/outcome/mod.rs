@@ -1,0 +1,31 @@
+//! What the governor tells and stores, as plain data. The daemon puts it into words.
+
+mod budget_record;
+mod cache;
+mod choice;
+mod history_record;
+mod knee_point;
+mod loss;
+mod notice;
+mod run_record;
+mod saving;
+mod served;
+mod summary;
+mod verdict;
+mod visit;
+mod warning;
+
+pub use self::budget_record::{BudgetRecord, BudgetState};
+pub use self::cache::{Case, Remembered, ResultCache, SearchResult, Settled};
+pub use self::choice::{Choice, Motive, Reason, Switch};
+pub use self::history_record::{Kind, Spell};
+pub use self::knee_point::Bargain;
+pub use self::loss::Loss;
+pub use self::notice::{Gauges, Note, Notice};
+pub use self::run_record::RunRecord;
+pub use self::saving::{AgainstStock, NoClaim};
+pub use self::served::{MissCause, Served};
+pub use self::summary::Statement;
+pub use self::verdict::{Obstacle, Rejection, Verdict};
+pub use self::visit::{Correction, Visit};
+pub use self::warning::Warning;

@@ -1,0 +1,89 @@
+//! What the governor tells a lease's holder. A `String` in here is a name, or an error of the board.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BudgetRecord, Choice, Correction, Loss, SearchResult, Served, Spell, Statement, Switch,
+    Verdict, Visit, Warning,
+};
+use crate::measure::{Disturbance, Measurement};
+use crate::types::{Capabilities, Gain, Hertz, Joules, Limits, Setting, Watts};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    /// The lease is in force. Its first choice and warnings come before this.
+    Ready(Box<Capabilities>),
+    /// The lease is not in force, and the board's limits are no longer jetgov's.
+    Lost(Loss),
+    Chose(Choice),
+    Note(Note),
+    Warning(Warning),
+    /// The clocks, or the reason for them, have changed. There can be several a second.
+    Switched(Switch),
+    /// One probe of a search. It has no gain against `usual` if it was spoiled.
+    Probed {
+        setting: Setting,
+        usual: Setting,
+        gain: Option<Gain>,
+        marks: BTreeSet<Disturbance>,
+    },
+    /// What later runs of the job can start from.
+    Learnt(Box<SearchResult>),
+    /// One finished window of a sweep.
+    Measured(Visit, Measurement),
+    /// What the whole sweep shows of its earlier windows.
+    Corrected(Vec<Correction>),
+    /// Whether a schedule is kept.
+    Verdict(Verdict),
+    /// What the whole run came to; it comes just before `Closed`.
+    Statement(Box<Statement>),
+    /// How the power budget held; it comes just before `Closed`.
+    Budget(BudgetRecord),
+    /// What a server achieved; it comes just before `Closed`.
+    Served(Box<Served>),
+    /// The same, now and then while it serves.
+    ServedSoFar(Box<Served>),
+    /// For a job that has subscribed, about twice a second.
+    Gauges(Gauges),
+    /// For the history: a spell of serving has ended, or the lease is about to.
+    Recorded(Box<Spell>),
+    /// The lease has ended; its totals.
+    Closed(Measurement),
+}
+
+/// The energy is the job's own so far. The power is the whole board's. Both include a base power.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gauges {
+    pub energy_j: Option<Joules>,
+    pub power_w: Option<Watts>,
+    pub gpu_hz: Option<Hertz>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Note {
+    /// The job has stopped stepping, and the GPU idles or works for another.
+    Dormant,
+    Sharing,
+    BudgetInForce(Watts),
+    /// After giving way to another program.
+    BudgetGoesOn(Watts),
+    /// The service has stopped, and the job's own command has taken the budget over.
+    BudgetKeptByCommand,
+    /// After giving way to another program, or waiting for the board.
+    GovernsAgain {
+        limits: Limits,
+        power_mode: Option<String>,
+    },
+    OtherWorkEnded,
+    SearchBegins,
+    /// The job's passes no longer cost what they did.
+    SearchRestarts,
+    Remeasuring(Visit, BTreeSet<Disturbance>),
+    TryingSchedule {
+        length: Duration,
+    },
+    RecheckingSchedule,
+}

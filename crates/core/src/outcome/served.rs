@@ -1,0 +1,61 @@
+//! What a server achieved against its targets.
+
+use serde::{Deserialize, Serialize};
+
+use super::AgainstStock;
+use crate::types::{Figure, Percentile};
+
+/// What a serving job achieved. The times and the rate are at its percentile.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Served {
+    pub requests: u64,
+    pub latency_percentile: Percentile,
+    pub latency_s: Option<f64>,
+    pub latency_target_s: Option<f64>,
+    pub first_token_s: Option<f64>,
+    pub first_token_target_s: Option<f64>,
+    pub tokens_per_second: Option<f64>,
+    pub tokens_per_second_target: Option<f64>,
+    pub tokens: Option<u64>,
+    pub prompt_tokens: Option<u64>,
+    /// The energy with requests in flight, that of prompts included, over the replies' tokens.
+    pub joules_per_token: Option<f64>,
+    pub fps_target: Option<f64>,
+    pub dropped_frames: Option<u64>,
+    /// So many requests met a queue that the server does not time that its figures are too low.
+    pub hidden_queue: bool,
+    /// What most of the late requests met with, if a target was missed under jetgov.
+    pub missed_because: Option<MissCause>,
+    pub against_stock: Option<AgainstStock>,
+}
+
+impl Served {
+    pub fn misses(&self, figure: Figure) -> bool {
+        let is_over =
+            |own: Option<f64>, most: Option<f64>| own.zip(most).is_some_and(|(a, b)| a > b);
+        match figure {
+            Figure::Latency => is_over(self.latency_s, self.latency_target_s),
+            Figure::FirstToken => is_over(self.first_token_s, self.first_token_target_s),
+            Figure::TokenGap => is_over(self.tokens_per_second_target, self.tokens_per_second),
+            Figure::Frame => self.dropped_frames.is_some_and(|dropped| {
+                dropped as f64 > self.latency_percentile.tail() * (self.requests + dropped) as f64
+            }),
+        }
+    }
+
+    pub fn is_missed(&self) -> bool {
+        Figure::ALL.into_iter().any(|figure| self.misses(figure))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissCause {
+    TopClock,
+    Budget,
+    Heat,
+    /// jetgov chose a clock under the top, or had let go.
+    Saving,
+    /// The request would have been on time but for the wait for its model.
+    Loading,
+}

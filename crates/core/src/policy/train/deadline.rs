@@ -1,0 +1,123 @@
+//! Turns a deadline into a bound on the rest of the job, anew after every slice.
+//!
+//! The bound is the time that is left over what the steps that are left would take at the top
+//! clock. Time that a fast clock saves loosens it, so a job runs its faster clock first and its
+//! slower one last, and a mistake shows while there is still time to make up for it.
+
+use std::mem;
+use std::time::Duration;
+
+use super::tuning::TUNING;
+use crate::fit::{Arm, History};
+use crate::outcome::Warning;
+use crate::search::{Event, View};
+use crate::types::Setting;
+
+/// What the rest of the job may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// As a multiple of the top clock's time. It is never under 1.
+    pub limit: f64,
+    /// What is left over at the top clock.
+    pub slack_s: f64,
+    pub left_s: f64,
+}
+
+impl Allowance {
+    pub const NONE: Self = Self { limit: 1.0, slack_s: 0.0, left_s: f64::INFINITY };
+}
+
+#[derive(Default)]
+pub struct Deadline {
+    /// By the lease's age: the first pass, and the last.
+    passes_s: Option<(f64, f64)>,
+    /// Evaluations, checkpoints and whatever else lay between two passes.
+    paused_s: f64,
+    longest_pause_s: f64,
+    has_told_blind: bool,
+    has_told_unmeetable: bool,
+}
+
+impl Deadline {
+    pub fn hear(&mut self, event: Event, view: &View) {
+        let Event::Pass(pass) = event else { return };
+        let now_s = view.age.as_secs_f64();
+        let (_, last_s) = self.passes_s.get_or_insert((now_s, now_s));
+        let gap_s = now_s - mem::replace(last_s, now_s);
+        if pass.time_s.is_none() {
+            self.paused_s += gap_s;
+            self.longest_pause_s = self.longest_pause_s.max(gap_s);
+        }
+    }
+
+    fn trained_s(&self) -> f64 {
+        self.passes_s.map_or(0.0, |(first_s, last_s)| last_s - first_s).max(1e-3)
+    }
+
+    /// The steps that are left at the `top` setting, and how many times the work so far they are.
+    fn rest(&self, top: Setting, history: &History, view: &View) -> Option<(f64, f64)> {
+        let steps_left = view.steps_left.filter(|left| *left > 0)?;
+        let steps = Some(view.work.steps as f64).filter(|steps| *steps > 0.0)?;
+        let usual_s = history.fit()?.forecast(Arm::Whole(top), &history.usual).cost.time_s;
+        let step_s = usual_s / history.usual.count() * view.work.passes as f64 / steps;
+        let closing_steps = view.job.course.closing_steps.unwrap_or(0);
+        let top_s = steps_left.saturating_add(closing_steps) as f64 * step_s;
+        Some((top_s, steps_left as f64 / steps))
+    }
+
+    pub fn allowance(
+        &self,
+        deadline: Duration,
+        top: Setting,
+        history: &History,
+        view: &View,
+    ) -> Allowance {
+        let Some((top_s, multiple)) = self.rest(top, history, view) else { return Allowance::NONE };
+        let whole_s = deadline.as_secs_f64();
+        let left_s = whole_s - view.age.as_secs_f64();
+        // Saving a model takes about as long as loading it did, and a pause may be about to begin.
+        let (least_s, share) = TUNING.deadline_reserve;
+        let loaded_s = self.passes_s.map_or(0.0, |(first_s, _)| first_s);
+        let reserve_s = least_s
+            + share * whole_s
+            + loaded_s.min(TUNING.most_share_for_saving * whole_s)
+            + self.longest_pause_s;
+        let likely_s = left_s - reserve_s - top_s - self.paused_s * multiple;
+        // The job may pause more than it has so far, and its first pause has a length that nobody knows.
+        let next_s = match self.longest_pause_s {
+            0.0 => TUNING.unseen_pause_share * whole_s,
+            longest_s => longest_s,
+        };
+        let (doubt, early_s) = TUNING.doubt_of_rest;
+        let sure_s = likely_s - next_s * multiple - top_s * (doubt + early_s / self.trained_s());
+        // The first step down from the top clock saves most for its time, and risks little.
+        let slack_s = sure_s.max(TUNING.share_of_unsure_slack * likely_s).max(0.0);
+        Allowance { limit: 1.0 + slack_s / top_s, slack_s, left_s }
+    }
+
+    /// Each is given once.
+    pub fn warning(
+        &mut self,
+        deadline: Duration,
+        event: Event,
+        top: Setting,
+        history: &History,
+        view: &View,
+    ) -> Option<Warning> {
+        if view.steps_left.is_none() {
+            let is_due = matches!(event, Event::Step | Event::End);
+            let is_new = is_due && !mem::replace(&mut self.has_told_blind, true);
+            return is_new.then_some(Warning::DeadlineBlind);
+        }
+        let (top_s, multiple) =
+            self.rest(top, history, view).filter(|_| !self.has_told_unmeetable)?;
+        let left_s = deadline.saturating_sub(view.age).as_secs_f64();
+        let needs_s = top_s + (self.paused_s - self.longest_pause_s) * multiple;
+        // A job's first seconds may be far slower than the rest.
+        let (most_s, share) = TUNING.cold_start_of_deadline;
+        let cold_s = most_s.min(share * deadline.as_secs_f64());
+        let doubt = 1.0 + 2.0 * TUNING.doubt_of_rest.0 + (cold_s / self.trained_s()).powi(2);
+        self.has_told_unmeetable = needs_s / doubt > left_s;
+        self.has_told_unmeetable.then_some(Warning::DeadlineUnmeetable { needs_s, left_s })
+    }
+}

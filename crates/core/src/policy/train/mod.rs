@@ -1,0 +1,345 @@
+//! Starts at the likeliest setting, tries others and the stock governor on the running job, and
+//! keeps checking the best.
+
+mod account;
+mod deadline;
+mod findings;
+mod moment;
+mod refusal;
+mod search;
+mod telling;
+mod tuning;
+
+use std::time::Duration;
+
+use self::deadline::Deadline;
+use self::search::{Next, Search};
+use self::tuning::TUNING;
+use super::{Policy, PolicySpec};
+use crate::fit::Arm;
+use crate::measure::Disturbance;
+use crate::outcome::{Case, Choice, Motive, NoClaim, Note, Notice, Reason, Statement, Warning};
+use crate::search::{
+    Axes, ClockSource, Event, FirstChoice, Prober, Slice, SteadySpec, Timing, View,
+};
+use crate::types::{Features, Goal, Hertz, Knob, Platform, Setting, Wishes};
+
+pub(super) struct Refine {
+    spec: SteadySpec,
+    knobs: Vec<Knob>,
+    /// Makes the first choice, and tells of each one.
+    steady: FirstChoice,
+    /// Until a search has a better one, it is in force whenever nothing can be measured.
+    first: Setting,
+    prober: Prober,
+    /// None until the board is in view, and after a change of the options.
+    search: Option<Search>,
+    /// What the prober's history is of.
+    subject: Option<Subject>,
+    /// How long the job has not cost what the fit says.
+    surprised_s: f64,
+    spoiled_slices: u32,
+    has_probed: bool,
+    has_warned: bool,
+    deadline: Deadline,
+    /// When the deadline was last looked at during a rest.
+    rested_at: Duration,
+    /// When a searched choice was last told.
+    announced_at: Option<Duration>,
+    now: Duration,
+}
+
+struct Subject {
+    features: Features,
+    platform: Platform,
+    range: (Hertz, Hertz),
+    top: Setting,
+}
+
+impl Refine {
+    pub fn new(spec: SteadySpec, knobs: Vec<Knob>) -> Self {
+        Self {
+            steady: FirstChoice::provisional(spec.clone()),
+            spec,
+            knobs,
+            first: Setting::STOCK,
+            prober: Prober::new(Timing::default()),
+            search: None,
+            subject: None,
+            surprised_s: 0.0,
+            spoiled_slices: 0,
+            has_probed: false,
+            has_warned: false,
+            deadline: Deadline::default(),
+            rested_at: Duration::ZERO,
+            announced_at: None,
+            now: Duration::ZERO,
+        }
+    }
+
+    fn goal(&self) -> Goal {
+        self.spec.goal
+    }
+
+    fn case(&self, view: &View) -> Case {
+        Case::of(view.job, view.capabilities, self.goal(), &self.knobs)
+    }
+
+    fn described(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let capabilities = view.capabilities;
+        let subject = Subject {
+            features: view.job.features,
+            platform: capabilities.platform.clone(),
+            range: (capabilities.floor, capabilities.cap),
+            top: capabilities.top(&self.knobs),
+        };
+        match self.subject.take() {
+            None => notices
+                .extend(Warning::of_missing_knobs(capabilities, &self.knobs).map(Notice::Warning)),
+            Some(old) => {
+                let is_same = old.features.is_compatible(subject.features)
+                    && (&old.platform, old.range, old.top)
+                        == (&subject.platform, subject.range, subject.top);
+                if !is_same {
+                    self.prober.begin_anew(Arm::Whole(old.top), view);
+                    self.search = None;
+                }
+            }
+        }
+        self.subject = Some(subject);
+        if self.search.is_none() || self.prober.history.arms().len() < 2 {
+            self.begin(view, notices);
+        } else if self.steady.choice().is_none() {
+            self.announce(view, notices);
+        }
+    }
+
+    /// From what is remembered of the job, else from the tree.
+    fn begin(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let axes = Axes::of(view.capabilities, &self.knobs);
+        let may_use = |setting| axes.admits(setting, view.capabilities);
+        let recalled = view.cache.recall(&self.case(view), view.job, &may_use);
+        let recalled_setting =
+            recalled.as_ref().map(|it| view.capabilities.allow_setting(it.setting));
+        match recalled_setting {
+            // No memory is trusted with a bound until this run has checked it.
+            Some(setting) if !self.spec.is_bounded() => {
+                self.steady
+                    .take(Choice::new(setting, Reason::Recalled, view.capabilities), notices);
+            }
+            _ => self.steady.choose(view, notices),
+        }
+        let first_before = std::mem::replace(&mut self.first, self.steady.setting());
+        self.prober.history.memory = recalled.map(|it| it.curve).unwrap_or_default();
+        let hint_hz =
+            recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.steady.predicted(view));
+        match &mut self.search {
+            // A job may describe itself again and again.
+            Some(search) if self.first == first_before => search.hint_hz = hint_hz,
+            _ => self.start_search(Search::new(axes, &self.spec, self.first, hint_hz), view),
+        }
+    }
+
+    fn start_search(&mut self, search: Search, view: &View) {
+        self.prober.rest_at(Arm::Whole(self.first), view);
+        self.prober.visit(Arm::Whole(search.home), view);
+        self.search = Some(search);
+        self.surprised_s = 0.0;
+    }
+
+    fn end_slice(&mut self, slice: &Slice, view: &View, notices: &mut Vec<Notice>) {
+        if self.is_surprised(slice) {
+            return self.wait_out_surprise(view, notices);
+        }
+        let Some(search) = &mut self.search else { return };
+        let (usual, was_probe) = (search.home, search.is_probing());
+        search.learn(slice, &mut self.prober, view);
+        if search.trained_s >= TUNING.memory_grace_s || self.spec.is_bounded() {
+            search.check_memory(&mut self.prober, view);
+        }
+        self.renew_allowance(view);
+        let Some(search) = &mut self.search else { return };
+        if was_probe {
+            notices.push(telling::probed(slice, usual, &self.prober));
+        }
+        match search.next(slice, &self.prober, view) {
+            Next::Probe(setting) => {
+                if !std::mem::replace(&mut self.has_probed, true) {
+                    notices.push(Notice::Note(Note::SearchBegins));
+                }
+                self.prober.visit(Arm::Whole(setting), view);
+            }
+            Next::Run { setting, length_s } => self.prober.run(Arm::Whole(setting), length_s, view),
+        }
+        let is_settled = search.is_settled;
+        self.rest_at_home(view);
+        if is_settled {
+            self.announce(view, notices);
+        }
+        self.count_spoiled(slice, notices);
+    }
+
+    /// Once the fit can be trusted, a slice far from it is a disturbance or another job.
+    fn is_surprised(&mut self, slice: &Slice) -> bool {
+        let history = &self.prober.history;
+        let is_trusted = self.search.as_ref().is_some_and(|search| {
+            search.trained_s >= TUNING.trusted_after_s
+                && !search.is_probing()
+                && !slice.is_spoiled()
+        });
+        let surprise = || history.fit()?.surprise(history.latest()?);
+        let noise = self.prober.visit_noise().unwrap_or(0.0);
+        let usual = TUNING.surprise.max(TUNING.surprise_noises * noise);
+        let is_surprised = is_trusted && surprise().is_some_and(|size| size > usual);
+        self.surprised_s = if is_surprised { self.surprised_s + slice.read.time_s } else { 0.0 };
+        is_surprised
+    }
+
+    fn wait_out_surprise(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = self.search.take() else { return };
+        let Search { home, hint_hz, .. } = search;
+        if self.surprised_s < TUNING.lasting_surprise_s {
+            let setting = if self.spec.is_bounded() { search.axes.top } else { home };
+            self.prober.run(Arm::Whole(setting), TUNING.slice_s.0, view);
+            self.search = Some(search);
+            return;
+        }
+        notices.push(Notice::Note(Note::SearchRestarts));
+        self.prober.begin_anew(Arm::Whole(search.axes.top), view);
+        if !self.spec.is_bounded() {
+            self.first = home;
+        }
+        self.start_search(
+            Search::new(search.axes, &self.spec, home, home.gpu_hz.unwrap_or(hint_hz)),
+            view,
+        );
+    }
+
+    fn renew_allowance(&mut self, view: &View) {
+        if let (Some(deadline), Some(search)) = (self.spec.deadline, &mut self.search) {
+            let history = &self.prober.history;
+            let allowance = self.deadline.allowance(deadline, search.axes.top, history, view);
+            search.allow(allowance, history);
+        }
+    }
+
+    /// The time runs on while no slice ends.
+    fn mind_deadline(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        let (Some(deadline), Some(search)) = (self.spec.deadline, &self.search) else { return };
+        let warning =
+            self.deadline.warning(deadline, event, search.axes.top, &self.prober.history, view);
+        notices.extend(warning.map(Notice::Warning));
+        if self.prober.is_resting() && view.now >= self.rested_at + TUNING.rest_check {
+            self.rested_at = view.now;
+            self.renew_allowance(view);
+            self.rest_at_home(view);
+        }
+    }
+
+    /// What a pause or a neighbour does at a clock is not known, so a bound allows a safe one. A
+    /// deadline counts what a pause really takes.
+    fn rest_at_home(&mut self, view: &View) {
+        let Some(search) = &self.search else { return };
+        let is_safe = |limit| search.axes.worst_time_ratio(search.home) <= limit;
+        let may_stay = match self.spec.deadline {
+            Some(_) => view.alone,
+            None => self.goal().time_limit().is_none_or(is_safe),
+        };
+        let resting = if may_stay { search.home } else { self.first };
+        self.prober.rest_at(Arm::Whole(resting), view);
+    }
+
+    fn pause(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &mut self.search else { return };
+        // The job may never report again, so the part of a probe that is done counts now.
+        if search.is_probing() && self.prober.history.unfitted_s() > 0.0 {
+            search.refit(&mut self.prober, view);
+            self.rest_at_home(view);
+        }
+        if self.prober.is_starved() {
+            self.give_up(view, notices);
+        }
+    }
+
+    /// A job that pauses before anything can be timed would be probed for ever, or stay for good at
+    /// a clock that nobody asked for.
+    fn give_up(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        self.warn([].into_iter(), notices);
+        let Some(search) = &mut self.search else { return };
+        search.step_aside();
+        let is_guess = matches!(self.spec.source, ClockSource::BuiltIn(_))
+            && !self.spec.is_bounded()
+            && self.prober.history.memory.is_empty()
+            && self.prober.history.arms().len() < 2;
+        if is_guess && search.axes.has_stock {
+            search.home = Setting::STOCK;
+            self.steady
+                .take(Choice::new(Setting::STOCK, Reason::Unchecked, view.capabilities), notices);
+            self.rest_at_home(view);
+        }
+        self.prober.visit(self.prober.in_force(), view);
+    }
+}
+
+impl Policy for Refine {
+    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+        self.now = view.now;
+        // Without a power sensor there is nothing to refine by.
+        if view.rails().is_empty() {
+            if event == Event::End {
+                let why = NoClaim::Disturbed([Disturbance::Sensor].into_iter().collect());
+                return notices
+                    .push(Notice::Statement(Box::new(Statement::new(Err(why), self.goal()))));
+            }
+            if event == Event::Described {
+                self.steady.choose(view, notices);
+            }
+            return self.prober.rest_at(Arm::Whole(self.steady.setting()), view);
+        }
+        if event == Event::Described {
+            self.described(view, notices);
+        }
+        self.deadline.hear(event, view);
+        if let Some(slice) = self.prober.on(event, view) {
+            self.end_slice(&slice, view, notices);
+        }
+        self.mind_deadline(event, view, notices);
+        match event {
+            Event::Pause => self.pause(view, notices),
+            Event::End => self.end(view, notices),
+            _ => {}
+        }
+    }
+
+    fn wishes(&self) -> Wishes {
+        Wishes::of(self.prober.in_force().setting())
+    }
+
+    fn motive(&self) -> Motive {
+        let is_probing =
+            !self.prober.is_resting() && self.search.as_ref().is_some_and(Search::is_probing);
+        match self.prober.in_force().setting() == self.steady.setting() {
+            _ if is_probing => Motive::Probe,
+            true => Motive::Choice,
+            false if self.goal().max_slowdown.is_some() => Motive::Bound,
+            false if self.spec.deadline.is_some() => Motive::Deadline,
+            false => Motive::BestSoFar,
+        }
+    }
+
+    fn is_measuring(&self) -> bool {
+        self.motive() == Motive::Probe || self.prober.is_in_transient(self.now)
+    }
+
+    /// The ledger is of the whole run, whatever the options were.
+    fn adopt(&mut self, spec: &PolicySpec) -> bool {
+        let PolicySpec::Refine { start, knobs } = spec else { return false };
+        if (start, knobs) != (&self.spec, &self.knobs) {
+            self.search = None;
+        }
+        self.steady = FirstChoice::provisional(start.clone());
+        self.spec = start.clone();
+        self.knobs = knobs.clone();
+        true
+    }
+}

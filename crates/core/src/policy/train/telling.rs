@@ -1,0 +1,100 @@
+//! What a search tells its lease's holder, and when.
+
+use super::tuning::TUNING;
+use super::{Refine, findings};
+use crate::account::Baseline;
+use crate::fit::Arm;
+use crate::measure::Disturbance;
+use crate::outcome::{Notice, Reason, SearchResult, Settled, Statement, Warning};
+use crate::search::{Prober, Slice, View};
+use crate::types::Setting;
+
+impl Refine {
+    pub(super) fn count_spoiled(&mut self, slice: &Slice, notices: &mut Vec<Notice>) {
+        let is_lost = slice.is_spoiled() && slice.refusal().is_none();
+        self.spoiled_slices = if is_lost { self.spoiled_slices + 1 } else { 0 };
+        if self.spoiled_slices >= TUNING.most_spoiled_slices {
+            self.warn(slice.read.marks.iter().copied(), notices);
+        }
+    }
+
+    pub(super) fn warn(
+        &mut self,
+        marks: impl Iterator<Item = Disturbance>,
+        notices: &mut Vec<Notice>,
+    ) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            notices.push(Notice::Warning(Warning::Unchecked(marks.collect())));
+        }
+    }
+
+    /// Tells of the best setting and has it remembered, if that is news.
+    pub(super) fn announce(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &self.search else { return };
+        let is_told = self.steady.choice().is_some_and(|told| {
+            told.setting == search.chosen()
+                && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
+        });
+        let is_early = |at| self.spec.deadline.is_some() && view.now < at + TUNING.least_quiet;
+        if !is_told
+            && !self.announced_at.is_some_and(is_early)
+            && let Some(choice) = findings::choice(search, &self.spec, &self.prober.history, view)
+        {
+            self.announced_at = Some(view.now);
+            self.steady.take(choice, notices);
+            notices.extend(self.result(view));
+        }
+    }
+
+    /// What the board refused today says nothing of another day.
+    fn result(&self, view: &View) -> Option<Notice> {
+        let history = &self.prober.history;
+        let search =
+            self.search.as_ref().filter(|it| it.refusal.is_none() && history.arms().len() > 1)?;
+        let curve = findings::curve(search.home, history);
+        // The next run has another deadline, or none.
+        let cheapest = curve.iter().min_by(|a, b| a.energy.total_cmp(&b.energy));
+        let setting =
+            cheapest.filter(|_| self.spec.deadline.is_some()).map_or(search.home, |it| it.setting);
+        Some(Notice::Learnt(Box::new(SearchResult {
+            settled: Settled::new(self.case(view), view.job, setting, curve)?,
+            job: view.job.clone(),
+            windows: findings::windows(history, view),
+        })))
+    }
+
+    pub(super) fn end(&mut self, view: &View, notices: &mut Vec<Notice>) {
+        let Some(search) = &mut self.search else { return };
+        if self.surprised_s == 0.0 {
+            search.refit(&mut self.prober, view);
+            search.check_memory(&mut self.prober, view);
+        }
+        // A deadline's last moments are at the top clock, which says nothing of the run.
+        if let Some(busiest) = self.prober.busiest().filter(|_| self.spec.deadline.is_some()) {
+            search.home = busiest.setting();
+        }
+        let top = Arm::Whole(search.axes.top);
+        let history = &self.prober.history;
+        let is_timed =
+            self.spec.goal.max_slowdown.is_some() && history.measured_at_s(top).is_some();
+        let statement = Statement {
+            choice: findings::choice(search, &self.spec, history, view),
+            bargain: findings::bargain(search, &self.spec, history),
+            slowdown_pct: is_timed.then(|| self.prober.balance(Baseline::Top(top)).slowdown_pct()),
+            ..Statement::new(self.prober.against_stock(view), self.spec.goal)
+        };
+        notices.extend(self.result(view));
+        notices.push(Notice::Statement(Box::new(statement)));
+    }
+}
+
+pub(super) fn probed(slice: &Slice, usual: Setting, prober: &Prober) -> Notice {
+    let history = &prober.history;
+    let fit = history.fit().filter(|_| !slice.is_spoiled());
+    Notice::Probed {
+        setting: slice.arm.setting(),
+        usual,
+        gain: fit.map(|fit| fit.compare(slice.arm, Arm::Whole(usual), &history.usual).gain()),
+        marks: slice.read.marks.clone(),
+    }
+}

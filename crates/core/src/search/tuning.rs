@@ -1,0 +1,71 @@
+//! The constants of the loop that tries a setting.
+
+use std::time::Duration;
+
+pub struct SearchTuning {
+    // Timing.
+    /// After a switch, this long and one pass are not timed: work may be queued at the old clock,
+    /// and a sensor's first moments are the least like a simple lag.
+    pub settle: Duration,
+    /// Even the first pass after a switch is timed, where passes take this long.
+    pub long_pass_s: f64,
+    /// The share of a switch's effect that a sensor may still lack where its lag is not undone.
+    pub settled_error: f64,
+    /// A stretch is this short after a switch, so that a disturbance spoils little...
+    pub shortest_stretch_s: f64,
+    /// ...and grows to this while nothing changes, so that the history reaches far back.
+    pub longest_stretch_s: f64,
+    /// A stretch that a pause cuts shorter than this has too few readings.
+    pub least_stretch_s: f64,
+    /// The sensors are read often for this long after a switch, while their readings change fast.
+    pub transient: Duration,
+    /// A job is hopeless after this many pauses in a row with nothing timed between them.
+    pub most_fruitless_pauses: u32,
+
+    // The ranking.
+    /// A probe goes at most this far beyond the clocks known so far.
+    pub stride_factor: f64,
+    /// Longer tables are thinned: the GPU's, and the others.
+    pub most_clocks_an_axis: [usize; 2],
+    /// With several knobs, how many steps the GPU's and each other may move at once.
+    pub steps_at_once: [usize; 2],
+    /// Of two settings that take the same energy, this favours the faster.
+    pub price_of_time: f64,
+    /// A rival takes over once it leads by this much, and by this share of its doubt.
+    pub least_lead: f64,
+    pub lead_std_devs: f64,
+    /// The stock governor needs no root and suits any load, so a clock must beat it by more: less
+    /// to stay, and more to take over.
+    pub lead_on_stock: f64,
+    pub lead_on_stock_std_devs: [f64; 2],
+    /// The fit's doubts are widened by this, for what it does not model.
+    pub humility: f64,
+    pub probes_in_view: f64,
+    /// A smaller gain is not looked for.
+    pub indifference: f64,
+    /// Even a probe at no loss keeps the sensors and the CPU busy.
+    pub least_price: f64,
+}
+
+pub const TUNING: SearchTuning = SearchTuning {
+    settle: Duration::from_millis(250),
+    long_pass_s: 2.5,
+    settled_error: 0.01,
+    shortest_stretch_s: 0.7,
+    longest_stretch_s: 8.0,
+    least_stretch_s: 0.3,
+    transient: Duration::from_millis(1200),
+    most_fruitless_pauses: 6,
+    stride_factor: 1.45,
+    most_clocks_an_axis: [24, 32],
+    steps_at_once: [3, 6],
+    price_of_time: 0.02,
+    least_lead: 0.001,
+    lead_std_devs: 0.3,
+    lead_on_stock: 0.003,
+    lead_on_stock_std_devs: [0.5, 1.0],
+    humility: 1.15,
+    probes_in_view: 4.0,
+    indifference: 0.002,
+    least_price: 0.005,
+};

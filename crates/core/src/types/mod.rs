@@ -1,0 +1,34 @@
+//! The plain values that every layer speaks in: units, settings, goals and what a job reports.
+
+mod capabilities;
+mod goal;
+mod job;
+mod lease_id;
+mod parse;
+mod percent;
+mod sensor_lag;
+mod setting;
+mod targets;
+mod units;
+mod wishes;
+mod workload;
+
+pub use self::capabilities::{
+    Adjustment, AdjustmentCause, CapReason, Capabilities, FloorReason, Platform, Quirk, thinned,
+};
+pub use self::goal::{BasePower, Goal, Objective};
+pub(crate) use self::job::EVALUATION;
+pub use self::job::{
+    Answer, Course, GpuProcess, Job, JobEvent, PhaseName, Process, Rate, ServerEvent, Shape,
+};
+pub use self::lease_id::LeaseId;
+pub use self::parse::{BadValue, Expected};
+pub use self::percent::Percent;
+pub use self::sensor_lag::SensorLag;
+pub use self::setting::{Bound, Demand, Knob, Limits, Setting};
+pub use self::targets::{Figure, Latency, Percentile, Targets, TokenRate};
+pub use self::units::{Cost, Gain, Hertz, Joules, Watts};
+pub(crate) use self::wishes::{Wish, Wishes};
+pub use self::workload::{
+    Architecture, Feature, Features, Labels, Precision, Value, parse_count, short_count,
+};
