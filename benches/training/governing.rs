@@ -154,7 +154,7 @@ pub fn margins(cases: &Cases) -> String {
         for length_s in [120.0, 600.0] {
             let runs = cases.each(batches, length_s, |case, job| {
                 let (record, truth) = job.run(case.options());
-                let claim = record.statement.and_then(|statement| statement.against_stock.ok());
+                let claim = record.summary.and_then(|summary| summary.claim());
                 Some(claim.map(|claim| (claim, truth.against(truth.stock()))))
             });
             let claims = || runs.iter().flatten();

@@ -8,7 +8,7 @@ requests with `request`.
 # The hook imports this file into every Python, so it loads nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._loop import training
+    from ._training import training
     from ._serve import request
     from ._trainer import JetgovCallback
 
@@ -25,7 +25,7 @@ def __getattr__(name: str) -> object:
 
         return request
     if name == "training":
-        from ._loop import training
+        from ._training import training
 
         return training
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

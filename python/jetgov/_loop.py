@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 import weakref
 from itertools import chain
-from typing import Any, Iterator
+from typing import Any
 
 import torch
 from torch.optim import Optimizer
@@ -18,7 +16,7 @@ from ._shape import TypicalShape
 from ._tap import Tap, is_compiling
 from ._weights import beside, optimized_by
 
-_hooks: list[Any] = []
+hooks: list[Any] = []
 
 
 class LoopJob(Job):
@@ -135,7 +133,7 @@ def end_loop() -> None:
 @harmless
 def attach() -> None:
     """Reports every plain loop from now on."""
-    if _hooks:
+    if hooks:
         return
     # Absent before PyTorch 2.0.
     from torch.optim.optimizer import (
@@ -151,26 +149,6 @@ def attach() -> None:
         if not is_compiling():
             after_step(optimizer)
 
-    _hooks.append(register_optimizer_step_pre_hook(before))
-    _hooks.append(register_optimizer_step_post_hook(after))
-    _hooks.append(Tap(Optimizer, "__init__", lambda args, _: expect_training(args[0])))
-
-
-@contextlib.contextmanager
-def training() -> Iterator[None]:
-    """Reports the PyTorch loop inside the block, and gives up the clock on leaving it."""
-    from . import _keras
-
-    lent = [] if _hooks else [_hooks, _keras.taps]
-    attach()
-    if "keras" in sys.modules:
-        _keras.attach()
-    if _hooks:
-        expect_training()
-    try:
-        yield
-    finally:
-        end_loop()
-        for hooks in lent:
-            while hooks:
-                hooks.pop().remove()
+    hooks.append(register_optimizer_step_pre_hook(before))
+    hooks.append(register_optimizer_step_post_hook(after))
+    hooks.append(Tap(Optimizer, "__init__", lambda args, _: expect_training(args[0])))

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jetgov_core::governor::Options;
 use jetgov_core::types::{Hertz, Job, Knob};
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::words::parse;
 use jetgov_daemon::{flags, formats};
 use serde::Serialize;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::search::Timing;
 use jetgov_core::types::{Job, Setting};
-use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::Row;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::logging;
 use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Words;
@@ -83,7 +83,7 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
     let options = Options { model: Some(model.clone().into()), ..Options::default() };
     let mut governed = Governed::new(LeaseSpec::govern(options.clone()), true);
     let record = logging::silenced(|| runner.run(&mut governed))?.record;
-    let totals = record.totals.context("the virtual job gave no totals")?;
+    let totals = record.totals().cloned().context("the virtual job gave no totals")?;
     let choice = record.choice.context("the virtual job got no clock")?;
     let cool_down = Duration::from_secs(5);
     let terms = TrialOptions { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };

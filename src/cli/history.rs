@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use chrono::{DateTime, Local, NaiveDate, NaiveTime, TimeDelta};
-use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::STATE_FOLDER;
 use jetgov_daemon::formats::history::files_in;
+use jetgov_daemon::global::Global;
 
 use super::output;
 use crate::history::{self, Price, Summary};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jetgov_core::governor::Options;
 use jetgov_daemon::config;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 
 /// `own` over the config, for a command that is about a tree. It says where that tree is from.
 pub fn options(own: &Options, global: &Global) -> Result<Options> {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 use jetgov_daemon::files;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use serde_json::json;
 
 use super::{Cli, output};

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use jetgov_core::types::Watts;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::status::Status;
 use jetgov_daemon::words::parse;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jetgov_daemon::board::DeviceSelector;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::status::Status;
 
 use crate::sim::Simulator;

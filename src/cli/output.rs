@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jetgov_daemon::files;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::text::printable_lines;
 use serde::Serialize;
 

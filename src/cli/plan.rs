@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jetgov_core::types::{Joules, Percent};
-use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::words::parse;
 
 use super::output;

@@ -8,8 +8,8 @@ use anyhow::Result;
 use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
 use jetgov_core::types::{Feature, Hertz};
-use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::words::{Words, phrase};
 use serde::Serialize;
 

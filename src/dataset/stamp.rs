@@ -1,8 +1,11 @@
 //! The time that a logger puts in a cell, or in front of a line.
 
-use std::time::UNIX_EPOCH;
+use chrono::{NaiveDate, NaiveTime, Timelike};
 
 const DAY_S: f64 = 86_400.0;
+const DATES: [&str; 5] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y_%m_%d", "%Y%m%d"];
+/// The last three are those of file names, and count only after a date.
+const TIMES: [&str; 4] = ["%H:%M:%S", "%H-%M-%S", "%H.%M.%S", "%H%M%S"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stamp {
@@ -16,12 +19,23 @@ impl Stamp {
     /// The last time in `text` that is a time of day, a unix time, or seconds with a fraction at
     /// its very start, as in the kernel's log.
     pub fn find(text: &str) -> Option<Self> {
-        let numbers = numbers(text);
-        let at = |index: usize| {
-            let (before, here) = numbers.split_at(index);
-            clock_time(before, here).or_else(|| unix_time(before, here))
-        };
-        (0..numbers.len()).rev().find_map(at).or_else(|| uptime(text, &numbers))
+        let mut last = uptime(text);
+        let mut rest = to_number(text);
+        while !rest.is_empty() {
+            let (digits, after) = split_digits(rest);
+            let is_fraction = text[..text.len() - rest.len()].ends_with('.');
+            let found = match digits.len() {
+                1 | 2 if after.starts_with(':') => {
+                    time_of_day(rest, &TIMES[..1]).map(|(time_s, rest)| (Self::OfDay(time_s), rest))
+                }
+                4 | 8 => date_and_time(rest),
+                10 | 13 | 16 | 19 if !is_fraction => unix_time(digits, after),
+                _ => None,
+            };
+            last = found.map(|(stamp, _)| stamp).or(last);
+            rest = to_number(found.map_or(after, |(_, rest)| rest));
+        }
+        last
     }
 
     /// On a scale that goes on past midnight, given the stamp before it on that scale.
@@ -35,102 +49,62 @@ impl Stamp {
     }
 }
 
-/// A run of digits, and all that lies between it and the next.
-struct Number<'a> {
-    digits: &'a str,
-    after: &'a str,
+fn to_number(text: &str) -> &str {
+    text.trim_start_matches(|c: char| !c.is_ascii_digit())
 }
 
-fn numbers(text: &str) -> Vec<Number<'_>> {
-    let mut rest = text.trim_start_matches(|c: char| !c.is_ascii_digit());
-    let mut numbers = Vec::new();
-    while !rest.is_empty() {
-        let mut take = |is_digit: bool| {
-            let end = rest.bytes().position(|byte| byte.is_ascii_digit() != is_digit);
-            let (taken, left) = rest.split_at(end.unwrap_or(rest.len()));
-            rest = left;
-            taken
-        };
-        numbers.push(Number { digits: take(true), after: take(false) });
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
+
+// Each of these parsers reads the start of `text`, and gives the rest of it too.
+
+fn date_and_time(text: &str) -> Option<(Stamp, &str)> {
+    let (date, rest) =
+        DATES.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
+    let (time_s, rest) = time_of_day(to_number(rest), &TIMES)?;
+    let midnight_s = date.and_time(NaiveTime::MIN).and_utc().timestamp() as f64;
+    Some((Stamp::Seconds(midnight_s + time_s), rest))
+}
+
+/// Gives the seconds since midnight.
+fn time_of_day<'a>(text: &'a str, formats: &[&str]) -> Option<(f64, &'a str)> {
+    let (time, rest) =
+        formats.iter().find_map(|format| NaiveTime::parse_and_remainder(text, format).ok())?;
+    let (fraction, rest) = fraction(rest).unwrap_or((0.0, rest));
+    let (time_s, half_day_s) =
+        (f64::from(time.num_seconds_from_midnight()) + fraction, DAY_S / 2.0);
+    let suffix = rest.split_whitespace().next().map(|word| word.trim_end_matches([']', ':', ',']));
+    match suffix {
+        _ if rest.starts_with(|c: char| c.is_ascii_digit()) => None,
+        Some("AM" | "am") => Some((time_s % half_day_s, rest)),
+        Some("PM" | "pm") => Some((time_s % half_day_s + half_day_s, rest)),
+        _ => Some((time_s, rest)),
     }
-    numbers
 }
 
-/// `10:00:00.25`; or after a date, as in file names, `10-00-00` or `100000`.
-fn clock_time(before: &[Number], here: &[Number]) -> Option<Stamp> {
-    let date = date(before);
-    let (parts, last) = match here {
-        [hour, minute, second, ..]
-            if hour.after == minute.after
-                && second.digits.len() <= 2
-                && (hour.after == ":" || date.is_some() && ["-", "."].contains(&hour.after)) =>
-        {
-            ([hour.digits, minute.digits, second.digits], &here[2..])
-        }
-        [Number { digits, .. }, ..] if digits.len() == 6 && date.is_some() => {
-            ([&digits[..2], &digits[2..4], &digits[4..]], here)
-        }
-        _ => return None,
-    };
-    let [mut hour, minute, second]: [u8; 3] =
-        [parts[0].parse().ok()?, parts[1].parse().ok()?, parts[2].parse().ok()?];
-    let fraction = fraction(last);
-    let suffix = last[usize::from(fraction.is_some())].after.split_whitespace().next();
-    match suffix.map(|word| word.trim_end_matches([']', ':', ','])) {
-        Some("AM" | "am") => hour %= 12,
-        Some("PM" | "pm") => hour = hour % 12 + 12,
-        _ => {}
-    }
-    let whole_s = u32::from(hour) * 3600 + u32::from(minute) * 60 + u32::from(second);
-    let time_s = f64::from(whole_s) + fraction.unwrap_or(0.0);
-    (hour < 24 && minute < 60 && second < 60)
-        .then(|| date.map_or(Stamp::OfDay(time_s), |day_s| Stamp::Seconds(day_s + time_s)))
-}
-
-/// The unix time of the `2026-03-09` or `20260309` that `numbers` end in.
-fn date(numbers: &[Number]) -> Option<f64> {
-    let [year, month, day] = match numbers {
-        [.., year, month, day] if year.digits.len() == 4 && year.after == month.after => {
-            [year.digits, month.digits, day.digits]
-        }
-        [.., Number { digits, .. }] if digits.len() == 8 => {
-            [&digits[..4], &digits[4..6], &digits[6..]]
-        }
-        _ => return None,
-    };
-    let midnight = humantime::parse_rfc3339(&format!("{year}-{month:0>2}-{day:0>2}T00:00:00Z"));
-    Some(midnight.ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
-}
-
-/// In seconds, or in thousandths down to billionths of them: its length tells which.
-fn unix_time(before: &[Number], here: &[Number]) -> Option<Stamp> {
-    let digits = here[0].digits;
-    let is_fraction = before.last().is_some_and(|number| number.after == ".");
-    if is_fraction || ![10, 13, 16, 19].contains(&digits.len()) {
-        return None;
-    }
+/// The number of `digits` tells seconds from thousandths, millionths and billionths of them.
+fn unix_time<'a>(digits: &str, after: &'a str) -> Option<(Stamp, &'a str)> {
     let (seconds, parts) = digits.split_at(10);
-    let parts = parts.parse().unwrap_or(0.0) + fraction(here).unwrap_or(0.0);
-    Some(Stamp::Seconds(
-        seconds.parse::<f64>().ok()? + parts / 10f64.powi(digits.len() as i32 - 10),
-    ))
+    let (fraction, rest) = fraction(after).unwrap_or((0.0, after));
+    let parts_s = (parts.parse().unwrap_or(0.0) + fraction) / 10f64.powi(parts.len() as i32);
+    Some((Stamp::Seconds(seconds.parse::<f64>().ok()? + parts_s), rest))
 }
 
-/// `[  123.456789]`. A whole number could be a line's, and one with more points a host's.
-fn uptime(text: &str, numbers: &[Number]) -> Option<Stamp> {
-    let [whole, part, ..] = numbers else { return None };
-    let opens = text.trim_start_matches(['[', '(', '"', ' ']).starts_with(whole.digits);
-    let time_s = whole.digits.parse::<f64>().ok()? + fraction(numbers)?;
-    (opens && whole.digits.len() < 10 && whole.after == "." && part.after != ".")
-        .then_some(Stamp::Seconds(time_s))
-}
-
-/// That of the first of `numbers`. Python's logging writes it after a comma.
-fn fraction(numbers: &[Number]) -> Option<f64> {
-    let [whole, Number { digits, after }, ..] = numbers else { return None };
-    let has_mark = whole.after == "." || whole.after == "," && !after.starts_with([',', '-']);
+/// Python's logging writes a fraction after a comma. A number that another comma follows is a cell.
+fn fraction(text: &str) -> Option<(f64, &str)> {
+    let (digits, rest) = split_digits(text.strip_prefix(['.', ','])?);
     let digits = &digits[..digits.len().min(9)];
-    has_mark.then_some(digits.parse::<f64>().ok()? / 10f64.powi(digits.len() as i32))
+    let is_cell = text.starts_with(',') && rest.starts_with([',', '-']);
+    (!is_cell).then_some((digits.parse::<f64>().ok()? / 10f64.powi(digits.len() as i32), rest))
+}
+
+/// Reads `[  123.456789]`. A whole number could be a line's, and one with more points a host's.
+fn uptime(text: &str) -> Option<Stamp> {
+    let (whole, after) = split_digits(text.trim_start_matches(['[', '(', '"', ' ']));
+    let (fraction, rest) = fraction(after).filter(|_| after.starts_with('.'))?;
+    let time_s = whole.parse::<f64>().ok()? + fraction;
+    (whole.len() < 10 && !rest.starts_with('.')).then_some(Stamp::Seconds(time_s))
 }
 
 #[cfg(test)]

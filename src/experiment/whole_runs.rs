@@ -93,7 +93,8 @@ impl<'a> CooledRuns<'a> {
         ensure!(outcome.exit == Exit::Code(0), "the job {}; see its output above", outcome.exit);
         let totals = outcome
             .record
-            .totals
+            .totals()
+            .cloned()
             .context("the service stopped during the run; start it and try again")?;
         let lag_s = self.capabilities.sensor_lag.seconds();
         let short_s = (lag_s / TOLERATED_LAG_SHARE).round();

@@ -57,7 +57,7 @@ impl Loaded {
         let size = fs::metadata(path).with_context(|| files::cannot_read(path))?.len();
         ensure!(size <= MOST_BYTES, "{name} is over 256 MiB; split it, or name another file");
         let bytes = fs::read(path).with_context(|| files::cannot_read(path))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let text = files::decode(&bytes);
         let before = self.runs.len();
         let (mut newer, mut damaged) = (Vec::new(), Vec::new());
         for (line, number) in text.lines().zip(1..) {

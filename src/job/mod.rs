@@ -18,7 +18,7 @@ use jetgov_daemon::words::Words;
 
 pub use self::name::{command_name, is_script, job_name};
 pub use self::supervisor::{
-    JobNews, NotStarted, Runtime, capabilities_in, run_ungoverned, supervise,
+    JobNews, NotStarted, Runtime, Supervisor, capabilities_in, run_ungoverned, supervise,
 };
 
 /// A board, and a job that may be run on it any number of times.
@@ -58,10 +58,9 @@ pub trait Experiment {
     }
 }
 
-/// Logs a notice at its level. Those that sum a run up are left to its record.
+/// Logs a notice at its level. The summary is left to the report of the run.
 pub fn log_notice(notice: &Notice) {
-    use Notice::{Budget, Closed, Served, Statement};
-    if !matches!(notice, Statement(_) | Budget(_) | Served(_) | Closed(_)) {
+    if !matches!(notice, Notice::Closed(_)) {
         log::log!(words::level(notice), "{}", notice.words());
     }
 }

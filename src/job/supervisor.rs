@@ -141,17 +141,18 @@ pub fn run_ungoverned<R: Runtime>(runtime: &mut R, job: R::Job) -> Result<Outcom
     Ok(Supervisor::new(runtime).finish())
 }
 
-struct Supervisor<'a, R> {
-    runtime: &'a mut R,
+/// [`supervise`] drives it from start to end. The self-test drives it one turn at a time.
+pub struct Supervisor<'a, R> {
+    pub runtime: &'a mut R,
     record: RunRecord,
-    ended: Option<(Exit, Duration)>,
-    interrupt: Option<i32>,
+    pub ended: Option<(Exit, Duration)>,
+    pub interrupt: Option<i32>,
     reported: bool,
     job: Job,
 }
 
 impl<'a, R: Runtime> Supervisor<'a, R> {
-    fn new(runtime: &'a mut R) -> Self {
+    pub fn new(runtime: &'a mut R) -> Self {
         Self {
             runtime,
             record: RunRecord::default(),
@@ -176,7 +177,7 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         Ok(action)
     }
 
-    fn turn(&mut self, experiment: &mut dyn Experiment) -> Result<Action> {
+    pub fn turn(&mut self, experiment: &mut dyn Experiment) -> Result<Action> {
         let news = self.poll();
         if news.interrupt.is_some() {
             let action = self.obey(experiment.on_interrupt(), experiment);
@@ -211,7 +212,7 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
     }
 
     /// Passes a result on, and carries out a change of spec, after which the lease carries on.
-    fn obey(&mut self, action: Action, experiment: &mut dyn Experiment) -> Action {
+    pub fn obey(&mut self, action: Action, experiment: &mut dyn Experiment) -> Action {
         if let Some(result) = experiment.take_result() {
             self.runtime.submit(Request::Remember(Box::new(result)));
         }

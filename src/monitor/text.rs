@@ -4,12 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Context, Result, ensure};
 use jetgov_daemon::files;
 
-/// Enough to tell a file's encoding, its kind and its decimal mark.
+/// This much of a file is enough to tell its kind and its decimal mark.
 const HEAD_BYTES: u64 = 1 << 20;
 /// So that a device of endless zeros is refused.
 const MOST_ZEROS: u64 = 1 << 30;
@@ -19,10 +17,14 @@ pub fn open(path: &Path) -> Result<(String, impl BufRead)> {
     let cannot_read = || files::cannot_read(path);
     let mut file = File::open(path).with_context(cannot_read)?;
     let mut start = Vec::new();
-    file.by_ref().take(HEAD_BYTES).read_to_end(&mut start).with_context(cannot_read)?;
-    let Some(encoding) = encoding(&start) else { bail!(files::not_text(path)) };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    let text = decoder.encoding(Some(encoding)).build(Cursor::new(start).chain(file));
+    file.by_ref()
+        .take(files::SAMPLE_BYTES as u64)
+        .read_to_end(&mut start)
+        .with_context(cannot_read)?;
+    // A power cut leaves whole stretches of zeros, but no text has one between two characters.
+    let is_lone_zero = |three: &[u8]| matches!(three, [1..=255, 0, 1..=255]);
+    ensure!(!files::decode(&start).as_bytes().windows(3).any(is_lone_zero), files::not_text(path));
+    let text = files::decoder(&start, Cursor::new(start.clone()).chain(file));
     let mut rest = BufReader::new(PlainNewlines { text, after_return: false, zeros: 0 });
 
     let mut head = Vec::new();
@@ -31,18 +33,6 @@ pub fn open(path: &Path) -> Result<(String, impl BufRead)> {
         rest.by_ref().take(HEAD_BYTES).read_until(b'\n', &mut head).with_context(cannot_read)?;
     }
     Ok((String::from_utf8_lossy(&head).into_owned(), rest))
-}
-
-/// As [`files::decode`] chooses, from a file's `start` alone. None if that is no text.
-fn encoding(start: &[u8]) -> Option<&'static Encoding> {
-    // The start may end inside a character.
-    let is_utf8 = str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
-    match start {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
-        _ if is_utf8 => Some(UTF_8),
-        _ => (!start.contains(&0)).then_some(WINDOWS_1252),
-    }
 }
 
 /// Makes one newline of each line end, and of each stretch of zeros that a power cut has left.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::outcome::{
-    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Notice, Reason, RunRecord, Served,
-    Statement, Verdict,
+    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Notice, Reason, RunRecord, RunSummary,
+    Served, Verdict,
 };
 use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};
@@ -119,7 +119,7 @@ impl<'a> RunDocument<'a> {
             steps: (totals.steps > 0).then_some(totals.steps),
             tokens: totals.tokens,
             marks: marks(record),
-            serving: record.served.as_ref(),
+            serving: record.served(),
             schedule: record.verdict.as_ref().map(VerdictDocument::of),
             power_budget: budget(outcome),
             deadline,
@@ -158,7 +158,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             let rails = record.rails.join("+");
             log::info!("the job took {} ({rails}{source}{base}){share}", totals.words())
         }
-        None if record.totals.is_none() && record.capabilities.is_some() => log::info!(
+        None if record.summary.is_none() && record.capabilities.is_some() => log::info!(
             "the job took {}; no service saw all of it, and `jetgov history` has the parts that one did",
             seconds(totals.time_s)
         ),
@@ -167,11 +167,11 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     if let Some(choice) = record.choice.as_ref().filter(|it| it.settings_measured().is_some()) {
         log::info!("{}", ending(choice));
     }
-    if let Some(served) = record.served.clone().map(|it| Notice::Served(Box::new(it))) {
-        log::log!(words::level(&served), "{}", served.words());
+    if let Some(served) = record.served() {
+        log::log!(words::served_level(served), "{}", served.words());
     }
     match against_stock(record) {
-        Some(Ok(claim)) if record.served.is_some() && totals.passes == 0 => {
+        Some(Ok(claim)) if record.served().is_some() && totals.passes == 0 => {
             log::info!("{}", serving_claim_line(claim))
         }
         Some(Ok(claim)) => log::info!("{}", claim_line(claim, totals.time_s)),
@@ -179,7 +179,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
         None | Some(Err(NoClaim::NotCompared | NoClaim::Silent)) => {}
         Some(Err(why)) => log::info!("no saving is claimed: {}", why.words()),
     }
-    if let Some((level, line)) = record.statement.as_ref().and_then(|it| bound_line(it, record)) {
+    if let Some((level, line)) = record.summary.as_ref().and_then(|it| bound_line(it, record)) {
         log::log!(level, "{line}");
     }
     if let Some((level, line)) = deadline.map(DeadlineRecord::line) {
@@ -198,7 +198,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
 }
 
 fn bargain(record: &RunRecord) -> Option<Bargain> {
-    record.statement.as_ref()?.bargain
+    record.summary.as_ref()?.bargain
 }
 
 /// A service that was restarted knows only of its own part of the job.
@@ -209,9 +209,7 @@ fn budget(outcome: &Outcome) -> Option<BudgetRecord> {
 
 /// None unless one lease governed the whole run.
 fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
-    let is_whole = record.was_governed() && record.totals.is_some();
-    let statement = record.statement.as_ref().filter(|_| is_whole)?;
-    Some(statement.against_stock.clone())
+    record.summary.as_ref().filter(|_| record.was_governed())?.against_stock.clone()
 }
 
 fn ending(choice: &Choice) -> String {
@@ -252,15 +250,15 @@ fn serving_claim_line(claim: AgainstStock) -> String {
     )
 }
 
-fn bound_line(statement: &Statement, record: &RunRecord) -> Option<(Level, String)> {
-    let bound = statement.max_slowdown?;
-    let measured = statement.slowdown_pct.filter(|_| record.was_governed());
+fn bound_line(summary: &RunSummary, record: &RunRecord) -> Option<(Level, String)> {
+    let bound = summary.max_slowdown?;
+    let measured = summary.slowdown_pct.filter(|_| record.was_governed());
     let figure = measured.map(|Estimate { mean, margin }| {
         let figure = either(mean, margin.unwrap_or_default(), ["slower", "faster"]);
         format!("training without its pauses was {figure} than at the top clock")
     });
     let is_sure = measured.is_some_and(|it| it.mean + it.margin.unwrap_or_default() <= bound.pct());
-    let marks = &record.totals.as_ref()?.marks;
+    let marks = &summary.totals.marks;
     let overriding =
         [Disturbance::Budget, Disturbance::Heat].into_iter().filter(|it| marks.contains(it));
     let overriding = BTreeSet::from_iter(overriding);
@@ -282,12 +280,12 @@ fn bound_line(statement: &Statement, record: &RunRecord) -> Option<(Level, Strin
 /// Without the lease's own, only the time is known.
 fn totals(outcome: &Outcome) -> Measurement {
     let timed = || Measurement { time_s: outcome.time.as_secs_f64(), ..Measurement::default() };
-    outcome.record.totals.clone().unwrap_or_else(timed)
+    outcome.record.totals().cloned().unwrap_or_else(timed)
 }
 
 /// Those that the other lines do not tell of.
 fn marks(record: &RunRecord) -> BTreeSet<Disturbance> {
-    let mut marks = record.totals.as_ref().map(|totals| totals.marks.clone()).unwrap_or_default();
+    let mut marks = record.totals().map(|totals| totals.marks.clone()).unwrap_or_default();
     marks.retain(|mark| !matches!(mark, Disturbance::Sensor | Disturbance::Budget));
     marks
 }

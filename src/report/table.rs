@@ -1,8 +1,6 @@
 //! The look of every table in the terminal.
 
-use comfy_table::{
-    CellAlignment, ContentArrangement, ContentLineStyle, LineStyle, Table, TableStyle,
-};
+use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, Table, TableStyle};
 use jetgov_daemon::text::printable;
 
 const STYLE: TableStyle = TableStyle::new()
@@ -61,11 +59,7 @@ impl Titled {
 
 /// `prose` in lines of at most 80 columns.
 pub fn wrapped(prose: &str) -> String {
-    let mut table = Table::new();
-    table.load_style(TableStyle::new()).set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_width(80).add_row([printable(prose)]);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 0));
-    }
-    table.trim_fmt()
+    // A flag or a name with a hyphen in it must stay whole, so that it can be copied.
+    let options = textwrap::Options::new(80).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(prose), options)
 }

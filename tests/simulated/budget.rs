@@ -53,7 +53,7 @@ impl Rig {
     }
 
     fn was_marked(mut self) -> bool {
-        close(&mut self.sim).totals.unwrap().marks.contains(&Disturbance::Budget)
+        close(&mut self.sim).totals().unwrap().marks.contains(&Disturbance::Budget)
     }
 }
 
@@ -153,7 +153,7 @@ fn a_frozen_sensor_is_taken_for_unreadable_until_it_moves_again() {
         assert_eq!(rig.run(30, heavy).last(), Some(&918.0));
         let record = close(&mut rig.sim);
         assert!(record.budget.unwrap().unwatched_s > 27.0, "{live_s} {noise_w}");
-        assert_eq!(record.totals.unwrap().energy_j, None);
+        assert_eq!(record.totals().unwrap().energy_j, None);
     }
 }
 

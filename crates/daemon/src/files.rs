@@ -5,11 +5,12 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use yore::code_pages::CP1252;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Reads `path` as text, and refuses it past `limit_bytes`.
 pub fn read_text(path: &Path, limit_bytes: u64) -> Result<String> {
-    decode(&read_bytes(path, limit_bytes)?).with_context(|| not_text(path))
+    as_text(&read_bytes(path, limit_bytes)?).with_context(|| not_text(path))
 }
 
 /// Reads a file that only jetgov writes. A missing one is empty, and one that is no text or too
@@ -18,7 +19,7 @@ pub fn read_own(path: &Path, limit_bytes: u64) -> Result<Option<String>> {
     match fs::metadata(path) {
         Err(_) => Ok(Some(String::new())),
         Ok(file) if file.len() > limit_bytes => Ok(None),
-        Ok(_) => Ok(decode(&read_bytes(path, limit_bytes)?)),
+        Ok(_) => Ok(as_text(&read_bytes(path, limit_bytes)?)),
     }
 }
 
@@ -37,7 +38,10 @@ pub fn set_aside(path: &Path) -> Result<()> {
 
 pub fn not_text(path: &Path) -> String {
     let name = path.display();
-    format!("{name} is not a text file; save it as plain text (from a spreadsheet, as CSV)")
+    format!(
+        "{name} is not a text file, or is UTF-16 without a byte order mark; save it as UTF-8 text \
+         (from a spreadsheet, as CSV)"
+    )
 }
 
 pub fn cannot_read(path: &Path) -> String {
@@ -87,21 +91,28 @@ fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, toml::de:
     toml::from_str(text).or_else(|_| toml::from_str(&straight()))
 }
 
-/// UTF-8 or UTF-16, with or without a byte order mark, else the code page of a western Windows.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, []) = bytes.as_chunks() else { return None };
-        String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit))).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes)?,
-        [0xef, 0xbb, 0xbf, ..] => str::from_utf8(bytes).ok()?.to_owned(),
-        _ => {
-            str::from_utf8(bytes).map_or_else(|_| CP1252.decode(bytes).into_owned(), str::to_owned)
-        }
-    };
-    (!text.contains('\0')).then(|| text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
+/// This much of a long stream is enough to tell its encoding.
+pub const SAMPLE_BYTES: usize = 1 << 20;
+
+/// Reads `bytes` as UTF-8, in whatever encoding they were saved. `sample` is all of them, or their
+/// first [`SAMPLE_BYTES`]. This is the only place where jetgov decodes text.
+pub fn decoder<R: Read>(sample: &[u8], bytes: R) -> impl Read + use<R> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    // A sample that is not the whole may end inside a character.
+    detector.feed(sample, sample.len() != SAMPLE_BYTES);
+    // A western domain makes Windows-1252 the likeliest of the old code pages.
+    let encoding = detector.guess(Some(b"uk"), Utf8Detection::Allow);
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(bytes)
+}
+
+/// Decodes a whole file that is in memory.
+pub fn decode(bytes: &[u8]) -> String {
+    std::io::read_to_string(decoder(bytes, bytes)).expect("memory is readable, and gives UTF-8")
+}
+
+/// Gives None for a binary file, and for UTF-16 without its byte order mark. Both hold zeros.
+fn as_text(bytes: &[u8]) -> Option<String> {
+    Some(decode(bytes)).filter(|text| !text.contains('\0'))
 }
 
 /// Replaces `path` by way of a temporary file, so that a crash leaves the old contents or the new.
@@ -166,12 +177,26 @@ mod tests {
 
     #[test]
     fn every_common_encoding_gives_the_same_text() {
-        let utf16: Vec<u8> = "aé".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let marked = [&[0xff, 0xfe], utf16.as_slice()].concat();
-        for bytes in ["aé".as_bytes(), "\u{feff}aé".as_bytes(), b"a\xe9", &utf16, &marked] {
-            assert_eq!(decode(bytes).as_deref(), Some("aé"));
+        for text in ["aé", "t,°C\n", "µs,×", "Größe;naïve café", "“x” – 5 €", "Ø±½,ñ"]
+        {
+            let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+            let marked = format!("\u{feff}{text}");
+            let high = |c: char| match c {
+                '“' => 0x93,
+                '”' => 0x94,
+                '–' => 0x96,
+                '€' => 0x80,
+                _ => c as u8,
+            };
+            let windows_1252 = Vec::from_iter(text.chars().map(high).chain(*b"\n"));
+            assert_eq!(as_text(&windows_1252), Some(format!("{text}\n")));
+            for bytes in [text.as_bytes(), marked.as_bytes(), &utf16(&marked)] {
+                assert_eq!(as_text(bytes).as_deref(), Some(text));
+            }
+            assert_eq!(as_text(&utf16(text)), None);
         }
-        assert_eq!(decode(b"PK\x03\x04\0\0"), None);
+        assert_eq!(as_text(b"a\xe9").as_deref(), Some("aé"));
+        assert_eq!(as_text(b"PK\x03\x04\0\0"), None);
     }
 
     #[test]

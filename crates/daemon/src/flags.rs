@@ -1,4 +1,4 @@
-//! The flags that both binaries take. Those of a policy are the config file's keys too.
+//! The flags that choose a job's clock, in both binaries. They are the config file's keys too.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -12,33 +12,9 @@ use jetgov_core::types::{
 };
 use serde::{Deserialize, Deserializer, de};
 
-use crate::board::{DeviceSelector, Gpu};
+use crate::board::Gpu;
+use crate::formats;
 use crate::words::parse;
-use crate::{config, formats};
-
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
-    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
-    pub root: PathBuf,
-    /// The desktop or server card, by index or UUID, where there are several
-    #[arg(long, global = true, value_name = "CARD")]
-    pub gpu: Option<Gpu>,
-    /// Print one JSON document on stdout; a job's stdout goes to stderr
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Also log why each clock is set, and which of a job's events are malformed
-    #[arg(short, long, global = true)]
-    pub verbose: bool,
-}
-
-impl Global {
-    pub fn selector(&self) -> DeviceSelector {
-        let gpu = self.gpu.clone().or_else(|| config::gpu(&self.root));
-        DeviceSelector { root: self.root.clone(), gpu }
-    }
-}
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[command(next_help_heading = "Choice of clock (defaults: /etc/jetgov/config.toml)")]

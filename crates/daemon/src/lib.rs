@@ -9,6 +9,7 @@ pub mod engine;
 pub mod files;
 pub mod flags;
 pub mod formats;
+pub mod global;
 #[cfg(target_os = "linux")]
 pub mod linux;
 pub mod logging;

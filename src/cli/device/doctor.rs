@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use serde::Serialize;
 
 use self::snapshot::Saved;

@@ -15,7 +15,7 @@ use anyhow::Result;
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::board::{Board, DeviceSelector};
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::{GovernArgs, die_of, govern, guardian};
 
 use crate::job::Interrupted;

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::types::{Features, Job};
-use jetgov_daemon::flags::{Global, PolicyFlags};
+use jetgov_daemon::flags::PolicyFlags;
+use jetgov_daemon::global::Global;
 
 use super::run::{CLOCK_FLAGS, conclude, is_gpu_busy, within_limits};
 use crate::experiment::Governed;

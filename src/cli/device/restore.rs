@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::guardian;
 use serde_json::json;
 

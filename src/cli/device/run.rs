@@ -10,8 +10,9 @@ use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::{Obstacle, Reason, Verdict};
 use jetgov_core::types::{Course, Features, Job, Setting};
 use jetgov_daemon::board::DeviceSelector;
-use jetgov_daemon::flags::{Global, PolicyFlags};
+use jetgov_daemon::flags::PolicyFlags;
 use jetgov_daemon::formats;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::die_of;
 use jetgov_daemon::words::Words;
 
@@ -186,7 +187,7 @@ fn advise(outcome: &Outcome, args: &RunArgs) {
     let is_fixed = args.schedule.is_some()
         || record.choice.as_ref().is_some_and(|it| it.reason == Reason::Fixed);
     if let Some(pattern) = &args.progress {
-        if record.totals.as_ref().is_some_and(|totals| totals.steps == 0) {
+        if record.totals().is_some_and(|totals| totals.steps == 0) {
             log::warn!(
                 "the job's output showed no rising count for '{}'; its first group must match a \
                  whole number, within one line",

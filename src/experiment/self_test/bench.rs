@@ -1,6 +1,4 @@
-//! The self-test's lease and load, and the trace of all that they show. A supervised job would not
-//! do: the test begins before its load, reads the board every few milliseconds, and must end the
-//! load whatever goes wrong.
+//! The self-test's lease and load, and the trace of all that they show.
 
 use std::fmt;
 use std::time::Duration;
@@ -14,7 +12,7 @@ use jetgov_daemon::words::Words;
 
 use super::Rig;
 use crate::doctor::trace::{Reading, TimedPass, Trace};
-use crate::job::{Exit, Interrupted, capabilities_in};
+use crate::job::{Action, Exit, Experiment, Interrupted, Supervisor, capabilities_in};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -31,11 +29,37 @@ impl fmt::Display for GaveWay {
 
 impl std::error::Error for GaveWay {}
 
+/// Holds the spec that the test asks for, and notes what the lease and the load say.
+struct Listener {
+    spec: LeaseSpec,
+    is_in_force: bool,
+    events: Vec<JobEvent>,
+}
+
+impl Experiment for Listener {
+    fn spec(&self) -> LeaseSpec {
+        self.spec.clone()
+    }
+
+    fn on_notice(&mut self, notice: Notice) -> Result<Action> {
+        match notice {
+            Notice::Ready(_) => self.is_in_force = true,
+            Notice::Lost(loss) => bail!(loss.words()),
+            _ => {}
+        }
+        Ok(Action::CarryOn)
+    }
+
+    fn on_job(&mut self, _: Duration, event: Option<&JobEvent>) -> Result<Action> {
+        self.events.extend(event.cloned());
+        Ok(Action::CarryOn)
+    }
+}
+
 pub struct Bench<'a, R> {
-    rig: &'a mut R,
+    supervisor: Supervisor<'a, R>,
+    listener: Listener,
     pub trace: Trace,
-    /// The load's, once it is gone.
-    pub exit: Option<Exit>,
     is_loaded: bool,
     /// When the load last reported work, unless it has paused since.
     reported_s: Option<f64>,
@@ -44,15 +68,28 @@ pub struct Bench<'a, R> {
 
 impl<'a, R: Rig> Bench<'a, R> {
     pub fn open(rig: &'a mut R) -> Result<(Self, Capabilities)> {
-        let notices = rig.open_lease(LeaseSpec::Hold(Setting::default()))?;
+        let spec = LeaseSpec::Hold(Setting::STOCK);
+        let notices = rig.open_lease(spec.clone())?;
         let board = capabilities_in(notices).inspect_err(|_| drop(rig.close_lease()))?;
-        let (trace, exit, reported_s) = Default::default();
-        Ok((Self { rig, trace, exit, is_loaded: false, reported_s, has_own_passes: false }, board))
+        let bench = Self {
+            supervisor: Supervisor::new(rig),
+            listener: Listener { spec, is_in_force: true, events: Vec::new() },
+            trace: Trace::default(),
+            is_loaded: false,
+            reported_s: None,
+            has_own_passes: false,
+        };
+        Ok((bench, board))
+    }
+
+    /// How the load ended, once it has.
+    pub fn exit(&self) -> Option<Exit> {
+        self.supervisor.ended.map(|(exit, _)| exit)
     }
 
     /// Puts the clock back, and then ends the load, which can take seconds.
     pub fn close(mut self) -> Trace {
-        for notice in self.rig.close_lease() {
+        for notice in self.supervisor.runtime.close_lease() {
             if let Notice::Warning(warning) = notice {
                 log::warn!("{}", warning.words());
             }
@@ -62,7 +99,7 @@ impl<'a, R: Rig> Bench<'a, R> {
     }
 
     pub fn now_s(&self) -> f64 {
-        self.rig.time().as_secs_f64()
+        self.supervisor.runtime.time().as_secs_f64()
     }
 
     pub fn has_steps(&self) -> bool {
@@ -70,15 +107,15 @@ impl<'a, R: Rig> Bench<'a, R> {
     }
 
     pub fn start_load(&mut self, job: R::Job) -> Result<()> {
-        self.rig.start_job(job)?;
+        self.supervisor.runtime.start_job(job)?;
         self.is_loaded = true;
         Ok(())
     }
 
     pub fn end_load(&mut self) {
-        if std::mem::take(&mut self.is_loaded) && self.exit.is_none() {
-            self.rig.end_job();
-            self.rig.poll_job();
+        if std::mem::take(&mut self.is_loaded) && self.exit().is_none() {
+            self.supervisor.runtime.end_job();
+            self.supervisor.runtime.poll_job();
         }
     }
 
@@ -88,43 +125,41 @@ impl<'a, R: Rig> Bench<'a, R> {
 
     /// Returns once the limits are written.
     pub fn hold(&mut self, spec: LeaseSpec) -> Result<()> {
-        self.rig.submit(Request::Open(spec));
-        let given_up = self.rig.time() + ANSWER_TIME;
+        (self.listener.spec, self.listener.is_in_force) = (spec, false);
+        self.supervisor.obey(Action::Respecify, &mut self.listener);
+        let given_up = self.supervisor.runtime.time() + ANSWER_TIME;
         while !self.attend()? {
-            let Some(left) = given_up.checked_sub(self.rig.time()) else {
+            let Some(left) = given_up.checked_sub(self.supervisor.runtime.time()) else {
                 bail!("the service does not answer; see `systemctl status jetgov`");
             };
-            self.rig.wait(left);
+            self.supervisor.runtime.wait(left);
         }
         Ok(())
     }
 
     pub fn read_after(&mut self, time: Duration) -> Result<&Reading> {
-        let due = self.rig.time() + time;
-        while let Some(left) = due.checked_sub(self.rig.time()).filter(|left| !left.is_zero()) {
-            self.rig.wait(left);
+        let due = self.supervisor.runtime.time() + time;
+        while let Some(left) =
+            due.checked_sub(self.supervisor.runtime.time()).filter(|left| !left.is_zero())
+        {
+            self.supervisor.runtime.wait(left);
             self.attend()?;
         }
         let began_s = self.now_s();
-        let status = self.rig.read()?;
+        let status = self.supervisor.runtime.read()?;
         ensure!(status.jobs <= 1, GaveWay);
         self.trace.readings.push(Reading { during_s: began_s..self.now_s(), status });
         Ok(&self.trace.readings[self.trace.readings.len() - 1])
     }
 
-    /// Hears the lease and the load. Gives whether a new spec has come into force.
+    /// Takes one turn of the supervisor, and says whether the last spec is in force.
     fn attend(&mut self) -> Result<bool> {
-        let notices = self.rig.tick();
-        let news = self.rig.poll_job();
-        self.exit = self.exit.or(news.exit);
-        if let Some(signal) = news.interrupt {
+        let turned = self.supervisor.turn(&mut self.listener);
+        if let Some(signal) = self.supervisor.interrupt {
             bail!(Interrupted(signal));
         }
-        news.events.iter().for_each(|event| self.hear(event));
-        if let Some(Notice::Lost(loss)) = notices.iter().find(|it| matches!(it, Notice::Lost(_))) {
-            bail!(loss.words());
-        }
-        Ok(notices.iter().any(|notice| matches!(notice, Notice::Ready(_))))
+        std::mem::take(&mut self.listener.events).iter().for_each(|event| self.hear(event));
+        turned.map(|_| self.listener.is_in_force)
     }
 
     fn hear(&mut self, event: &JobEvent) {

@@ -73,7 +73,7 @@ pub fn measure<R: Rig>(bench: &mut Bench<R>, load: Load<R::Job>, clocks: Limits)
     stay(bench, clocks.max, window_s)?;
     while bench.trace.rounds.len() < ROUNDS && bench.now_s() - began_s < LAST_ROUND_BEGINS_S {
         let round = [stay(bench, clocks.min, window_s)?, stay(bench, clocks.max, window_s)?];
-        if let Some(exit) = bench.exit {
+        if let Some(exit) = bench.exit() {
             bench.trace.shortfall = Some(Shortfall::Exited { exit, had_worked: true });
             break;
         }
@@ -105,7 +105,7 @@ fn await_work<R: Rig>(
     let mut has_hinted = false;
     loop {
         bench.read_after(READ_PERIOD)?;
-        if let Some(exit) = bench.exit {
+        if let Some(exit) = bench.exit() {
             return Ok(Some(Shortfall::Exited { exit, had_worked: false }));
         }
         let (now_s, had_steps) = (bench.now_s(), bench.has_steps());
@@ -138,7 +138,8 @@ fn stay<R: Rig>(bench: &mut Bench<R>, clock: Hertz, window_s: f64) -> Result<Sta
         let stay = Stay { clock, during_s: asked_s..bench.now_s(), written_s };
         let lasted_s = stay.during_s.end - asked_s;
         let lacks_passes = bench.has_steps() && bench.trace.passes_in(&stay).len() < FEWEST_PASSES;
-        if bench.exit.is_some() || lasted_s >= if lacks_passes { LONGEST_STAY_S } else { window_s }
+        if bench.exit().is_some()
+            || lasted_s >= if lacks_passes { LONGEST_STAY_S } else { window_s }
         {
             return Ok(stay);
         }

@@ -252,10 +252,9 @@ impl GovernorHandle {
             Holder::Alone(engine, _) => {
                 std::thread::sleep(engine.giving_way_for(self.opened.elapsed()))
             }
-            // A part of the job would pass for the whole. A budget's record says how much it saw.
-            Holder::Service(client) if client.was_cut => notices.retain(|notice| {
-                !matches!(notice, Notice::Closed(_) | Notice::Served(_) | Notice::Statement(_))
-            }),
+            Holder::Service(client) if client.was_cut => {
+                notices = notices.into_iter().map(Notice::into_partial).collect();
+            }
             Holder::Service(_) => {}
         }
         notices

@@ -32,7 +32,7 @@ impl Stopgap {
         let of_budget = |(_, notice)| match notice {
             Notice::Ready(_) => Some(Notice::Note(Note::BudgetKeptByCommand)),
             Notice::Warning(Warning::Quirk(_)) => None,
-            Notice::Warning(_) | Notice::Budget(_) => Some(notice),
+            Notice::Warning(_) | Notice::Closed(_) => Some(notice.into_partial()),
             _ => None,
         };
         self.0.tick(now).into_iter().filter_map(of_budget).collect()

@@ -47,7 +47,6 @@ fn a_file_reads_the_same_however_it_was_saved() {
             marked.clone().into_bytes(),
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             text.chars().map(|c| c as u8).collect(),
             text.replace('\n', "\r\n").into_bytes(),
             text.replace('\n', "\r\r\n").into_bytes(),
@@ -56,8 +55,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
             assert_eq!(totals(&report(&bytes)), (1, 4.0, 32.0), "{bytes:?}");
             assert_eq!(json(&bytes), json(text), "{bytes:?}");
         }
+        let unmarked = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert!(error(&unmarked).contains("UTF-16 without a byte order mark"));
     }
-    assert!(error(b"PK\x03\x04\0\0\xff\xfe").contains("not a text file"));
+    assert!(error(b"PK\x03\x04\x14\0\x06\0\0\xff\xfe").contains("not a text file"));
 }
 
 #[test]

@@ -146,6 +146,6 @@ fn the_time_that_jetgov_was_held_up_for_is_not_counted_as_watched() {
     rig.now += at(5.0);
     rig.run(3.0, 0.1);
     rig.ask(Request::Close);
-    let unwatched = |notice: &Notice| matches!(notice, Notice::Budget(it) if it.unwatched_s > 5.0);
+    let unwatched = |notice: &Notice| matches!(notice, Notice::Closed(it) if it.budget.as_ref().unwrap().unwatched_s > 5.0);
     assert!(rig.notices.iter().any(unwatched), "{:?}", rig.notices);
 }

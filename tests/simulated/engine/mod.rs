@@ -165,7 +165,7 @@ fn a_cluster_that_goes_offline_costs_only_the_cpu_and_is_put_back_when_it_return
     engine.submit(at(5.0), LeaseId(0), Request::Close);
     let closed = engine.tick(at(5.0));
     assert!(
-        matches!(&closed[..], [(_, Notice::Closed(measurement))] if measurement.marks.contains(&Disturbance::Pin))
+        matches!(&closed[..], [(_, Notice::Closed(summary))] if summary.totals.marks.contains(&Disturbance::Pin))
     );
     assert!(engine.take_restore_failure().is_some());
     engine.submit(at(6.0), LeaseId(1), fixed(mhz(816)));

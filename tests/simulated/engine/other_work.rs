@@ -86,7 +86,7 @@ fn a_process_that_comes_later_is_spared_for_as_long_as_it_is_listed() {
     }
     assert!(rig.said("busy with other work (p200, process 200)"));
     rig.ask(Request::Close);
-    let is_marked = |it: &Notice| matches!(it, Notice::Closed(totals) if totals.marks.contains(&Disturbance::Busy));
+    let is_marked = |it: &Notice| matches!(it, Notice::Closed(summary) if summary.totals.marks.contains(&Disturbance::Busy));
     assert!(rig.notices.iter().any(is_marked));
 }
 

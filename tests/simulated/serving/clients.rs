@@ -102,7 +102,8 @@ fn a_server_outranks_a_trainer_only_while_it_has_requests() {
     service.wait(1.0);
     service.ask(TRAINER, Request::Close);
     let last = service.sim.notices.iter().rfind(|(lease, _)| *lease == LeaseId(TRAINER));
-    let Some((_, Notice::Closed(totals))) = last else { panic!("{last:?}") };
+    let Some((_, Notice::Closed(summary))) = last else { panic!("{last:?}") };
+    let totals = &summary.totals;
     assert!(!totals.marks.contains(&Disturbance::Shared));
 }
 

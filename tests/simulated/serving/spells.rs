@@ -18,10 +18,7 @@ fn a_spell_ends_after_an_hour_or_a_long_silence_and_the_spells_add_up() {
     send(&mut server.sim, LEASE, Request::Process(Process { name: "server".into(), pid: None }));
     server.serve_until(8601.0);
     let notices = server.sim.close_lease();
-    let spells = Vec::from_iter(notices.iter().filter_map(|notice| match notice {
-        Notice::Recorded(spell) => Some(&**spell),
-        _ => None,
-    }));
+    let spells = Vec::from_iter(notices.iter().filter_map(Notice::history_record));
 
     let minutes = Vec::from_iter(spells.iter().map(|spell| (spell.time_s / 60.0).round()));
     assert_eq!(minutes, [60.0, 17.0, 10.0]);
@@ -29,9 +26,11 @@ fn a_spell_ends_after_an_hour_or_a_long_silence_and_the_spells_add_up() {
     let sum = |of: fn(&Spell) -> f64| spells.iter().map(|spell| of(spell)).sum::<f64>();
     assert_eq!(sum(|it| it.requests.unwrap() as f64), arrivals.len() as f64);
     let whole = notices.iter().find_map(|notice| match notice {
-        Notice::Served(served) => served.against_stock,
+        Notice::Closed(summary) => summary.claim(),
         _ => None,
     });
+    let miss_j = (sum(|it| it.saved_j().unwrap().0) - whole.unwrap().saved_j.0).abs();
+    assert!(miss_j < 0.05 * whole.unwrap().saved_j.0, "{miss_j} of {whole:?}");
     let share = spells[2].saved_j().unwrap() / whole.unwrap().saved_j;
     assert!((share * arrivals.len() as f64 - spells[2].requests.unwrap() as f64).abs() < 1e-6);
     // The silence beyond its first ten minutes is in none.

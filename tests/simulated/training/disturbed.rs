@@ -96,7 +96,7 @@ fn over_current_matters_only_where_it_grows_with_the_clock() {
         let mut sim = Training::new(&curve, EVEN, 200.0, 6).simulator();
         sim.incidents.push(incident(0, 9999, kind));
         let record = govern(&mut sim, from(510)).0;
-        (record.choice.unwrap().setting, record.totals.unwrap().marks.len())
+        (record.choice.unwrap().setting, record.totals().unwrap().marks.len())
     };
     let (setting, marks) = choice(IncidentKind::OvercurrentEverywhere { per_s: 1.0 });
     assert!([pin(1020), pin(1122)].contains(&setting) && marks == 0);

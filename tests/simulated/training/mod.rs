@@ -59,7 +59,7 @@ fn edit(job: &mut SimJob, change: impl FnOnce(&mut Vec<Task>)) {
 }
 
 fn claim_of(record: &RunRecord) -> Option<AgainstStock> {
-    record.statement.clone().unwrap().against_stock.ok()
+    record.summary.as_ref().unwrap().claim()
 }
 
 /// Within its margins, and half as much again, since one run in twenty may miss those.

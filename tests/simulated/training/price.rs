@@ -27,7 +27,7 @@ fn a_base_power_moves_the_clock_up_and_is_in_the_claim() {
         (claim.saving_pct - true_pct).abs() <= 1.5 * claim.saving_margin_pct,
         "{claim:?} {true_pct}"
     );
-    assert!((record.totals.unwrap().whole_energy().unwrap() / spent - 1.0).abs() < 0.01);
+    assert!((record.totals().unwrap().whole_energy().unwrap() / spent - 1.0).abs() < 0.01);
 }
 
 #[test]
@@ -35,15 +35,15 @@ fn the_bound_that_a_flat_bottom_offers_buys_the_time_that_it_promised() {
     let flat = made_up(|share| (1.0 + 0.05 * (share / 0.3).ln().powi(2), 0.2 + 0.8 / share));
     let job = Training::new(&flat, EVEN, 600.0, 2);
     let (record, cheapest) = job.run(Options::default());
-    let bargain = record.statement.unwrap().bargain.unwrap();
+    let bargain = record.summary.unwrap().bargain.unwrap();
     let (record, faster) = job.run(within(bargain.max_slowdown_pct));
     let gain = faster.against(cheapest.spent());
     assert!(gain.saving_pct > -3.5 && gain.slowdown_pct < Some(-10.0), "{gain:?} {bargain:?}");
-    assert_eq!(record.statement.unwrap().bargain, None);
+    assert_eq!(record.summary.unwrap().bargain, None);
 
     let steep = made_up(|share| (0.5 + share, 0.2 + 0.8 / share));
     let (record, _) = Training::new(&steep, EVEN, 300.0, 2).run(Options::default());
-    assert_eq!(record.statement.unwrap().bargain, None);
+    assert_eq!(record.summary.unwrap().bargain, None);
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod other_work;
 mod power;
 mod progress;
 mod spec;
-mod standing;
 mod tab;
 mod tuning;
 
@@ -19,11 +18,11 @@ use std::time::Duration;
 
 use self::arbiter::arbitrate;
 use self::lease::Lease;
+pub use self::lease::Standing;
 pub use self::options::Options;
 use self::other_work::OtherWork;
 pub use self::spec::LeaseSpec;
 use self::spec::{Aims, Defaults, Terms};
-pub use self::standing::Standing;
 use self::tuning::TUNING;
 use crate::limit::Budget;
 use crate::measure::{AlarmRates, Applied, CounterCheck, Disturbance, Meter, Sample};
@@ -336,13 +335,13 @@ impl Governor {
     fn close(&mut self, id: LeaseId) {
         let Some(lease) = self.leases.remove(&id) else { return };
         let now = self.shared.now;
-        let budget = self.budget.close(now, id, lease.age_s(now)).map(Notice::Budget);
+        let budget = self.budget.close(now, id, lease.age_s(now));
         if !lease.progress.has_worked() && lease.tab.requests() == 0 {
             // Only a later job can have found this one's load.
             self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
         }
-        let last = lease.close(platform(&self.capabilities), &self.shared);
-        self.notices.extend(budget.into_iter().chain(last).map(|notice| (id, notice)));
+        let last = lease.close(budget, platform(&self.capabilities), &self.shared);
+        self.notices.extend(last.into_iter().map(|notice| (id, notice)));
         if self.leases.is_empty() {
             self.shared.meter.stop();
             self.shared.has_sampled = false;
@@ -364,7 +363,8 @@ impl Governor {
             sample
         };
         if !self.leases.is_empty() {
-            self.other_work.see_load(now, sample.load, self.leases.values().all(Lease::is_idle));
+            let are_jobs_idle = !self.leases.values().any(Lease::may_cause_load);
+            self.other_work.see_load(now, sample.load, are_jobs_idle);
             self.shared.meter.record(now, sample);
             self.shared.has_sampled = true;
             self.charge();
@@ -388,6 +388,28 @@ impl Governor {
         }
         if self.gpu_idle_for() >= TUNING.idleness {
             self.other_work.see_idling();
+        }
+    }
+
+    /// Of the leases that have a job.
+    pub fn standings(&self, now: Duration) -> impl Iterator<Item = Standing> {
+        self.leases.values().filter_map(move |lease| lease.standing(now, &self.shared))
+    }
+
+    /// Shares the energy since the last time among the jobs that use the GPU, or else among all.
+    fn charge(&mut self) {
+        let total_j = self.shared.meter.energy(module_rails(&self.capabilities));
+        let drawn_j = total_j.unwrap_or(self.charged_j) - self.charged_j;
+        self.charged_j += drawn_j;
+        let users =
+            self.leases.values().filter(|it| it.job_state().uses_gpu()).count() + self.neighbours;
+        let all = self.leases.len();
+        for lease in self.leases.values_mut() {
+            let share = match users {
+                0 => 1.0 / all as f64,
+                _ => f64::from(lease.job_state().uses_gpu()) / users as f64,
+            };
+            lease.tab.charge(self.shared.now, drawn_j, share);
         }
     }
 
@@ -445,8 +467,11 @@ impl Governor {
     /// A clock that nobody asked for, or that nothing uses, is only a cap.
     fn demand_for(&self, agreed: Setting) -> Demand {
         let limited = self.budget.limit(agreed);
+        // A measurement wants just what it asked for, however idle the GPU is.
+        let keeps_pin =
+            |lease: &Lease| lease.is_measurement() || lease.job_state().needs_clock_now();
         let is_idle =
-            self.gpu_idle_for() >= TUNING.unpinning && !self.leases.values().any(Lease::keeps_pin);
+            self.gpu_idle_for() >= TUNING.unpinning && !self.leases.values().any(keeps_pin);
         let is_cap = is_idle
             || agreed.gpu_hz.is_none()
             || self.leases.values().any(|lease| lease.terms.is_cap);
@@ -461,7 +486,9 @@ impl Governor {
     }
 
     fn tick_leases(&mut self) {
-        let users = Vec::from_iter(self.leases.values().map(|lease| lease.activities().count()));
+        self.leases.values_mut().for_each(|lease| lease.note_silence(self.shared.now));
+        let users =
+            Vec::from_iter(self.leases.values().map(|lease| lease.active_policies().count()));
         let has_several_users = users.iter().sum::<usize>() > 1;
         let has_several_jobs = users.iter().filter(|count| **count > 0).count() > 1;
         if has_several_users {
@@ -469,13 +496,13 @@ impl Governor {
         }
         self.shared.is_crowded = has_several_users || self.has_guest;
         let is_ungoverned_work =
-            |lease: &Lease| lease.spec.is_passive() && lease.has_lately_worked(self.shared.now);
+            |lease: &Lease| lease.spec.is_passive() && lease.job_state().is_working();
         self.other_work.is_ungoverned_job_working =
             self.is_any_governed() && self.leases.values().any(is_ungoverned_work);
         if self.other_work.is_present() {
             self.shared.meter.disturb(Disturbance::Busy);
         }
-        let is_any_working = self.leases.values().any(|lease| lease.is_working(self.shared.now));
+        let is_any_working = self.leases.values().any(|lease| lease.job_state().is_working());
         // Then a busy GPU does not show that a silent job still works.
         let is_load_explained = is_any_working || self.gpu_idle_for() >= TUNING.idleness;
         for lease in self.leases.values_mut() {

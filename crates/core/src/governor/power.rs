@@ -6,7 +6,6 @@ use super::{Governor, Shared};
 use crate::limit::Alarms;
 use crate::measure::{Disturbance, Sample};
 use crate::outcome::{BudgetState, Notice};
-use crate::policy::Activity;
 use crate::types::{LeaseId, Setting, Watts};
 
 impl Governor {
@@ -82,8 +81,8 @@ impl Governor {
             self.budget.stand_by(self.shared.now);
             return Vec::new();
         }
-        let has = |wanted| self.leases.values().flat_map(Lease::activities).any(|it| it == wanted);
-        let only_serves = has(Activity::Serving) && !has(Activity::Training);
+        let only_serves = self.leases.values().any(|lease| lease.active_serving().is_some())
+            && !self.leases.values().any(Lease::governs_training);
         let Shared { now, alarms, .. } = &self.shared;
         self.budget.enforce(*now, budget, capabilities, agreed, only_serves, alarms);
         if self.budget.disturbs() {

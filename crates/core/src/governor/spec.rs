@@ -38,7 +38,9 @@ pub enum LeaseSpec {
 
 /// A lease's spec with nothing left to the defaults.
 pub(crate) struct Terms {
-    pub policies: Vec<PolicySpec>,
+    pub policy: PolicySpec,
+    /// This is None for a measurement, which pays no heed to requests.
+    pub serving: Option<ServingSpec>,
     /// Outranks what the job reports.
     pub flags: Job,
     pub min_clock_hz: Option<Hertz>,
@@ -101,7 +103,8 @@ impl LeaseSpec {
     /// The one place where a job's options meet the defaults.
     pub(crate) fn resolve(&self, defaults: &Defaults) -> Terms {
         let measurement = |policy| Terms {
-            policies: vec![policy],
+            policy,
+            serving: None,
             flags: Job::default(),
             min_clock_hz: defaults.options.min_clock_hz,
             power_budget_w: defaults.options.power_budget_w,
@@ -142,7 +145,8 @@ fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
     let serving = serving(own, &options, &knobs);
     Terms {
         aims: Aims { goal: options.goal(), targets: serving.targets, deadline: options.deadline },
-        policies: vec![training(&options, &knobs, defaults), PolicySpec::Serve(serving)],
+        policy: training(&options, &knobs, defaults),
+        serving: Some(serving),
         flags: flags.clone(),
         min_clock_hz: options.min_clock_hz,
         power_budget_w: options.power_budget_w,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BudgetRecord, Choice, Correction, Loss, SearchResult, Served, Spell, Statement, Switch,
+    BudgetRecord, Choice, Correction, Loss, RunSummary, SearchResult, Served, Spell, Switch,
     Verdict, Visit, Warning,
 };
 use crate::measure::{Disturbance, Measurement};
@@ -38,20 +38,33 @@ pub enum Notice {
     Corrected(Vec<Correction>),
     /// Whether a schedule is kept.
     Verdict(Verdict),
-    /// What the whole run came to; it comes just before `Closed`.
-    Statement(Box<Statement>),
-    /// How the power budget held; it comes just before `Closed`.
-    Budget(BudgetRecord),
-    /// What a server achieved; it comes just before `Closed`.
-    Served(Box<Served>),
-    /// The same, now and then while it serves.
+    /// What a server has achieved so far. It is sent now and then.
     ServedSoFar(Box<Served>),
     /// For a job that has subscribed, about twice a second.
     Gauges(Gauges),
-    /// For the history: a spell of serving has ended, or the lease is about to.
+    /// For the history: a period of serving has ended, and the server goes on.
     Recorded(Box<Spell>),
-    /// The lease has ended; its totals.
-    Closed(Measurement),
+    /// This is the last notice of a lease.
+    Closed(Box<RunSummary>),
+}
+
+impl Notice {
+    /// The record that this notice adds to the history, if it has one.
+    pub fn history_record(&self) -> Option<&Spell> {
+        match self {
+            Self::Recorded(record) => Some(record),
+            Self::Closed(summary) => summary.record.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Marks a summary as covering only a part of its job. Other notices stay as they are.
+    pub fn into_partial(mut self) -> Self {
+        if let Self::Closed(summary) = &mut self {
+            summary.is_partial = true;
+        }
+        self
+    }
 }
 
 /// The energy is the job's own so far. The power is the whole board's. Both include a base power.

@@ -1,6 +1,6 @@
 //! The record of one run, gathered from its lease's notices.
 
-use super::{BudgetRecord, Choice, Note, Notice, Served, Statement, Verdict, Warning};
+use super::{BudgetRecord, Choice, Note, Notice, RunSummary, Served, Verdict, Warning};
 use crate::measure::Measurement;
 use crate::types::Capabilities;
 
@@ -12,14 +12,13 @@ pub struct RunRecord {
     pub was_lost: bool,
     /// The last one.
     pub choice: Option<Choice>,
-    pub statement: Option<Statement>,
     pub verdict: Option<Verdict>,
-    pub served: Option<Served>,
+    /// How the budget held, over all the leases that the job had.
     pub budget: Option<BudgetRecord>,
-    /// Those of module power, even where the lease was never in force.
+    /// The rails of module power, which are known even where the lease was never in force.
     pub rails: Vec<String>,
-    /// None unless one lease covered the whole run.
-    pub totals: Option<Measurement>,
+    /// This is None unless one lease covered the whole run.
+    pub summary: Option<RunSummary>,
 }
 
 impl RunRecord {
@@ -29,23 +28,33 @@ impl RunRecord {
                 self.rails.clone_from(&capabilities.platform.rails);
                 self.capabilities = Some(*capabilities.clone());
             }
-            Notice::Recorded(spell) => self.rails.clone_from(&spell.platform.rails),
             Notice::Lost(_) => self.was_lost = true,
             Notice::Chose(choice) => self.choice = Some(choice.clone()),
-            Notice::Statement(statement) => {
-                self.choice = statement.choice.clone().or(self.choice.take());
-                self.statement = Some(*statement.clone());
-            }
             Notice::Verdict(verdict) => self.verdict = Some(verdict.clone()),
-            Notice::Served(served) => self.served = Some(*served.clone()),
             Notice::Note(Note::BudgetInForce(budget_w))
             | Notice::Warning(Warning::BudgetOff(budget_w)) => {
                 self.budget.get_or_insert_default().budget_w = *budget_w;
             }
-            Notice::Budget(part) => self.budget.get_or_insert_default().add(part),
-            Notice::Closed(totals) => self.totals = Some(totals.clone()),
+            Notice::Closed(summary) => {
+                self.rails.clone_from(&summary.rails);
+                if let Some(part) = &summary.budget {
+                    self.budget.get_or_insert_default().add(part);
+                }
+                if !summary.is_partial {
+                    self.choice = summary.choice.clone().or(self.choice.take());
+                    self.summary = Some(*summary.clone());
+                }
+            }
             _ => {}
         }
+    }
+
+    pub fn totals(&self) -> Option<&Measurement> {
+        self.summary.as_ref().map(|summary| &summary.totals)
+    }
+
+    pub fn served(&self) -> Option<&Served> {
+        self.summary.as_ref()?.served.as_ref()
     }
 
     /// From the job's start to its end.

@@ -1,25 +1,37 @@
-//! What a whole run came to.
+//! What a job came to, sent once when its lease closes.
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgainstStock, Bargain, Choice, NoClaim};
-use crate::measure::Estimate;
-use crate::types::{Goal, Percent};
+use super::{AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Served, Spell};
+use crate::measure::{Estimate, Measurement};
+use crate::types::Percent;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Statement {
-    /// Where a search stood at the end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunSummary {
+    /// The job's time and work, and its own share of the energy.
+    pub totals: Measurement,
+    /// The rails that the energy is summed from.
+    pub rails: Vec<String>,
+    /// The setting that a search had reached at the end.
     pub choice: Option<Choice>,
-    pub against_stock: Result<AgainstStock, NoClaim>,
+    /// This is None for a measurement, and for a lease that was out of force at its end.
+    pub against_stock: Option<Result<AgainstStock, NoClaim>>,
     pub max_slowdown: Option<Percent>,
-    /// Of all training against the top clock, where a bound had that measured.
+    /// How much slower all training was than at the top clock, where a bound had that measured.
     pub slowdown_pct: Option<Estimate>,
     pub bargain: Option<Bargain>,
+    pub served: Option<Served>,
+    pub budget: Option<BudgetRecord>,
+    /// The job's last record for the history.
+    pub record: Option<Spell>,
+    /// The lease saw only a part of the job, as when the service was restarted. Only the budget's
+    /// record can then be added up, since it says how much it saw.
+    pub is_partial: bool,
 }
 
-impl Statement {
-    pub fn new(against_stock: Result<AgainstStock, NoClaim>, goal: Goal) -> Self {
-        let (choice, slowdown_pct, bargain) = (None, None, None);
-        Self { choice, against_stock, max_slowdown: goal.max_slowdown, slowdown_pct, bargain }
+impl RunSummary {
+    /// The saving against the stock governor, if one is claimed.
+    pub fn claim(&self) -> Option<AgainstStock> {
+        self.against_stock.clone()?.ok()
     }
 }

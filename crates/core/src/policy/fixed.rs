@@ -2,7 +2,7 @@
 //! that is only watched.
 
 use super::Policy;
-use crate::outcome::{Choice, Motive, NoClaim, Notice, Reason, Statement};
+use crate::outcome::{Choice, Motive, NoClaim, Notice, Reason, RunSummary};
 use crate::search::{Event, FirstChoice, View};
 use crate::types::{Setting, Wish, Wishes};
 
@@ -44,16 +44,15 @@ pub(super) struct Steady(pub FirstChoice);
 
 impl Policy for Steady {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        match event {
-            Event::Described => self.0.choose(view, notices),
-            Event::End => {
-                let why =
-                    if view.work.passes == 0 { NoClaim::Silent } else { NoClaim::NotCompared };
-                let statement = Statement::new(Err(why), self.0.spec.goal);
-                notices.push(Notice::Statement(Box::new(statement)));
-            }
-            _ => {}
+        if event == Event::Described {
+            self.0.choose(view, notices);
         }
+    }
+
+    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
+        let why = if view.work.passes == 0 { NoClaim::Silent } else { NoClaim::NotCompared };
+        summary.against_stock = Some(Err(why));
+        summary.max_slowdown = self.0.spec.goal.max_slowdown;
     }
 
     fn wishes(&self) -> Wishes {

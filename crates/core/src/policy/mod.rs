@@ -7,19 +7,17 @@ mod serve;
 pub mod sweep;
 mod train;
 
-use std::time::Duration;
-
 use self::fixed::{Hold, Steady, Watch};
 use self::schedule::Scheduled;
-use self::serve::Serving;
-pub(crate) use self::serve::{ServingAim, ServingSpec};
+pub(crate) use self::serve::{Serving, ServingAim, ServingSpec};
 use self::sweep::Sweep;
 use self::train::Refine;
 use crate::model::Schedule;
-use crate::outcome::{Motive, Notice, Visit};
+use crate::outcome::{Motive, Notice, RunSummary, Visit};
 use crate::search::{Event, FirstChoice, SteadySpec, Timing, View};
 use crate::types::{Knob, Wishes};
 
+/// What governs a job's training. Its requests are governed by [`Serving`].
 pub(crate) enum PolicySpec {
     Hold(Wishes),
     Watch,
@@ -27,7 +25,6 @@ pub(crate) enum PolicySpec {
     Steady(SteadySpec),
     Refine { start: SteadySpec, knobs: Vec<Knob> },
     Schedule { schedule: Schedule, knobs: Vec<Knob> },
-    Serve(ServingSpec),
 }
 
 impl PolicySpec {
@@ -41,7 +38,6 @@ impl PolicySpec {
             Self::Schedule { schedule, knobs } => {
                 Box::new(Scheduled::new(schedule.clone(), knobs.clone()))
             }
-            Self::Serve(spec) => Box::new(Serving::new(spec.clone())),
         }
     }
 }
@@ -49,22 +45,10 @@ impl PolicySpec {
 pub(crate) trait Policy {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>);
 
-    /// Takes the place of [`Self::on`] while the governor lacks the board.
-    fn overhear(&mut self, _now: Duration, _event: Event) {}
-
     fn wishes(&self) -> Wishes;
 
     fn motive(&self) -> Motive {
         Motive::Choice
-    }
-
-    fn activity(&self) -> Activity {
-        Activity::Training
-    }
-
-    /// Whether requests have lately come, if the job is a server.
-    fn has_requests(&self) -> Option<bool> {
-        None
     }
 
     /// Whether it is timing a short window, which needs the sensors read often.
@@ -77,18 +61,6 @@ pub(crate) trait Policy {
         false
     }
 
-    /// What it has to say when its lease ends.
-    fn summary(&self) -> Option<Notice> {
-        None
-    }
-}
-
-/// The work that a policy governs just now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activity {
-    Training,
-    Serving,
-    /// The job is a server, and nobody asks it anything.
-    AwaitingRequests,
-    Unused,
+    /// Fills in what the policy knows of the whole run. It is called after [`Event::End`].
+    fn summarize(&mut self, _view: &View, _summary: &mut RunSummary) {}
 }

@@ -11,7 +11,8 @@ use jetgov_core::types::Watts;
 use super::guardian;
 use super::server::Server;
 use crate::config::Config;
-use crate::flags::{Global, PolicyFlags};
+use crate::flags::PolicyFlags;
+use crate::global::Global;
 use crate::{config, logging};
 
 /// jetgov's service: sets the GPU clock for each job that reports on /run/jetgov/jetgov.sock

@@ -172,8 +172,9 @@ impl Server {
         }
         let last = self.engine.close_all(now);
         for (LeaseId(id), notice) in &last {
-            if matches!(notice, Notice::Budget(_)) && self.commands.contains_key(id) {
-                self.clients.offer(*id, &protocol::encode(&Reply::Notice(notice.clone().into())));
+            if matches!(notice, Notice::Closed(_)) && self.commands.contains_key(id) {
+                let reply = Reply::Notice(notice.clone().into_partial().into());
+                self.clients.offer(*id, &protocol::encode(&reply));
             }
         }
         self.state_dir.keep(last.iter().map(|(_, notice)| notice));
@@ -294,14 +295,12 @@ impl Server {
     fn is_for_command(&self, id: PeerId, notice: &Notice) -> bool {
         let Some(&finest) = self.commands.get(&id) else { return false };
         // A command acts on these, though it prints them only under `-v`.
-        let is_needed = matches!(
-            notice,
-            Notice::Ready(_) | Notice::Measured(..) | Notice::Corrected(_) | Notice::Statement(_)
-        );
+        let is_needed =
+            matches!(notice, Notice::Ready(_) | Notice::Measured(..) | Notice::Corrected(_));
         // Explanations must not fill the socket of a stopped command, which would lose its lease.
         let is_explained = || finest >= Level::Debug && self.clients.has_room(id);
         match notice {
-            Notice::Gauges(_) | Notice::Recorded(_) => self.clients.has_room(id),
+            Notice::Gauges(_) => self.clients.has_room(id),
             _ => is_needed || words::level(notice) <= Level::Info || is_explained(),
         }
     }
@@ -318,7 +317,7 @@ impl Server {
             } else if log::log_enabled!(level) {
                 self.log.log(level, format_args!("job {id}: {}", notice.words()));
             }
-            self.has_unstored |= matches!(notice, Notice::Recorded(_));
+            self.has_unstored |= notice.history_record().is_some();
             if let Notice::Gauges(gauges) = notice
                 && !self.commands.contains_key(&id)
             {

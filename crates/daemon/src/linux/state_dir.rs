@@ -53,19 +53,18 @@ impl StateDir {
     /// Keeps what `notices` hold for later runs and for the history. Does not wait for the disk.
     pub fn keep<'a>(&mut self, notices: impl Iterator<Item = &'a Notice>) {
         for notice in notices {
-            match notice {
-                Notice::Learnt(result) if !self.submit(Entry::Result(result.clone())) => {
-                    log::warn!(
-                        "the settled clock will not be remembered, as the disk is not keeping up"
-                    )
-                }
-                Notice::Recorded(_) if self.unwritten.len() >= MOST_UNWRITTEN => {
-                    log::warn!("a run is left out of the history, as the disk is not keeping up");
-                }
-                Notice::Recorded(spell) => {
-                    self.unwritten.push(Record::ending(SystemTime::now(), None, *spell.clone()));
-                }
-                _ => {}
+            if let Notice::Learnt(result) = notice
+                && !self.submit(Entry::Result(result.clone()))
+            {
+                log::warn!(
+                    "the settled clock will not be remembered, as the disk is not keeping up"
+                );
+            }
+            let Some(record) = notice.history_record() else { continue };
+            if self.unwritten.len() < MOST_UNWRITTEN {
+                self.unwritten.push(Record::ending(SystemTime::now(), None, record.clone()));
+            } else {
+                log::warn!("a run is left out of the history, as the disk is not keeping up");
             }
         }
         if !self.unwritten.is_empty() && self.submit(Entry::Records(self.unwritten.clone())) {

@@ -68,12 +68,14 @@ impl Metrics {
     }
 
     pub fn hear(&mut self, lease: LeaseId, notice: &Notice) {
+        if let Some(record) = notice.history_record() {
+            self.totals.add_saving(record.saved_j().unwrap_or_default());
+        }
         let has_room = self.servers.len() < MOST_SERVERS || self.servers.contains_key(&lease);
         match notice {
             Notice::ServedSoFar(served) if has_room => {
                 self.servers.insert(lease, *served.clone());
             }
-            Notice::Recorded(spell) => self.totals.add_saving(spell.saved_j().unwrap_or_default()),
             Notice::Closed(_) => {
                 self.servers.remove(&lease);
             }

@@ -14,6 +14,7 @@ pub use self::claim::either;
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};
+pub use self::serving::level as served_level;
 pub use self::standing::{clock_reason, target};
 pub use self::values::{stock_name, stock_phrase};
 

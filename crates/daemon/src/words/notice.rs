@@ -1,17 +1,19 @@
 //! Each notice's level and line.
 
-use jetgov_core::outcome::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Verdict, Warning};
+use jetgov_core::outcome::{
+    Choice, Loss, Motive, Note, Notice, Reason, RunSummary, Switch, Verdict, Warning,
+};
 use jetgov_core::types::{Limits, Quirk, Setting};
 use log::Level;
 
+use super::values::shown;
 use super::{Words, serving};
 use crate::text::{counted, printable, seconds};
 
 pub fn level(notice: &Notice) -> Level {
     match notice {
         Notice::Lost(_) | Notice::Warning(_) | Notice::Verdict(Verdict::Untried(_)) => Level::Warn,
-        Notice::Served(served) if served.is_missed() || served.hidden_queue => Level::Warn,
-        Notice::Statement(statement) if statement.against_stock.is_err() => Level::Debug,
+        Notice::Closed(summary) => summary.served.as_ref().map_or(Level::Info, serving::level),
         Notice::Gauges(_) | Notice::Recorded(_) => Level::Trace,
         Notice::Ready(_)
         | Notice::Switched(_)
@@ -52,25 +54,24 @@ impl Words for Notice {
             Self::Corrected(windows) => {
                 format!("{} corrected by the whole sweep", counted(windows.len(), "window"))
             }
-            Self::Statement(statement) => match &statement.against_stock {
-                Ok(claim) => format!("against the stock governor: {}", claim.words()),
-                Err(why) => format!("no saving is claimed: {}", why.words()),
-            },
             Self::Verdict(verdict) => verdict.words(),
-            Self::Budget(record) => record.words(),
-            Self::Served(served) => served.words(),
             Self::ServedSoFar(served) => format!("so far, {}", served.words()),
             Self::Gauges(_) => "the job is told its energy".to_owned(),
             Self::Recorded(_) => "the history gains a record".to_owned(),
-            Self::Closed(totals) => format!("ended after {}", totals.words()),
+            Self::Closed(summary) => summary.words(),
         }
     }
 }
 
-pub(super) fn shown(setting: Setting) -> String {
-    match setting {
-        Setting::STOCK => "the stock governor".to_owned(),
-        _ => setting.to_string(),
+impl Words for RunSummary {
+    fn words(&self) -> String {
+        let parts = [
+            Some(format!("ended after {}", self.totals.words())),
+            self.served.as_ref().map(Words::words),
+            self.claim().map(|claim| format!("against the stock governor: {}", claim.words())),
+            self.budget.as_ref().map(Words::words),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
     }
 }
 

@@ -2,9 +2,10 @@
 
 use jetgov_core::outcome::{MissCause, Served};
 use jetgov_core::types::{Figure, Setting, Targets};
+use log::Level;
 
 use super::Words;
-use super::notice::shown;
+use super::values::shown;
 use crate::text::{counted, listed};
 
 pub const HIDDEN_QUEUE: &str = "the server's work fills the time, so a queue must be building where \
@@ -136,4 +137,9 @@ fn latency(latency_s: f64) -> String {
     } else {
         format!("{} s", (latency_s * 100.0).round() / 100.0)
     }
+}
+
+/// A missed target is a warning.
+pub fn level(served: &Served) -> Level {
+    if served.is_missed() || served.hidden_queue { Level::Warn } else { Level::Info }
 }

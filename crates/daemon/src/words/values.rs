@@ -3,7 +3,7 @@
 use jetgov_core::outcome::{Bargain, Visit};
 use jetgov_core::types::{
     Adjustment, AdjustmentCause, BadValue, CapReason, Expected, FloorReason, Gain, Goal, Objective,
-    Platform,
+    Platform, Setting,
 };
 
 use super::Words;
@@ -76,7 +76,7 @@ impl Words for Bargain {
         };
         format!(
             "{} takes {:.0}% less time, for {price}; choose that with --max-slowdown {}%",
-            super::notice::shown(self.setting),
+            shown(self.setting),
             -slowdown_pct.unwrap_or_default(),
             self.max_slowdown_pct
         )
@@ -155,5 +155,12 @@ impl Words for Visit {
             Some(phase) => format!("{phase} at {}", self.setting),
             None => self.setting.to_string(),
         }
+    }
+}
+
+pub(super) fn shown(setting: Setting) -> String {
+    match setting {
+        Setting::STOCK => "the stock governor".to_owned(),
+        _ => setting.to_string(),
     }
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use jetgov_daemon::flags::Global;
 use jetgov_daemon::formats::{Part, Row};
+use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
 
 use super::Dataset;

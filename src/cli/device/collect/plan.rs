@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use jetgov_core::types::Job;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 
 use super::{CollectArgs, Dataset, command_id};
 use crate::cli::output;

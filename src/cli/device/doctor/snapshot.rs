@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jetgov_daemon::board::jetson::snapshot::BoardFiles;
-use jetgov_daemon::flags::Global;
+use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
 use serde::Serialize;
 

@@ -12,7 +12,9 @@ use self::tuning::TUNING;
 use super::Policy;
 use crate::fit::Arm;
 use crate::model::Schedule;
-use crate::outcome::{Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, Statement, Verdict};
+use crate::outcome::{
+    Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, RunSummary, Verdict,
+};
 use crate::search::{Event, Prober, Slice, Timing, View};
 use crate::types::{EVALUATION, Features, Goal, Knob, PhaseName, Wishes};
 
@@ -148,27 +150,26 @@ impl Scheduled {
         self.hold(winner, view);
         (before != Some(winner)).then_some(Notice::Verdict(verdict))
     }
-
-    fn statement(&mut self, view: &View) -> Statement {
-        let against_stock = match self.verdict {
-            Some(Verdict::Tried { .. }) => self.prober.against_stock(view),
-            _ => Err(NoClaim::NotCompared),
-        };
-        Statement::new(against_stock, Goal::default())
-    }
 }
 
 impl Policy for Scheduled {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let resolved = self.resolved.take().unwrap_or_else(|| self.introduce(view, notices));
         let slice = self.prober.on(event, view);
-        if event == Event::End {
-            notices.push(Notice::Statement(Box::new(self.statement(view))));
-        } else if let Some(verdict) = self.advance(&resolved, event, slice, view, notices) {
+        if event != Event::End
+            && let Some(verdict) = self.advance(&resolved, event, slice, view, notices)
+        {
             notices.extend(self.decide(&resolved, verdict, view));
         }
         self.phase = view.phases.current(view.now);
         self.resolved = Some(resolved);
+    }
+
+    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
+        summary.against_stock = Some(match self.verdict {
+            Some(Verdict::Tried { .. }) => self.prober.against_stock(view),
+            _ => Err(NoClaim::NotCompared),
+        });
     }
 
     fn wishes(&self) -> Wishes {

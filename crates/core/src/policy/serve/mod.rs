@@ -23,9 +23,9 @@ use self::telling::Telling;
 use self::token_energy::TokenEnergy;
 use self::traffic::{Phase, Progress, Traffic};
 use self::tuning::TUNING;
-use super::{Activity, Policy, PolicySpec};
+use super::{Policy, PolicySpec};
 use crate::outcome::{
-    AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, Served, Statement,
+    AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, RunSummary, Served,
 };
 use crate::search::{Event, View};
 use crate::types::{Answer, Goal, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
@@ -50,7 +50,7 @@ pub(crate) enum ServingAim {
     Count,
 }
 
-pub(super) struct Serving {
+pub(crate) struct Serving {
     spec: ServingSpec,
     traffic: Traffic,
     tally: Tally,
@@ -86,8 +86,30 @@ impl Serving {
         }
     }
 
-    fn is_server(&self) -> bool {
+    /// Carries on under a new spec, so that what took days to learn outlives a reload.
+    pub fn respecify(&mut self, spec: &ServingSpec) {
+        let targets = Targets { fps: self.spec.targets.fps, ..spec.targets };
+        self.spec = ServingSpec { targets, ..spec.clone() };
+        self.telling = Telling::default();
+    }
+
+    pub fn is_server(&self) -> bool {
         self.spec.is_declared || self.has_reported
+    }
+
+    /// Whether it chooses the clock for requests, rather than only counting them.
+    pub fn steers(&self) -> bool {
+        self.spec.aim != ServingAim::Count
+    }
+
+    /// Whether a request is in flight, or one has lately ended.
+    pub fn has_requests(&self) -> bool {
+        !self.is_resting
+    }
+
+    /// Counts an event that comes while the governor lacks the board.
+    pub fn count(&mut self, now: Duration, event: Event) {
+        self.hear(now, event, None, &mut Vec::new());
     }
 
     /// Without a `view`, the governor lacks the board, and the requests are only counted.
@@ -206,13 +228,10 @@ impl Serving {
         }
     }
 
-    fn served(&self) -> Box<Served> {
+    pub fn served(&self) -> Served {
         let against_stock = self.claim.as_ref().ok().copied();
         let joules_per_token = self.energy.per_token(self.work_j);
-        Box::new(Served {
-            against_stock,
-            ..self.tally.served(&self.spec.targets, joules_per_token)
-        })
+        Served { against_stock, ..self.tally.served(&self.spec.targets, joules_per_token) }
     }
 }
 
@@ -237,26 +256,22 @@ impl Policy for Serving {
         if event == Event::End {
             self.controller.iter_mut().for_each(|controller| controller.close(view));
             self.settle_account(view);
-            if self.tally.requests > 0 && view.work.passes == 0 && self.controller.is_some() {
-                let statement = Statement::new(self.claim.clone(), Goal::default());
-                notices.push(Notice::Statement(Box::new(Statement {
-                    choice: self.choice(view),
-                    ..statement
-                })));
-            }
         } else if event == Event::Tick {
             if !self.is_resting {
                 notices.extend(self.telling.news(self.choice(view), view.now).map(Notice::Chose));
             }
             if self.telling.is_report_due(self.tally.requests, view.now) {
                 self.settle_account(view);
-                notices.push(Notice::ServedSoFar(self.served()));
+                notices.push(Notice::ServedSoFar(Box::new(self.served())));
             }
         }
     }
 
-    fn overhear(&mut self, now: Duration, event: Event) {
-        self.hear(now, event, None, &mut Vec::new());
+    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
+        if self.tally.requests > 0 && view.work.passes == 0 && self.controller.is_some() {
+            summary.choice = self.choice(view);
+            summary.against_stock = Some(self.claim.clone());
+        }
     }
 
     fn wishes(&self) -> Wishes {
@@ -267,34 +282,7 @@ impl Policy for Serving {
         if self.controller.is_some() { Motive::Latency } else { Motive::Requests }
     }
 
-    fn activity(&self) -> Activity {
-        if !self.is_server() || self.spec.aim == ServingAim::Count {
-            Activity::Unused
-        } else if self.is_resting {
-            Activity::AwaitingRequests
-        } else {
-            Activity::Serving
-        }
-    }
-
-    fn has_requests(&self) -> Option<bool> {
-        self.is_server().then_some(!self.is_resting)
-    }
-
     fn is_measuring(&self) -> bool {
         self.controller.is_some()
-    }
-
-    /// What took days to learn outlives a reload.
-    fn adopt(&mut self, spec: &PolicySpec) -> bool {
-        let PolicySpec::Serve(spec) = spec else { return false };
-        let targets = Targets { fps: self.spec.targets.fps, ..spec.targets };
-        self.spec = ServingSpec { targets, ..spec.clone() };
-        self.telling = Telling::default();
-        true
-    }
-
-    fn summary(&self) -> Option<Notice> {
-        self.is_server().then(|| Notice::Served(self.served()))
     }
 }

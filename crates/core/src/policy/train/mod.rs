@@ -16,9 +16,10 @@ use self::deadline::Deadline;
 use self::search::{Next, Search};
 use self::tuning::TUNING;
 use super::{Policy, PolicySpec};
+use crate::account::Baseline;
 use crate::fit::Arm;
 use crate::measure::Disturbance;
-use crate::outcome::{Case, Choice, Motive, NoClaim, Note, Notice, Reason, Statement, Warning};
+use crate::outcome::{Case, Choice, Motive, NoClaim, Note, Notice, Reason, RunSummary, Warning};
 use crate::search::{
     Axes, ClockSource, Event, FirstChoice, Prober, Slice, SteadySpec, Timing, View,
 };
@@ -286,11 +287,6 @@ impl Policy for Refine {
         self.now = view.now;
         // Without a power sensor there is nothing to refine by.
         if view.rails().is_empty() {
-            if event == Event::End {
-                let why = NoClaim::Disturbed([Disturbance::Sensor].into_iter().collect());
-                return notices
-                    .push(Notice::Statement(Box::new(Statement::new(Err(why), self.goal()))));
-            }
             if event == Event::Described {
                 self.steady.choose(view, notices);
             }
@@ -309,6 +305,22 @@ impl Policy for Refine {
             Event::End => self.end(view, notices),
             _ => {}
         }
+    }
+
+    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
+        summary.max_slowdown = self.spec.goal.max_slowdown;
+        if view.rails().is_empty() {
+            summary.against_stock = Some(Err(NoClaim::Disturbed([Disturbance::Sensor].into())));
+        }
+        let Some(search) = &self.search else { return };
+        let top = Arm::Whole(search.axes.top);
+        let history = &self.prober.history;
+        summary.choice = findings::choice(search, &self.spec, history, view);
+        summary.bargain = findings::bargain(search, &self.spec, history);
+        if summary.max_slowdown.is_some() && history.measured_at_s(top).is_some() {
+            summary.slowdown_pct = Some(self.prober.balance(Baseline::Top(top)).slowdown_pct());
+        }
+        summary.against_stock = Some(self.prober.against_stock(view));
     }
 
     fn wishes(&self) -> Wishes {

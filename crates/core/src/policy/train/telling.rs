@@ -5,7 +5,7 @@ use super::{Refine, findings};
 use crate::account::Baseline;
 use crate::fit::Arm;
 use crate::measure::Disturbance;
-use crate::outcome::{Notice, Reason, SearchResult, Settled, Statement, Warning};
+use crate::outcome::{Notice, Reason, RunSummary, SearchResult, Settled, Warning};
 use crate::search::{Prober, Slice, View};
 use crate::types::Setting;
 
@@ -73,18 +73,7 @@ impl Refine {
         if let Some(busiest) = self.prober.busiest().filter(|_| self.spec.deadline.is_some()) {
             search.home = busiest.setting();
         }
-        let top = Arm::Whole(search.axes.top);
-        let history = &self.prober.history;
-        let is_timed =
-            self.spec.goal.max_slowdown.is_some() && history.measured_at_s(top).is_some();
-        let statement = Statement {
-            choice: findings::choice(search, &self.spec, history, view),
-            bargain: findings::bargain(search, &self.spec, history),
-            slowdown_pct: is_timed.then(|| self.prober.balance(Baseline::Top(top)).slowdown_pct()),
-            ..Statement::new(self.prober.against_stock(view), self.spec.goal)
-        };
         notices.extend(self.result(view));
-        notices.push(Notice::Statement(Box::new(statement)));
     }
 }
 

@@ -1,0 +1,211 @@
+//! One job's claim on the clock.
+
+mod events;
+mod state;
+mod status;
+mod summary;
+mod wishes;
+
+use std::time::Duration;
+
+pub use self::status::Standing;
+use super::progress::Progress;
+use super::tab::Tab;
+use super::{Defaults, LeaseSpec, Shared, Terms, arbitrate};
+use crate::measure::{Pass, Snapshot, Timeline, Work};
+use crate::outcome::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
+use crate::policy::{Policy, Serving};
+use crate::search::{Event, View};
+use crate::types::{
+    Capabilities, Demand, Job, JobEvent, Knob, Limits, Platform, Process, ServerEvent, Setting,
+    Watts, Wish, Wishes,
+};
+
+pub(super) struct Lease {
+    pub spec: LeaseSpec,
+    pub terms: Terms,
+    /// The policy for training, or for a measurement.
+    policy: Box<dyn Policy>,
+    serving: Option<Serving>,
+    state: LeaseState,
+    /// None until a job runs under it.
+    pub process: Option<Process>,
+    reported: Option<Job>,
+    /// What the job reported, under its flags.
+    job: Job,
+    pub progress: Progress,
+    phases: Timeline,
+    pub opened: Snapshot,
+    pub tab: Tab,
+    /// None unless the job has subscribed.
+    gauges_due: Option<Duration>,
+    is_silent: bool,
+    is_dormant: bool,
+    is_stopped: bool,
+    /// Its work on the GPU is done by its own process, or by one that this started.
+    works_in_view: bool,
+    /// It gets no less than the stock governor, for the sake of work that holds no lease.
+    spares_other_work: bool,
+    /// The last choice of its policies, which is not told while it spares other work.
+    own_choice: Option<Choice>,
+    was_lost: bool,
+    told: Told,
+    notices: Vec<Notice>,
+}
+
+enum LeaseState {
+    /// For the board. The policies start afresh when it comes.
+    Waiting,
+    /// With the clocks that this job may have.
+    InForce(Box<Capabilities>),
+    /// A measurement that has lost the board, until it is asked for again.
+    Cancelled,
+}
+
+/// What need not be said again.
+#[derive(Default)]
+struct Told {
+    sharing: bool,
+    other_work: bool,
+    loss: Option<Loss>,
+    warnings: Vec<Warning>,
+    choice: Option<Choice>,
+    switch: Option<Switch>,
+}
+
+impl Lease {
+    pub fn new(spec: LeaseSpec, defaults: &Defaults, shared: &Shared) -> Self {
+        let terms = spec.resolve(defaults);
+        let job = terms.flags.clone();
+        let mut progress = Progress::default();
+        progress.set_steps_done(terms.flags.course);
+        Self {
+            policy: terms.policy.build(),
+            serving: terms.serving.clone().map(Serving::new),
+            spec,
+            terms,
+            state: LeaseState::Waiting,
+            process: None,
+            reported: None,
+            job,
+            progress,
+            phases: Timeline::default(),
+            opened: shared.meter.snapshot(shared.now, Work::default(), Vec::new()),
+            tab: Tab::open(shared.now),
+            gauges_due: None,
+            is_silent: false,
+            is_dormant: false,
+            is_stopped: false,
+            works_in_view: false,
+            spares_other_work: false,
+            own_choice: None,
+            was_lost: false,
+            told: Told::default(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn age_s(&self, now: Duration) -> f64 {
+        (now - self.opened.at).as_secs_f64()
+    }
+
+    pub fn respecify(&mut self, spec: LeaseSpec, defaults: &Defaults) {
+        self.terms = spec.resolve(defaults);
+        self.spec = spec;
+        self.told.loss = None;
+        self.is_dormant = false;
+        self.restart();
+    }
+
+    /// A governed job chooses again under the new defaults; a measurement goes on.
+    pub fn reload(&mut self, defaults: &Defaults) {
+        self.terms = self.spec.resolve(defaults);
+        if !self.spec.is_measurement() {
+            self.restart();
+        }
+    }
+
+    fn restart(&mut self) {
+        self.state = LeaseState::Waiting;
+        if !self.policy.adopt(&self.terms.policy) {
+            self.policy = self.terms.policy.build();
+        }
+        match (&mut self.serving, &self.terms.serving) {
+            (Some(serving), Some(spec)) => serving.respecify(spec),
+            (serving, spec) => *serving = spec.clone().map(Serving::new),
+        }
+    }
+
+    /// Puts the lease in force, if it is waiting for that.
+    pub fn begin(&mut self, board: &Capabilities, shared: &Shared) {
+        if !matches!(self.state, LeaseState::Waiting) {
+            return;
+        }
+        let capabilities = Box::new(board.above(self.terms.min_clock_hz));
+        self.state = LeaseState::InForce(capabilities.clone());
+        if self.told.loss.take().is_some() {
+            self.notices.push(Notice::Note(Note::GovernsAgain {
+                limits: Limits { min: capabilities.floor, max: capabilities.cap },
+                power_mode: board.platform.power_mode.clone(),
+            }));
+        }
+        self.describe(shared);
+        if let Some(min_clock) = self.terms.min_clock_hz
+            && min_clock > board.cap
+            && !min_clock.means(board.cap)
+        {
+            let warning = Warning::MinClockAboveCap { min_clock, cap: board.cap };
+            self.notices.push(Notice::Warning(warning));
+        }
+        board.quirks.iter().for_each(|quirk| self.warn(&Warning::Quirk(quirk.clone())));
+        self.notices.push(Notice::Ready(capabilities));
+    }
+
+    /// `lapsed` is the budget that can't be kept without the board.
+    pub fn lose(&mut self, loss: &Loss, lapsed: Option<Watts>) {
+        if matches!(self.state, LeaseState::Cancelled) {
+            return;
+        }
+        self.was_lost = true;
+        if self.told.loss.as_ref() != Some(loss) {
+            self.notices.push(Notice::Lost(loss.clone()));
+            self.notices.extend(lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget))));
+            self.told.loss = Some(loss.clone());
+        }
+        self.told.switch = None;
+        if self.spec.is_measurement() {
+            self.state = LeaseState::Cancelled;
+        } else {
+            self.restart();
+        }
+    }
+
+    /// Says it once, though each try at taking the board may bring it up.
+    pub fn warn(&mut self, warning: &Warning) {
+        if !self.told.warnings.contains(warning) {
+            self.notices.push(Notice::Warning(warning.clone()));
+            self.told.warnings.push(warning.clone());
+        }
+    }
+
+    /// A measurement goes on asking for a knob that has failed, so that its rows are marked.
+    pub fn narrow(&mut self, narrowed: &Capabilities) {
+        let LeaseState::InForce(capabilities) = &self.state else { return };
+        let is_stale = !capabilities.others.keys().eq(narrowed.others.keys());
+        let is_used = |knob: &Knob| self.wishes().any(|wishes| wishes.pins().get(*knob).is_some());
+        let used = Vec::from_iter([Knob::Cpu, Knob::Mem].into_iter().filter(is_used));
+        self.notices.extend(Warning::of_missing_knobs(narrowed, &used).map(Notice::Warning));
+        if is_stale && !self.spec.is_measurement() {
+            self.restart();
+        }
+    }
+
+    /// Whether the sensors are all that it needs of the board, so that it takes no root.
+    pub fn only_watches(&self) -> bool {
+        self.spec.is_passive() && self.terms.power_budget_w.or(self.terms.power_limit_w).is_none()
+    }
+
+    pub fn is_measurement(&self) -> bool {
+        self.spec.is_measurement() && !matches!(self.state, LeaseState::Cancelled)
+    }
+}

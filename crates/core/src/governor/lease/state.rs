@@ -1,0 +1,95 @@
+//! What a job is doing just now. Every question of whether it works is answered from here.
+
+use super::Lease;
+use crate::outcome::Kind;
+use crate::policy::Serving;
+use crate::types::GpuProcess;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobState {
+    /// The job has reported no work yet. It may be loading a model, or may never report.
+    Starting,
+    Training,
+    /// The job does something else between two passes, such as an evaluation or a checkpoint.
+    Pausing,
+    /// The job has not stepped for a long time, but it may still be the cause of the GPU's load.
+    Silent,
+    /// The job is silent while the GPU idles or works for another job, so it wishes for no clock.
+    Dormant,
+    AwaitingRequests,
+    Serving,
+    TrainingAndServing,
+    /// The job's command is stopped, as by Ctrl-Z.
+    Stopped,
+}
+
+impl JobState {
+    /// Whether the job has shown that it is at work.
+    pub fn is_working(self) -> bool {
+        self.needs_clock_now() || self == Self::Pausing
+    }
+
+    /// Whether a pass or a request may be running, even though one reading shows no load.
+    pub fn needs_clock_now(self) -> bool {
+        matches!(self, Self::Training | Self::Serving | Self::TrainingAndServing)
+    }
+
+    /// Whether the job has a share in the board's energy.
+    pub fn uses_gpu(self) -> bool {
+        !matches!(self, Self::Dormant | Self::AwaitingRequests | Self::Stopped)
+    }
+}
+
+impl Lease {
+    pub fn job_state(&self) -> JobState {
+        let has_requests = self.server().is_some_and(Serving::has_requests);
+        let trains = self.progress.has_worked() && !self.is_dormant;
+        match (trains, has_requests) {
+            _ if self.is_stopped => JobState::Stopped,
+            (true, true) => JobState::TrainingAndServing,
+            (false, true) => JobState::Serving,
+            (true, false) if self.is_silent => JobState::Silent,
+            (true, false) if self.progress.is_running() => JobState::Training,
+            (true, false) => JobState::Pausing,
+            (false, false) if self.is_dormant => JobState::Dormant,
+            (false, false) if self.server().is_some() => JobState::AwaitingRequests,
+            (false, false) => JobState::Starting,
+        }
+    }
+
+    /// Whether the job may be the cause of the GPU's load. A server may work before its first
+    /// request, as when it builds an engine, and a silent training may be evaluating.
+    pub fn may_cause_load(&self) -> bool {
+        match self.job_state() {
+            JobState::Stopped => false,
+            JobState::AwaitingRequests => self.tab.requests() == 0,
+            _ => true,
+        }
+    }
+
+    /// The policy for requests, if the job is a server.
+    pub(super) fn server(&self) -> Option<&Serving> {
+        self.serving.as_ref().filter(|serving| serving.is_server())
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        match self.server() {
+            _ if self.spec.is_measurement() => Kind::Measurement,
+            Some(_) if !self.progress.has_worked() => Kind::Serving,
+            _ => Kind::Run,
+        }
+    }
+
+    /// Whether the process is the job's own, or one that the job started.
+    pub fn owns(&self, process: &GpuProcess) -> bool {
+        let pid = self.process.as_ref().and_then(|process| process.pid);
+        pid.is_some_and(|pid| pid == process.pid || process.ancestors.contains(&pid))
+    }
+
+    /// Whether a stranger on the GPU may be this job's, as a container's process or the server behind
+    /// a proxy is. A job that has worked with no stranger there has shown that it needs none.
+    pub fn may_own_a_stranger(&mut self, owns_any: bool, has_strangers: bool) -> bool {
+        self.works_in_view |= owns_any || (self.progress.has_worked() && !has_strangers);
+        !self.works_in_view
+    }
+}
