@@ -41,7 +41,7 @@ struct Saving {
 impl Saving {
     fn of(mut server: Server, stock: Score) -> Self {
         let true_pct = -Score::of(&server).pct_over(stock);
-        let claim = close(&mut server.sim).statement.and_then(|it| it.against_stock.ok());
+        let claim = close(&mut server.sim).summary.and_then(|it| it.claim());
         Self { true_pct, claim }
     }
 

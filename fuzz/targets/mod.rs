@@ -1,5 +1,5 @@
 //! Feeds any bytes to each parser, and what it accepts to the code behind it. fuzz/run lets
-//! libFuzzer search, and tests/parsers.rs tries seeded edits of good input.
+//! libFuzzer search, and tests/cli/parsers.rs tries seeded edits of good input.
 
 mod socket;
 mod stored;

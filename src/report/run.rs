@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::outcome::{
-    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Notice, Reason, RunRecord, RunSummary,
-    Served, Verdict,
+    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Reason, RunRecord, RunSummary, Served,
+    Verdict,
 };
 use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};

@@ -25,6 +25,10 @@ fn folder() -> PathBuf {
     std::env::var_os("STAND_IN").unwrap().into()
 }
 
+fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
+}
+
 /// Longer than the 128 entries that wrappers tend to make room for.
 fn core_mhz() -> Vec<u32> {
     (0..160).map(|step| 2595 - 15 * step).collect()
@@ -37,6 +41,28 @@ impl Card {
 
     fn number(self, file: &str) -> u32 {
         self.text(file).parse().unwrap_or(0)
+    }
+
+    /// A card draws 100 W at its own clock, and power follows a lock.
+    fn watts(self) -> u32 {
+        match self.number("lock") {
+            0 => 100,
+            lock => 20 + lock / 25,
+        }
+    }
+
+    /// The file `banked` has a time and the energy up to then.
+    fn drawn_mj(self) -> u64 {
+        let text = self.text("banked");
+        let mut numbers = text.split(' ').map(|number| number.parse().unwrap_or(0));
+        let (at_ms, mj): (u64, u64) = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+        mj + now_ms().saturating_sub(at_ms) * u64::from(self.watts())
+    }
+
+    fn bank(self) {
+        let path = folder().join(format!("{}/banked", self.0 - 1));
+        fs::write(path.with_extension("set"), format!("{} {}", now_ms(), self.drawn_mj())).unwrap();
+        fs::rename(path.with_extension("set"), path).unwrap();
     }
 
     fn fault(self) -> u32 {
@@ -62,6 +88,7 @@ impl Card {
             (0, _) if !is_valid => INVALID_ARGUMENT,
             (0, _) => {
                 let path = folder().join(format!("{}/{file}", self.0 - 1));
+                self.bank();
                 fs::write(path.with_extension("set"), value.to_string()).unwrap();
                 fs::rename(path.with_extension("set"), path).unwrap();
                 0
@@ -141,13 +168,12 @@ export! {
         card.set("limit_mw", mw, (POWER_RANGE_MW[0]..=POWER_RANGE_MW[1]).contains(&mw))
     }
     // The two differ a little, so that a test can tell which was used.
-    fn nvmlDeviceGetPowerUsage(card: Card, mw: &mut u32) { card.give(mw, 100_000) }
+    fn nvmlDeviceGetPowerUsage(card: Card, mw: &mut u32) { card.give(mw, 1000 * card.watts()) }
     fn nvmlDeviceGetTotalEnergyConsumption(card: Card, mj: &mut u64) {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
         match card.text("fault").as_str() {
             "no-counter" => NOT_SUPPORTED,
-            "wild-counter" => card.give(mj, now_ms * 200),
-            _ => card.give(mj, now_ms * 110),
+            "wild-counter" => card.give(mj, card.drawn_mj() * 2),
+            _ => card.give(mj, card.drawn_mj() * 11 / 10),
         }
     }
     fn nvmlDeviceGetTemperature(card: Card, _sensor: u32, celsius: &mut u32) { card.give(celsius, 55) }

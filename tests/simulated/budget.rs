@@ -152,7 +152,7 @@ fn a_frozen_sensor_is_taken_for_unreadable_until_it_moves_again() {
         assert!(matches!(warnings[..], [Warning::BudgetBlind { is_frozen: true, .. }]));
         assert_eq!(rig.run(30, heavy).last(), Some(&918.0));
         let record = close(&mut rig.sim);
-        assert!(record.budget.unwrap().unwatched_s > 27.0, "{live_s} {noise_w}");
+        assert!(record.budget.as_ref().unwrap().unwatched_s > 27.0, "{live_s} {noise_w}");
         assert_eq!(record.totals().unwrap().energy_j, None);
     }
 }

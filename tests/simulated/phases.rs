@@ -175,3 +175,12 @@ fn one_disturbed_window_marks_all_the_rows_made_from_it() {
         rows.iter().all(|(_, row)| row.marks.is_empty() != (row.setting.gpu_hz == Some(mhz(1122))))
     );
 }
+
+#[test]
+fn a_profile_that_is_faster_at_a_lower_clock_is_called_noise() {
+    let backwards = ALIKE.map(|phase| MadeUpPhase { clock_bound: -0.25, ..phase });
+    for (job, is_noise) in [(ALIKE, false), (backwards, true)] {
+        let profiled = collect(&mut phased(&job, ENOUGH_STEPS, 0), &mut Vec::new()).unwrap();
+        assert_eq!(profiled.too_fast_at.is_some(), is_noise);
+    }
+}

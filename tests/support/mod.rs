@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{SigHandler, Signal, kill, killpg, signal};
 use nix::unistd::Pid;
 use serde_json::Value;
 
@@ -40,6 +40,19 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         }
         assert!(started.elapsed() < Duration::from_secs(90), "never happened: {what}");
         thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Under nohup or in the background, the tests inherit ignored signals, which jetgov would respect.
+pub fn hear_signals(command: &mut Command) -> &mut Command {
+    #[allow(unsafe_code, reason = "to restore a default is safe, also between fork and exec")]
+    unsafe {
+        command.pre_exec(|| {
+            for which in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP] {
+                signal(which, SigHandler::SigDfl)?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -128,6 +141,7 @@ impl Board {
         command.env_remove("SUDO_UID").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
         // Under --root this is the only way to NVML, and so to a real card.
         command.env_remove("LD_LIBRARY_PATH").envs(self.environment.iter().cloned());
+        hear_signals(&mut command);
         command
     }
 

@@ -6,7 +6,7 @@ mod split;
 
 use anyhow::{Context, Result, bail};
 use jetgov_core::search::Timing;
-use jetgov_core::types::PhaseName;
+use jetgov_core::types::{PhaseName, Setting};
 use jetgov_daemon::formats::{Part, Row};
 use serde::Serialize;
 
@@ -31,6 +31,9 @@ pub struct Profiled {
     pub phases: Vec<PhaseSummary>,
     pub new_rows: usize,
     pub marked_rows: usize,
+    /// A step took less time at this setting than at the top clock, which only noise explains.
+    #[serde(skip)]
+    pub too_fast_at: Option<Setting>,
     /// The job failed or was stopped, but only after its profile was whole.
     #[serde(skip)]
     pub afterwards: Option<anyhow::Error>,

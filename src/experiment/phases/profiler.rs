@@ -84,7 +84,8 @@ impl<'a> Profiler<'a> {
                  saving; raise --repeats or --window, and trust only what `run --schedule` measures"
             );
         }
-        if let Some(setting) = self.impossibly_fast() {
+        let too_fast_at = self.impossibly_fast();
+        if let Some(setting) = too_fast_at {
             log::warn!(
                 "a step took less time at {setting} than at the top clock, so a schedule would follow \
                  noise; stop other work, and collect into a new file with a longer --window"
@@ -92,7 +93,7 @@ impl<'a> Profiler<'a> {
         }
         let marked_rows = self.new_rows().iter().filter(|(_, row)| !row.marks.is_empty()).count();
         let new_rows = self.new_rows().len();
-        Ok(Profiled { new_rows, marked_rows, phases: self.phases, afterwards: None })
+        Ok(Profiled { new_rows, marked_rows, too_fast_at, phases: self.phases, afterwards: None })
     }
 
     fn stops(&self) -> Vec<Visit> {

@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::{Capabilities, Hertz, JobEvent, Setting};
-use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Words;
 
 use super::Rig;

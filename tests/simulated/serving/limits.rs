@@ -23,7 +23,7 @@ fn under_budget(arrivals: &[TimedRequest], driver: Driver, seed: u64) -> Server 
 }
 
 fn summary(mut server: Server) -> String {
-    close(&mut server.sim).served.filter(Served::is_missed).unwrap().words()
+    close(&mut server.sim).summary.unwrap().served.filter(Served::is_missed).unwrap().words()
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn targeted(mut scenario: Scenario, first_token: f64, token_gap: f64) -> Scenari
 }
 
 fn served(mut server: Server) -> Served {
-    close(&mut server.sim).served.unwrap()
+    close(&mut server.sim).summary.unwrap().served.unwrap()
 }
 
 fn mean_latency_s(server: &Server) -> f64 {
@@ -76,7 +76,7 @@ fn a_clock_for_each_phase_beats_every_fixed_clock_that_holds_the_targets() {
     let mut server = scenario.run(Driver::Announced, END_S);
     assert!(server.late_share() <= 0.05, "{}", server.late_share());
     assert!(server.sim.energy_j.0 < 0.9 * best_j, "{} of {best_j}", server.sim.energy_j.0);
-    let said = close(&mut server.sim).statement.unwrap().choice.unwrap().words();
+    let said = close(&mut server.sim).summary.unwrap().choice.unwrap().words();
     assert!(said.contains(" for prompts, ") && said.contains(" for replies "), "{said}");
 }
 

@@ -35,7 +35,7 @@ fn ratio(scenario: &Scenario, driver: Driver, end_s: f64, fault: Option<Incident
     server.serve_until(end_s);
     let busy_s: f64 = server.answers.iter().filter_map(|answer| answer.latency_s).sum();
     let work_j = server.sim.energy_j.0 - PHYSICS.idle_w * (end_s - busy_s);
-    let served = close(&mut server.sim).served.unwrap();
+    let served = close(&mut server.sim).summary.unwrap().served.unwrap();
     assert_eq!(served.requests, u64::from(REPLIES));
     Some(served.joules_per_token? * served.tokens? as f64 / work_j)
 }
@@ -90,7 +90,7 @@ fn a_wait_for_the_model_is_named_and_not_blamed_on_the_clock() {
         send(&mut server.sim, LEASE, Request::Job(JobEvent::Server(ServerEvent::Request(cold))));
     }
     assert!(warnings(&server.sim).is_empty());
-    let served = close(&mut server.sim).served.unwrap();
+    let served = close(&mut server.sim).summary.unwrap().served.unwrap();
     assert_eq!(
         (served.first_token_s, served.missed_because),
         (Some(4.2), Some(MissCause::Loading))

@@ -72,7 +72,7 @@ impl Handler {
     }
 
     fn served(mut self) -> Served {
-        close(&mut self.server.sim).served.unwrap()
+        close(&mut self.server.sim).summary.unwrap().served.unwrap()
     }
 }
 

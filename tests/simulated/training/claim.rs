@@ -58,7 +58,7 @@ fn checkpoints_are_not_said_to_have_slowed() {
 fn where_the_data_cannot_support_a_claim_there_is_none() {
     let curve = u_around(0.45);
     let why = |sim: &mut Simulator, options| {
-        govern(sim, options).0.statement.unwrap().against_stock.unwrap_err()
+        govern(sim, options).0.summary.unwrap().against_stock.unwrap().unwrap_err()
     };
     let sim = |length_s| Training::new(&curve, EVEN, length_s, 4).simulator();
     assert_eq!(why(&mut sim(1.0), from(612)), NoClaim::Unmeasured);

@@ -28,7 +28,7 @@ fn it_holds_still_while_another_job_shares_the_gpu_and_claims_nothing_for_that_t
     send(&mut sim, NEIGHBOUR, Request::Close);
     train(&mut sim, 60.0);
     assert!(last_choice(&sim) < pin(612));
-    let claim = close(&mut sim).statement.unwrap().against_stock;
+    let claim = close(&mut sim).summary.unwrap().against_stock.unwrap();
     assert_eq!(claim, Err(NoClaim::Disturbed([Disturbance::Shared].into())));
 }
 
@@ -96,7 +96,7 @@ fn over_current_matters_only_where_it_grows_with_the_clock() {
         let mut sim = Training::new(&curve, EVEN, 200.0, 6).simulator();
         sim.incidents.push(incident(0, 9999, kind));
         let record = govern(&mut sim, from(510)).0;
-        (record.choice.unwrap().setting, record.totals().unwrap().marks.len())
+        (record.choice.as_ref().unwrap().setting, record.totals().unwrap().marks.len())
     };
     let (setting, marks) = choice(IncidentKind::OvercurrentEverywhere { per_s: 1.0 });
     assert!([pin(1020), pin(1122)].contains(&setting) && marks == 0);

@@ -36,13 +36,10 @@ pub struct Options {
     /// From the lease's opening. It takes the place of any bound, and of a default fixed clock.
     pub deadline: Option<Duration>,
     /// Choose no clock. The limits on power still hold.
-    #[serde(default)]
     pub only_measures: bool,
     /// Other work was on the GPU just before the job started.
-    #[serde(default)]
     pub found_gpu_busy: bool,
     /// The fixed clock is the result of a sweep and not the user's word, so it yields to other work.
-    #[serde(default)]
     pub is_clock_measured: bool,
 }
 

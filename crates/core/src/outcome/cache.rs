@@ -82,6 +82,16 @@ pub struct Settled {
     /// It holds for any goal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub curve: Vec<Remembered>,
+    /// Only format 1 wrote it. It is carried along, so that a stored entry stays whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unit: Option<UnitCost>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct UnitCost {
+    energy_j: Joules,
+    time_s: f64,
+    per_step: f64,
 }
 
 impl Settled {
@@ -105,7 +115,7 @@ impl Settled {
             curve.remove(dearest?);
         }
         let command = job.command.clone();
-        job.is_recognisable().then_some(Self { case, setting, command, curve })
+        job.is_recognisable().then_some(Self { case, setting, command, curve, unit: None })
     }
 
     /// Under any goal.

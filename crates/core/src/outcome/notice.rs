@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BudgetRecord, Choice, Correction, Loss, RunSummary, SearchResult, Served, Spell, Switch,
-    Verdict, Visit, Warning,
+    Choice, Correction, Loss, RunSummary, SearchResult, Served, Spell, Switch, Verdict, Visit,
+    Warning,
 };
 use crate::measure::{Disturbance, Measurement};
 use crate::types::{Capabilities, Gain, Hertz, Joules, Limits, Setting, Watts};

@@ -16,7 +16,6 @@ pub struct Job {
     pub labels: Labels,
     /// A name made from the command line, where jetgov started the job.
     pub command: Option<String>,
-    #[serde(default)]
     pub course: Course,
 }
 

@@ -11,15 +11,11 @@ use std::time::Duration;
 pub use self::status::Standing;
 use super::progress::Progress;
 use super::tab::Tab;
-use super::{Defaults, LeaseSpec, Shared, Terms, arbitrate};
-use crate::measure::{Pass, Snapshot, Timeline, Work};
-use crate::outcome::{Choice, Loss, Motive, Note, Notice, Reason, Switch, Warning};
+use super::{Defaults, LeaseSpec, Shared, Terms};
+use crate::measure::{Snapshot, Timeline, Work};
+use crate::outcome::{Choice, Loss, Note, Notice, Switch, Warning};
 use crate::policy::{Policy, Serving};
-use crate::search::{Event, View};
-use crate::types::{
-    Capabilities, Demand, Job, JobEvent, Knob, Limits, Platform, Process, ServerEvent, Setting,
-    Watts, Wish, Wishes,
-};
+use crate::types::{Capabilities, Job, Knob, Limits, Process, Watts};
 
 pub(super) struct Lease {
     pub spec: LeaseSpec,

@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::{Lease, LeaseState};
 use crate::governor::tuning::TUNING;
 use crate::governor::{Aims, Shared};
-use crate::measure::Measurement;
-use crate::outcome::{Choice, Gauges, Kind, Loss, Notice, Spell, Switch};
-use crate::types::{GpuProcess, Hertz, Joules, Labels, Platform, Process, Watts};
+use crate::outcome::{Choice, Gauges, Kind, Loss, Notice, Switch};
+use crate::types::{Hertz, Joules, Labels, Platform, Process, Watts};
 
 pub struct Standing {
     pub process: Process,

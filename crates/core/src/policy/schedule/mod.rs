@@ -16,7 +16,7 @@ use crate::outcome::{
     Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, RunSummary, Verdict,
 };
 use crate::search::{Event, Prober, Slice, Timing, View};
-use crate::types::{EVALUATION, Features, Goal, Knob, PhaseName, Wishes};
+use crate::types::{EVALUATION, Features, Knob, PhaseName, Wishes};
 
 enum ScheduleStage {
     Listening { steps: u32 },

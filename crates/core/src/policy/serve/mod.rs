@@ -23,12 +23,12 @@ use self::telling::Telling;
 use self::token_energy::TokenEnergy;
 use self::traffic::{Phase, Progress, Traffic};
 use self::tuning::TUNING;
-use super::{Policy, PolicySpec};
+use super::Policy;
 use crate::outcome::{
     AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, RunSummary, Served,
 };
 use crate::search::{Event, View};
-use crate::types::{Answer, Goal, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
+use crate::types::{Answer, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
 
 #[derive(Clone)]
 pub(crate) struct ServingSpec {

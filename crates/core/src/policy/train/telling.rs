@@ -2,10 +2,9 @@
 
 use super::tuning::TUNING;
 use super::{Refine, findings};
-use crate::account::Baseline;
 use crate::fit::Arm;
 use crate::measure::Disturbance;
-use crate::outcome::{Notice, Reason, RunSummary, SearchResult, Settled, Warning};
+use crate::outcome::{Notice, Reason, SearchResult, Settled, Warning};
 use crate::search::{Prober, Slice, View};
 use crate::types::Setting;
 
