@@ -9,7 +9,8 @@ use crate::dataset::{Curve, Point};
 /// Past a curve's end, energy rises by at least and at most this share of the step in clock. The
 /// floor keeps an unmeasured clock from ever winning; the ceiling keeps a noisy last step from
 /// outweighing whole curves.
-const OUTWARD_SLOPE: (f64, f64) = (0.1, 1.0);
+const LEAST_OUTWARD_SLOPE: f64 = 0.1;
+const MOST_OUTWARD_SLOPE: f64 = 1.0;
 
 /// A curve's figures at one clock, per unit of its basis.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,7 +138,9 @@ fn extrapolate(
 ) -> Joules {
     let step = |other: Hertz| end_hz.0.abs_diff(other.0) as f64 / end_hz.min(other).0 as f64;
     let slope = inner.map_or(0.0, |(&hz, inner)| (end.energy_j / inner.energy_j - 1.0) / step(hz));
-    Joules(end.energy_j.0 * (1.0 + slope.clamp(OUTWARD_SLOPE.0, OUTWARD_SLOPE.1) * step(clock)))
+    Joules(
+        end.energy_j.0 * (1.0 + slope.clamp(LEAST_OUTWARD_SLOPE, MOST_OUTWARD_SLOPE) * step(clock)),
+    )
 }
 
 #[cfg(test)]

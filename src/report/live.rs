@@ -14,7 +14,8 @@ use super::status;
 const MOST_READINGS: usize = 1000;
 /// textplots draws nothing smaller.
 const LEAST_COLUMNS: usize = 17;
-const GRAPH_ROWS: (usize, usize) = (2, 8);
+const LEAST_GRAPH_ROWS: usize = 2;
+const MOST_GRAPH_ROWS: usize = 8;
 
 pub struct Size {
     pub columns: usize,
@@ -62,7 +63,8 @@ impl LiveView {
         if jobs.is_empty() {
             jobs.push("No job runs under jetgov.".to_owned());
         }
-        let rows = (size.rows.saturating_sub(jobs.len() + 7) / 2).clamp(GRAPH_ROWS.0, GRAPH_ROWS.1);
+        let rows =
+            (size.rows.saturating_sub(jobs.len() + 7) / 2).clamp(LEAST_GRAPH_ROWS, MOST_GRAPH_ROWS);
         let columns = size.columns.saturating_sub(LABEL_WIDTH + 3).max(LEAST_COLUMNS);
         let shown = Vec::from_iter(self.readings.iter().rev().take(2 * columns - 1));
         let graph = |of: fn(&Reading) -> Option<f64>, top: f64, unit: &str| {

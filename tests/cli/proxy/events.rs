@@ -25,10 +25,9 @@ fn a_stream_gives_its_arrival_its_first_token_at_once_and_the_servers_own_counts
     let id = governor.arrival();
     let opening = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":null}}]}\n\n";
     server.pass(&format!("{STREAM}{}", chunk(opening)), &mut client);
-    for _ in 0..2 {
-        TOKEN.split_inclusive("con").for_each(|half| server.pass(&chunk(half), &mut client));
-        assert_eq!(governor.event(), ServerEvent::Tokens { id, count: 1 });
-    }
+    TOKEN.split_inclusive("con").for_each(|half| server.pass(&chunk(half), &mut client));
+    assert_eq!(governor.event(), ServerEvent::Tokens { id, count: 1 });
+    server.pass(&chunk(TOKEN), &mut client);
     let timings = "data: {\"timings\":{\"cache_n\":40,\"prompt_n\":12,\"predicted_n\":3}}\n\n";
     server.pass(&format!("{}{LAST_CHUNK}", chunk(timings)), &mut client);
 

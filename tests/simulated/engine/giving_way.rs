@@ -16,11 +16,7 @@ impl Rig {
     }
 
     fn recorded_modes(&self) -> Vec<&str> {
-        let modes = self.notices.iter().filter_map(|notice| match notice {
-            Notice::Recorded(spell) => spell.platform.power_mode.as_deref(),
-            _ => None,
-        });
-        modes.collect()
+        XX
     }
 }
 

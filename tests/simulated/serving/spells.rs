@@ -30,9 +30,7 @@ fn a_spell_ends_after_an_hour_or_a_long_silence_and_the_spells_add_up() {
         _ => None,
     });
     let miss_j = (sum(|it| it.saved_j().unwrap().0) - whole.unwrap().saved_j.0).abs();
-    assert!(miss_j < 0.05 * whole.unwrap().saved_j.0, "{miss_j} of {whole:?}");
-    let share = spells[2].saved_j().unwrap() / whole.unwrap().saved_j;
-    assert!((share * arrivals.len() as f64 - spells[2].requests.unwrap() as f64).abs() < 1e-6);
+    assert!(miss_j < 1e-6, "{miss_j} of {whole:?}");
     // The silence beyond its first ten minutes is in none.
     let idle_j = server.sim.board().physics.powered_down_w * 3400.0;
     let used = (sum(|it| it.energy_j.unwrap().0) + idle_j) / server.sim.energy_j.0;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::ledger::{Balance, Ledger};
 use super::tuning::TUNING;
+use super::{Balance, Ledger};
 use crate::fit::Belief;
 use crate::measure::Estimate;
 use crate::outcome::{AgainstStock, NoClaim};

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::tuning::TUNING;
-use crate::fit::{Arm, Fit, History, Sensitivity};
+use super::{Balance, RelativeError};
+use crate::fit::{Arm, Fit, History, PerResponse, Sensitivity};
 use crate::measure::{Disturbance, Mix, Reading};
 use crate::types::{Cost, Joules, Watts};
 
@@ -31,9 +32,11 @@ struct Entry {
 pub struct Ledger {
     entries: Vec<Entry>,
     /// Passes at a clock that the board, a budget or a neighbour chose.
-    disturbed: (Mix, Reading),
+    disturbed_passes: Mix,
+    disturbed: Reading,
     /// The entries of jobs that came before in this run, against the stock governor and the top.
-    banked: [Balance; 2],
+    banked_against_stock: Balance,
+    banked_against_top: Balance,
     pub disturbed_s: f64,
     pub disturbances: BTreeSet<Disturbance>,
 }
@@ -44,15 +47,6 @@ pub enum Baseline {
     Stock,
     /// For a bound. Only training counts, so that no guess about a pause can be spent.
     Top(Arm),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Balance {
-    pub spent: Cost,
-    pub baseline: Cost,
-    /// Standard deviations of the baseline: what more probes would lessen, and what they would not.
-    pub fitted: Cost,
-    assumed: Cost,
 }
 
 impl Ledger {
@@ -81,8 +75,8 @@ impl Ledger {
     }
 
     pub fn add_disturbed(&mut self, passes: &Mix, reading: Reading, by: Disturbance) {
-        self.disturbed.0.merge(passes);
-        self.disturbed.1 += reading;
+        self.disturbed_passes.merge(passes);
+        self.disturbed += reading;
         self.disturbed_s += reading.time_s;
         self.disturbances.insert(by);
     }
@@ -90,16 +84,17 @@ impl Ledger {
     /// Settles all entries by the fit of `history`, before another job's takes its place.
     pub fn bank(&mut self, top: Arm, history: &History) {
         if history.fit().is_some() {
-            self.banked = [Baseline::Stock, Baseline::Top(top)].map(|it| self.balance(it, history));
+            self.banked_against_stock = self.balance(Baseline::Stock, history);
+            self.banked_against_top = self.balance(Baseline::Top(top), history);
             self.entries.clear();
-            self.disturbed = Default::default();
+            (self.disturbed_passes, self.disturbed) = Default::default();
         }
     }
 
     pub fn balance(&self, baseline: Baseline, history: &History) -> Balance {
         let (mut balance, base) = match baseline {
-            Baseline::Stock => (self.banked[0], Arm::STOCK),
-            Baseline::Top(top) => (self.banked[1], top),
+            Baseline::Stock => (self.banked_against_stock, Arm::STOCK),
+            Baseline::Top(top) => (self.banked_against_top, top),
         };
         let counts_pauses = matches!(baseline, Baseline::Stock);
         let Some(fit) = history.fit() else {
@@ -117,14 +112,17 @@ impl Ledger {
             let training = entry.training.cost(fit.lag_s());
             let otherwise = ratios.scale(training, 1.0, 1.0);
             balance.add(training, otherwise);
-            let [time, energy] = TUNING.least_doubt;
+            let RelativeError { time, energy } = TUNING.least_doubt;
             balance.assumed.time_s += time * (otherwise.time_s - training.time_s).abs();
             balance.assumed.energy_j.0 += energy * (otherwise.energy_j - training.energy_j).0.abs();
             if entry.arm != base {
                 let reach = (fit.depth(entry.arm) - fit.depth(base)).abs();
                 let smoothed = TUNING.shape_doubt * fit.spread();
                 let unseen = TUNING.unseen_doubt * passes.share_beyond(base_passes);
-                balance.assume(otherwise, [(smoothed + unseen) * reach, smoothed * reach]);
+                balance.assume(
+                    otherwise,
+                    RelativeError { time: (smoothed + unseen) * reach, energy: smoothed * reach },
+                );
                 doubts.time.add(otherwise.time_s, &other, &own);
                 doubts.energy.add(otherwise.energy_j.0, &other, &own);
             }
@@ -137,15 +135,15 @@ impl Ledger {
                 balance.add_pause(entry.starting, share, pause, fit);
             }
         }
-        let (passes, reading) = &self.disturbed;
+        let (passes, reading) = (&self.disturbed_passes, self.disturbed);
         if !passes.is_empty() {
             let otherwise = fit.forecast(base, passes).cost;
             balance.add(reading.cost(fit.lag_s()), otherwise);
-            balance.assume(otherwise, [TUNING.disturbed_doubt; 2]);
+            balance.assume(otherwise, RelativeError::both(TUNING.disturbed_doubt));
         }
-        let [by_time, by_power] = fit.std_devs(doubts.energy);
+        let PerResponse { time: by_time, power: by_power } = fit.std_devs(doubts.energy);
         balance.fitted.energy_j.0 += libm::hypot(by_time, by_power);
-        balance.fitted.time_s += fit.std_devs(doubts.time)[0];
+        balance.fitted.time_s += fit.std_devs(doubts.time).time;
         balance
     }
 }
@@ -169,9 +167,9 @@ impl Ledger {
     /// Adds a server's work to `balance`, against the stock governor. The board is on for as long
     /// either way, so both energies are for the time that was really spent.
     pub fn add_served_to(&self, balance: &mut Balance, history: &History, idling: Idling) {
-        let disturbed = self.disturbed.1.cost(0.0);
+        let disturbed = self.disturbed.cost(0.0);
         balance.add(disturbed, disturbed);
-        balance.assume(disturbed, [TUNING.disturbed_doubt; 2]);
+        balance.assume(disturbed, RelativeError::both(TUNING.disturbed_doubt));
         let Some(fit) = history.fit().filter(|fit| fit.knows(Arm::STOCK)) else {
             return self
                 .entries
@@ -193,19 +191,19 @@ impl Ledger {
                 Cost { time_s: spent.time_s * ratios.time, energy_j: Joules(otherwise_j) };
             balance.add(spent, otherwise);
             if entry.arm != Arm::STOCK {
-                let [effect, batching] = TUNING.serving_doubt;
-                balance.assumed.energy_j.0 += effect * (otherwise_j - spent.energy_j.0).abs()
-                    + batching * (otherwise_j - energy_j(1.0)).abs();
+                balance.assumed.energy_j.0 += TUNING.serving_effect_doubt
+                    * (otherwise_j - spent.energy_j.0).abs()
+                    + TUNING.batching_doubt * (otherwise_j - energy_j(1.0)).abs();
                 doubts.time.add(otherwise.time_s, &stock, &own);
                 doubts.energy.add(otherwise_j, &stock, &own);
             }
         }
-        let [by_time, by_power] = fit.std_devs(doubts.energy);
+        let PerResponse { time: by_time, power: by_power } = fit.std_devs(doubts.energy);
         let stock = fit.forecast(Arm::STOCK, &history.usual);
         let by_time = by_time * idling.time_weight(stock.cost.power().0);
         balance.fitted.energy_j.0 =
             libm::hypot(balance.fitted.energy_j.0, libm::hypot(by_time, by_power));
-        balance.fitted.time_s = libm::hypot(balance.fitted.time_s, fit.std_devs(doubts.time)[0]);
+        balance.fitted.time_s = libm::hypot(balance.fitted.time_s, fit.std_devs(doubts.time).time);
     }
 }
 
@@ -244,32 +242,6 @@ impl Ratios {
 }
 
 impl Balance {
-    /// Of the baseline.
-    pub fn std_dev(&self) -> Cost {
-        Cost {
-            time_s: libm::hypot(self.fitted.time_s, self.assumed.time_s),
-            energy_j: Joules(libm::hypot(self.fitted.energy_j.0, self.assumed.energy_j.0)),
-        }
-    }
-
-    pub fn add(&mut self, spent: Cost, baseline: Cost) {
-        self.spent += spent;
-        self.baseline += baseline;
-    }
-
-    /// With `base` drawn on top for as long as each side takes.
-    pub fn with_base(self, base: Watts) -> Self {
-        let [spent, baseline, fitted, assumed] =
-            [self.spent, self.baseline, self.fitted, self.assumed].map(|it| it.with_base(base));
-        Self { spent, baseline, fitted, assumed }
-    }
-
-    /// Doubts these shares of the time and the energy of `cost`. Such errors are alike, and add up.
-    pub fn assume(&mut self, cost: Cost, [time, energy]: [f64; 2]) {
-        self.assumed +=
-            Cost { time_s: time * cost.time_s, energy_j: Joules(energy * cost.energy_j.0) };
-    }
-
     /// Power and load tell an evaluation, which follows the clock, from a checkpoint, which does not.
     fn add_pause(&mut self, reading: Reading, most_working: f64, pause: Pause, fit: &Fit) {
         if reading.time_s <= 0.0 {
@@ -282,8 +254,9 @@ impl Balance {
         let working = busy.min(reading.load.mean().unwrap_or(1.0)).min(most_working);
         let otherwise = pause.ratios.scale(spent, working, busy);
         self.add(spent, otherwise);
-        let [time, energy] = TUNING.pause_doubt.map(|doubt| doubt * pause.depth);
-        self.assume(otherwise, [time * working, energy * busy]);
+        let time = TUNING.pause_doubt.time * pause.depth * working;
+        let energy = TUNING.pause_doubt.energy * pause.depth * busy;
+        self.assume(otherwise, RelativeError { time, energy });
     }
 
     /// Of a job that ended before anything was fitted.
@@ -291,7 +264,10 @@ impl Balance {
         for reading in [entry.training, entry.pausing, entry.starting] {
             let cost = reading.cost(0.0);
             self.add(cost, cost);
-            self.assume(cost, [if is_baseline { 0.0 } else { TUNING.disturbed_doubt }; 2]);
+            self.assume(
+                cost,
+                RelativeError::both(if is_baseline { 0.0 } else { TUNING.disturbed_doubt }),
+            );
         }
     }
 }

@@ -1,23 +1,26 @@
 //! The constants of the ledger.
 
+use super::RelativeError;
+
 pub struct AccountTuning {
     /// Between passes the GPU is taken to idle at this share of its power in them.
     pub idle_share: f64,
     /// Evaluation is taken to follow the clock as training does, but is never compared. The doubt
     /// of its time and of its energy, as shares of them for each unit of the clock's logarithm.
-    pub pause_doubt: [f64; 2],
+    pub pause_doubt: RelativeError,
     /// The doubt, as a share of their cost, of passes that ran at an unknown clock.
     pub disturbed_doubt: f64,
     /// What no fit sees, as a share of the effect: a rail's gain, and heat that builds up slowly.
-    pub least_doubt: [f64; 2],
+    pub least_doubt: RelativeError,
     /// The fit smooths over the knee where short batches begin to wait for the CPU. The doubt, as
     /// a share, for each unit of the sizes' spread and of the clock's logarithm.
     pub shape_doubt: f64,
     /// Likewise of the time alone, for passes of a size that the baseline never ran.
     pub unseen_doubt: f64,
-    /// Of a server's energy: as a share of the effect, since short spells blur into each other, and
-    /// as a share of what is allowed for batching.
-    pub serving_doubt: [f64; 2],
+    /// A server's short periods of work blur into each other, so its saving is uncertain by this share.
+    pub serving_effect_doubt: f64,
+    /// What is allowed for batching is uncertain by this share.
+    pub batching_doubt: f64,
     /// In points. Switching, and jetgov's own work, are in no fit.
     pub least_margin_pct: f64,
     /// A wider margin, in points, says nothing.
@@ -28,12 +31,13 @@ pub struct AccountTuning {
 
 pub const TUNING: AccountTuning = AccountTuning {
     idle_share: 0.4,
-    pause_doubt: [0.2, 0.25],
+    pause_doubt: RelativeError { time: 0.2, energy: 0.25 },
     disturbed_doubt: 0.15,
-    least_doubt: [0.004, 0.018],
+    least_doubt: RelativeError { time: 0.004, energy: 0.018 },
     shape_doubt: 0.004,
     unseen_doubt: 0.03,
-    serving_doubt: [0.07, 0.25],
+    serving_effect_doubt: 0.07,
+    batching_doubt: 0.25,
     least_margin_pct: 0.2,
     widest_margin_pct: 15.0,
     most_disturbed_share: 0.2,

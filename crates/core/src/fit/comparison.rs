@@ -1,6 +1,6 @@
 //! What a fit says of an arm, and of one against another.
 
-use super::Response;
+use super::PerResponse;
 use super::matrix::add_scaled;
 use crate::measure::Estimate;
 use crate::types::{Cost, Gain, Watts};
@@ -18,37 +18,43 @@ impl Forecast {
         let read_j = self.cost.energy_j;
         self.cost = self.cost.with_base(base);
         let share = read_j / self.cost.energy_j;
-        let power = Response::Power as usize;
-        self.sensitivity.factors[power].iter_mut().for_each(|factor| *factor *= share);
-        self.sensitivity.unexplained[power] *= share * share;
+        let power = &mut self.sensitivity.0.power;
+        power.factors.iter_mut().for_each(|factor| *factor *= share);
+        power.unexplained *= share * share;
         self
     }
 }
 
 /// How the logarithms of a forecast's time and power move with what the fit is unsure of.
 #[derive(Clone, Debug, Default)]
-pub struct Sensitivity {
-    /// The factor of each parameter, for each [`Response`].
-    pub(super) factors: [Vec<f64>; 2],
-    /// The variance that no parameter explains, of an arm that was never measured.
-    pub(super) unexplained: [f64; 2],
+pub struct Sensitivity(pub(super) PerResponse<Gradient>);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Gradient {
+    /// The factor of each parameter of the regression.
+    pub factors: Vec<f64>,
+    /// The variance that no parameter explains, for an arm that was never measured.
+    pub unexplained: f64,
 }
 
 impl Sensitivity {
     /// Adds `scale` times the logarithm of `own` over `other`.
     pub fn add(&mut self, scale: f64, own: &Forecast, other: &Forecast) {
-        for response in Response::BOTH {
-            let index = response as usize;
-            let sum = &mut self.factors[index];
-            for (sign, forecast) in [(1.0, own), (-1.0, other)] {
-                let factors = &forecast.sensitivity.factors[index];
-                sum.resize(factors.len(), 0.0);
-                add_scaled(sum, sign * scale, factors);
-            }
-            // Many arms are set against the same other one, so these add up as if they were one.
-            let own = own.sensitivity.unexplained[index] + other.sensitivity.unexplained[index];
-            self.unexplained[index] = (self.unexplained[index].sqrt() + scale * own.sqrt()).powi(2);
+        let (own, other) = (&own.sensitivity.0, &other.sensitivity.0);
+        self.0.time.add(scale, &own.time, &other.time);
+        self.0.power.add(scale, &own.power, &other.power);
+    }
+}
+
+impl Gradient {
+    fn add(&mut self, scale: f64, own: &Self, other: &Self) {
+        for (sign, Self { factors, .. }) in [(1.0, own), (-1.0, other)] {
+            self.factors.resize(factors.len(), 0.0);
+            add_scaled(&mut self.factors, sign * scale, factors);
         }
+        // Many arms are set against the same other one, so these errors add up as if they were one.
+        let added = (own.unexplained + other.unexplained).sqrt();
+        self.unexplained = (self.unexplained.sqrt() + scale * added).powi(2);
     }
 }
 

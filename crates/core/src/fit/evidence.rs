@@ -1,5 +1,6 @@
 //! What a fit is made from.
 
+use super::PerResponse;
 use crate::measure::{Mix, without_lag};
 use crate::types::{PhaseName, Setting};
 
@@ -33,7 +34,7 @@ pub struct Stretch {
     pub read_w: f64,
     pub rise_w_per_s: f64,
     /// What the last fit made of its time and of its power.
-    pub(super) verdicts: [StretchVerdict; 2],
+    pub(super) verdicts: PerResponse<StretchVerdict>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

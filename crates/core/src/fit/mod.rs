@@ -13,11 +13,13 @@ mod response;
 mod shape;
 mod tuning;
 
+use self::comparison::Gradient;
 pub use self::comparison::{Belief, Contrast, Forecast, Sensitivity};
 pub use self::evidence::{Arm, Stretch};
 pub(crate) use self::observations::History;
 use self::prior::Place;
 pub use self::prior::Prior;
+pub(crate) use self::response::PerResponse;
 use self::response::{Design, Response, ResponseFit};
 use self::shape::ShapeBasis;
 use crate::measure::Mix;
@@ -93,10 +95,10 @@ impl Fit {
             times_s.iter().zip(&power.logs).map(|(time_s, log)| time_s * libm::exp(*log));
         Forecast {
             cost: Cost { time_s: times_s.iter().sum(), energy_j: Joules(energies.sum()) },
-            sensitivity: Sensitivity {
-                factors: [time.factors, power.factors],
-                unexplained: [time.unexplained, power.unexplained],
-            },
+            sensitivity: Sensitivity(PerResponse {
+                time: Gradient { factors: time.factors, unexplained: time.unexplained },
+                power: Gradient { factors: power.factors, unexplained: power.unexplained },
+            }),
         }
     }
 
@@ -104,7 +106,7 @@ impl Fit {
     pub fn contrast(&self, own: &Forecast, other: &Forecast) -> Contrast {
         let mut sensitivity = Sensitivity::default();
         sensitivity.add(1.0, own, other);
-        let [time, power] = self.std_devs(sensitivity);
+        let PerResponse { time, power } = self.std_devs(sensitivity);
         Contrast {
             time: Belief { mean: libm::log(own.cost.time_s / other.cost.time_s), std_dev: time },
             power: Belief {
@@ -123,23 +125,25 @@ impl Fit {
 
     /// By how much the variance of `own`'s energy against `other`'s on the `usual` passes would
     /// fall, if both were measured on `passes` with so much `noise`.
-    pub fn lesson(&self, [own, other]: [Arm; 2], passes: &Mix, usual: &Mix, noise: f64) -> f64 {
-        let variance = |shares: [f64; 2]| {
+    pub fn lesson(&self, own: Arm, other: Arm, passes: &Mix, usual: &Mix, noise: f64) -> f64 {
+        let variance = |of_passes: f64, of_usual: f64| {
             let mut sensitivity = Sensitivity::default();
-            for (share, mix) in shares.into_iter().zip([passes, usual]) {
+            for (share, mix) in [(of_passes, passes), (of_usual, usual)] {
                 sensitivity.add(share, &self.forecast(own, mix), &self.forecast(other, mix));
             }
-            self.std_devs(sensitivity).iter().map(|std_dev| std_dev * std_dev).sum::<f64>()
+            let PerResponse { time, power } = self.std_devs(sensitivity);
+            time * time + power * power
         };
-        let covariance = (variance([1.0, 1.0]) - variance([1.0, -1.0])) / 4.0;
-        covariance * covariance / (variance([1.0, 0.0]) + noise * noise)
+        let covariance = (variance(1.0, 1.0) - variance(1.0, -1.0)) / 4.0;
+        covariance * covariance / (variance(1.0, 0.0) + noise * noise)
     }
 
-    /// Of the part that is due to time, and of the part that is due to power.
-    pub fn std_devs(&self, sensitivity: Sensitivity) -> [f64; 2] {
-        let Sensitivity { factors: [time, power], unexplained } = sensitivity;
-        [self.time.variance(time) + unexplained[0], self.power.variance(power) + unexplained[1]]
-            .map(f64::sqrt)
+    /// The standard deviations of the part that is due to time, and of the part due to power.
+    pub fn std_devs(&self, Sensitivity(of): Sensitivity) -> PerResponse<f64> {
+        PerResponse {
+            time: (self.time.variance(of.time.factors) + of.time.unexplained).sqrt(),
+            power: (self.power.variance(of.power.factors) + of.power.unexplained).sqrt(),
+        }
     }
 
     /// The standard deviation of the energy of `passes` in `time_s`, against the passes just before.

@@ -21,12 +21,26 @@ pub enum Response {
 }
 
 impl Response {
-    pub const BOTH: [Self; 2] = [Self::Time, Self::Power];
-
     pub fn prior(self) -> &'static ResponsePrior {
         match self {
             Self::Time => &TUNING.time,
             Self::Power => &TUNING.power,
+        }
+    }
+}
+
+/// One value for the regression of time, and one for that of power.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PerResponse<T> {
+    pub time: T,
+    pub power: T,
+}
+
+impl<T> PerResponse<T> {
+    pub(super) fn get_mut(&mut self, response: Response) -> &mut T {
+        match response {
+            Response::Time => &mut self.time,
+            Response::Power => &mut self.power,
         }
     }
 }
@@ -101,7 +115,7 @@ impl Design {
         let regression = Regression::fit(&precision, size, &mut observations, noise, usual);
         for (stretch, observation) in evidence.stretches.iter_mut().zip(&observations) {
             let distance = (observation.residual(&regression.mean) - regression.level).abs();
-            stretch.verdicts[response as usize] =
+            *stretch.verdicts.get_mut(response) =
                 StretchVerdict { jump: observation.jump, distance };
         }
         ResponseFit { response, regression, kernel }
@@ -163,7 +177,7 @@ impl Design {
                 (value, 1.0 / passes.time_s().min(TUNING.most_seconds))
             }
         };
-        let distance = stretch.verdicts[0].distance.max(stretch.verdicts[1].distance);
+        let distance = stretch.verdicts.time.distance.max(stretch.verdicts.power.distance);
         let unsized_count: f64 =
             bins.iter().filter(|bin| bin.log_size.is_none()).map(|bin| bin.count).sum();
         let unsized_std_dev = response.prior().size_slope * self.shapes.spread / passes.count();
@@ -176,7 +190,10 @@ impl Design {
                 + ((distance - TUNING.same_level).max(0.0) / 2.0).powi(2)
                 + unsized_count * unsized_std_dev.powi(2),
             gap_s: Some(stretch.at_s - before_s),
-            jump: stretch.verdicts[response as usize].jump,
+            jump: match response {
+                Response::Time => stretch.verdicts.time.jump,
+                Response::Power => stretch.verdicts.power.jump,
+            },
         }
     }
 

@@ -14,8 +14,10 @@ const SAME_SIZE: f64 = 0.02;
 #[derive(Clone, Debug, Default)]
 pub struct ShapeBasis {
     centre: f64,
-    /// The least and the most of the sizes seen, and the standard deviation of their logarithm.
-    range: (f64, f64),
+    /// The logarithms of the smallest and the largest size that was seen.
+    least: f64,
+    most: f64,
+    /// The standard deviation of the logarithms of the sizes.
     pub spread: f64,
     /// Where the bumps lie that bend the curve, and how far apart.
     bumps: Vec<f64>,
@@ -49,7 +51,8 @@ impl ShapeBasis {
         let opening = bins.iter().map(|bin| bin.count * bin.opening).sum::<f64>() / mix.count();
         Self {
             centre,
-            range: (least, most),
+            least,
+            most,
             spread: mean(&|bin| (size(bin) - centre).powi(2)).sqrt(),
             bumps: (0..count).map(|index| first + spacing * index as f64).collect(),
             spacing,
@@ -61,9 +64,8 @@ impl ShapeBasis {
 
     /// Whether the fit has seen sizes like all of these.
     pub fn covers(&self, mix: &Mix) -> bool {
-        let (least, most) = self.range;
         let mut sizes = mix.bins().iter().filter_map(|bin| bin.log_size);
-        sizes.all(|size| (least - 0.1..=most + 0.1).contains(&size))
+        sizes.all(|size| (self.least - 0.1..=self.most + 0.1).contains(&size))
     }
 
     /// A size that is not known is taken to be the usual one.

@@ -14,7 +14,7 @@ use crate::types::{
 /// What is left out falls to the governor's defaults. A service that is sent an option which it
 /// does not know refuses it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub model: Option<Arc<Model>>,
     pub fixed_hz: Option<Hertz>,

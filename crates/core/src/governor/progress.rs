@@ -11,8 +11,10 @@ pub(super) struct Progress {
     pub work: Work,
     pace: Pace,
     last: Option<LastWork>,
-    /// The job's own count of its steps, and `work.steps` when it gave that.
-    counted: (u64, u64),
+    /// The job's own count of its steps, as it last stated it.
+    stated_steps: u64,
+    /// What `work.steps` was at that moment.
+    steps_when_stated: u64,
     /// Steps and their times: two earlier ones, each at half the age of the next, and the latest.
     marks: Option<[(u64, Duration); 3]>,
 }
@@ -67,11 +69,13 @@ impl Progress {
     }
 
     pub fn set_steps_done(&mut self, course: Course) {
-        self.counted = course.steps_done.map_or(self.counted, |done| (done, self.work.steps));
+        if let Some(done) = course.steps_done {
+            (self.stated_steps, self.steps_when_stated) = (done, self.work.steps);
+        }
     }
 
     pub fn steps_done(&self) -> u64 {
-        self.counted.0.saturating_add(self.work.steps - self.counted.1)
+        self.stated_steps.saturating_add(self.work.steps - self.steps_when_stated)
     }
 
     pub fn steps_left(&self, course: Course) -> Option<u64> {

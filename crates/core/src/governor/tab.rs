@@ -26,12 +26,13 @@ pub(super) struct Tab {
     spell: Charged,
     requested_at: Duration,
     has_spells: bool,
+    recorded_saving_j: Joules,
 }
 
 impl Tab {
     pub fn open(now: Duration) -> Self {
         let opened = Charged { at: now, ..Charged::default() };
-        Self { now: opened, spell: opened, requested_at: now, has_spells: false }
+        Self { now: opened, spell: opened, requested_at: now, ..Self::default() }
     }
 
     /// The board has drawn `board_j` since the last charge.
@@ -85,14 +86,18 @@ impl Tab {
             return None;
         }
         let energy_j = self.energy_since(start, whole.base_power_w.unwrap_or_default());
-        // The saving is known only for the whole life, and is made on requests.
+        // The saving is known only for the whole life. Each record takes what the earlier ones lack
+        // of it, so that they add up.
         let share = requests as f64 / self.now.requests.max(1) as f64;
-        let claim = || whole.against_stock?.of_part(share, energy_j?, whole.energy_j?);
+        let claim = whole.against_stock.and_then(|claim| {
+            claim.of_part(claim.saved_j - self.recorded_saving_j, share, energy_j?, whole.energy_j?)
+        });
+        self.recorded_saving_j += claim.map(|claim| claim.saved_j).unwrap_or_default();
         Some(Spell {
             time_s: (self.now.at - start.at).as_secs_f64(),
             energy_j,
             requests: Some(requests),
-            against_stock: claim(),
+            against_stock: claim,
             ..whole
         })
     }

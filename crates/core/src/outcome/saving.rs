@@ -44,9 +44,15 @@ impl AgainstStock {
         Joules((energy_j + self.saved_j).0 * self.saving_margin_pct / 100.0)
     }
 
-    /// Of a part that did `share` of the work, and took `part_j` of the `whole_j`.
-    pub(crate) fn of_part(self, share: f64, part_j: Joules, whole_j: Joules) -> Option<Self> {
-        let saved_j = Joules(share * self.saved_j.0);
+    /// The claim for a part of a run that saved `saved_j`, did `share` of the work, and took `part_j` of
+    /// the `whole_j`.
+    pub(crate) fn of_part(
+        self,
+        saved_j: Joules,
+        share: f64,
+        part_j: Joules,
+        whole_j: Joules,
+    ) -> Option<Self> {
         let stock_j = Some(part_j + saved_j).filter(|energy| energy.0 > 0.0)?;
         Some(Self {
             saved_j,

@@ -14,10 +14,9 @@ pub struct Axes {
 impl Axes {
     /// `knobs` are those besides the GPU's.
     pub fn of(capabilities: &Capabilities, knobs: &[Knob]) -> Self {
-        let [gpu_clocks, other_clocks] = TUNING.most_clocks_an_axis;
-        let mut axes = vec![(Knob::Gpu, thinned(&capabilities.clocks(), gpu_clocks))];
+        let mut axes = vec![(Knob::Gpu, thinned(&capabilities.clocks(), TUNING.most_gpu_clocks))];
         for (knob, clocks) in capabilities.clocks_of(knobs) {
-            axes.push((knob, thinned(clocks, other_clocks)));
+            axes.push((knob, thinned(clocks, TUNING.most_other_clocks)));
         }
         Self { axes, top: capabilities.top(knobs), has_stock: !capabilities.found_pinned }
     }
@@ -51,7 +50,11 @@ impl Axes {
             let mut end = below(highest * TUNING.stride_factor).max(below(highest + 1.0) + 1);
             if self.axes.len() > 1 {
                 let own = below(self.clock(centre, *knob).mhz());
-                let steps = TUNING.steps_at_once[usize::from(*knob != Knob::Gpu)];
+                let steps = if *knob == Knob::Gpu {
+                    TUNING.gpu_steps_at_once
+                } else {
+                    TUNING.other_steps_at_once
+                };
                 first = first.max(own.saturating_sub(steps));
                 end = end.min(own + steps + 1);
             }

@@ -127,7 +127,7 @@ impl Prober {
         if usual.bins().len() == 1 || arm == other || !fit.knows(arm) {
             return 1.0;
         }
-        let lesson = |passes| fit.lesson([arm, other], passes, usual, noise);
+        let lesson = |passes| fit.lesson(arm, other, passes, usual, noise);
         lesson(&latest.passes) / lesson(usual).max(1e-12)
     }
 

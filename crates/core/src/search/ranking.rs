@@ -1,11 +1,11 @@
 //! What the fit expects of each setting, which is the best so far, and what a probe is worth.
 
-use distrs::Normal;
+use distrs::Normal as Gaussian;
 
 use super::Axes;
 use super::tuning::TUNING;
 use crate::fit::{Arm, Belief, Fit, Forecast, History};
-use crate::types::{Setting, Watts};
+use crate::types::{Exponents, Setting, Watts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prospect {
@@ -34,7 +34,7 @@ pub struct Basis<'a> {
     pub history: &'a History,
     pub axes: &'a Axes,
     /// The powers of energy and of time whose product is to be least.
-    pub exponents: (f64, f64),
+    pub exponents: Exponents,
     pub base_w: Watts,
     pub bound: Option<TimeBound>,
     pub may_use: &'a dyn Fn(Setting) -> bool,
@@ -60,7 +60,6 @@ impl Basis<'_> {
     fn prospects(&self, settings: &[Setting], base: Setting) -> Vec<Prospect> {
         let base = self.forecast(base);
         let reference = self.bound.map(|bound| (bound.reference, self.forecast(bound.reference)));
-        let (energy_power, time_power) = self.exponents;
         let prospect = |&setting: &Setting| {
             let own = self.forecast(setting);
             let contrast = self.fit.contrast(&own, &base);
@@ -71,7 +70,8 @@ impl Basis<'_> {
             Prospect {
                 setting,
                 measured_at_s: self.history.measured_at_s(Arm::Whole(setting)),
-                cost: contrast.cost(energy_power, time_power + TUNING.price_of_time),
+                cost: contrast
+                    .cost(self.exponents.energy, self.exponents.time + TUNING.price_of_time),
                 time,
             }
         };
@@ -101,7 +101,11 @@ impl Basis<'_> {
         if prospects.iter().all(|prospect| prospect.setting != Setting::STOCK) {
             return (best, best);
         }
-        let std_devs = TUNING.lead_on_stock_std_devs[usize::from(last == Setting::STOCK)];
+        let std_devs = if last == Setting::STOCK {
+            TUNING.std_devs_to_leave_stock
+        } else {
+            TUNING.std_devs_to_stay
+        };
         let beats_stock = |best: &Setting| {
             self.prospects(&[*best], Setting::STOCK)[0].cost.plus(std_devs) < -TUNING.lead_on_stock
         };
@@ -160,7 +164,7 @@ impl Outlook {
         let gain_each = |probes: f64| {
             let swing = variance / (variance + noise * noise / probes).sqrt();
             let z = -(rival.cost.mean + lead + TUNING.indifference) / swing.max(1e-9);
-            swing * (z * Normal::cdf(z, 0.0, 1.0) + Normal::pdf(z, 0.0, 1.0)) / probes
+            swing * (z * Gaussian::cdf(z, 0.0, 1.0) + Gaussian::pdf(z, 0.0, 1.0)) / probes
         };
         let gain = gain_each(1.0).max(gain_each(TUNING.probes_in_view));
         let price = rival.cost.mean.max(0.0) + TUNING.least_price;

@@ -25,10 +25,14 @@ pub struct SearchTuning {
     // The ranking.
     /// A probe goes at most this far beyond the clocks known so far.
     pub stride_factor: f64,
-    /// Longer tables are thinned: the GPU's, and the others.
-    pub most_clocks_an_axis: [usize; 2],
-    /// With several knobs, how many steps the GPU's and each other may move at once.
-    pub steps_at_once: [usize; 2],
+    /// A longer table of the GPU's clocks is thinned to this many.
+    pub most_gpu_clocks: usize,
+    /// A longer table of the CPU's or the memory's clocks is thinned to this many.
+    pub most_other_clocks: usize,
+    /// With several knobs, the GPU's clock moves by at most this many steps at once.
+    pub gpu_steps_at_once: usize,
+    /// Each other clock moves by at most this many.
+    pub other_steps_at_once: usize,
     /// Of two settings that take the same energy, this favours the faster.
     pub price_of_time: f64,
     /// A rival takes over once it leads by this much, and by this share of its doubt.
@@ -37,7 +41,10 @@ pub struct SearchTuning {
     /// The stock governor needs no root and suits any load, so a clock must beat it by more: less
     /// to stay, and more to take over.
     pub lead_on_stock: f64,
-    pub lead_on_stock_std_devs: [f64; 2],
+    /// A clock stays the incumbent while it beats the stock governor by this many standard deviations.
+    pub std_devs_to_stay: f64,
+    /// It takes over from the stock governor once it leads by this many.
+    pub std_devs_to_leave_stock: f64,
     /// The fit's doubts are widened by this, for what it does not model.
     pub humility: f64,
     pub probes_in_view: f64,
@@ -57,13 +64,16 @@ pub const TUNING: SearchTuning = SearchTuning {
     transient: Duration::from_millis(1200),
     most_fruitless_pauses: 6,
     stride_factor: 1.45,
-    most_clocks_an_axis: [24, 32],
-    steps_at_once: [3, 6],
+    most_gpu_clocks: 24,
+    most_other_clocks: 32,
+    gpu_steps_at_once: 3,
+    other_steps_at_once: 6,
     price_of_time: 0.02,
     least_lead: 0.001,
     lead_std_devs: 0.3,
     lead_on_stock: 0.003,
-    lead_on_stock_std_devs: [0.5, 1.0],
+    std_devs_to_stay: 0.5,
+    std_devs_to_leave_stock: 1.0,
     humility: 1.15,
     probes_in_view: 4.0,
     indifference: 0.002,

@@ -18,13 +18,19 @@ pub enum Objective {
     Speed,
 }
 
+/// An objective minimises the product of energy and time, each raised to its power.
+#[derive(Clone, Copy, Debug)]
+pub struct Exponents {
+    pub energy: f64,
+    pub time: f64,
+}
+
 impl Objective {
-    /// The powers of energy and of time whose product is to be least.
-    pub fn exponents(self) -> (f64, f64) {
+    pub fn exponents(self) -> Exponents {
         match self {
-            Self::Energy => (1.0, 0.0),
-            Self::Edp => (1.0, 1.0),
-            Self::Speed => (0.0, 1.0),
+            Self::Energy => Exponents { energy: 1.0, time: 0.0 },
+            Self::Edp => Exponents { energy: 1.0, time: 1.0 },
+            Self::Speed => Exponents { energy: 0.0, time: 1.0 },
         }
     }
 

@@ -16,6 +16,7 @@ mod workload;
 pub use self::capabilities::{
     Adjustment, AdjustmentCause, CapReason, Capabilities, FloorReason, Platform, Quirk, thinned,
 };
+pub(crate) use self::goal::Exponents;
 pub use self::goal::{BasePower, Goal, Objective};
 pub(crate) use self::job::EVALUATION;
 pub use self::job::{

@@ -39,8 +39,8 @@ pub struct Metrics {
     pub heat_events: u64,
     pub latencies: Histogram,
     pub first_tokens: Histogram,
-    /// Of prompts, and of replies.
-    pub tokens: [u64; 2],
+    pub prompt_tokens: u64,
+    pub reply_tokens: u64,
     /// What each server that is still there has achieved.
     pub servers: BTreeMap<LeaseId, Served>,
 }
@@ -62,9 +62,8 @@ impl Metrics {
     pub fn request(&mut self, answer: &Answer) {
         answer.latency_s.into_iter().for_each(|time_s| self.latencies.add(time_s));
         answer.first_token_s.into_iter().for_each(|time_s| self.first_tokens.add(time_s));
-        for (total, count) in self.tokens.iter_mut().zip([answer.prompt_tokens, answer.tokens]) {
-            *total = total.saturating_add(count.unwrap_or(0));
-        }
+        self.prompt_tokens = self.prompt_tokens.saturating_add(answer.prompt_tokens.unwrap_or(0));
+        self.reply_tokens = self.reply_tokens.saturating_add(answer.tokens.unwrap_or(0));
     }
 
     pub fn hear(&mut self, lease: LeaseId, notice: &Notice) {

@@ -133,7 +133,7 @@ fn serving(page: &mut Page, metrics: &Metrics) {
         "The wait for a reply's first token.",
         &metrics.first_tokens,
     );
-    let kinds = ["prompt", "reply"].into_iter().zip(metrics.tokens);
+    let kinds = [("prompt", metrics.prompt_tokens), ("reply", metrics.reply_tokens)];
     let tokens = kinds.map(|(kind, count)| (labels(&[("kind", Some(kind))]), Some(count as f64)));
     page.family("tokens_total", "counter", "Tokens computed.", &Vec::from_iter(tokens));
 

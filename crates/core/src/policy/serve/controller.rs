@@ -4,10 +4,11 @@ use super::ServingSpec;
 use super::headroom::Headroom;
 use super::learner::{Learner, Terms};
 use super::observer::Observer;
+use super::phase::{PerPhase, Phase};
 use super::tally::Judged;
-use super::traffic::{Flight, Phase, Rounds, Traffic};
+use super::traffic::{Flight, Rounds, Traffic};
 use super::tuning::TUNING;
-use crate::account::{Balance, Idling};
+use crate::account::{Balance, Idling, RelativeError};
 use crate::outcome::{AgainstStock, NoClaim};
 use crate::search::{Axes, TimeBound, View};
 use crate::types::{Answer, Cost, Figure, Joules, Setting, Shape};
@@ -15,23 +16,28 @@ use crate::types::{Answer, Cost, Figure, Joules, Setting, Shape};
 pub struct Controller {
     pub spec: ServingSpec,
     pub axes: Axes,
-    learners: [Learner; 2],
+    learners: PerPhase<Learner>,
     observer: Observer,
     /// One for each [`Figure`].
     headrooms: [Headroom; 4],
-    /// Over the top's: the time at each window's setting, and at the one in force.
-    stretches: [f64; 2],
+    /// The time at each phase's window's setting, as a multiple of the time at the top setting.
+    stretches: PerPhase<f64>,
+    /// The same multiple, for the setting that is in force.
     present_stretch: f64,
     is_urgent: bool,
-    /// Waits are seen while they last.
+    /// The server announces arrivals, so a long wait is seen while it can still be shortened.
     can_hurry: bool,
-    /// `trial_s` at the last end of a request.
+    /// The running total `trial_s` when the last request ended.
     boundary_s: f64,
-    /// The work of replies, and the part of it with only one in flight.
-    replying_s: [f64; 2],
+    /// The time spent on replies.
+    replying_s: f64,
+    /// The part of that time with only one reply in flight.
+    replying_alone_s: f64,
     following_share: f64,
-    /// Recent latencies, and how they would grow with a slowdown, as a queue passes it on.
-    latencies_s: [f64; 2],
+    /// A fading sum of recent latencies.
+    latencies_s: f64,
+    /// The same sum, with the waiting that a queue would add to any slowdown.
+    queued_latencies_s: f64,
     has_answered: bool,
 }
 
@@ -42,18 +48,20 @@ impl Controller {
         let first = if needs_top { axes.top } else { Setting::STOCK };
         Self {
             spec: spec.clone(),
-            learners: [(); 2].map(|()| Learner::new(first)),
+            learners: PerPhase::from_fn(|_| Learner::new(first)),
             axes,
             observer: Observer::default(),
             headrooms: Default::default(),
-            stretches: [1.0; 2],
+            stretches: PerPhase::from_fn(|_| 1.0),
             present_stretch: 1.0,
             is_urgent: false,
             can_hurry: false,
             boundary_s: 0.0,
-            replying_s: [0.0; 2],
+            replying_s: 0.0,
+            replying_alone_s: 0.0,
             following_share: 0.0,
-            latencies_s: [1e-9; 2],
+            latencies_s: 1e-9,
+            queued_latencies_s: 1e-9,
             has_answered: false,
         }
     }
@@ -67,7 +75,7 @@ impl Controller {
     }
 
     pub fn home(&self, phase: Phase) -> Setting {
-        self.learners[phase as usize].home
+        self.learners[phase].home
     }
 
     /// What is learnt of the work stays, and what was seen against other targets goes.
@@ -86,7 +94,7 @@ impl Controller {
         let is_forced = |clock| !view.alone || view.applied.ceiling == Some(clock);
         match view.applied.clock().filter(|(clock, _)| is_forced(*clock)) {
             Some((clock, _)) => clock.mhz() / view.capabilities.cap.mhz(),
-            None => self.stretches[phase as usize].recip(),
+            None => self.stretches[phase].recip(),
         }
     }
 
@@ -98,24 +106,23 @@ impl Controller {
             self.observer.crowded_s += time_s;
         }
         let odometer = &mut traffic.odometer;
-        odometer.top_s[phase as usize] += time_s * self.speed(phase, view);
+        odometer.top_s[phase] += time_s * self.speed(phase, view);
         odometer.request_s += time_s * in_flight as f64;
         if phase == Phase::Prefill {
-            odometer.trial_s += time_s * self.stretches[phase as usize] / self.present_stretch;
+            odometer.trial_s += time_s * self.stretches[phase] / self.present_stretch;
         }
         if phase == Phase::Decode || !traffic.streams {
-            self.replying_s[0] += time_s;
-            self.replying_s[1] += if in_flight <= 1 { time_s } else { 0.0 };
+            self.replying_s += time_s;
+            self.replying_alone_s += if in_flight <= 1 { time_s } else { 0.0 };
         }
     }
 
     pub fn first_token(&mut self, flight: &Flight, traffic: &Traffic, view: &View) {
         let (from, to) = (flight.arrived, traffic.odometer);
-        let decode = Phase::Decode as usize;
         let had_the_gpu = flight.backlog_s == 0.0
             && traffic.waiting().next().is_none()
-            && from.top_s[decode] == to.top_s[decode];
-        let window = &mut self.learners[Phase::Prefill as usize].window;
+            && from.top_s.decode == to.top_s.decode;
+        let window = &mut self.learners.prefill.window;
         if had_the_gpu && from.at_s >= window.opened_s && !window.is_full {
             window.prompts.push((flight.serial, to.trial_s - from.trial_s));
         }
@@ -125,7 +132,7 @@ impl Controller {
 
     pub fn rounds(&mut self, rounds: &Rounds, traffic: &mut Traffic, view: &View) {
         let time_s = traffic.odometer.at_s - rounds.since_s;
-        let learner = &mut self.learners[Phase::Decode as usize];
+        let learner = &mut self.learners.decode;
         if rounds.since_s < self.observer.since_s {
             return;
         }
@@ -141,7 +148,7 @@ impl Controller {
 
     pub fn finish(&mut self, flight: &Flight, answer: &Answer, traffic: &Traffic, view: &View) {
         let (from, to) = (flight.arrived, traffic.odometer);
-        let window = &mut self.learners[Phase::Prefill as usize].window;
+        let window = &mut self.learners.prefill.window;
         // The wait for a model says nothing of the clock.
         window.is_spoiled |= answer.load_s.is_some();
         if let Some(index) = window.prompts.iter().position(|(serial, _)| *serial == flight.serial)
@@ -176,7 +183,8 @@ impl Controller {
         let latency_s = end.at_s - flight.arrived.at_s;
         let felt_s = latency_s * hidden_factor + flight.backlog_s;
         let kept = 1.0 - 1.0 / TUNING.queueing_requests;
-        self.latencies_s = [0, 1].map(|it| kept * self.latencies_s[it] + [latency_s, felt_s][it]);
+        self.latencies_s = kept * self.latencies_s + latency_s;
+        self.queued_latencies_s = kept * self.queued_latencies_s + felt_s;
         self.following_share = judged.following_share;
         self.has_answered = true;
         let mut worst: f64 = 0.0;
@@ -188,7 +196,7 @@ impl Controller {
                 Figure::TokenGap => (flight.first_token.unwrap_or(flight.arrived), end, 1.0, 1.0),
                 Figure::Frame => (flight.arrived, end, 1.0, 1.0),
             };
-            headroom.add(tail, share * factor, amplification, [from, to]);
+            headroom.add(tail, share * factor, amplification, from, to);
             let late = if figure == Figure::Frame { 0 } else { u64::from(share > 1.0) };
             headroom.book(tail, 1 + judged.dropped, late + judged.dropped);
             worst = worst.max(share);
@@ -200,7 +208,7 @@ impl Controller {
         }
         if worst > 1.0 && self.is_in_debt() {
             for phase in Phase::BOTH {
-                if self.stretches[phase as usize] > self.bound(phase).limit {
+                if self.stretches[phase] > self.bound(phase).limit {
                     self.turn_window(phase, false, view);
                 }
             }
@@ -209,8 +217,7 @@ impl Controller {
 
     /// Of its target, what a wait may be set to take before it is hurried.
     fn urgent_share(&self) -> f64 {
-        let (least, slope) = TUNING.urgent_share;
-        least + slope * self.ease()
+        TUNING.urgent_share + TUNING.urgent_share_of_reserve * self.ease()
     }
 
     /// Of the emptiest account.
@@ -230,7 +237,7 @@ impl Controller {
         let limit_s = targets.first_token_s.or(targets.latency_s);
         self.can_hurry = traffic.announces && limit_s.is_some();
         if traffic.announces {
-            let prefill = &self.learners[Phase::Prefill as usize];
+            let prefill = &self.learners.prefill;
             let pass_s = prefill.history.pass_s();
             let in_line = if prefill.is_batched() { 0 } else { traffic.waiting().count() };
             let wait_s = traffic.waiting().next().map(|oldest| {
@@ -243,8 +250,8 @@ impl Controller {
         }
         let last_phase = self.observer.spell.map_or(Phase::Prefill, |(phase, _)| phase);
         let phase = traffic.phase().unwrap_or(last_phase);
-        let learner = &self.learners[phase as usize];
-        let is_slower = self.stretches[phase as usize] > TUNING.near_top_limit;
+        let learner = &self.learners[phase];
+        let is_slower = self.stretches[phase] > TUNING.near_top_limit;
         let setting = match self.is_urgent {
             true if is_slower || is_pressed || self.is_in_debt() => self.axes.top,
             _ if !view.alone => learner.home,
@@ -255,13 +262,13 @@ impl Controller {
             self.observer.book(&mut self.learners, view);
             self.observer.spell = spell;
         }
-        let is_trial = setting == self.learners[phase as usize].window.setting;
-        self.present_stretch = if is_trial { self.stretches[phase as usize] } else { 1.0 };
+        let is_trial = setting == self.learners[phase].window.setting;
+        self.present_stretch = if is_trial { self.stretches[phase] } else { 1.0 };
     }
 
     /// Ends the phase's window if it is long enough.
     fn pass_boundary(&mut self, phase: Phase, traffic: &Traffic, view: &View) {
-        let learner = &mut self.learners[phase as usize];
+        let learner = &mut self.learners[phase];
         let (length_s, window) = (learner.window_s(), &mut learner.window);
         window.prompts.retain(|(serial, _)| traffic.has(*serial));
         let (mut work_s, mut held_s) = (window.work.time_s, window.held_s);
@@ -275,11 +282,11 @@ impl Controller {
         if !window.is_full && (is_long || is_stale) && window.has_passes() {
             window.is_spoiled |= !view.alone || (!is_long && work_s < length_s / 4.0);
             self.observer.book(&mut self.learners, view);
-            self.learners[phase as usize].window.is_full = true;
+            self.learners[phase].window.is_full = true;
         }
-        let window = &self.learners[phase as usize].window;
+        let window = &self.learners[phase].window;
         if window.is_full && window.prompts.is_empty() {
-            self.learners[phase as usize].learn(view);
+            self.learners[phase].learn(view);
             self.turn_window(phase, true, view);
         }
     }
@@ -293,9 +300,9 @@ impl Controller {
             may_probe: may_probe && view.alone && !self.is_in_debt(),
             view,
         };
-        let learner = &mut self.learners[phase as usize];
+        let learner = &mut self.learners[phase];
         learner.begin_window(&terms);
-        self.stretches[phase as usize] = learner.stretch(learner.window.setting, &self.axes);
+        self.stretches[phase] = learner.stretch(learner.window.setting, &self.axes);
     }
 
     fn bound(&self, phase: Phase) -> TimeBound {
@@ -304,8 +311,8 @@ impl Controller {
         let spares_stock = is_guarded && self.spec.max_slowdown.is_none();
         let top =
             |limit| TimeBound { reference: self.axes.top, limit, std_devs: 0.0, spares_stock };
-        let [own, other] = [phase as usize, 1 - phase as usize].map(|it| &self.learners[it]);
-        let streams = self.learners[Phase::Decode as usize].worked_s > 0.0;
+        let (own, other) = (&self.learners[phase], &self.learners[phase.other()]);
+        let streams = self.learners.decode.worked_s > 0.0;
         let unrelated = match phase {
             Phase::Prefill => streams.then_some(Figure::TokenGap),
             Phase::Decode => Some(Figure::FirstToken),
@@ -322,7 +329,7 @@ impl Controller {
         if !is_covered && slowdown_limit.is_none() && !self.is_in_debt() {
             let reference = if self.axes.has_stock { Setting::STOCK } else { self.axes.top };
             let limit =
-                libm::pow(TUNING.untargeted_limit, self.latencies_s[0] / self.latencies_s[1]);
+                libm::pow(TUNING.untargeted_limit, self.latencies_s / self.queued_latencies_s);
             return TimeBound { reference, limit, std_devs: 1.0, spares_stock: false };
         }
         // The phase with more of the work has the first call on the room.
@@ -339,11 +346,14 @@ impl Controller {
     }
 
     fn idling(&self, phase: Phase) -> Idling {
-        let [all_s, alone_s] = self.replying_s;
-        let is_batched = self.learners[phase as usize].is_batched();
+        let is_batched = self.learners[phase].is_batched();
         // A slower reply keeps the GPU busy for longer only where it is alone, unless the next
         // request waits for its end.
-        let alone_share = if is_batched && all_s > 0.0 { alone_s / all_s } else { 1.0 };
+        let alone_share = if is_batched && self.replying_s > 0.0 {
+            self.replying_alone_s / self.replying_s
+        } else {
+            1.0
+        };
         let elasticity = self.following_share + (1.0 - self.following_share) * alone_share;
         Idling { power_w: self.observer.idle_w(), elasticity }
     }
@@ -351,14 +361,15 @@ impl Controller {
     /// The energy of the work alone, and what all of the time so far came to.
     pub fn account(&mut self, view: &View) -> (Option<f64>, Result<AgainstStock, NoClaim>) {
         let mut balance = Balance::default();
-        for (phase, learner) in Phase::BOTH.into_iter().zip(&self.learners) {
+        for phase in Phase::BOTH {
+            let learner = &self.learners[phase];
             learner.ledger.add_served_to(&mut balance, &learner.history, self.idling(phase));
-            balance.assume(learner.unsampled, [TUNING.unsampled_doubt; 2]);
+            balance.assume(learner.unsampled, RelativeError::both(TUNING.unsampled_doubt));
         }
         let base_j = view.base_w * view.age;
         let idle = Cost { time_s: 0.0, energy_j: Joules(self.observer.idle_j) + base_j };
         balance.add(idle, idle);
-        let [prefill, decode] = &self.learners;
+        let PerPhase { prefill, decode } = &self.learners;
         let chief = if decode.worked_s > prefill.worked_s { decode } else { prefill };
         let claim = match view.capabilities.found_pinned {
             true => Err(NoClaim::FoundPinned),

@@ -3,7 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::traffic::{Odometer, Phase};
+use super::phase::{PerPhase, Phase};
+use super::traffic::Odometer;
 use super::tuning::TUNING;
 
 const MOST_REQUESTS: f64 = 4000.0;
@@ -14,7 +15,7 @@ const MOST_DEBT: f64 = 100.0;
 #[derive(Default)]
 pub struct Headroom {
     /// For each request, the share of the target that each phase would take at the top setting.
-    shares: VecDeque<[f32; 2]>,
+    shares: VecDeque<PerPhase<f32>>,
     /// Every request pays its tail in, and a late one takes one out.
     income: f64,
     credit: f64,
@@ -25,12 +26,12 @@ impl Headroom {
         self.shares.is_empty()
     }
 
-    /// A request took `share` of the target over `span`. Queueing makes that grow as the slowdown
+    /// A request took `share` of the target between `from` and `to`. Queueing makes that grow as the slowdown
     /// to the power of `amplification`.
-    pub fn add(&mut self, tail: f64, share: f64, amplification: f64, span: [Odometer; 2]) {
-        let [from, to] = span;
+    pub fn add(&mut self, tail: f64, share: f64, amplification: f64, from: Odometer, to: Odometer) {
         let scale = libm::pow(share, amplification.recip()) / (to.at_s - from.at_s).max(1e-9);
-        self.shares.push_back([0, 1].map(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32));
+        self.shares
+            .push_back(PerPhase::from_fn(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32));
         while self.shares.len() as f64 > (TUNING.tail_requests / tail).min(MOST_REQUESTS) {
             self.shares.pop_front();
         }
@@ -43,8 +44,7 @@ impl Headroom {
     }
 
     fn reserve(&self) -> f64 {
-        let (least, share) = TUNING.reserve;
-        (least + share * self.income).min(MOST_RESERVE)
+        (TUNING.least_reserve + TUNING.reserve_share * self.income).min(MOST_RESERVE)
     }
 
     /// 1 with the reserve in hand, and at most 2.
@@ -54,9 +54,8 @@ impl Headroom {
 
     /// The most that `phase` may take against the top setting, while the other takes `other`.
     pub fn limit(&self, tail: f64, phase: Phase, other: f64) -> f64 {
-        let own = phase as usize;
-        let limit = |shares: &[f32; 2]| {
-            (1.0 - other * f64::from(shares[1 - own])) / f64::from(shares[own]).max(1e-9)
+        let limit = |shares: &PerPhase<f32>| {
+            (1.0 - other * f64::from(shares[phase.other()])) / f64::from(shares[phase]).max(1e-9)
         };
         let mut limits = Vec::from_iter(self.shares.iter().map(limit));
         limits.sort_unstable_by(f64::total_cmp);

@@ -6,7 +6,7 @@ use super::window::Window;
 use crate::account::{Balance, Idling, Ledger};
 use crate::fit::{Arm, History, Prior, Stretch};
 use crate::search::{Axes, Basis, Outlook, Prospect, TimeBound, View};
-use crate::types::{Cost, Hertz, Knob, Setting, Watts};
+use crate::types::{Cost, Exponents, Hertz, Knob, Setting, Watts};
 
 /// What a phase's next setting is chosen under.
 pub struct Terms<'a> {
@@ -54,7 +54,8 @@ impl Learner {
 
     /// Of the work in a window.
     pub fn window_s(&self) -> f64 {
-        (TUNING.window_share * self.worked_s).clamp(TUNING.window_s.0, TUNING.window_s.1)
+        (TUNING.window_share * self.worked_s)
+            .clamp(TUNING.shortest_window_s, TUNING.longest_window_s)
     }
 
     pub fn is_batched(&self) -> bool {
@@ -122,7 +123,7 @@ impl Learner {
             axes.admits(setting, view.capabilities)
                 && !setting.gpu_hz.is_some_and(|clock| view.applied.is_over_budget(clock))
         };
-        let exponents = (1.0, idling.time_weight(busy_w) - 1.0);
+        let exponents = Exponents { energy: 1.0, time: idling.time_weight(busy_w) - 1.0 };
         // A server is up for as long at any clock, so a base power favours none.
         let base_w = Watts(0.0);
         let basis =

@@ -6,6 +6,7 @@ mod latencies;
 mod learner;
 mod miss_causes;
 mod observer;
+mod phase;
 mod shortfall;
 mod tally;
 mod telling;
@@ -18,10 +19,11 @@ mod window;
 use std::time::Duration;
 
 use self::controller::Controller;
+use self::phase::Phase;
 use self::tally::Tally;
 use self::telling::Telling;
 use self::token_energy::TokenEnergy;
-use self::traffic::{Phase, Progress, Traffic};
+use self::traffic::{Progress, Traffic};
 use self::tuning::TUNING;
 use super::Policy;
 use crate::outcome::{
@@ -204,11 +206,13 @@ impl Serving {
     }
 
     fn is_silent(&self, now_s: f64) -> bool {
-        let [announced_s, unannounced_s] = TUNING.patience_s;
         // An unannounced request may be running for as long as the target allows.
         let unseen_s = 2.0 * self.spec.targets.latency_s.unwrap_or(0.0);
-        let patience_s =
-            if self.traffic.announces { announced_s } else { unannounced_s.max(unseen_s) };
+        let patience_s = if self.traffic.announces {
+            TUNING.announced_patience_s
+        } else {
+            TUNING.unannounced_patience_s.max(unseen_s)
+        };
         let is_over = |heard_s| now_s - heard_s >= patience_s * f64::from(1 << self.doublings);
         self.traffic.phase().is_none() && self.heard_s.is_none_or(is_over)
     }

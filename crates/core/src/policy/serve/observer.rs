@@ -1,7 +1,7 @@
 //! Books a server's time and energy to the phase and the setting that they were spent in.
 
 use super::learner::Learner;
-use super::traffic::Phase;
+use super::phase::{PerPhase, Phase};
 use crate::account::Spent;
 use crate::fit::Arm;
 use crate::measure::{Disturbance, Reading, Snapshot};
@@ -52,7 +52,7 @@ impl Observer {
     }
 
     /// Books the spell up to now.
-    pub fn book(&mut self, learners: &mut [Learner; 2], view: &View) {
+    pub fn book(&mut self, learners: &mut PerPhase<Learner>, view: &View) {
         let now_s = view.now.as_secs_f64();
         let has_read = view.meter.energy(view.rails()).is_some();
         let start = std::mem::replace(&mut self.start, has_read.then(|| view.snapshot()));
@@ -95,8 +95,7 @@ impl Observer {
         self.idle_j += idle_j;
         let work = Reading { time_s: busy_s, read_j: read.read_j - idle_j, ..read };
 
-        let Learner { ledger, window, worked_s, history, unsampled, .. } =
-            &mut learners[phase as usize];
+        let Learner { ledger, window, worked_s, history, unsampled, .. } = &mut learners[phase];
         *worked_s += busy_s;
         // Its passes are taken to be like the last that were measured.
         let mut passes = history.latest().map(|it| it.passes.clone()).unwrap_or_default();

@@ -15,8 +15,8 @@ pub struct Telling {
     choice_due: Duration,
     choice_wait: Duration,
     shortfall: Shortfall,
-    /// For a target that can't be met, and for a hidden queue.
-    warnings_due: [Duration; 2],
+    unmeetable_due: Duration,
+    hidden_queue_due: Duration,
     reported_requests: u64,
     report_due: Duration,
 }
@@ -66,7 +66,9 @@ impl Telling {
             cap_reason: view.capabilities.cap_reason.clone(),
         });
         let mut warnings = [unmeetable, is_queue_hidden.then_some(Warning::HiddenQueue)];
-        for (warning, due) in warnings.iter_mut().zip(&mut self.warnings_due) {
+        for (warning, due) in
+            warnings.iter_mut().zip([&mut self.unmeetable_due, &mut self.hidden_queue_due])
+        {
             warning.take_if(|_| view.now < *due);
             if warning.is_some() {
                 *due = view.now + TUNING.quiet_time;

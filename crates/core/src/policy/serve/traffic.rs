@@ -2,28 +2,18 @@
 
 use std::collections::VecDeque;
 
+use super::phase::{PerPhase, Phase};
 use super::tuning::TUNING;
 use crate::types::Answer;
 
 const MOST_IN_FLIGHT: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    /// Some request has had no token yet. Where nothing is streamed, that is all of the work.
-    Prefill,
-    Decode,
-}
-
-impl Phase {
-    pub const BOTH: [Self; 2] = [Self::Prefill, Self::Decode];
-}
 
 /// Running totals, whose difference describes some part of a request's life.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Odometer {
     pub at_s: f64,
     /// Each phase's time, as the top setting would have had it.
-    pub top_s: [f64; 2],
+    pub top_s: PerPhase<f64>,
     /// That of prefill, as the setting that is being measured would have.
     pub trial_s: f64,
     /// The integral of the requests in flight.
@@ -133,7 +123,7 @@ impl Traffic {
         let latency_s = answer.latency_s.unwrap_or(0.0);
         let mut arrived = self.odometer;
         arrived.at_s -= latency_s;
-        arrived.top_s[Phase::Prefill as usize] -= latency_s * speed;
+        arrived.top_s.prefill -= latency_s * speed;
         arrived.trial_s -= latency_s;
         // A client that asks again at once has waited behind nobody.
         if self.ended_s.is_none_or(|ended_s| ended_s < arrived.at_s + TUNING.follow_s) {
@@ -143,9 +133,9 @@ impl Traffic {
     }
 
     pub fn forget_lost(&mut self, latency_target_s: Option<f64>) {
-        let [least_s, untargeted_s] = TUNING.lost_after_s;
-        let silence_s = latency_target_s
-            .map_or(untargeted_s, |target_s| least_s.max(TUNING.lost_after_targets * target_s));
+        let silence_s = latency_target_s.map_or(TUNING.untargeted_lost_after_s, |target_s| {
+            TUNING.least_lost_after_s.max(TUNING.lost_after_targets * target_s)
+        });
         self.flights.retain(|flight| self.odometer.at_s - flight.heard_s < silence_s);
         self.is_queued &= self.waiting().count() < self.flights.len();
     }

@@ -4,15 +4,19 @@ use std::time::Duration;
 
 pub struct ServingTuning {
     // Letting go.
-    /// How long the clock is kept after a request, for a server that announces arrivals and so gets
-    /// it back within milliseconds, and for one that gets it back only after a request.
-    pub patience_s: [f64; 2],
+    /// A server that announces arrivals keeps its clock for this long after a request. It gets the clock
+    /// back within milliseconds.
+    pub announced_patience_s: f64,
+    /// Any other server keeps it for this long, since it gets it back only after a whole request.
+    pub unannounced_patience_s: f64,
     /// Patience doubles each time that letting go makes a request late, up to this many times.
     pub most_doublings: u32,
-    /// A request that has gone silent must not hold the clock for longer than this many latency
-    /// targets, or than this. Without such a target it may be a long reply that is not streamed.
+    /// A request that has gone silent may hold the clock for this many latency targets.
     pub lost_after_targets: f64,
-    pub lost_after_s: [f64; 2],
+    /// It may always hold the clock for this long.
+    pub least_lost_after_s: f64,
+    /// With no latency target it may hold it for this long, as it may be a reply that is not streamed.
+    pub untargeted_lost_after_s: f64,
     /// Warnings and changes of clock are told no more often in the end, to spare the log.
     pub quiet_time: Duration,
     /// Of the figures for the metrics.
@@ -37,7 +41,8 @@ pub struct ServingTuning {
     // Measuring.
     /// A window holds this share of the work so far, within these times.
     pub window_share: f64,
-    pub window_s: (f64, f64),
+    pub shortest_window_s: f64,
+    pub longest_window_s: f64,
     /// The stock governor gets this many windows for each square root of their number.
     pub control_factor: f64,
     /// A reply's token takes about as long as this many of a prompt.
@@ -53,20 +58,25 @@ pub struct ServingTuning {
     pub untargeted_limit: f64,
     /// The bounds rest on as many recent requests as have this many in their tail.
     pub tail_requests: f64,
-    /// Of the late requests that are allowed, this many and this share are kept for bursts.
-    pub reserve: (f64, f64),
-    /// A wait is hurried when it is set to pass this share of its target, and this much more with
-    /// the reserve in hand.
-    pub urgent_share: (f64, f64),
+    /// This many of the late requests that the percentile allows are kept back for bursts.
+    pub least_reserve: f64,
+    /// This share of them is kept back too.
+    pub reserve_share: f64,
+    /// A waiting request is hurried when it is set to take this share of its target.
+    pub urgent_share: f64,
+    /// That share grows by this much while the whole reserve is in hand.
+    pub urgent_share_of_reserve: f64,
     /// A setting this near to the top's time is as good, for that.
     pub near_top_limit: f64,
 }
 
 pub const TUNING: ServingTuning = ServingTuning {
-    patience_s: [2.0, 5.0],
+    announced_patience_s: 2.0,
+    unannounced_patience_s: 5.0,
     most_doublings: 5,
     lost_after_targets: 10.0,
-    lost_after_s: [10.0, 300.0],
+    least_lost_after_s: 10.0,
+    untargeted_lost_after_s: 300.0,
     quiet_time: Duration::from_secs(600),
     report_period: Duration::from_secs(5),
     follow_share: 0.03,
@@ -77,7 +87,8 @@ pub const TUNING: ServingTuning = ServingTuning {
     most_amplification: 4.0,
     queueing_requests: 500.0,
     window_share: 0.02,
-    window_s: (1.0, 6.0),
+    shortest_window_s: 1.0,
+    longest_window_s: 6.0,
     control_factor: 0.8,
     prompt_tokens_a_token: 20,
     hint_share: 0.6,
@@ -85,7 +96,9 @@ pub const TUNING: ServingTuning = ServingTuning {
     unsampled_doubt: 0.1,
     untargeted_limit: 1.05,
     tail_requests: 20.0,
-    reserve: (3.0, 0.25),
-    urgent_share: (0.2, 0.7),
+    least_reserve: 3.0,
+    reserve_share: 0.25,
+    urgent_share: 0.2,
+    urgent_share_of_reserve: 0.7,
     near_top_limit: 1.02,
 };

@@ -13,8 +13,8 @@ struct SweepTuning {
     /// As many windows as fit into 90 s, for a job whose passes are alike, and into 3 minutes.
     even_windows: usize,
     uneven_windows: usize,
-    /// The least and the most rounds.
-    rounds: (usize, usize),
+    least_rounds: usize,
+    most_rounds: usize,
 }
 
 const TUNING: SweepTuning = SweepTuning {
@@ -23,7 +23,8 @@ const TUNING: SweepTuning = SweepTuning {
     grid_floor_divisor: 5,
     even_windows: 40,
     uneven_windows: 64,
-    rounds: (2, 5),
+    least_rounds: 2,
+    most_rounds: 5,
 };
 
 /// The usable clocks and, where it has a say, the stock governor.
@@ -60,7 +61,7 @@ pub fn grid(capabilities: &Capabilities, knobs: &[Knob]) -> Vec<Setting> {
 /// Passes of many shapes take more rounds, so that each clock meets them all.
 pub fn default_rounds(settings: usize, is_even: bool) -> u32 {
     let windows = if is_even { TUNING.even_windows } else { TUNING.uneven_windows };
-    (windows / settings.max(1)).clamp(TUNING.rounds.0, TUNING.rounds.1) as u32
+    (windows / settings.max(1)).clamp(TUNING.least_rounds, TUNING.most_rounds) as u32
 }
 
 /// Each round in an order of its own, so that a warming board favours no clock.

@@ -29,8 +29,9 @@ impl Allowance {
 
 #[derive(Default)]
 pub struct Deadline {
-    /// By the lease's age: the first pass, and the last.
-    passes_s: Option<(f64, f64)>,
+    /// The lease's age at the job's first pass and at its latest.
+    first_pass_s: f64,
+    last_pass_s: Option<f64>,
     /// Evaluations, checkpoints and whatever else lay between two passes.
     paused_s: f64,
     longest_pause_s: f64,
@@ -42,8 +43,10 @@ impl Deadline {
     pub fn hear(&mut self, event: Event, view: &View) {
         let Event::Pass(pass) = event else { return };
         let now_s = view.age.as_secs_f64();
-        let (_, last_s) = self.passes_s.get_or_insert((now_s, now_s));
-        let gap_s = now_s - mem::replace(last_s, now_s);
+        if self.last_pass_s.is_none() {
+            self.first_pass_s = now_s;
+        }
+        let gap_s = now_s - self.last_pass_s.replace(now_s).unwrap_or(now_s);
         if pass.time_s.is_none() {
             self.paused_s += gap_s;
             self.longest_pause_s = self.longest_pause_s.max(gap_s);
@@ -51,7 +54,7 @@ impl Deadline {
     }
 
     fn trained_s(&self) -> f64 {
-        self.passes_s.map_or(0.0, |(first_s, last_s)| last_s - first_s).max(1e-3)
+        self.last_pass_s.map_or(0.0, |last_s| last_s - self.first_pass_s).max(1e-3)
     }
 
     /// The steps that are left at the `top` setting, and how many times the work so far they are.
@@ -76,11 +79,9 @@ impl Deadline {
         let whole_s = deadline.as_secs_f64();
         let left_s = whole_s - view.age.as_secs_f64();
         // Saving a model takes about as long as loading it did, and a pause may be about to begin.
-        let (least_s, share) = TUNING.deadline_reserve;
-        let loaded_s = self.passes_s.map_or(0.0, |(first_s, _)| first_s);
-        let reserve_s = least_s
-            + share * whole_s
-            + loaded_s.min(TUNING.most_share_for_saving * whole_s)
+        let reserve_s = TUNING.deadline_reserve_s
+            + TUNING.deadline_reserve_share * whole_s
+            + self.first_pass_s.min(TUNING.most_share_for_saving * whole_s)
             + self.longest_pause_s;
         let likely_s = left_s - reserve_s - top_s - self.paused_s * multiple;
         // The job may pause more than it has so far, and its first pause has a length that nobody knows.
@@ -88,8 +89,8 @@ impl Deadline {
             0.0 => TUNING.unseen_pause_share * whole_s,
             longest_s => longest_s,
         };
-        let (doubt, early_s) = TUNING.doubt_of_rest;
-        let sure_s = likely_s - next_s * multiple - top_s * (doubt + early_s / self.trained_s());
+        let doubt = TUNING.doubt_of_rest + TUNING.early_error_s / self.trained_s();
+        let sure_s = likely_s - next_s * multiple - top_s * doubt;
         // The first step down from the top clock saves most for its time, and risks little.
         let slack_s = sure_s.max(TUNING.share_of_unsure_slack * likely_s).max(0.0);
         Allowance { limit: 1.0 + slack_s / top_s, slack_s, left_s }
@@ -114,9 +115,9 @@ impl Deadline {
         let left_s = deadline.saturating_sub(view.age).as_secs_f64();
         let needs_s = top_s + (self.paused_s - self.longest_pause_s) * multiple;
         // A job's first seconds may be far slower than the rest.
-        let (most_s, share) = TUNING.cold_start_of_deadline;
-        let cold_s = most_s.min(share * deadline.as_secs_f64());
-        let doubt = 1.0 + 2.0 * TUNING.doubt_of_rest.0 + (cold_s / self.trained_s()).powi(2);
+        let cold_s =
+            TUNING.deadline_grace_s.min(TUNING.deadline_grace_share * deadline.as_secs_f64());
+        let doubt = 1.0 + 2.0 * TUNING.doubt_of_rest + (cold_s / self.trained_s()).powi(2);
         self.has_told_unmeetable = needs_s / doubt > left_s;
         self.has_told_unmeetable.then_some(Warning::DeadlineUnmeetable { needs_s, left_s })
     }

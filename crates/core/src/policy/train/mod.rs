@@ -23,7 +23,7 @@ use crate::outcome::{Case, Choice, Motive, NoClaim, Note, Notice, Reason, RunSum
 use crate::search::{
     Axes, ClockSource, Event, FirstChoice, Prober, Slice, SteadySpec, Timing, View,
 };
-use crate::types::{Features, Goal, Hertz, Knob, Platform, Setting, Wishes};
+use crate::types::{Features, Goal, Hertz, Knob, Limits, Platform, Setting, Wishes};
 
 pub(super) struct Refine {
     spec: SteadySpec,
@@ -53,7 +53,7 @@ pub(super) struct Refine {
 struct Subject {
     features: Features,
     platform: Platform,
-    range: (Hertz, Hertz),
+    range: Limits,
     top: Setting,
 }
 
@@ -91,7 +91,7 @@ impl Refine {
         let subject = Subject {
             features: view.job.features,
             platform: capabilities.platform.clone(),
-            range: (capabilities.floor, capabilities.cap),
+            range: Limits { min: capabilities.floor, max: capabilities.cap },
             top: capabilities.top(&self.knobs),
         };
         match self.subject.take() {
@@ -201,7 +201,7 @@ impl Refine {
         let Search { home, hint_hz, .. } = search;
         if self.surprised_s < TUNING.lasting_surprise_s {
             let setting = if self.spec.is_bounded() { search.axes.top } else { home };
-            self.prober.run(Arm::Whole(setting), TUNING.slice_s.0, view);
+            self.prober.run(Arm::Whole(setting), TUNING.shortest_slice_s, view);
             self.search = Some(search);
             return;
         }

@@ -57,7 +57,8 @@ impl Moment<'_> {
         top.or_else(|| {
             outlook.rival(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(|stock| {
                 let is_needed = claim_std_dev > TUNING.wanted_claim_std_dev;
-                let share = TUNING.control_share[usize::from(is_needed)];
+                let share =
+                    if is_needed { TUNING.urgent_control_share } else { TUNING.control_share };
                 let least_s = if is_needed { 0.0 } else { self.least_wait_s() };
                 let grown_s = TUNING.most_growth * (self.trained_s - self.age_s(stock));
                 is_due(
@@ -95,8 +96,8 @@ impl Moment<'_> {
     }
 
     fn least_wait_s(&self) -> f64 {
-        let (least_s, most_s) = TUNING.between_audits_s;
-        let wait_s = (self.trained_s * TUNING.audit_share).clamp(least_s, most_s);
+        let wait_s = (self.trained_s * TUNING.audit_share)
+            .clamp(TUNING.shortest_audit_gap_s, TUNING.longest_audit_gap_s);
         wait_s.max(TUNING.least_visits_between_audits * self.visit_s)
     }
 

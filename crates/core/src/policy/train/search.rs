@@ -42,8 +42,10 @@ pub struct Search {
     audited_at_s: f64,
     /// The last slice.
     was_refused: bool,
-    /// The last two slices, the latest first.
-    was_probe: [bool; 2],
+    /// The slice that is running is a probe.
+    is_probe: bool,
+    /// The slice before it was one.
+    was_probe: bool,
 }
 
 impl Search {
@@ -66,12 +68,13 @@ impl Search {
             probed_s: 0.0,
             audited_at_s: 0.0,
             was_refused: false,
-            was_probe: [false; 2],
+            is_probe: false,
+            was_probe: false,
         }
     }
 
     pub fn is_probing(&self) -> bool {
-        self.was_probe[0]
+        self.is_probe
     }
 
     /// Takes in the slice that has just ended.
@@ -93,7 +96,7 @@ impl Search {
             self.refusal = Refusal::after(self.refusal, view.now, clock, cause);
         }
         let stale_s = (self.trained_s * TUNING.stale_share).min(TUNING.longest_stale_s);
-        let is_due = self.was_probe.contains(&true) || prober.history.unfitted_s() >= stale_s;
+        let is_due = self.is_probe || self.was_probe || prober.history.unfitted_s() >= stale_s;
         if is_due || barred != self.barred_hz() {
             self.refit(prober, view);
         }
@@ -174,12 +177,12 @@ impl Search {
         };
         let is_pressed = self.allowance.is_some_and(|allowance| allowance.slack_s < visit_s);
         let probe = if last.is_spoiled() || is_pressed { None } else { self.probe(&moment) };
-        self.was_probe = [probe.is_some(), self.was_probe[0]];
+        (self.is_probe, self.was_probe) = (probe.is_some(), self.is_probe);
         if let Some(setting) = probe {
             self.probed_s += visit_s;
             return Next::Probe(setting);
         }
-        let (least_s, most_s) = TUNING.slice_s;
+        let (least_s, most_s) = (TUNING.shortest_slice_s, TUNING.longest_slice_s);
         let length_s = (self.trained_s * TUNING.slice_share).clamp(least_s, most_s);
         if let Some(Allowance { left_s, .. }) = self.allowance {
             let length_s = length_s.min((TUNING.slice_share_of_rest * left_s).max(least_s));
@@ -210,7 +213,7 @@ impl Search {
 
     /// For a slice that is no part of the search.
     pub fn step_aside(&mut self) {
-        self.was_probe[0] = false;
+        self.is_probe = false;
     }
 
     fn probe(&mut self, moment: &Moment) -> Option<Setting> {
@@ -228,7 +231,12 @@ impl Search {
         {
             return Some(cold);
         }
-        let opening_s = TUNING.opening_visits[usize::from(self.axes.knobs() > 1)] * moment.visit_s;
+        let opening_visits = if self.axes.knobs() > 1 {
+            TUNING.opening_visits_with_knobs
+        } else {
+            TUNING.opening_visits
+        };
+        let opening_s = opening_visits * moment.visit_s;
         let has_time = self.probed_s < opening_s + TUNING.probing_share * self.trained_s;
         let worthy = if has_time { moment.worthy(outlook) } else { Vec::new() };
         let is_tie = |(_, rival): &(f64, &Prospect)| {
@@ -238,7 +246,7 @@ impl Search {
         let allowed = worthy.into_iter().filter(|(_, rival)| moment.allows(rival, &self.axes));
         let best = allowed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rival)| rival);
         // Neighbours in time are what compares, so a revisit lies beside a slice at home.
-        if self.was_probe[0] && moment.last != self.home {
+        if self.is_probe && moment.last != self.home {
             return best.filter(|rival| rival.measured_at_s.is_none()).map(|rival| rival.setting);
         }
         let best = best.filter(|rival| moment.is_timely(rival, self.home));

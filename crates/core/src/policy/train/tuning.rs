@@ -18,8 +18,10 @@ pub struct RefineTuning {
     pub most_overdue: f64,
 
     // How much is probed.
-    /// The probes that a search may begin with: for the GPU's clock alone, and with more knobs.
-    pub opening_visits: [f64; 2],
+    /// A search of the GPU's clock alone may begin with this many probes.
+    pub opening_visits: f64,
+    /// A search with more knobs may begin with this many.
+    pub opening_visits_with_knobs: f64,
     /// The most of the job that may go to probes after those.
     pub probing_share: f64,
     /// A job's first seconds may be far slower than the rest, so after this long the setting that
@@ -27,7 +29,8 @@ pub struct RefineTuning {
     pub cold_start_s: f64,
     /// The choice is checked against a neighbour each time that the job has grown by this share.
     pub audit_share: f64,
-    pub between_audits_s: (f64, f64),
+    pub shortest_audit_gap_s: f64,
+    pub longest_audit_gap_s: f64,
     pub least_visits_between_audits: f64,
     /// A dear neighbour waits until it is this share of the job's energy.
     pub audit_cost_share: f64,
@@ -35,15 +38,17 @@ pub struct RefineTuning {
     pub most_growth: f64,
     /// A setting that costs no more than this is checked as a neighbour is.
     pub close_cost: f64,
-    /// The share of the job's energy that may go to measuring the stock governor again: as a rule,
-    /// and while the saving's standard deviation is above the next.
-    pub control_share: [f64; 2],
+    /// This share of the job's energy may go to measuring the stock governor again.
+    pub control_share: f64,
+    /// This share may, while the saving's standard deviation is above `wanted_claim_std_dev`.
+    pub urgent_control_share: f64,
     pub wanted_claim_std_dev: f64,
     /// With no such need, the stock governor is left for at least this long.
     pub least_control_wait_s: f64,
     /// A slice between probes is this share of the job so far.
     pub slice_share: f64,
-    pub slice_s: (f64, f64),
+    pub shortest_slice_s: f64,
+    pub longest_slice_s: f64,
     /// With no probe, the fit is renewed when it lacks this share of the job, or this much.
     pub stale_share: f64,
     pub longest_stale_s: f64,
@@ -62,22 +67,28 @@ pub struct RefineTuning {
     pub most_doubt_of_top: f64,
 
     // A deadline.
-    /// Kept for the job's end: this long, and this share of the whole time.
-    pub deadline_reserve: (f64, f64),
+    /// This much time is kept back for the job's end.
+    pub deadline_reserve_s: f64,
+    /// So is this share of the whole time.
+    pub deadline_reserve_share: f64,
     /// Also kept: as long as the job took to start, up to this share of the whole time.
     pub most_share_for_saving: f64,
     /// So much is used of the time that is likely to be spare, but not surely.
     pub share_of_unsure_slack: f64,
     /// The share of the whole time that a pause is taken to last, until one has been seen.
     pub unseen_pause_share: f64,
-    /// The rest may take longer than it seems: by this share, and by this much over the time so far.
-    pub doubt_of_rest: (f64, f64),
+    /// The rest of the job may take longer than it seems, by this share.
+    pub doubt_of_rest: f64,
+    /// Early on it may be longer still, by a share that is this time over the time trained so far.
+    pub early_error_s: f64,
     /// The share of the slack that one probe may use up.
     pub probe_share_of_slack: f64,
     /// The share of the time that is left that one slice may take.
     pub slice_share_of_rest: f64,
-    /// No deadline is given up for a start this long, or this share of the whole time if less.
-    pub cold_start_of_deadline: (f64, f64),
+    /// A deadline is not called unmeetable for a slow start of this length.
+    pub deadline_grace_s: f64,
+    /// That grace is at most this share of the whole time.
+    pub deadline_grace_share: f64,
     /// Near its end a job may change its clock often, and that is told only this often.
     pub least_quiet: Duration,
     /// While the job pauses, the bound is renewed this often.
@@ -109,20 +120,24 @@ pub const TUNING: RefineTuning = RefineTuning {
     horizon_visits: 250.0,
     least_timeliness: 0.3,
     most_overdue: 2.0,
-    opening_visits: [20.0, 70.0],
+    opening_visits: 20.0,
+    opening_visits_with_knobs: 70.0,
     probing_share: 0.08,
     cold_start_s: 9.0,
     audit_share: 0.5,
-    between_audits_s: (8.0, 150.0),
+    shortest_audit_gap_s: 8.0,
+    longest_audit_gap_s: 150.0,
     least_visits_between_audits: 4.0,
     audit_cost_share: 0.0007,
     most_growth: 2.0,
     close_cost: 0.02,
-    control_share: [0.0006, 0.006],
+    control_share: 0.0006,
+    urgent_control_share: 0.006,
     wanted_claim_std_dev: 0.011,
     least_control_wait_s: 60.0,
     slice_share: 0.025,
-    slice_s: (1.7, 8.0),
+    shortest_slice_s: 1.7,
+    longest_slice_s: 8.0,
     stale_share: 0.25,
     longest_stale_s: 120.0,
     account_std_devs: 2.0,
@@ -132,14 +147,17 @@ pub const TUNING: RefineTuning = RefineTuning {
     overdraft_lasts_s: 60.0,
     repayment_s: 10.0,
     most_doubt_of_top: 0.004,
-    deadline_reserve: (0.5, 0.001),
+    deadline_reserve_s: 0.5,
+    deadline_reserve_share: 0.001,
     most_share_for_saving: 0.02,
     share_of_unsure_slack: 0.5,
     unseen_pause_share: 0.005,
-    doubt_of_rest: (0.005, 0.5),
+    doubt_of_rest: 0.005,
+    early_error_s: 0.5,
     probe_share_of_slack: 0.1,
     slice_share_of_rest: 0.1,
-    cold_start_of_deadline: (15.0, 0.05),
+    deadline_grace_s: 15.0,
+    deadline_grace_share: 0.05,
     least_quiet: Duration::from_secs(120),
     rest_check: Duration::from_secs(1),
     first_refusal: Duration::from_secs(30),

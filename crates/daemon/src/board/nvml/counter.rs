@@ -57,7 +57,8 @@ struct Span {
     counted_mj: u64,
     read_j: f64,
     /// The least and the most that were read.
-    range_w: (f64, f64),
+    least_w: f64,
+    most_w: f64,
 }
 
 impl CrossCheck {
@@ -71,7 +72,8 @@ impl CrossCheck {
             read_at: now,
             counted_mj,
             read_j: 0.0,
-            range_w: (power_w, power_w),
+            least_w: power_w,
+            most_w: power_w,
         };
         let is_unbroken =
             |span: &Span| now - span.read_at <= LONGEST_GAP && counted_mj >= span.counted_mj;
@@ -81,7 +83,8 @@ impl CrossCheck {
         };
         span.read_j += power_w * (now - span.read_at).as_secs_f64();
         span.read_at = now;
-        span.range_w = (span.range_w.0.min(power_w), span.range_w.1.max(power_w));
+        span.least_w = span.least_w.min(power_w);
+        span.most_w = span.most_w.max(power_w);
         let has_stepped = std::mem::replace(&mut span.counted_mj, counted_mj) != counted_mj;
         let is_over = now - span.began >= if has_stepped { SPAN } else { 2 * SPAN };
         if is_over && !matches!(self.verdict, CounterCheck::Disagrees(_)) {
@@ -99,7 +102,7 @@ impl Span {
         let excess_j = (counted_j - self.read_j).abs() - TOLERANCE * self.read_j;
         match excess_j {
             ..=0.0 => Some(CounterCheck::Agrees),
-            _ if excess_j <= READING_DELAY_S * (self.range_w.1 - self.range_w.0) => None,
+            _ if excess_j <= READING_DELAY_S * (self.most_w - self.least_w) => None,
             _ => Some(CounterCheck::Disagrees(counted_j / self.read_j)),
         }
     }
