@@ -9,7 +9,7 @@ use jetgov_core::types::Knob;
 
 use crate::common::wanders;
 use crate::rigs::serving::{
-    Figure, PHYSICS, REQUEST_S, Scenario, TimedRequest, arrivals, language_model, queue,
+    Metric, PHYSICS, REQUEST_S, Scenario, TimedRequest, arrivals, language_model, queue,
 };
 use crate::rigs::training::World;
 use crate::traces::{LEAD_IN, Trace};
@@ -55,7 +55,7 @@ pub struct Case {
     pub end_s: f64,
     pub costs: CostTable,
     /// Each target, as a multiple of what the top clock achieves.
-    pub slacks: Vec<(Figure, f64)>,
+    pub slacks: Vec<(Metric, f64)>,
 }
 
 pub struct Data {
@@ -113,9 +113,9 @@ impl Data {
             batching.streams = work != Work::GemmaWhole;
             (SimJob::batched(batching), prompts[prompts.len() - 1].at.as_secs_f64())
         };
-        let figures: &[Figure] = match work {
-            Work::Plain | Work::GemmaWhole => &[Figure::Latency],
-            _ => &[Figure::FirstToken, Figure::TokenGap],
+        let figures: &[Metric] = match work {
+            Work::Plain | Work::GemmaWhole => &[Metric::Latency],
+            _ => &[Metric::FirstToken, Metric::TokenGap],
         };
         let slacks = figures.iter().map(|figure| (*figure, between(1.05, 2.5))).collect();
 

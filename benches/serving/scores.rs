@@ -2,12 +2,12 @@
 
 use jetgov_core::outcome::AgainstStock;
 use jetgov_core::types::{Knob, Setting};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::cases::{Case, Load};
 use crate::common::{mean, percentile};
 use crate::rigs::close;
-use crate::rigs::serving::{Driver, Figure, Server, TARGET_S};
+use crate::rigs::serving::{Driver, Metric, Server, TARGET_S};
 
 const TAIL: f64 = 0.05;
 
@@ -46,7 +46,7 @@ impl Saving {
     }
 
     fn line(self) -> String {
-        let claim = self.claim.map_or("nothing".to_owned(), |claim| claim.words());
+        let claim = self.claim.map_or("nothing".to_owned(), |claim| claim.describe());
         format!("saved {:.1}%, and claimed {claim}", self.true_pct)
     }
 
@@ -153,7 +153,7 @@ impl Untargeted {
 
     pub fn of(Case { scenario, end_s, costs, .. }: Case) -> Self {
         let latency_s =
-            |server: &Server| mean(server.answers.iter().filter_map(|it| Figure::Latency.of(it)));
+            |server: &Server| mean(server.answers.iter().filter_map(|it| Metric::Latency.of(it)));
         let stock = scenario.run(Driver::Stock, end_s);
         let slowdown_pct = |server: &Server| 100.0 * (latency_s(server) / latency_s(&stock) - 1.0);
         let has_knobs = scenario.options.knobs.is_some();

@@ -60,7 +60,7 @@ impl Experiment for Pacer {
 fn paced(job: &Training, deadline: Duration) -> Truth {
     let mut sim = job.simulator();
     let clocks = sim.capabilities().unwrap().clocks();
-    let total_steps = sim.job.description.course.total_steps.unwrap() as f64;
+    let total_steps = sim.job.description.length.total_steps.unwrap() as f64;
     let (index, last) = (clocks.len() - 1, Default::default());
     sim.run(&mut Pacer { clocks, index, deadline, total_steps, steps: 0.0, last }).unwrap();
     Truth::of(&sim)

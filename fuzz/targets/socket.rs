@@ -13,7 +13,7 @@ use jetgov_daemon::actuator::{Actuator, InProcessStore};
 use jetgov_daemon::engine::{Engine, Request};
 use jetgov_daemon::protocol;
 use jetgov_daemon::protocol::{Call, Lines, Reply};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::FuzzTarget;
 use super::stored::BoardTree;
@@ -86,7 +86,7 @@ fn feed(bytes: &[u8]) -> bool {
 }
 
 fn can_be_told((_, notice): (LeaseId, Notice)) {
-    assert!(!notice.words().is_empty());
+    assert!(!notice.describe().is_empty());
     let line = protocol::encode(&Reply::Notice(Box::new(notice)));
     if let Err(error) = protocol::decode_reply(&line) {
         panic!("{error}: {}", String::from_utf8_lossy(&line));

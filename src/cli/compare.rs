@@ -167,7 +167,7 @@ fn print(
 impl CompareArgs {
     fn given(&self) -> Given {
         let data =
-            self.datasets.iter().map(quoted).chain(self.data.words().into_iter().map(quoted));
+            self.datasets.iter().map(quoted).chain(self.data.describe().into_iter().map(quoted));
         Given { data: Vec::from_iter(data).join(" "), model: self.model.as_ref().map(quoted) }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use jetgov_core::types::Platform;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::dataset::{self, Curve};
 
@@ -31,7 +31,7 @@ impl DataFlags {
         let loaded = dataset::load_where(paths, rails.as_deref(), |platform| {
             let wanted = self.wants(platform);
             if !wanted {
-                passed_over.insert(platform.words());
+                passed_over.insert(platform.describe());
             }
             wanted
         })?;
@@ -49,7 +49,7 @@ impl DataFlags {
     }
 
     /// As they were given.
-    pub fn words(&self) -> Vec<String> {
+    pub fn describe(&self) -> Vec<String> {
         let flags =
             [("rails", &self.rails), ("board", &self.board), ("power-mode", &self.power_mode)];
         let given = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));

@@ -12,7 +12,7 @@ use jetgov_daemon::formats::Row;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::logging;
 use jetgov_daemon::text::{counted, seconds};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use serde_json::json;
 
 use super::data::DataFlags;
@@ -131,8 +131,8 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
                 "{} starts at the tree's {}, checks that on the job, and settles: {}. The job took {}.",
                 job.workload,
                 model.predict(&job.features).gpu_hz,
-                choice.words(),
-                totals.words()
+                choice.describe(),
+                totals.describe()
             )),
             heading("4. compare (simulated)"),
             report::trial::text(&trial),

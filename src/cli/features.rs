@@ -1,7 +1,7 @@
 //! The flags that describe a job.
 
 use jetgov_core::types::{Architecture, Features, Precision, parse_count};
-use jetgov_daemon::words::{Words, parse};
+use jetgov_daemon::words::{Describe, parse};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Features of the job (a flag outranks what the job reports)")]
@@ -33,7 +33,7 @@ pub struct FeatureFlags {
 }
 
 fn count(text: &str) -> Result<u64, String> {
-    parse_count(text).map_err(|bad| bad.words())
+    parse_count(text).map_err(|bad| bad.describe())
 }
 
 impl FeatureFlags {

@@ -12,7 +12,7 @@ use jetgov_daemon::status::Status;
 use jetgov_daemon::words::parse;
 
 use super::{device, output, positive_time};
-use crate::monitor::{self, Report, Span, Summary, TraceStats, TraceWriter};
+use crate::monitor::{self, MonitorSummary, Report, Span, TraceStats, TraceWriter};
 use crate::report::excursions;
 use crate::report::live::{LiveView, Size};
 use crate::report::ticker::Ticker;
@@ -60,7 +60,7 @@ fn print(report: &Report, global: &Global) -> Result<()> {
 
 fn read(path: &Path, args: &MonitorArgs) -> Result<Report> {
     let name = path.display();
-    let Summary { report, warnings } = monitor::summarise(path, args.interval, args.limit)?;
+    let MonitorSummary { report, warnings } = monitor::summarise(path, args.interval, args.limit)?;
     warnings.iter().for_each(|warning| log::warn!("{name}: {warning}"));
     ensure!(
         report.power_w.is_some() || args.limit.is_none(),

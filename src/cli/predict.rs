@@ -10,7 +10,7 @@ use jetgov_core::model::Model;
 use jetgov_core::types::{Feature, Hertz};
 use jetgov_daemon::formats;
 use jetgov_daemon::global::Global;
-use jetgov_daemon::words::{Words, phrase};
+use jetgov_daemon::words::{Describe, phrase};
 use serde::Serialize;
 
 use super::features::FeatureFlags;
@@ -54,7 +54,7 @@ pub fn execute(args: &PredictArgs, global: &Global) -> Result<ExitCode> {
     let prediction = model.predict(&features);
     let (board, power_mode) = super::device::identity(global);
     let unfamiliar = model.unfamiliar(&features, board.as_deref(), power_mode.as_deref());
-    let warnings = Vec::from_iter(unfamiliar.iter().map(Words::words));
+    let warnings = Vec::from_iter(unfamiliar.iter().map(Describe::describe));
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
     let is_familiar = unfamiliar.is_empty();
@@ -62,7 +62,7 @@ pub fn execute(args: &PredictArgs, global: &Global) -> Result<ExitCode> {
     let has_figures = is_familiar || model != Model::shipped();
     let document = PredictDocument {
         gpu_hz: prediction.gpu_hz,
-        reason: prediction.words(),
+        reason: prediction.describe(),
         path: prediction.path.iter().map(|(condition, holds)| phrase(condition, *holds)).collect(),
         missing: prediction.missing,
         curves: prediction.curves,

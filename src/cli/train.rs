@@ -10,7 +10,7 @@ use jetgov_core::types::Goal;
 use jetgov_daemon::formats::{STATE_FOLDER, learnt};
 use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use jetgov_daemon::{config, formats};
 use serde::Serialize;
 
@@ -18,7 +18,7 @@ use super::data::DataFlags;
 use super::goal::GoalFlags;
 use super::{device, output};
 use crate::dataset::{self, Curve};
-use crate::learn::{self, CandidateTree, Overrides, Verdict};
+use crate::learn::{self, CandidateTree, Overrides, TreeVerdict};
 use crate::report::{rules, selection, verdict};
 
 /// Fit a decision tree to measured curves, and say whether it beats the one in use
@@ -45,7 +45,7 @@ pub struct TrainArgs {
 
 #[derive(Serialize)]
 struct TrainDocument<'a> {
-    verdict: Verdict,
+    verdict: TreeVerdict,
     /// Why the tree has no rule, if it has none.
     single_leaf: Option<String>,
     validated: bool,
@@ -92,7 +92,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
         candidates: &candidates,
     };
     output::result(global, &document, || {
-        let (count, platform) = (counted(curves.len(), "curve"), curves[0].platform.words());
+        let (count, platform) = (counted(curves.len(), "curve"), curves[0].platform.describe());
         let Settings { max_depth, min_leaf } = model.settings;
         let wrote = |out: &PathBuf| {
             format!("Wrote {} (--max-depth {max_depth} --min-leaf {min_leaf}).", out.display())

@@ -64,7 +64,7 @@ impl Difference {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Trial {
+pub struct LiveComparison {
     #[serde(flatten)]
     pub platform: Platform,
     /// The tree's comes first.
@@ -76,7 +76,7 @@ pub struct Trial {
     pub model: Model,
 }
 
-impl Trial {
+impl LiveComparison {
     pub fn new(platform: Platform, mut policies: Vec<Entry>, model: Model) -> Self {
         let energy = |run: &Measurement| run.whole_energy().map_or(f64::NAN, |energy| energy.0);
         for entry in &mut policies {

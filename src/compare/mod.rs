@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use jetgov_core::model::{Model, Unfamiliar};
 use jetgov_core::types::{Goal, Hertz, Objective, Platform};
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 pub use origin::{Origin, covers_module};
 pub use outcome::{GridBest, Strategy, StrategyOutcome, Workload};
 pub use recommendation::Advice;
@@ -44,7 +44,7 @@ pub struct Comparison<'a> {
     pub credit: Option<&'static str>,
     /// Whether the rails hold all of the module's power, if that is known.
     pub whole_module: Option<bool>,
-    pub tree: Source,
+    pub tree: PickSource,
     /// Of a tree that was not fitted here. Every saving below is of the data, not of this.
     pub tree_measured_on: Option<Origin>,
     #[serde(flatten)]
@@ -68,7 +68,7 @@ pub struct Comparison<'a> {
 /// Where the tree's picks come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum PickSource {
     CrossValidated,
     Given,
     /// One workload leaves nothing to cross-validate.
@@ -86,7 +86,7 @@ pub fn curves(curves: &[Curve], options: CompareOptions) -> Result<Comparison<'_
         platform,
         tree_measured_on: None,
         credit: curves.iter().any(is_shipped).then_some(dataset::SHIPPED_CREDIT),
-        tree: if options.model.is_some() { Source::Given } else { Source::CrossValidated },
+        tree: if options.model.is_some() { PickSource::Given } else { PickSource::CrossValidated },
         goal: options.terms.goal,
         replayed: None,
         starts_hz: Vec::new(),
@@ -125,7 +125,7 @@ impl<'a> Comparison<'a> {
     /// Whether the savings stored in [`Self::model`] are those of these curves, on these rails.
     pub fn is_trees_own_data(&self) -> bool {
         self.tree_measured_on.as_ref().is_none_or(|origin| {
-            origin.platform.words().eq_ignore_ascii_case(&self.platform.words())
+            origin.platform.describe().eq_ignore_ascii_case(&self.platform.describe())
                 && self.workloads.iter().all(|one| one.scope == Scope::TrainedOn)
         })
     }
@@ -196,7 +196,7 @@ impl<'a> Comparison<'a> {
 
     fn score_model(&mut self, curves: &'a [Curve]) {
         if self.model.is_none() {
-            self.tree = Source::Shipped;
+            self.tree = PickSource::Shipped;
         }
         let model = &*self.model.get_or_insert_with(Model::shipped);
         self.tree_measured_on = Some(Origin::of(model));
@@ -226,11 +226,11 @@ impl<'a> Comparison<'a> {
 fn doubts(model: &Model, platform: &Platform, curves: &[Curve]) -> Vec<String> {
     let Platform { board, power_mode, rails } = platform;
     let of_board = model.unfamiliar(&Default::default(), board.as_deref(), power_mode.as_deref());
-    let mut doubts = Vec::from_iter(of_board.iter().map(Words::words));
+    let mut doubts = Vec::from_iter(of_board.iter().map(Describe::describe));
     let own = model.platform().rails;
     if of_board.is_empty() && !own.is_empty() && !rails.is_empty() && own != *rails {
         let (trained, actual) = (own.join("+"), rails.join("+"));
-        doubts.push(Unfamiliar::Rails { trained, actual }.words());
+        doubts.push(Unfamiliar::Rails { trained, actual }.describe());
     }
     let mut unlike = curves.iter().filter_map(|curve| {
         Some((&curve.workload, model.unfamiliar(&curve.features, None, None).pop()?))
@@ -240,7 +240,7 @@ fn doubts(model: &Model, platform: &Platform, curves: &[Curve]) -> Vec<String> {
             0 => String::new(),
             more => format!(" (and {})", counted(more, "more curve")),
         };
-        doubts.push(format!("{name:?}{others}: {}", doubt.words()));
+        doubts.push(format!("{name:?}{others}: {}", doubt.describe()));
     }
     doubts
 }

@@ -6,7 +6,7 @@ use jetgov_core::types::{Features, Gain, Goal, Hertz, Joules, Setting};
 use serde::Serialize;
 
 use super::Scope;
-use crate::dataset::{Basis, Curve, Point};
+use crate::dataset::{Curve, Point, WorkUnit};
 use crate::learn::{self, Judge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -31,7 +31,7 @@ pub struct Workload<'a> {
     pub features: Features,
     pub scope: Scope,
     /// What each energy and time is for.
-    pub per: Basis,
+    pub per: WorkUnit,
     pub policies: BTreeMap<Strategy, StrategyOutcome>,
     pub stock: Option<Point>,
     /// The best for the goal of all its settings, if some pin the CPU's or the memory's clock.

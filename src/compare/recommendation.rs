@@ -3,8 +3,8 @@
 use jetgov_core::governor::Options;
 use jetgov_core::types::{Knob, Objective};
 
-use super::{Comparison, Source, Strategy, StrategySummary};
-use crate::learn::{self, Outcome};
+use super::{Comparison, PickSource, Strategy, StrategySummary};
+use crate::learn::{self, TreeOutcome};
 
 /// In points. Less than this is within the noise of most measurements.
 const WORTHWHILE_PCT: f64 = 3.0;
@@ -34,7 +34,7 @@ impl Comparison<'_> {
         let picks =
             Vec::from_iter(self.workloads.iter().map(|one| one.under(Strategy::Tree).gpu_hz));
         let verdict = learn::verdict(&curves, Some(&picks), self.goal, &Options::default());
-        verdict.outcome == Outcome::Better
+        verdict.outcome == TreeOutcome::Better
     }
 
     pub fn advice(&self) -> Advice {
@@ -57,8 +57,10 @@ impl Comparison<'_> {
             _ if self.goal.objective == Objective::Energy && saving_pct < WORTHWHILE_PCT => {
                 Advice::KeepStock
             }
-            Source::CrossValidated if has_lead && self.beats_first_clocks() => Advice::TrainTree,
-            Source::Given if has_lead => Advice::UseGivenTree,
+            PickSource::CrossValidated if has_lead && self.beats_first_clocks() => {
+                Advice::TrainTree
+            }
+            PickSource::Given if has_lead => Advice::UseGivenTree,
             _ => Advice::Refine,
         }
     }

@@ -11,11 +11,11 @@ use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
 
 use super::layout::Layout;
 use super::read::Parsed;
-use super::{Kind, MAX_FILE_BYTES, read};
+use super::{FileKind, MAX_FILE_BYTES, read};
 
 pub struct Appender {
     path: PathBuf,
-    kind: Kind,
+    kind: FileKind,
     rail_labels: Vec<String>,
     /// The file's layout and length while it ends in a whole line. Another length means that
     /// someone else wrote to it.
@@ -25,12 +25,12 @@ pub struct Appender {
 impl Appender {
     /// Checks that rows can be added to `path`, and returns those that it has. Changes nothing.
     pub fn open(path: &Path, rail_labels: &[String]) -> Result<(Self, Vec<Row>)> {
-        let (appender, parsed) = Self::open_as(Kind::Dataset, path, rail_labels)?;
+        let (appender, parsed) = Self::open_as(FileKind::Dataset, path, rail_labels)?;
         Ok((appender, parsed.rows))
     }
 
     /// As [`Self::open`], for a file of either kind.
-    pub fn open_as(kind: Kind, path: &Path, rail_labels: &[String]) -> Result<(Self, Parsed)> {
+    pub fn open_as(kind: FileKind, path: &Path, rail_labels: &[String]) -> Result<(Self, Parsed)> {
         let appender =
             Self { path: path.to_owned(), kind, rail_labels: rail_labels.to_vec(), tail: None };
         let text = appender.text()?;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::outcome::Bargain;
+use jetgov_core::outcome::KneePoint;
 use jetgov_core::types::{Cost, Features, Gain, Hertz, Joules, Labels, Platform, Setting, Watts};
 use serde::Serialize;
 
 /// The amount of work that a curve's figures are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Basis {
+pub enum WorkUnit {
     /// The column `work`, where its unit is neither of the next two.
     Work,
     Token,
@@ -17,7 +17,7 @@ pub enum Basis {
     Run,
 }
 
-impl Basis {
+impl WorkUnit {
     pub fn name(self) -> &'static str {
         match self {
             Self::Work => "unit of work",
@@ -28,7 +28,7 @@ impl Basis {
     }
 }
 
-/// The mean over the repeats of one setting, per unit of the curve's [`Basis`].
+/// The mean over the repeats of one setting, per unit of the curve's [`WorkUnit`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Point {
     pub energy_j: Joules,
@@ -63,7 +63,7 @@ pub struct Curve {
     pub labels: Labels,
     pub features: Features,
     pub platform: Platform,
-    pub basis: Basis,
+    pub basis: WorkUnit,
     /// Never empty.
     pub points: BTreeMap<Hertz, Point>,
     /// The stock governor, where it was measured.
@@ -95,10 +95,10 @@ impl Curve {
     }
 
     /// Among the GPU's clocks, beside the best of them.
-    pub fn bargain(&self) -> Option<Bargain> {
+    pub fn knee_point(&self) -> Option<KneePoint> {
         let costs =
             self.gpu_settings().filter_map(|(setting, point)| Some((setting, point.cost()?)));
-        Bargain::among(costs, self.best().1.cost()?, self.top().1.cost()?)
+        KneePoint::among(costs, self.best().1.cost()?, self.top().1.cost()?)
     }
 
     /// Adds `base` for as long as each point takes. The curve is timed, but its stock point need not be.

@@ -7,7 +7,7 @@ use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::{counted, listed};
 
 use super::repeats::{Scatter, basis, per_unit, unit};
-use super::{Basis, Curve, Point, tidy};
+use super::{Curve, Point, WorkUnit, tidy};
 
 #[derive(Debug, Default)]
 pub struct Loaded {
@@ -121,7 +121,7 @@ fn curve(mut rows: Vec<&Row>, remarks: &mut Remarks) -> Option<Curve> {
     })
 }
 
-fn grid(rows: &[&Row], basis: Basis) -> BTreeMap<Setting, Point> {
+fn grid(rows: &[&Row], basis: WorkUnit) -> BTreeMap<Setting, Point> {
     let mut by_setting: BTreeMap<Setting, Vec<Point>> = BTreeMap::new();
     for row in rows {
         if row.setting.gpu_hz.is_some()

@@ -7,7 +7,7 @@ use super::heading::{self, squashed};
 use super::trace_header;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     /// A row for each workload and setting.
     Dataset,
     /// A row for each phase of one step, and setting.
@@ -16,7 +16,7 @@ pub enum Kind {
     Trace,
 }
 
-impl Kind {
+impl FileKind {
     /// The column that says what a row measured.
     pub fn name_column(self) -> Column {
         match self {

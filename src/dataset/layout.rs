@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jetgov_daemon::formats::{Column, Part, Row};
 
-use super::Kind;
+use super::FileKind;
 use super::read::{self, Parsed};
 use super::sheet::{Sheet, with_plain_newlines};
 use super::value::RowReader;
@@ -20,7 +20,7 @@ impl Layout {
     }
 
     /// The layout and rows of `text`, unless rows of ours would not fit in with them.
-    pub fn of(text: &str, kind: Kind) -> Result<(Self, Parsed)> {
+    pub fn of(text: &str, kind: FileKind) -> Result<(Self, Parsed)> {
         let plain = with_plain_newlines(text);
         let sheet = Sheet::find(&plain, kind)?;
         let parsed = read::rows(&sheet)?;
@@ -29,7 +29,7 @@ impl Layout {
             sheet.separator == ',' && RowReader::new(&sheet).decimal_mark() != Some(','),
             "only files with commas between cells and points in numbers are continued; \
              save it so{}",
-            if kind == Kind::Dataset { ", or pass both files to `jetgov train`" } else { "" }
+            if kind == FileKind::Dataset { ", or pass both files to `jetgov train`" } else { "" }
         );
         let continued = format!("{plain}\nrow\n");
         let takes_rows = Sheet::find(&continued, kind)?.records().count() > sheet.records().count();
@@ -43,7 +43,7 @@ impl Layout {
 
     /// `text` made ready for a row with the `needed` columns: widened if it lacks some, with a torn
     /// last line turned into a comment, and ending in a newline.
-    pub fn prepare(text: &str, kind: Kind, needed: &[Column]) -> Result<(Self, String)> {
+    pub fn prepare(text: &str, kind: FileKind, needed: &[Column]) -> Result<(Self, String)> {
         let (mut layout, parsed) = Self::of(text, kind)?;
         let added = layout.lacking(needed);
         if added.is_empty() && parsed.torn_line.is_none() {

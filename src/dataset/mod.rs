@@ -28,12 +28,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 pub use append::Appender;
 pub use cell::unpadded;
-pub use curve::{Basis, Curve, Point};
+pub use curve::{Curve, Point, WorkUnit};
 pub use group::{Loaded, curves};
 use jetgov_core::types::Platform;
 use jetgov_daemon::files;
 use jetgov_daemon::formats::Row;
-pub use kind::Kind;
+pub use kind::FileKind;
 pub use platform::{rail_labels, single_platform};
 pub use profile::{Phase, Profile};
 pub use skipped::Skipped;
@@ -49,13 +49,13 @@ pub const SHIPPED_CREDIT: &str = "Measured on an AGX Orin by Jurn-Gyu Park, Sanz
 
 /// The AGX Orin fine-tuning curves that are built into the binary.
 pub fn shipped() -> Vec<Curve> {
-    let parsed = read::parse(include_str!("../../datasets/orin-finetune.csv"), Kind::Dataset);
+    let parsed = read::parse(include_str!("../../datasets/orin-finetune.csv"), FileKind::Dataset);
     curves(parsed.expect("the shipped dataset is valid").rows).curves
 }
 
 /// The rows of one file, marked ones included. [`load_where`] also tells which lines were skipped.
 pub fn read_rows(path: &Path) -> Result<Vec<Row>> {
-    Ok(read_file(path, Kind::Dataset)?.rows)
+    Ok(read_file(path, FileKind::Dataset)?.rows)
 }
 
 /// The curves of all `paths` whose platform is `wanted`, with their energy summed over `rails` if
@@ -68,7 +68,7 @@ pub fn load_where(
     let (mut rows, mut warnings) = (Vec::new(), Vec::new());
     for path in paths {
         let name = path.display();
-        let mut parsed = read_file(path, Kind::Dataset)?;
+        let mut parsed = read_file(path, FileKind::Dataset)?;
         if parsed.rows.is_empty() {
             parsed.warnings.push("it has a header but no rows".into());
         }
@@ -84,7 +84,7 @@ pub fn load_where(
     Ok(loaded)
 }
 
-fn read_file(path: &Path, kind: Kind) -> Result<read::Parsed> {
+fn read_file(path: &Path, kind: FileKind) -> Result<read::Parsed> {
     let text = files::read_text(path, MAX_FILE_BYTES)?;
     read::parse(&text, kind).with_context(|| path.display().to_string())
 }

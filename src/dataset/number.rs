@@ -67,12 +67,12 @@ fn is_whole(text: &str) -> bool {
 
 /// The decimal marks that a set of cells has proved.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Evidence {
+pub struct DecimalMarks {
     point: bool,
     comma: bool,
 }
 
-impl Evidence {
+impl DecimalMarks {
     pub fn add(&mut self, cell: &str) {
         if let Some(Interpretation::Certain(_, Some(mark))) = read(split_unit(cell).0) {
             self.point |= mark == '.';

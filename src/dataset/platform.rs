@@ -8,7 +8,7 @@ use jetgov_core::types::Platform;
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::formats::column::rail_label;
 use jetgov_daemon::text::{counted, listed, printable};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::Curve;
 
@@ -52,8 +52,9 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
     let Some((_, what, remedy)) = differences.iter().find(|(differs, ..)| *differs) else {
         return Ok(first.clone());
     };
-    let found =
-        counts.iter().map(|(one, &count)| format!("{} ({})", counted(count, "curve"), one.words()));
+    let found = counts
+        .iter()
+        .map(|(one, &count)| format!("{} ({})", counted(count, "curve"), one.describe()));
     let unstated =
         any(&|one| one.board.is_none() || one.power_mode.is_none() || one.rails.is_empty());
     bail!(

@@ -9,7 +9,7 @@ use jetgov_daemon::formats::{Part, Row};
 use jetgov_daemon::text::listed;
 
 use super::group::marks_warning;
-use super::{Kind, read_file, tidy};
+use super::{FileKind, read_file, tidy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
@@ -39,7 +39,7 @@ impl Profile {
     /// The profile in `path`, and warnings about what was left out of it.
     pub fn load(path: &Path) -> Result<(Self, Vec<String>)> {
         let name = path.display();
-        let mut parsed = read_file(path, Kind::Profile)?;
+        let mut parsed = read_file(path, FileKind::Profile)?;
         let profile = Self::of(parsed.parts, parsed.rows, &mut parsed.warnings)
             .with_context(|| name.to_string())?;
         Ok((profile, parsed.warnings.iter().map(|warning| format!("{name}: {warning}")).collect()))

@@ -7,10 +7,10 @@ use jetgov_core::types::Knob;
 use jetgov_daemon::formats::{Column, Part, Row};
 use jetgov_daemon::text::listed;
 
-use super::Kind;
+use super::FileKind;
 use super::cell::is_missing;
 use super::heading::squashed;
-use super::record::Record;
+use super::record::SheetRecord;
 use super::sheet::{Sheet, with_plain_newlines};
 use super::value::RowReader;
 
@@ -27,7 +27,7 @@ pub struct Parsed {
     pub torn_line: Option<usize>,
 }
 
-pub fn parse(text: &str, kind: Kind) -> Result<Parsed> {
+pub fn parse(text: &str, kind: FileKind) -> Result<Parsed> {
     rows(&Sheet::find(&with_plain_newlines(text), kind)?)
 }
 
@@ -56,7 +56,7 @@ pub fn rows(sheet: &Sheet) -> Result<Parsed> {
             ragged |= short;
             match reader.row(&record)? {
                 Some((part, row)) => {
-                    parsed.parts.extend((sheet.kind == Kind::Profile).then_some(part));
+                    parsed.parts.extend((sheet.kind == FileKind::Profile).then_some(part));
                     parsed.rows.push(row);
                     continue;
                 }
@@ -85,7 +85,7 @@ fn misspelt_headings(sheet: &Sheet) -> Vec<String> {
 }
 
 /// As when files are joined with `cat`.
-pub fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
+pub fn repeats_header(sheet: &Sheet, record: &SheetRecord) -> bool {
     let same = |at: usize| record.cell(at).eq_ignore_ascii_case(&sheet.headings[at]);
     // Columns that were added to the file later are empty here.
     sheet.known().all(|(at, _)| same(at) || record.cell(at).is_empty())
@@ -93,7 +93,7 @@ pub fn repeats_header(sheet: &Sheet, record: &Record) -> bool {
 }
 
 /// A lone note, a line of units under the header, or a spreadsheet's total.
-fn is_remark(sheet: &Sheet, record: &Record, filled: usize) -> bool {
+fn is_remark(sheet: &Sheet, record: &SheetRecord, filled: usize) -> bool {
     let label = record.cells.iter().map(squashed).find(|cell| !cell.is_empty()).unwrap_or_default();
     let mut clocks = sheet.known().filter(|(_, column)| matches!(column, Column::Clock(..)));
     let no_clock = clocks.all(|(at, _)| record.cell(at).is_empty());
@@ -109,7 +109,7 @@ fn is_remark(sheet: &Sheet, record: &Record, filled: usize) -> bool {
 
 /// Whether `record` is as `collect` writes one, whatever its name: it says where it was measured
 /// and at which clock, which a spreadsheet's total does not.
-fn is_collected(sheet: &Sheet, reader: &RowReader, record: &Record) -> bool {
+fn is_collected(sheet: &Sheet, reader: &RowReader, record: &SheetRecord) -> bool {
     let any = |holds: &dyn Fn(usize, &Column, &str) -> bool| {
         sheet.known().any(|(at, column)| holds(at, column, record.cell(at)))
     };
@@ -127,7 +127,7 @@ fn is_collected(sheet: &Sheet, reader: &RowReader, record: &Record) -> bool {
     has_place && has_clock && !sums_phases
 }
 
-pub fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
+pub fn check_width(sheet: &Sheet, record: &SheetRecord) -> Result<()> {
     let width = sheet.columns.len();
     ensure!(
         (width..record.cells.len()).all(|at| record.cell(at).is_empty()),
@@ -140,7 +140,7 @@ pub fn check_width(sheet: &Sheet, record: &Record) -> Result<()> {
 }
 
 /// A quote that is never closed swallows the rows below it.
-pub fn check_quotes(sheet: &Sheet, record: &Record) -> Result<()> {
+pub fn check_quotes(sheet: &Sheet, record: &SheetRecord) -> Result<()> {
     let like_a_row = |line: &str| line.split(sheet.separator).count() >= sheet.columns.len();
     let swallowing = record.cells.iter().position(|cell| cell.lines().skip(1).any(like_a_row));
     ensure!(

@@ -6,14 +6,14 @@ use csv::StringRecord;
 
 use super::cell::trimmed;
 
-pub struct Record {
+pub struct SheetRecord {
     pub line: usize,
     pub cells: StringRecord,
     /// The text ends inside this record, with no newline.
     pub unterminated: bool,
 }
 
-impl Record {
+impl SheetRecord {
     /// Cells past the end of a short record are empty.
     pub fn cell(&self, index: usize) -> &str {
         self.cells.get(index).map_or("", trimmed)
@@ -31,7 +31,7 @@ pub fn records(
     separator: char,
     first_line: usize,
     most_bytes: usize,
-) -> impl Iterator<Item = io::Result<Record>> {
+) -> impl Iterator<Item = io::Result<SheetRecord>> {
     let source = Metered { text, room: most_bytes, at_end: false, ends_line: false };
     let mut builder = csv::ReaderBuilder::new();
     let mut reader =
@@ -50,7 +50,7 @@ pub fn records(
         let Metered { at_end, ends_line, .. } = *reader.get_ref();
         let newlines = cells.as_slice().matches('\n').count() + usize::from(!at_end);
         let line = line_of(reader.position()) - newlines;
-        Some(Ok(Record { line, cells, unterminated: at_end && !ends_line }))
+        Some(Ok(SheetRecord { line, cells, unterminated: at_end && !ends_line }))
     })
 }
 

@@ -4,41 +4,41 @@ use jetgov_core::measure::Estimate;
 use jetgov_core::types::Joules;
 use jetgov_daemon::formats::Row;
 
-use super::{Basis, Point};
+use super::{Point, WorkUnit};
 
 /// Work that totals within this factor of the tokens or the steps is counted in them.
 const SAME_UNIT: f64 = 1.5;
 
 /// Totals of windows that held different amounts of work do not compare, so any count outranks
 /// none. Of those that most rows have, it takes the finest.
-pub fn basis(rows: &[&Row]) -> Basis {
-    let having = |basis: &Basis| rows.iter().filter(|row| work(row, *basis).is_some()).count();
-    let finest_last = [Basis::Step, Basis::Token, Basis::Work].into_iter();
-    finest_last.filter(|basis| having(basis) > 0).max_by_key(having).unwrap_or(Basis::Run)
+pub fn basis(rows: &[&Row]) -> WorkUnit {
+    let having = |basis: &WorkUnit| rows.iter().filter(|row| work(row, *basis).is_some()).count();
+    let finest_last = [WorkUnit::Step, WorkUnit::Token, WorkUnit::Work].into_iter();
+    finest_last.filter(|basis| having(basis) > 0).max_by_key(having).unwrap_or(WorkUnit::Run)
 }
 
 /// What the figures by `basis` are for. `collect` counts work in the job's usual tokens or steps.
-pub fn unit(rows: &[&Row], basis: Basis) -> Basis {
+pub fn unit(rows: &[&Row], basis: WorkUnit) -> WorkUnit {
     let total = |basis| rows.iter().filter_map(|row| work(row, basis)).sum::<f64>();
     let is_alike =
-        |unit: &Basis| (1.0 / SAME_UNIT..SAME_UNIT).contains(&(total(*unit) / total(basis)));
-    let alike = [Basis::Token, Basis::Step].into_iter().find(is_alike);
-    alike.filter(|_| basis == Basis::Work).unwrap_or(basis)
+        |unit: &WorkUnit| (1.0 / SAME_UNIT..SAME_UNIT).contains(&(total(*unit) / total(basis)));
+    let alike = [WorkUnit::Token, WorkUnit::Step].into_iter().find(is_alike);
+    alike.filter(|_| basis == WorkUnit::Work).unwrap_or(basis)
 }
 
-fn work(row: &Row, basis: Basis) -> Option<f64> {
+fn work(row: &Row, basis: WorkUnit) -> Option<f64> {
     let count = match basis {
-        Basis::Work => row.work,
-        Basis::Token => row.tokens.map(|tokens| tokens as f64),
-        Basis::Step => row.steps.map(|steps| steps as f64),
-        Basis::Run => Some(1.0),
+        WorkUnit::Work => row.work,
+        WorkUnit::Token => row.tokens.map(|tokens| tokens as f64),
+        WorkUnit::Step => row.steps.map(|steps| steps as f64),
+        WorkUnit::Run => Some(1.0),
     };
     count.filter(|count| *count > 0.0)
 }
 
-pub fn per_unit(row: &Row, basis: Basis) -> Option<Point> {
+pub fn per_unit(row: &Row, basis: WorkUnit) -> Option<Point> {
     let work = work(row, basis)?;
-    let time_work = row.time_work.filter(|_| basis == Basis::Work).unwrap_or(work);
+    let time_work = row.time_work.filter(|_| basis == WorkUnit::Work).unwrap_or(work);
     Some(Point::new(Joules(row.energy_j.0 / work), row.time_s.map(|time_s| time_s / time_work)))
 }
 

@@ -8,8 +8,8 @@ use jetgov_daemon::formats::{ClockUnit, Column};
 use jetgov_daemon::text::printable;
 
 use super::cell::trimmed;
-use super::record::{Record, records};
-use super::{Kind, number, trace_header};
+use super::record::{SheetRecord, records};
+use super::{FileKind, number, trace_header};
 
 const MAX_LINES: usize = 2_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -19,7 +19,7 @@ const MAX_TITLE_LINES: usize = 100;
 pub struct Sheet<'a> {
     /// From the header on.
     pub table: &'a str,
-    pub kind: Kind,
+    pub kind: FileKind,
     pub separator: char,
     pub header_line: usize,
     pub headings: Vec<String>,
@@ -38,7 +38,7 @@ pub fn with_plain_newlines(text: &str) -> Cow<'_, str> {
 
 impl<'a> Sheet<'a> {
     /// The header is the first line that names the essential columns, whatever separates them.
-    pub fn find(text: &'a str, kind: Kind) -> Result<Self> {
+    pub fn find(text: &'a str, kind: FileKind) -> Result<Self> {
         check_limits(text)?;
         let mut closest: Option<Self> = None;
         let mut offset = 0;
@@ -51,7 +51,7 @@ impl<'a> Sheet<'a> {
                 let is_closer = match &closest {
                     Some(best) => sheet.likeness() > best.likeness(),
                     None => {
-                        sheet.known().count() > 0 || kind == Kind::Trace || !sheet.has_numbers()
+                        sheet.known().count() > 0 || kind == FileKind::Trace || !sheet.has_numbers()
                     }
                 };
                 if is_closer {
@@ -61,7 +61,7 @@ impl<'a> Sheet<'a> {
             offset += line.len();
         }
         match closest {
-            Some(sheet) if kind == Kind::Trace => bail!(
+            Some(sheet) if kind == FileKind::Trace => bail!(
                 "line {}: the header has the columns {}, but none {}; {}",
                 sheet.header_line,
                 sheet.shown_headings(),
@@ -82,7 +82,12 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn starting(table: &'a str, kind: Kind, separator: char, header_line: usize) -> Result<Self> {
+    fn starting(
+        table: &'a str,
+        kind: FileKind,
+        separator: char,
+        header_line: usize,
+    ) -> Result<Self> {
         // A title's stray quote must not make each attempt read the whole file.
         let start = &table.as_bytes()[..table.len().min(MAX_LINE_BYTES)];
         let header = records(start, separator, 1, usize::MAX).next().and_then(Result::ok);
@@ -127,12 +132,12 @@ impl<'a> Sheet<'a> {
     }
 
     fn lacking(&self) -> Vec<&'static str> {
-        if self.kind == Kind::Trace {
+        if self.kind == FileKind::Trace {
             return trace_header::lacking(&self.headings);
         }
         let energy =
             self.has(&Column::Energy) || self.has(&Column::Time) && self.has(&Column::Power);
-        let profile = self.kind == Kind::Profile;
+        let profile = self.kind == FileKind::Profile;
         let essentials = [
             (profile || self.has(&Column::Workload), "workload"),
             (!profile || self.has(&Column::Phase), "phase"),
@@ -158,7 +163,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Everything below the header.
-    pub fn records(&self) -> impl Iterator<Item = Record> {
+    pub fn records(&self) -> impl Iterator<Item = SheetRecord> {
         // Valid text in memory, with records of any length, cannot fail to parse.
         let all = records(self.table.as_bytes(), self.separator, self.header_line, usize::MAX);
         all.map_while(Result::ok).skip(1)

@@ -11,11 +11,11 @@ use jetgov_daemon::text::printable;
 use super::cell::is_missing;
 use super::number::{self, split_unit};
 use super::read::{check_quotes, check_width, repeats_header};
-use super::record::{self, Record};
+use super::record::{self, SheetRecord};
 use super::sheet::Sheet;
 use super::trace_header::{self, Field, Unit};
 use super::value::RowReader;
-use super::{Kind, Skipped, Stamp};
+use super::{FileKind, Skipped, Stamp};
 
 /// No board comes near this, so such a figure is in the wrong unit.
 const MOST_W: f64 = 2000.0;
@@ -53,7 +53,7 @@ impl<'a> Trace<'a> {
     /// `head` is the first whole lines of a file, with plain newlines. Its numbers settle the
     /// decimal mark.
     pub fn find(head: &'a str) -> Result<Self> {
-        let sheet = Sheet::find(head, Kind::Trace)?;
+        let sheet = Sheet::find(head, FileKind::Trace)?;
         let fields = trace_header::fields(&sheet.headings);
         let mut rails = Vec::from_iter(fields.iter().filter_map(|field| match field {
             Some(Field::Rail(label, _)) => Some(label.clone()),
@@ -132,7 +132,7 @@ impl<'a> Trace<'a> {
     }
 
     /// None where the cell holds no time.
-    fn stamp(&self, reader: &RowReader, record: &Record, at: usize) -> Result<Option<Stamp>> {
+    fn stamp(&self, reader: &RowReader, record: &SheetRecord, at: usize) -> Result<Option<Stamp>> {
         let cell = record.cell(at);
         let is_number = number::read(split_unit(cell).0).is_some();
         match &self.fields[at] {
@@ -146,7 +146,7 @@ impl<'a> Trace<'a> {
     }
 
     /// nvidia-smi writes a row for each card in turn, and their mean would pass for a power.
-    fn check_card(&self, record: &Record, first: &mut Option<String>) -> Result<()> {
+    fn check_card(&self, record: &SheetRecord, first: &mut Option<String>) -> Result<()> {
         let Some(at) = self.position(|field| *field == Field::Card) else { return Ok(()) };
         let card = record.cell(at);
         let first = first.get_or_insert_with(|| card.to_owned());
@@ -160,7 +160,7 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
-    fn row(&self, reader: &RowReader, record: &Record) -> Result<TraceRow> {
+    fn row(&self, reader: &RowReader, record: &SheetRecord) -> Result<TraceRow> {
         let mut row = TraceRow::default();
         for (at, field) in self.fields.iter().enumerate() {
             let Some(field) = field else { continue };
@@ -183,7 +183,7 @@ impl<'a> Trace<'a> {
         Ok(row)
     }
 
-    fn at(&self, record: &Record, at: usize, fault: anyhow::Error) -> anyhow::Error {
+    fn at(&self, record: &SheetRecord, at: usize, fault: anyhow::Error) -> anyhow::Error {
         let shown: String = record.cell(at).chars().take(40).collect();
         anyhow!("line {}, column {}: {shown:?} {fault}", record.line, self.sheet.headings[at])
     }

@@ -6,14 +6,14 @@ use anyhow::{Result, anyhow, bail};
 use jetgov_core::types::{Feature, Hertz, Joules, Knob};
 use jetgov_daemon::formats::column::unguarded;
 use jetgov_daemon::formats::{ClockUnit, Column, Part, Row};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::cell::is_missing;
-use super::number::{self, Evidence, Interpretation};
+use super::number::{self, DecimalMarks, Interpretation};
 use super::platform::rail_labels;
-use super::record::Record;
+use super::record::SheetRecord;
 use super::sheet::Sheet;
-use super::{Kind, heading};
+use super::{FileKind, heading};
 
 /// No measurement comes near these, and within them no sum or ratio overflows.
 const MEASURABLE: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
@@ -21,7 +21,7 @@ const MEASURABLE: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 pub struct RowReader<'a> {
     sheet: &'a Sheet<'a>,
     /// For each column and then for the whole file; gathered only if a cell is ambiguous.
-    evidence: OnceCell<(Vec<Evidence>, Evidence)>,
+    evidence: OnceCell<(Vec<DecimalMarks>, DecimalMarks)>,
 }
 
 /// A row, and what is settled only once all of its cells are read.
@@ -41,7 +41,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// `None` where the energy was left blank.
-    pub fn row(&self, record: &Record) -> Result<Option<(Part, Row)>> {
+    pub fn row(&self, record: &SheetRecord) -> Result<Option<(Part, Row)>> {
         let line = record.line;
         let mut draft = Draft::default();
         for (at, column) in self.sheet.known() {
@@ -59,7 +59,7 @@ impl<'a> RowReader<'a> {
         let Some(gpu) = gpu else {
             bail!("line {line}, column gpu_hz: no clock; give one, or auto for the stock governor");
         };
-        if self.sheet.kind == Kind::Profile && row.time_s.is_none() {
+        if self.sheet.kind == FileKind::Profile && row.time_s.is_none() {
             bail!("line {line}, column time_s: no time; fill it in or delete the row");
         }
         row.energy_j = Joules(energy_j);
@@ -92,7 +92,7 @@ impl<'a> RowReader<'a> {
                 let advice = |error: String| error.rsplit(';').next().unwrap_or("").to_owned();
                 row.features
                     .set(*feature, cell)
-                    .map_err(|e| anyhow!("is unknown;{}", advice(e.words())))?;
+                    .map_err(|e| anyhow!("is unknown;{}", advice(e.describe())))?;
             }
             Column::Feature(feature) => {
                 let count = self.count(at, cell)?.to_string();
@@ -214,14 +214,14 @@ impl<'a> RowReader<'a> {
         self.gather_evidence().1.decimal_mark()
     }
 
-    fn gather_evidence(&self) -> (Vec<Evidence>, Evidence) {
-        let mut columns = vec![Evidence::default(); self.sheet.columns.len()];
+    fn gather_evidence(&self) -> (Vec<DecimalMarks>, DecimalMarks) {
+        let mut columns = vec![DecimalMarks::default(); self.sheet.columns.len()];
         for record in self.sheet.records() {
             for (at, _) in self.sheet.known().filter(|(_, column)| heading::is_numeric(column)) {
                 columns[at].add(record.cell(at));
             }
         }
-        let file = columns.iter().copied().fold(Evidence::default(), Evidence::and);
+        let file = columns.iter().copied().fold(DecimalMarks::default(), DecimalMarks::and);
         (columns, file)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::estimates::{self, Found};
 use super::missing::Missing;
-use super::trace::{Shortfall, Trace};
+use super::trace::{Shortfall, TestTrace};
 use crate::sim::Physics;
 
 /// cur_freq shows a switch this much after it acts (arXiv 2606.16106).
@@ -73,7 +73,7 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    pub fn of(trace: &Trace, clocks: Limits) -> Self {
+    pub fn of(trace: &TestTrace, clocks: Limits) -> Self {
         let covered = Physics::COVERED;
         let [lag, step, noise, idle] =
             [covered.sensor_lag_s, covered.sensor_step, covered.sensor_noise, covered.idle_power]
@@ -106,7 +106,7 @@ impl Assumptions {
                 Some([least_switch_s, most_switch_s + READ_BACK_S]),
             ),
             speed_ratio: Figure::new(
-                estimates::speed_ratio(trace).and_then(telling),
+                estimates::speed_ratio(trace).and_then(conclusive),
                 Some([LEAST_SPEED_RATIO, clocks.max.mhz() / clocks.min.mhz()]),
             ),
             idle_capped_w: Figure::new(capped, shares_of(idle, low_power_w)),
@@ -127,7 +127,7 @@ fn shares_of([low, high]: [f64; 2], power_w: Option<f64>) -> Option<[f64; 2]> {
 }
 
 /// A ratio must show either that speed follows the clock or that it does not.
-fn telling(ratio: Estimate) -> Found {
+fn conclusive(ratio: Estimate) -> Found {
     let doubt = ratio.margin.unwrap_or(0.0).max(TOLERANCE * ratio.mean);
     let tells = ratio.mean - doubt > 1.0 || ratio.mean + doubt < LEAST_SPEED_RATIO;
     if tells { Ok(ratio) } else { Err(Missing::UnevenSteps) }

@@ -5,7 +5,7 @@ use jetgov_core::outcome::BudgetState;
 use jetgov_core::types::{Limits, Quirk};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::Severity::{Failure, Note, Warning};
 use super::{Facts, Finding};
@@ -21,7 +21,7 @@ pub fn findings(status: &Status, facts: &Facts) -> Vec<Finding> {
         heat(status),
     ];
     let stock = facts.quirks.iter().find(|quirk| quirk.stops_stock_governor());
-    findings.extend(stock.map(|quirk| Finding::new("governor", Warning, quirk.words())));
+    findings.extend(stock.map(|quirk| Finding::new("governor", Warning, quirk.describe())));
     findings.extend(status.power_budget.map(|budget| self::budget(budget, status)));
     findings.extend(status.overcurrent_events.filter(|events| *events > 0).map(|events| {
         let text = format!(
@@ -77,7 +77,7 @@ fn power_mode(status: &Status, facts: &Facts) -> Finding {
         return Finding::ok(CHECK, format!("the card's power limit is {limit}"));
     }
     if facts.quirks.contains(&Quirk::ModeCapUnknown) {
-        return Finding::new(CHECK, Warning, Quirk::ModeCapUnknown.words());
+        return Finding::new(CHECK, Warning, Quirk::ModeCapUnknown.describe());
     }
     let Some((name, cap)) = status.platform.power_mode.as_ref().zip(status.mode_cap_hz) else {
         let text = "nvpmodel's files give no GPU cap, so jetgov stays under the limit that it \
@@ -167,13 +167,13 @@ fn budget(budget: BudgetState, status: &Status) -> Finding {
     const CHECK: &str = "budget";
     let is_over = status.power_w > Some(budget.budget_w);
     match status.power_w {
-        _ if budget.in_force => Finding::ok(CHECK, budget.words()),
+        _ if budget.in_force => Finding::ok(CHECK, budget.describe()),
         Some(power) if is_over => Finding::new(
             CHECK,
             Warning,
-            format!("the board draws {power}, over its budget of {}", budget.words()),
+            format!("the board draws {power}, over its budget of {}", budget.describe()),
         ),
-        _ => Finding::new(CHECK, if budget.always { Warning } else { Note }, budget.words()),
+        _ => Finding::new(CHECK, if budget.always { Warning } else { Note }, budget.describe()),
     }
 }
 
@@ -214,7 +214,7 @@ fn model(status: &Status, options: &Options) -> Finding {
     let board = status.platform.board.as_deref();
     let mode = status.platform.power_mode.as_deref();
     if let Some(doubt) = model.unfamiliar(&Default::default(), board, mode).pop() {
-        return Finding::new("model", Warning, doubt.words());
+        return Finding::new("model", Warning, doubt.describe());
     }
     if board.and(mode).and(model.board.as_ref()).and(model.power_mode.as_ref()).is_none() {
         let text = format!(

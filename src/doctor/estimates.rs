@@ -5,7 +5,7 @@ use std::ops::Range;
 use jetgov_core::measure::{AlarmRates, Estimate};
 
 use super::missing::Missing;
-use super::trace::{Reading, Stay, TimedPass, Trace};
+use super::trace::{Stay, TestTrace, TimedPass, TimedStatus};
 use crate::monitor::median;
 
 pub type Found = Result<Estimate, Missing>;
@@ -30,7 +30,7 @@ fn agreed(values: &[f64], slack: f64) -> Option<Estimate> {
     (near.len() >= 2 && 2 * near.len() > values.len()).then(|| Estimate::of(near.into_iter()))
 }
 
-fn rounds(trace: &Trace) -> Result<Vec<&[Stay; 2]>, Missing> {
+fn rounds(trace: &TestTrace) -> Result<Vec<&[Stay; 2]>, Missing> {
     match Vec::from_iter(trace.held_rounds()) {
         _ if trace.rounds.len() < 2 => Err(Missing::TooShort),
         held if held.len() < 2 => Err(Missing::OffPin),
@@ -38,24 +38,27 @@ fn rounds(trace: &Trace) -> Result<Vec<&[Stay; 2]>, Missing> {
     }
 }
 
-pub fn mean_power_w(readings: &[Reading]) -> Option<f64> {
-    let powers = Vec::from_iter(readings.iter().filter_map(Reading::power_w));
+pub fn mean_power_w(readings: &[TimedStatus]) -> Option<f64> {
+    let powers = Vec::from_iter(readings.iter().filter_map(TimedStatus::power_w));
     (!powers.is_empty()).then(|| powers.iter().sum::<f64>() / powers.len() as f64)
 }
 
 /// At the low clock, which is side 0 of a round, or at the high one.
-pub fn working_power_w(trace: &Trace, side: usize) -> Option<f64> {
+pub fn working_power_w(trace: &TestTrace, side: usize) -> Option<f64> {
     let halves = trace.held_rounds().map(|round| round[side].later_half());
     median(halves.filter_map(|half| mean_power_w(trace.readings_in(&half))))
 }
 
-fn idle<'a>(trace: &'a Trace, span_s: &Option<Range<f64>>) -> Result<&'a [Reading], Missing> {
+fn idle<'a>(
+    trace: &'a TestTrace,
+    span_s: &Option<Range<f64>>,
+) -> Result<&'a [TimedStatus], Missing> {
     let readings = trace.readings_in(span_s.as_ref().ok_or(Missing::Unfinished)?);
     let busy = readings.iter().filter(|reading| reading.is_busy() == Some(true)).count();
     if 2 * busy > readings.len() { Err(Missing::OtherWork) } else { Ok(readings) }
 }
 
-pub fn idle_power_w(trace: &Trace, span_s: &Option<Range<f64>>) -> Found {
+pub fn idle_power_w(trace: &TestTrace, span_s: &Option<Range<f64>>) -> Found {
     let readings = idle(trace, span_s)?;
     mean_power_w(readings).ok_or(Missing::NoPower)?;
     // Neighbouring readings are not independent, but a few long stretches nearly are.
@@ -64,7 +67,7 @@ pub fn idle_power_w(trace: &Trace, span_s: &Option<Range<f64>>) -> Found {
 }
 
 /// The time constant of the first-order filter that best explains each round's fall and rise.
-pub fn sensor_lag_s(trace: &Trace) -> Found {
+pub fn sensor_lag_s(trace: &TestTrace) -> Found {
     let rounds = rounds(trace)?;
     mean_power_w(&trace.readings).ok_or(Missing::NoPower)?;
     let lags = Vec::from_iter(rounds.iter().filter_map(|round| round_lag_s(trace, round)));
@@ -74,7 +77,7 @@ pub fn sensor_lag_s(trace: &Trace) -> Found {
     agreed(&lags, 0.05).ok_or(Missing::UnevenPower)
 }
 
-fn round_lag_s(trace: &Trace, [low, high]: &[Stay; 2]) -> Option<f64> {
+fn round_lag_s(trace: &TestTrace, [low, high]: &[Stay; 2]) -> Option<f64> {
     let switched_s = |stay: &Stay| switch(trace, stay).map_or(stay.during_s.start, |it| it.start);
     let (fell_s, rose_s) = (switched_s(low), switched_s(high));
     let readings = trace.readings_in(&(fell_s..high.during_s.end));
@@ -110,14 +113,14 @@ fn correlation(points: &[(f64, f64)]) -> Option<f64> {
 }
 
 /// The readings of each rail of module power.
-fn rails(readings: &[Reading]) -> Result<Vec<Vec<f64>>, Missing> {
+fn rails(readings: &[TimedStatus]) -> Result<Vec<Vec<f64>>, Missing> {
     let whole = || readings.iter().map(|it| &it.status).filter(|it| it.power_w.is_some());
     let of_rail = |label| whole().filter_map(|it| Some((*it.rail_w.get(label)?)?.0)).collect();
     Ok(whole().next().ok_or(Missing::NoPower)?.platform.rails.iter().map(of_rail).collect())
 }
 
 /// One count of the coarsest rail: the smallest change that keeps coming back.
-pub fn sensor_step_w(trace: &Trace) -> Found {
+pub fn sensor_step_w(trace: &TestTrace) -> Found {
     let step_w = |powers: &Vec<f64>| {
         let changes = powers.windows(2).map(|pair| ((pair[1] - pair[0]).abs(), pair[0]));
         let real = changes.filter(|(change, power)| *change > VOLTAGE_JITTER * power);
@@ -134,7 +137,7 @@ pub fn sensor_step_w(trace: &Trace) -> Found {
 }
 
 /// The standard deviation of the noisiest rail while the board idles, rounding included.
-pub fn sensor_noise_w(trace: &Trace) -> Found {
+pub fn sensor_noise_w(trace: &TestTrace) -> Found {
     let deviation = |powers: &Vec<f64>| {
         let mean = powers.iter().sum::<f64>() / powers.len() as f64;
         let squares: f64 = powers.iter().map(|power| (power - mean).powi(2)).sum();
@@ -151,7 +154,7 @@ pub fn sensor_noise_w(trace: &Trace) -> Found {
 }
 
 /// The switch was over between these two times.
-fn switch(trace: &Trace, stay: &Stay) -> Option<Range<f64>> {
+fn switch(trace: &TestTrace, stay: &Stay) -> Option<Range<f64>> {
     let readings = trace.readings_in(&stay.during_s);
     let first = readings.iter().position(|reading| reading.shows(stay.clock))?;
     let before = first.checked_sub(1).map(|index| readings[index].during_s.start);
@@ -160,7 +163,7 @@ fn switch(trace: &Trace, stay: &Stay) -> Option<Range<f64>> {
 
 /// From asking for a clock until it is written and the driver shows it. The margin comes from the
 /// gap between two readings.
-pub fn switch_s(trace: &Trace) -> Found {
+pub fn switch_s(trace: &TestTrace) -> Found {
     let mut switches = Vec::new();
     for stay in rounds(trace)?.into_iter().flatten() {
         let earlier = trace.readings_in(&(f64::MIN..stay.during_s.start)).last();
@@ -176,7 +179,7 @@ pub fn switch_s(trace: &Trace) -> Found {
 }
 
 /// How many times as fast the load is at the high clock as at the low one.
-pub fn speed_ratio(trace: &Trace) -> Found {
+pub fn speed_ratio(trace: &TestTrace) -> Found {
     let rounds = rounds(trace)?;
     if trace.passes.is_empty() {
         return Err(Missing::NoSteps);
@@ -199,30 +202,30 @@ pub fn speed_ratio(trace: &Trace) -> Found {
 }
 
 /// The events among `readings`, and the time that they span.
-fn alarms(readings: &[Reading]) -> Option<(u64, f64)> {
+fn alarms(readings: &[TimedStatus]) -> Option<(u64, f64)> {
     let mut counts =
         readings.iter().filter_map(|it| Some((it.status.overcurrent_events?, it.at_s())));
     let (first, last) = (counts.next()?, counts.next_back()?);
     Some((last.0.saturating_sub(first.0), last.1 - first.1))
 }
 
-fn alarm_rate<'a>(spans: impl Iterator<Item = &'a [Reading]>) -> Found {
+fn alarm_rate<'a>(spans: impl Iterator<Item = &'a [TimedStatus]>) -> Found {
     let sum = spans.filter_map(alarms).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     let (count, time_s) = sum.ok_or(Missing::NoCounter)?;
     let count = count as f64;
     Ok(Estimate { mean: count / time_s, margin: Some(2.0 * count.sqrt() / time_s) })
 }
 
-pub fn idle_overcurrent_per_s(trace: &Trace) -> Found {
+pub fn idle_overcurrent_per_s(trace: &TestTrace) -> Found {
     alarm_rate([idle(trace, &trace.idle_capped)?, idle(trace, &trace.idle_pinned)?].into_iter())
 }
 
-pub fn overcurrent_per_s(trace: &Trace, side: usize) -> Found {
+pub fn overcurrent_per_s(trace: &TestTrace, side: usize) -> Found {
     alarm_rate(rounds(trace)?.iter().map(|round| trace.readings_in(&round[side].during_s)))
 }
 
 /// By the governor's own test.
-pub fn overcurrent_grows(trace: &Trace) -> bool {
+pub fn overcurrent_grows(trace: &TestTrace) -> bool {
     let mut rates = AlarmRates::default();
     for stay in trace.held_rounds().flatten() {
         let (count, time_s) = alarms(trace.readings_in(&stay.during_s)).unwrap_or_default();

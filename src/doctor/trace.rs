@@ -11,8 +11,8 @@ use crate::job::Exit;
 const BUSY_LOAD_PCT: f64 = 10.0;
 
 #[derive(Debug, Default)]
-pub struct Trace {
-    pub readings: Vec<Reading>,
+pub struct TestTrace {
+    pub readings: Vec<TimedStatus>,
     pub passes: Vec<TimedPass>,
     /// Before the load, and once the sensor has settled.
     pub idle_capped: Option<Range<f64>>,
@@ -23,7 +23,7 @@ pub struct Trace {
 }
 
 #[derive(Debug)]
-pub struct Reading {
+pub struct TimedStatus {
     /// The board takes some milliseconds to read.
     pub during_s: Range<f64>,
     pub status: Status,
@@ -61,7 +61,7 @@ pub enum Shortfall {
     BoardLost,
 }
 
-impl Reading {
+impl TimedStatus {
     pub fn at_s(&self) -> f64 {
         self.during_s.start.midpoint(self.during_s.end)
     }
@@ -79,8 +79,8 @@ impl Reading {
     }
 }
 
-impl Trace {
-    pub fn readings_in(&self, span_s: &Range<f64>) -> &[Reading] {
+impl TestTrace {
+    pub fn readings_in(&self, span_s: &Range<f64>) -> &[TimedStatus] {
         let index = |at_s| self.readings.partition_point(|reading| reading.during_s.end <= at_s);
         &self.readings[index(span_s.start)..index(span_s.end)]
     }
@@ -98,7 +98,8 @@ impl Trace {
     /// Those in which neither heat nor a power budget took the clock off its pin.
     pub fn held_rounds(&self) -> impl Iterator<Item = &[Stay; 2]> {
         let is_held = |stay: &Stay| {
-            let is_pinned = |reading: &Reading| reading.status.limits == Limits::pin(stay.clock);
+            let is_pinned =
+                |reading: &TimedStatus| reading.status.limits == Limits::pin(stay.clock);
             self.readings_in(&stay.during_s).iter().all(is_pinned)
         };
         self.rounds.iter().filter(move |round| round.iter().all(is_held))

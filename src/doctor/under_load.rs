@@ -55,19 +55,19 @@ impl Shortfall {
 
 /// How a figure is written.
 #[derive(Clone, Copy)]
-struct Unit {
+struct FigureFormat {
     scale: f64,
     digits: usize,
     name: &'static str,
 }
 
-const SECONDS: Unit = Unit { scale: 1.0, digits: 2, name: "s" };
-const MILLISECONDS: Unit = Unit { scale: 1e3, digits: 1, name: "ms" };
-const WATTS: Unit = Unit { scale: 1.0, digits: 2, name: "W" };
-const TIMES: Unit = Unit { scale: 1.0, digits: 2, name: "times" };
-const RATE: Unit = Unit { scale: 1.0, digits: 1, name: "a second" };
+const SECONDS: FigureFormat = FigureFormat { scale: 1.0, digits: 2, name: "s" };
+const MILLISECONDS: FigureFormat = FigureFormat { scale: 1e3, digits: 1, name: "ms" };
+const WATTS: FigureFormat = FigureFormat { scale: 1.0, digits: 2, name: "W" };
+const TIMES: FigureFormat = FigureFormat { scale: 1.0, digits: 2, name: "times" };
+const RATE: FigureFormat = FigureFormat { scale: 1.0, digits: 1, name: "a second" };
 
-impl Unit {
+impl FigureFormat {
     fn number(self, value: f64) -> String {
         format!("{:.*}", self.digits, value * self.scale)
     }
@@ -129,7 +129,13 @@ pub fn findings(found: &Assumptions, shortfall: Option<Shortfall>) -> Vec<Findin
     findings
 }
 
-fn finding(check: &'static str, name: &str, figure: &Figure, unit: Unit, less: Less) -> Finding {
+fn finding(
+    check: &'static str,
+    name: &str,
+    figure: &Figure,
+    unit: FigureFormat,
+    less: Less,
+) -> Finding {
     if let Some(why) = figure.why_not {
         let text = format!("{name} was not measured: {}; {}", why.cause(), why.remedy());
         return Finding::new(check, Note, text);

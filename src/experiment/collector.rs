@@ -6,7 +6,7 @@ use jetgov_core::measure::Measurement;
 use jetgov_core::outcome::{Correction, SearchResult, Visit};
 use jetgov_core::types::{Capabilities, Goal, Hertz, Job};
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::curve::CurveCollector;
 use crate::dataset::Curve;
@@ -100,7 +100,7 @@ impl Collector for CurveCollector<'_> {
         let gain = curve.points[&clock].against(&curve.top().1);
         log::info!(
             "the job gets {clock}, the fastest of the best clocks; against the top clock: {}",
-            gain.words()
+            gain.describe()
         );
         let (found_gpu_busy, is_clock_measured) = (self.busy, true);
         Some(Options {

@@ -11,7 +11,7 @@ use jetgov_core::outcome::{SearchResult, Visit};
 use jetgov_core::policy::sweep;
 use jetgov_core::types::{Capabilities, Features, Job, Joules, Setting};
 use jetgov_daemon::formats::Row;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use self::windows::Window;
 use super::{CollectMethod, Collected, Collection, CurveStore, recollection};
@@ -94,7 +94,7 @@ impl<'a> CurveCollector<'a> {
             labels: row.labels.clone(),
             ..Job::default()
         });
-        let job = Job { course: Default::default(), ..job };
+        let job = Job { length: Default::default(), ..job };
         if job != self.job {
             self.visited.clear();
             self.retakes = None;
@@ -171,7 +171,7 @@ impl<'a> CurveCollector<'a> {
 
     pub fn finish(self) -> Result<Collected> {
         let curve = self.curve().with_context(|| {
-            let cause = self.marks.words();
+            let cause = self.marks.describe();
             format!("no clock has an unmarked row, because {cause}; mend that and run the same command again")
         })?;
         let lost = self.settings().filter(|setting| !self.has_row(*setting)).count();
@@ -179,7 +179,7 @@ impl<'a> CurveCollector<'a> {
             lost == 0,
             "{lost} of {} settings have no row, because {}; mend that, and the same command resumes",
             self.settings().count(),
-            self.marks.words()
+            self.marks.describe()
         );
         if curve.top().0 < self.capabilities.cap {
             log::warn!(

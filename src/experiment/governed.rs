@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::JobEvent;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::job::{Action, Experiment, log_notice};
 
@@ -55,13 +55,13 @@ impl Experiment for Governed {
             log_notice(&notice);
             return Ok(Action::CarryOn);
         };
-        ensure!(!self.strict || self.was_ready, loss.words());
+        ensure!(!self.strict || self.was_ready, loss.describe());
         let what = match self.spec {
             LeaseSpec::Ungoverned { .. } if !loss.gave_way() => "the clock can't be set",
             _ if loss.gave_way() => "the job runs ungoverned for now",
             _ => "the job runs ungoverned",
         };
-        log::warn!("{what}: {}", loss.words());
+        log::warn!("{what}: {}", loss.describe());
         Ok(Action::CarryOn)
     }
 }

@@ -22,7 +22,7 @@ use jetgov_core::outcome::Warning;
 use jetgov_core::search::Timing;
 use jetgov_core::types::{Capabilities, Goal, Job, Knob};
 use jetgov_daemon::formats::Row;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 pub use self::cooling::cool;
 use self::curve::CurveCollector;
@@ -125,7 +125,7 @@ pub fn collect(
 ) -> Result<Collected> {
     let (capabilities, busy) = preflight::examine(runner)?;
     Warning::of_missing_knobs(&capabilities, &collection.knobs)
-        .for_each(|warning| log::warn!("{}", warning.words()));
+        .for_each(|warning| log::warn!("{}", warning.describe()));
     let mut collector = CurveCollector::open(collection, capabilities, busy, store)?;
     let measured = match collection.method {
         CollectMethod::Sweep { warm_up, timing, fate } => {

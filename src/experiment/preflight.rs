@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jetgov_core::types::{Capabilities, Quirk};
 use jetgov_daemon::status::{RunningJob, Status};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::job::JobRunner;
 
@@ -81,10 +81,10 @@ fn limitations(capabilities: &Capabilities) -> Vec<String> {
             [first, .., last] if beyond.len() > 12 => format!("{first} to {last}"),
             all => all.join(", "),
         };
-        warnings.push(format!("{list} MHz can't be reached: {}", reason.words()));
+        warnings.push(format!("{list} MHz can't be reached: {}", reason.describe()));
     }
     if let Some(reason) = &capabilities.floor_reason {
-        let (reason, floor) = (reason.words(), capabilities.floor);
+        let (reason, floor) = (reason.describe(), capabilities.floor);
         warnings.push(format!("{reason} leaves out the clocks under {floor}"));
     }
     if capabilities.found_pinned && !capabilities.quirks.iter().any(Quirk::stops_stock_governor) {

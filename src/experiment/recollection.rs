@@ -7,7 +7,7 @@ use jetgov_core::types::{Capabilities, Goal, Job, Joules, Setting};
 use crate::dataset::{Curve, Point};
 
 /// Of a point that has no margin, as a share.
-const UNKNOWN_DOUBT: f64 = 0.02;
+const UNKNOWN_STD_DEV: f64 = 0.02;
 /// A window is of the work that takes this long at the top clock, so that rounding loses nothing.
 const WINDOW_S: f64 = 2.0;
 
@@ -33,7 +33,7 @@ fn settled(curve: &Curve, job: &Job, capabilities: &Capabilities) -> Option<Sett
             setting,
             time: (point.time_s? / best.time_s?) as f32,
             energy: (point.energy_j / best.energy_j) as f32,
-            doubt: point.margin_pct.map_or(UNKNOWN_DOUBT, |margin| margin / 200.0) as f32,
+            std_dev: point.margin_pct.map_or(UNKNOWN_STD_DEV, |margin| margin / 200.0) as f32,
         })
     };
     let remembered =

@@ -9,7 +9,7 @@ use jetgov_core::outcome::{Loss, Notice, SearchResult, Visit};
 use jetgov_core::search::Timing;
 use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::text::{counted, seconds};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::JobFate;
 use super::collector::Collector;
@@ -193,10 +193,10 @@ impl Sweeper<'_> {
         ensure!(
             capabilities.platform == self.collector.capabilities().platform,
             "the board became {}, and a curve holds for one power mode only; collect again",
-            capabilities.platform.words()
+            capabilities.platform.describe()
         );
         if let Some(reason) = &capabilities.cap_reason {
-            log::warn!("{}", reason.words());
+            log::warn!("{}", reason.describe());
         }
         *self.collector.capabilities() = capabilities;
         Ok(match self.stage {
@@ -207,13 +207,13 @@ impl Sweeper<'_> {
 
     fn on_loss(&mut self, loss: Loss) -> Result<Action> {
         if self.stage == SweepStage::Done {
-            log::warn!("{}", loss.words());
+            log::warn!("{}", loss.describe());
             return Ok(Action::CarryOn);
         }
         self.losses += 1;
         let may_retry = self.was_ready && self.losses <= MOST_LOSSES && loss != Loss::ModeChanged;
-        ensure!(may_retry, "the sweep can't go on: {}", loss.words());
-        log::warn!("the pin did not hold, so its window is measured again: {}", loss.words());
+        ensure!(may_retry, "the sweep can't go on: {}", loss.describe());
+        log::warn!("the pin did not hold, so its window is measured again: {}", loss.describe());
         Ok(Action::Respecify)
     }
 }

@@ -7,11 +7,11 @@ use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
 use jetgov_core::types::{Hertz, Job, Setting};
 use jetgov_daemon::text::seconds;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::preflight;
 use super::whole_runs::CooledRuns;
-use crate::compare::live::{Contender, Entry, Trial};
+use crate::compare::live::{Contender, Entry, LiveComparison};
 use crate::job::JobRunner;
 
 pub struct TrialOptions {
@@ -24,7 +24,7 @@ pub struct TrialOptions {
     pub cool_down: Duration,
 }
 
-pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
+pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<LiveComparison> {
     let (capabilities, busy) = preflight::examine(runner)?;
     let model = trial.options.tree();
     let fixed = trial
@@ -32,7 +32,7 @@ pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
         .or(model.scaled_to(&capabilities, model.tree.gpu_hz))
         .unwrap_or(model.tree.gpu_hz);
     if let Some(adjustment) = capabilities.adjustment(fixed) {
-        log::warn!("{}", adjustment.words());
+        log::warn!("{}", adjustment.describe());
     }
 
     let refine = if busy { Some(false) } else { trial.options.refine };
@@ -78,7 +78,7 @@ pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
         log::info!(
             "[{}/{total}] {name}: {} ({} left)",
             done + 1,
-            run.totals.words(),
+            run.totals.describe(),
             seconds(left_s.round())
         );
         entries[index].gpu_hz = match spec {
@@ -87,5 +87,5 @@ pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<Trial> {
         };
         entries[index].runs.push(run.totals);
     }
-    Ok(Trial::new(capabilities.platform, entries, model))
+    Ok(LiveComparison::new(capabilities.platform, entries, model))
 }

@@ -7,7 +7,7 @@ use jetgov_core::governor::LeaseSpec;
 use jetgov_core::measure::Measurement;
 use jetgov_core::outcome::{Choice, Notice, Reason};
 use jetgov_core::types::{Capabilities, Job};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::curve::CurveCollector;
 use crate::job::{Action, Exit, Experiment, Interrupted, JobRunner, log_notice};
@@ -70,7 +70,7 @@ impl<'a> CooledRuns<'a> {
         if run.totals.marks.is_empty() {
             return Ok(run);
         }
-        log::info!("{}; making that run again", run.totals.marks.words());
+        log::info!("{}; making that run again", run.totals.marks.describe());
         self.run_once(spec)
     }
 
@@ -139,10 +139,10 @@ impl Experiment for SingleRun<'_> {
                 self.was_ready = true;
             }
             // Once the job runs, a loss marks its totals.
-            Notice::Lost(loss) if self.was_ready => log::warn!("{}", loss.words()),
-            Notice::Lost(loss) => bail!(loss.words()),
+            Notice::Lost(loss) if self.was_ready => log::warn!("{}", loss.describe()),
+            Notice::Lost(loss) => bail!(loss.describe()),
             // Each of many runs would say the same.
-            Notice::Chose(_) | Notice::Note(_) => log::debug!("{}", notice.words()),
+            Notice::Chose(_) | Notice::Note(_) => log::debug!("{}", notice.describe()),
             other => log_notice(&other),
         }
         Ok(Action::CarryOn)

@@ -6,7 +6,7 @@ mod totals;
 
 use chrono::{DateTime, Local};
 use jetgov_core::types::Joules;
-use jetgov_daemon::formats::history::Record;
+use jetgov_daemon::formats::history::HistoryLine;
 use serde::Serialize;
 
 pub use self::price::Price;
@@ -16,7 +16,7 @@ pub use self::totals::{Group, Summary, Total};
 #[derive(Clone, Debug, Serialize)]
 pub struct Run {
     #[serde(flatten)]
-    pub record: Record,
+    pub record: HistoryLine,
     #[serde(skip)]
     pub started: DateTime<Local>,
     /// These two are against the stock governor, where that was measured.

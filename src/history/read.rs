@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use jetgov_daemon::files;
-use jetgov_daemon::formats::history::{FORMAT, Record, files_in};
+use jetgov_daemon::formats::history::{FORMAT, HistoryLine, files_in};
 use jetgov_daemon::text::{counted, listed};
 use serde::Deserialize;
 
@@ -16,15 +16,15 @@ use super::Run;
 const MOST_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
-pub struct Loaded {
+pub struct LoadedRuns {
     /// The oldest first.
     pub runs: Vec<Run>,
     pub warnings: Vec<String>,
 }
 
 /// A path is a file, or a folder like /var/lib/jetgov. A run that several of them hold counts once.
-pub fn read(paths: &[PathBuf]) -> Result<Loaded> {
-    let mut loaded = Loaded::default();
+pub fn read(paths: &[PathBuf]) -> Result<LoadedRuns> {
+    let mut loaded = LoadedRuns::default();
     for path in paths {
         if path.is_dir() {
             let found = Vec::from_iter(files_in(path).into_iter().filter(|file| file.exists()));
@@ -39,7 +39,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Loaded> {
             loaded.add(path, false)?;
         }
     }
-    let key = |run: &Run| (run.started, run.record.host.clone(), run.record.spell.time_s.to_bits());
+    let key = |run: &Run| (run.started, run.record.host.clone(), run.record.job.time_s.to_bits());
     loaded.runs.sort_by_cached_key(key);
     loaded.runs.dedup_by(|a, b| a.record == b.record);
     Ok(loaded)
@@ -50,7 +50,7 @@ enum Fault {
     Damaged,
 }
 
-impl Loaded {
+impl LoadedRuns {
     /// A file that `is_known` to be a history may have nothing left in it.
     fn add(&mut self, path: &Path, is_known: bool) -> Result<()> {
         let name = path.display();
@@ -90,15 +90,15 @@ impl Loaded {
 
 fn parse(line: &str) -> Result<Run, Fault> {
     #[derive(Deserialize)]
-    struct Version {
+    struct LineVersion {
         format: u32,
     }
-    let Version { format } = serde_json::from_str(line).map_err(|_| Fault::Damaged)?;
+    let LineVersion { format } = serde_json::from_str(line).map_err(|_| Fault::Damaged)?;
     if format > FORMAT {
         return Err(Fault::Newer);
     }
-    let record: Record = serde_json::from_str(line).map_err(|_| Fault::Damaged)?;
+    let record: HistoryLine = serde_json::from_str(line).map_err(|_| Fault::Damaged)?;
     let started = DateTime::parse_from_rfc3339(&record.started).map_err(|_| Fault::Damaged)?;
-    let (saved_j, extra_s) = (record.spell.saved_j(), record.spell.extra_s());
+    let (saved_j, extra_s) = (record.job.saved_j(), record.job.extra_s());
     Ok(Run { record, started: started.into(), saved_j, extra_s })
 }

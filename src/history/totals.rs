@@ -28,12 +28,12 @@ impl Total {
     fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, price: Option<&Price>) -> Self {
         let mut total = Self::default();
         for run in runs {
-            let spell = &run.record.spell;
-            let energy_j = spell.energy_j.unwrap_or_default();
+            let job = &run.record.job;
+            let energy_j = job.energy_j.unwrap_or_default();
             total.runs += 1;
-            total.time_s += spell.time_s;
+            total.time_s += job.time_s;
             total.energy_j += energy_j;
-            if let Some(claim) = spell.against_stock {
+            if let Some(claim) = job.against_stock {
                 total.compared_runs += 1;
                 total.compared_energy_j += energy_j;
                 total.saved_j += claim.saved_j;
@@ -92,9 +92,9 @@ impl Summary {
         Self {
             total: Total::of(&runs, price.as_ref()),
             days: grouped(|run| Some(run.started.date_naive().to_string())),
-            jobs: ranked(|run| Some(run.record.spell.command.clone())),
-            models: ranked(|run| run.record.spell.labels.model.clone()),
-            boards: ranked(|run| match (&run.record.host, &run.record.spell.platform.board) {
+            jobs: ranked(|run| Some(run.record.job.command.clone())),
+            models: ranked(|run| run.record.job.labels.model.clone()),
+            boards: ranked(|run| match (&run.record.host, &run.record.job.platform.board) {
                 (Some(host), Some(board)) => Some(format!("{host} ({board})")),
                 (host, board) => host.clone().or(board.clone()),
             }),

@@ -14,7 +14,7 @@ use jetgov_core::outcome::{Notice, RunRecord, SearchResult};
 use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::words;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 pub use self::name::{command_name, is_script, job_name};
 pub use self::supervisor::{
@@ -61,7 +61,7 @@ pub trait Experiment {
 /// Logs a notice at its level. The summary is left to the report of the run.
 pub fn log_notice(notice: &Notice) {
     if !matches!(notice, Notice::Closed(_)) {
-        log::log!(words::level(notice), "{}", notice.words());
+        log::log!(words::level(notice), "{}", notice.describe());
     }
 }
 

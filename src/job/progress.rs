@@ -34,12 +34,12 @@ impl ProgressPattern {
         self.0.as_str()
     }
 
-    fn report_in(&self, line: &[u8]) -> Option<Report> {
+    fn report_in(&self, line: &[u8]) -> Option<CounterLine> {
         let plain = ESCAPES.replace_all(line, b"");
         let group = self.0.captures_iter(&plain).filter_map(|groups| groups.get(1)).last()?;
         let after = &plain[group.end()..];
         let is_wording = |byte: &u8| !byte.is_ascii_digit() && !b" \t.,+-".contains(byte);
-        Some(Report {
+        Some(CounterLine {
             count: number(group.as_bytes())?,
             total: TOTAL.captures(after).and_then(|groups| number(&groups[1])),
             wording: plain.iter().copied().filter(is_wording).collect(),
@@ -53,7 +53,7 @@ fn number(text: &[u8]) -> Option<u64> {
 }
 
 /// A line that shows the counter.
-struct Report {
+struct CounterLine {
     count: u64,
     /// It is the 50 of `7/50`.
     total: Option<u64>,
@@ -70,15 +70,15 @@ pub struct Advance {
 }
 
 /// The reports from where the counter starts until it falls.
-struct Run {
-    last: Report,
+struct CounterRun {
+    last: CounterLine,
     /// Only the second report shows how many steps the first one stood for.
     owes_first: bool,
     /// Its 0 was a step, so it is one behind the steps that are done.
     is_zero_based: bool,
 }
 
-impl Run {
+impl CounterRun {
     fn done(&self) -> u64 {
         let is_behind = self.is_zero_based && Some(self.last.count) != self.last.total;
         self.last.count.saturating_add(is_behind.into())
@@ -88,7 +88,7 @@ impl Run {
 pub struct Counter {
     pattern: ProgressPattern,
     line: Vec<u8>,
-    run: Option<Run>,
+    run: Option<CounterRun>,
     /// The steps between the last two reports.
     stride: u64,
     has_advanced: bool,
@@ -137,7 +137,7 @@ impl Counter {
         self.run.as_ref().is_some_and(|run| count < run.last.count)
     }
 
-    fn take(&mut self, report: Report, advance: &mut Advance) {
+    fn take(&mut self, report: CounterLine, advance: &mut Advance) {
         let mut add = |steps: u64, is_untimed: bool| {
             advance.steps = advance.steps.saturating_add(steps);
             advance.is_untimed |= is_untimed;
@@ -148,7 +148,7 @@ impl Counter {
         let Some(run) = &mut self.run else {
             let is_one = report.count == 1;
             add(is_one.into(), true);
-            self.run = Some(Run { last: report, owes_first: !is_one, is_zero_based: false });
+            self.run = Some(CounterRun { last: report, owes_first: !is_one, is_zero_based: false });
             return;
         };
         let (before, done_before) = (run.last.count, run.done());

@@ -10,7 +10,7 @@ use jetgov_core::governor::LeaseSpec;
 use jetgov_core::outcome::{Notice, RunRecord, SearchResult};
 use jetgov_core::types::{Capabilities, Job, JobEvent};
 use jetgov_daemon::engine::Request;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::{Action, Exit, Experiment, Outcome, log_notice};
 
@@ -60,7 +60,7 @@ pub fn capabilities_in(notices: Vec<Notice>) -> Result<Capabilities> {
     for notice in notices {
         match notice {
             Notice::Ready(capabilities) => return Ok(*capabilities),
-            Notice::Lost(loss) => bail!(loss.words()),
+            Notice::Lost(loss) => bail!(loss.describe()),
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use jetgov_core::types::{Goal, Hertz, Joules};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::dataset::{Curve, Point};
 
@@ -99,7 +99,7 @@ pub fn check_times(curves: &[Curve], goal: Goal) -> Result<()> {
         Some(curve) => bail!(
             "the goal, {}, needs times, and {:?} has none; add a time_s column, as `jetgov \
              collect` writes, or leave out --max-slowdown, --objective and --base-power",
-            goal.words(),
+            goal.describe(),
             curve.workload
         ),
         None => Ok(()),

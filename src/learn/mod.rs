@@ -27,7 +27,7 @@ use samples::Samples;
 pub use selection::Overrides;
 use tree::Tree;
 pub use validation::{CandidateTree, HeldOut, TreeMethod};
-pub use verdict::{Incumbent, Margin, Outcome, Verdict, verdict};
+pub use verdict::{Incumbent, Margin, TreeOutcome, TreeVerdict, verdict};
 
 use crate::dataset::Curve;
 

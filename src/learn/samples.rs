@@ -141,7 +141,7 @@ fn columns(curves: &[Curve], feature: Feature) -> Vec<FeatureColumn> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::dataset::{Basis, Point};
+    use crate::dataset::{Point, WorkUnit};
 
     /// A curve without features, from pairs of MHz and joules.
     pub fn curve(workload: &str, points: &[(f64, f64)]) -> Curve {
@@ -154,7 +154,7 @@ pub mod tests {
             labels: Default::default(),
             features: Default::default(),
             platform: Default::default(),
-            basis: Basis::Run,
+            basis: WorkUnit::Run,
             points: points.iter().map(point).collect(),
             stock: None,
             grid: Default::default(),

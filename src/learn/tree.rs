@@ -135,6 +135,6 @@ mod tests {
     fn a_simple_rule_gives_a_simple_tree() {
         let tree = unlimited(&grid(|a, _, c| if a < 2 { 0 } else { 2 + c / 3 }));
         assert_eq!(tree.depth(), 2);
-        assert_eq!(jetgov_daemon::words::Words::words(&tree.split.unwrap().0), "layers ≤ 2");
+        assert_eq!(jetgov_daemon::words::Describe::describe(&tree.split.unwrap().0), "layers ≤ 2");
     }
 }

@@ -29,7 +29,7 @@ pub enum Incumbent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum TreeOutcome {
     Better,
     Worse,
     /// The difference may be chance, or is too small to matter.
@@ -41,8 +41,8 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Verdict {
-    pub outcome: Outcome,
+pub struct TreeVerdict {
+    pub outcome: TreeOutcome,
     pub in_use: Incumbent,
     #[serde(flatten)]
     pub margin: Option<Margin>,
@@ -64,7 +64,7 @@ pub fn verdict(
     held_out_hz: Option<&[Hertz]>,
     goal: Goal,
     config: &Options,
-) -> Verdict {
+) -> TreeVerdict {
     let shipped = Model::shipped();
     let is_foreign = !shipped.was_measured_on(&curves[0].platform);
     let (in_use, model) = match (&config.model, config.fixed_hz) {
@@ -86,7 +86,7 @@ pub fn verdict(
         _ => vec![Some(false); curves.len()],
     };
     let Some(picks) = held_out_hz else {
-        return Verdict { outcome: Outcome::OneWorkload, in_use, margin: None };
+        return TreeVerdict { outcome: TreeOutcome::OneWorkload, in_use, margin: None };
     };
 
     let mut regrets = BTreeMap::<_, Vec<[f64; 2]>>::new();
@@ -108,13 +108,13 @@ pub fn verdict(
     let over_workloads =
         |of: &dyn Fn(&Vec<[f64; 2]>) -> f64| Estimate::of(regrets.values().map(of));
     if regrets.is_empty() {
-        return Verdict { outcome: Outcome::NoNewWorkload, in_use, margin: None };
+        return TreeVerdict { outcome: TreeOutcome::NoNewWorkload, in_use, margin: None };
     }
     let lead = over_workloads(&|pairs| mean_pct(pairs, 1) - mean_pct(pairs, 0));
     let outcome = match lead.mean {
-        mean if lead.may_be_zero() || mean.abs() < LEAST_DIFFERENCE_PCT => Outcome::Undecided,
-        mean if mean > 0.0 => Outcome::Better,
-        _ => Outcome::Worse,
+        mean if lead.may_be_zero() || mean.abs() < LEAST_DIFFERENCE_PCT => TreeOutcome::Undecided,
+        mean if mean > 0.0 => TreeOutcome::Better,
+        _ => TreeOutcome::Worse,
     };
     let margin = Margin {
         workloads: regrets.len(),
@@ -122,7 +122,7 @@ pub fn verdict(
         in_use_regret_pct: over_workloads(&|pairs| mean_pct(pairs, 1)).mean,
         margin_pct: lead.margin,
     };
-    Verdict { outcome, in_use, margin: Some(margin) }
+    TreeVerdict { outcome, in_use, margin: Some(margin) }
 }
 
 /// As on the board, a clock above its top becomes that.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jetgov_core::types::Watts;
 
-use super::timeline::Timeline;
+use super::timeline::Readings;
 use super::timing::{Source, ratio};
 use super::{Report, tegrastats, text};
 use crate::dataset::Trace;
@@ -18,13 +18,17 @@ const SAME_INTERVAL: f64 = 1.02;
 const MOST_SORTED: usize = 1 << 20;
 
 #[derive(Debug)]
-pub struct Summary {
+pub struct MonitorSummary {
     pub report: Report,
     pub warnings: Vec<String>,
 }
 
 /// `interval` is that of a log's lines, where their timestamps do not tell.
-pub fn summarise(path: &Path, interval: Option<Duration>, limit: Option<Watts>) -> Result<Summary> {
+pub fn summarise(
+    path: &Path,
+    interval: Option<Duration>,
+    limit: Option<Watts>,
+) -> Result<MonitorSummary> {
     let (head, rest) = text::open(path)?;
     let read = || {
         let summary = match Trace::find(&head) {
@@ -51,9 +55,13 @@ pub fn summarise(path: &Path, interval: Option<Duration>, limit: Option<Watts>) 
     read().with_context(|| path.display().to_string())
 }
 
-fn log(text: impl BufRead, interval: Option<Duration>, limit: Option<Watts>) -> Result<Summary> {
+fn log(
+    text: impl BufRead,
+    interval: Option<Duration>,
+    limit: Option<Watts>,
+) -> Result<MonitorSummary> {
     let given_s = interval.map(|given| given.as_secs_f64());
-    let mut timeline = Timeline::new(Source::Log { given_s }, limit);
+    let mut timeline = Readings::new(Source::Log { given_s }, limit);
     let log = tegrastats::read(text, |stamp_s, row| timeline.add(stamp_s, row))?;
     let (report, is_assumed) = timeline.finish(&log.rails, log.module);
     let mut warnings = Vec::from_iter(log.warning);
@@ -70,7 +78,7 @@ fn log(text: impl BufRead, interval: Option<Duration>, limit: Option<Watts>) -> 
             mean_s * 1e3
         ));
     }
-    Ok(Summary { report, warnings })
+    Ok(MonitorSummary { report, warnings })
 }
 
 #[derive(Debug)]
@@ -82,8 +90,8 @@ impl std::fmt::Display for OutOfOrder {
     }
 }
 
-fn in_order(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<Summary> {
-    let mut timeline = Timeline::new(Source::Trace, limit);
+fn in_order(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
+    let mut timeline = Readings::new(Source::Trace, limit);
     let mut last_s = f64::MIN;
     let warnings = trace.read(rest, |row| {
         ensure!(row.time_s >= last_s || starts_again(last_s, row.time_s), OutOfOrder);
@@ -91,7 +99,7 @@ fn in_order(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<Summ
         timeline.add(Some(row.time_s), row);
         Ok(())
     })?;
-    Ok(Summary { report: timeline.finish(&trace.rails, trace.module.clone()).0, warnings })
+    Ok(MonitorSummary { report: timeline.finish(&trace.rails, trace.module.clone()).0, warnings })
 }
 
 /// Time returns to 0 with each recording, and a local date by an hour when summer time ends.
@@ -100,7 +108,7 @@ fn starts_again(last_s: f64, time_s: f64) -> bool {
     time_s == 0.0 || time_s > 1e9 && (3540.0..=3600.0).contains(&(last_s - time_s))
 }
 
-fn sorted(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<Summary> {
+fn sorted(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
     let mut rows = Vec::new();
     let mut warnings = trace.read(rest, |row| {
         ensure!(rows.len() < MOST_SORTED, OutOfOrder);
@@ -116,7 +124,7 @@ fn sorted(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<Summar
     let warning = "its rows were out of order, and are taken in order of time; if it holds \
         several recordings, give each a file of its own";
     warnings.push(warning.to_owned());
-    let mut timeline = Timeline::new(Source::Trace, limit);
+    let mut timeline = Readings::new(Source::Trace, limit);
     rows.into_iter().for_each(|row| timeline.add(Some(row.time_s), row));
-    Ok(Summary { report: timeline.finish(&trace.rails, trace.module.clone()).0, warnings })
+    Ok(MonitorSummary { report: timeline.finish(&trace.rails, trace.module.clone()).0, warnings })
 }

@@ -16,11 +16,10 @@ use std::time::Duration;
 
 use jetgov_daemon::status::Status;
 
-pub use self::file::{Summary, summarise};
+pub use self::file::{MonitorSummary, summarise};
 pub use self::recorder::TraceWriter;
 pub use self::stats::{Excursions, Report, Spread, TraceStats};
-pub use self::timing::Span;
-pub use self::timing::median;
+pub use self::timing::{Span, median};
 use crate::dataset::TraceRow;
 
 /// `status` as a reading of `rails`.

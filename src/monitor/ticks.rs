@@ -14,7 +14,7 @@ struct Tick {
 }
 
 /// Readings at one interval, which is None if their stamps do not bound it.
-struct Stretch {
+struct EvenRun {
     lines: usize,
     interval_s: Option<f64>,
     join: Join,
@@ -29,7 +29,7 @@ pub fn spans(times: &[f64], given_s: Option<f64>) -> Vec<Span> {
     let first_s = stretches.iter().find_map(|stretch| stretch.interval_s);
     let mut time_s = given_s.or(first_s).unwrap_or(1.0);
     let mut spans = Vec::with_capacity(times.len());
-    for Stretch { lines, interval_s, join } in stretches {
+    for EvenRun { lines, interval_s, join } in stretches {
         time_s = interval_s.unwrap_or(time_s);
         spans.push(Span { time_s, join });
         spans.extend(std::iter::repeat_n(Span { time_s, join: Join::Follows }, lines - 1));
@@ -53,16 +53,16 @@ fn ticks(times: &[f64]) -> Vec<Tick> {
 }
 
 /// A run's first and last seconds are partial, so only those between them show its pace.
-fn stretches(run: &[Tick], given_s: Option<f64>) -> Vec<Stretch> {
+fn stretches(run: &[Tick], given_s: Option<f64>) -> Vec<EvenRun> {
     let [first, whole @ .., last] = run else { return vec![short(run, given_s)] };
     let stretch = |ticks: &[Tick]| {
-        let Pace { lines, time_s } = Pace::of(ticks);
+        let LinePace { lines, time_s } = LinePace::of(ticks);
         let measured_s = time_s / lines as f64;
         // The stamps can be off by one reading, or by one second.
         let fits =
             |given_s: &f64| (given_s * lines as f64 - time_s).abs() < given_s.min(1.0) * 0.999;
         let interval_s = Some(given_s.filter(fits).unwrap_or(measured_s));
-        Stretch { lines, interval_s, join: Join::Follows }
+        EvenRun { lines, interval_s, join: Join::Follows }
     };
     let mut stretches = Vec::from_iter(by_pace(whole).into_iter().map(stretch));
     let Some(end) = stretches.last_mut() else { return vec![short(run, given_s)] };
@@ -73,30 +73,30 @@ fn stretches(run: &[Tick], given_s: Option<f64>) -> Vec<Stretch> {
 }
 
 /// A run of one or two ticks, which only bound its interval.
-fn short(run: &[Tick], given_s: Option<f64>) -> Stretch {
-    let lines = Pace::of(run).lines;
+fn short(run: &[Tick], given_s: Option<f64>) -> EvenRun {
+    let lines = LinePace::of(run).lines;
     let most = run.iter().map(|tick| tick.lines).max().unwrap_or(1);
     let step_s = run[0].step_s.unwrap_or(0.0);
     let fits = |given_s: &f64| (given_s * (lines - 1) as f64 - step_s).abs() < 1.0;
     let longest_s = (lines > 1).then(|| step_s.max(1.0) / most as f64);
-    Stretch { lines, interval_s: given_s.filter(fits).or(longest_s), join: Join::Begins }
+    EvenRun { lines, interval_s: given_s.filter(fits).or(longest_s), join: Join::Begins }
 }
 
 /// Splits `ticks` where tegrastats was started again at once, with another interval.
 fn by_pace(ticks: &[Tick]) -> Vec<&[Tick]> {
     let mut parts = Vec::new();
-    let (mut start, mut so_far) = (0, Pace::default());
+    let (mut start, mut so_far) = (0, LinePace::default());
     for at in 0..ticks.len() {
         let is_other = |count: usize| {
-            let ahead = Pace::of(&ticks[at..ticks.len().min(at + count)]);
+            let ahead = LinePace::of(&ticks[at..ticks.len().min(at + count)]);
             ratio(ahead.interval_s(), so_far.interval_s()) >= OTHER_PACE
         };
         // Near one reading a second, a single tick says too little.
-        let is_telling = ticks.len() - at > 1 || ticks[at].lines > 2;
+        let is_conclusive = ticks.len() - at > 1 || ticks[at].lines > 2;
         let is_settled = at - start >= CONFIRMING_TICKS || so_far.lines > 2 * (at - start);
-        if is_settled && is_telling && is_other(1) && is_other(CONFIRMING_TICKS) {
+        if is_settled && is_conclusive && is_other(1) && is_other(CONFIRMING_TICKS) {
             parts.push(&ticks[start..at]);
-            (start, so_far) = (at, Pace::default());
+            (start, so_far) = (at, LinePace::default());
         }
         so_far = so_far.and(&ticks[at]);
     }
@@ -105,12 +105,12 @@ fn by_pace(ticks: &[Tick]) -> Vec<&[Tick]> {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Pace {
+struct LinePace {
     lines: usize,
     time_s: f64,
 }
 
-impl Pace {
+impl LinePace {
     fn of(ticks: &[Tick]) -> Self {
         ticks.iter().fold(Self::default(), Self::and)
     }

@@ -10,7 +10,7 @@ const BLOCK: usize = 16_384;
 /// Readings on either side of a block, which show the pace at its edges.
 const MARGIN: usize = 2_048;
 
-pub struct Timeline {
+pub struct Readings {
     source: Source,
     stats: TraceStats,
     /// Those of the rows, after those of the last rows that were summed up.
@@ -21,7 +21,7 @@ pub struct Timeline {
     is_assumed: bool,
 }
 
-impl Timeline {
+impl Readings {
     pub fn new(source: Source, limit: Option<Watts>) -> Self {
         Self {
             source,

@@ -1,10 +1,10 @@
 //! The partial schedules that are worth continuing after one phase.
 
-use super::problem::Spent;
+use super::problem::PartCost;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Partial {
-    pub spent: Spent,
+    pub spent: PartCost,
     /// No whole step that begins so takes less.
     pub bound_j: f64,
     pub link: BackPointer,
@@ -20,7 +20,7 @@ pub struct BackPointer {
 pub struct Beam {
     partials: Vec<Partial>,
     width: usize,
-    switch: Spent,
+    switch: PartCost,
     settings: usize,
     /// What is bound to take this much is turned away. It falls when the beam overflows.
     cutoff_j: f64,
@@ -28,7 +28,7 @@ pub struct Beam {
 }
 
 impl Beam {
-    pub fn new(width: usize, cutoff_j: f64, switch: Spent, settings: usize) -> Self {
+    pub fn new(width: usize, cutoff_j: f64, switch: PartCost, settings: usize) -> Self {
         Self { partials: Vec::new(), width, switch, settings, cutoff_j, admitted: 0 }
     }
 

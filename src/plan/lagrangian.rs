@@ -6,7 +6,7 @@
 
 use std::array::from_fn;
 
-use super::problem::{Problem, Spent};
+use super::problem::{PartCost, Problem};
 
 /// Multiples of the price that suits the whole step. A partial schedule that is ahead or behind is
 /// judged best at a lower or a higher one.
@@ -38,7 +38,7 @@ impl<'a> LagrangianBound<'a> {
     /// Looks ahead to a next step that begins at the setting `first`.
     pub fn end_at(&mut self, first: Option<usize>) {
         let prices = self.prices;
-        let priced = |spent: Spent| -> Lanes {
+        let priced = |spent: PartCost| -> Lanes {
             let mut lanes = prices.map(|price| spent.energy_j + price * spent.delay);
             lanes[LANES - 1] = spent.delay;
             lanes
@@ -63,7 +63,7 @@ impl<'a> LagrangianBound<'a> {
 
     /// The least energy of a whole step that has `spent` so much by the end of `phase`, which ran
     /// at `setting`. It is infinite exactly when no such step keeps the bound.
-    pub fn bound_j(&self, phase: usize, setting: usize, spent: Spent) -> f64 {
+    pub fn bound_j(&self, phase: usize, setting: usize, spent: PartCost) -> f64 {
         let rest = &self.rest[phase * self.problem.settings.len() + setting];
         let slack = self.problem.max_delay - spent.delay;
         if rest[LANES - 1] > slack {
@@ -102,7 +102,7 @@ fn best_price(problem: &Problem) -> f64 {
 }
 
 fn bound_at(problem: &Problem, price: f64) -> f64 {
-    let priced = |spent: Spent| spent.energy_j + price * spent.delay;
+    let priced = |spent: PartCost| spent.energy_j + price * spent.delay;
     let (mut ending_at, mut least) = (vec![0.0f64; problem.settings.len()], 0.0);
     for options in &problem.options {
         let switching = least + priced(problem.switch);

@@ -48,7 +48,7 @@ pub struct Plan {
 
 /// One step, against the top clock.
 #[derive(Debug, Serialize)]
-pub struct Totals {
+pub struct StepTotals {
     pub saving_pct: f64,
     pub slowdown_pct: f64,
     #[serde(flatten)]
@@ -60,13 +60,13 @@ pub struct SingleClock {
     #[serde(flatten)]
     pub clocks: Clocks,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: StepTotals,
 }
 
 #[derive(Debug, Serialize)]
 pub struct StepOutcome {
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: StepTotals,
     /// How many points of saving a better schedule could add at most.
     pub gap_pct: f64,
     pub switches: usize,
@@ -120,7 +120,7 @@ impl Plan {
             best: StepOutcome::of(&best, &charged, phases),
             single_clock: single.map(|schedule| SingleClock {
                 clocks: Clocks::of(free.settings[schedule[0]]),
-                totals: Totals::of(&schedule, &free),
+                totals: StepTotals::of(&schedule, &free),
             }),
             free_switching: StepOutcome::of(unhindered.as_ref().unwrap_or(&best), &free, phases),
             top_clock: free.top,
@@ -145,7 +145,7 @@ fn lacking_top(phases: &[Phase], problem: &Problem) -> String {
     listed(phases.iter().filter(lacks).map(|phase| &phase.name))
 }
 
-impl Totals {
+impl StepTotals {
     fn of(schedule: &[usize], problem: &Problem) -> Self {
         let spent = problem.spent(schedule).expect("a schedule uses only measured settings");
         Self {
@@ -166,7 +166,7 @@ impl StepOutcome {
         };
         let settings = schedule.iter().map(|&setting| problem.settings[setting]);
         Self {
-            totals: Totals::of(schedule, problem),
+            totals: StepTotals::of(schedule, problem),
             gap_pct: 100.0 * gap_j / problem.top.energy_j.0,
             switches: switches(schedule),
             schedule: phases.iter().zip(settings).map(planned).collect(),

@@ -16,18 +16,18 @@ const TICK_DIGITS: i32 = 12;
 
 /// What a part of a schedule takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Spent {
+pub struct PartCost {
     /// Whole ticks more than at the top clock. Their sums are exact in any order, and so is every
     /// test against the bound.
     pub delay: f64,
     pub energy_j: f64,
 }
 
-impl Spent {
+impl PartCost {
     pub const NOTHING: Self = Self { delay: 0.0, energy_j: 0.0 };
 }
 
-impl Add for Spent {
+impl Add for PartCost {
     type Output = Self;
     fn add(self, other: Self) -> Self {
         Self { delay: self.delay + other.delay, energy_j: self.energy_j + other.energy_j }
@@ -39,8 +39,8 @@ impl Add for Spent {
 pub struct Problem {
     pub settings: Vec<Setting>,
     /// By phase, then setting; `None` was not measured.
-    pub options: Vec<Vec<Option<Spent>>>,
-    pub switch: Spent,
+    pub options: Vec<Vec<Option<PartCost>>>,
+    pub switch: PartCost,
     pub max_delay: f64,
     /// Each phase at its highest setting, with no switch charged.
     pub top: Cost,
@@ -65,14 +65,15 @@ impl Problem {
         let ticks_per_s = 10f64.powi(TICK_DIGITS - top_s.log10().floor() as i32);
         let ticks = |cost: &Cost| (cost.time_s * ticks_per_s).round();
         let options = phases.iter().zip(&tops).map(|(phase, top)| {
-            let spent = |cost| Spent { delay: ticks(cost) - ticks(top), energy_j: cost.energy_j.0 };
+            let spent =
+                |cost| PartCost { delay: ticks(cost) - ticks(top), energy_j: cost.energy_j.0 };
             settings.iter().map(|setting| phase.costs.get(setting).map(spent)).collect()
         });
         let top_ticks: f64 = tops.iter().map(|top| ticks(top)).sum();
         let mut problem = Self {
             options: options.collect(),
             settings: settings.into_iter().copied().collect(),
-            switch: Spent::NOTHING,
+            switch: PartCost::NOTHING,
             max_delay: (top_ticks * max_slowdown.pct() / 100.0).ceil(),
             top: Cost {
                 time_s: top_ticks / ticks_per_s,
@@ -89,7 +90,7 @@ impl Problem {
 
     pub fn with_switch(&self, cost: Cost) -> Self {
         let delay = (cost.time_s * self.ticks_per_s).round();
-        Self { switch: Spent { delay, energy_j: cost.energy_j.0 }, ..self.clone() }
+        Self { switch: PartCost { delay, energy_j: cost.energy_j.0 }, ..self.clone() }
     }
 
     pub fn slowdown_pct(&self, delay: f64) -> f64 {
@@ -101,14 +102,14 @@ impl Problem {
         self.top.energy_j.0 / self.top_ticks
     }
 
-    pub fn cost(&self, spent: Spent) -> Cost {
+    pub fn cost(&self, spent: PartCost) -> Cost {
         let time_s = (self.top_ticks + spent.delay) / self.ticks_per_s;
         Cost { time_s, energy_j: Joules(spent.energy_j) }
     }
 
     /// `None` if the schedule uses a setting that was not measured.
-    pub fn spent(&self, schedule: &[usize]) -> Option<Spent> {
-        let switching = (0..switches(schedule)).fold(Spent::NOTHING, |sum, _| sum + self.switch);
+    pub fn spent(&self, schedule: &[usize]) -> Option<PartCost> {
+        let switching = (0..switches(schedule)).fold(PartCost::NOTHING, |sum, _| sum + self.switch);
         let mut chosen = self.options.iter().zip(schedule);
         chosen.try_fold(switching, |sum, (options, &setting)| Some(sum + options[setting]?))
     }

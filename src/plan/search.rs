@@ -7,7 +7,7 @@
 
 use super::beam::{BackPointer, Beam, Partial};
 use super::lagrangian::LagrangianBound;
-use super::problem::{Problem, Spent};
+use super::problem::{PartCost, Problem};
 
 /// Counted in bounds evaluated, not in seconds, so that every machine finds the same plan.
 pub const EFFORT: usize = 30_000_000;
@@ -71,7 +71,7 @@ impl Solver<'_> {
             let bound_j = self.lagrangian.bound_j(0, setting, spent?);
             Some(Start { setting: Some(setting), bound_j })
         });
-        if self.problem.switch == Spent::NOTHING {
+        if self.problem.switch == PartCost::NOTHING {
             let bound_j = starts.map(|start| start.bound_j).fold(f64::INFINITY, f64::min);
             return vec![Start { setting: None, bound_j }];
         }
@@ -125,7 +125,7 @@ impl Solver<'_> {
         let options = &options[phase];
         let mut beam = Beam::new(width, self.to_beat_j, *switch, options.len());
         let mut evaluated = 0;
-        let mut offer = |parent: usize, before: Spent, setting: usize| {
+        let mut offer = |parent: usize, before: PartCost, setting: usize| {
             evaluated += 1;
             if let Some(own) = options[setting] {
                 let spent = before + own;
@@ -136,7 +136,7 @@ impl Solver<'_> {
         };
         if phase == 0 {
             let allowed = first.map_or(0..options.len(), |first| first..first + 1);
-            allowed.for_each(|setting| offer(0, Spent::NOTHING, setting));
+            allowed.for_each(|setting| offer(0, PartCost::NOTHING, setting));
         }
         for (parent, partial) in partials.iter().enumerate() {
             offer(parent, partial.spent, partial.link.setting as usize);

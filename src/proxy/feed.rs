@@ -7,19 +7,19 @@ use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use tokio::sync::mpsc::{self, OwnedPermit, Receiver, Sender};
 
-use super::watch::Report;
+use super::watch::RequestNews;
 
 pub struct Feed {
-    queue: Sender<Report>,
+    queue: Sender<RequestNews>,
     /// Dropped after the queue, so that the supervisor wakes to find that closed.
     bell: Bell,
 }
 
 /// A place in the queue for a request's last event, without which it would seem to run for ever.
-pub struct Reservation(OwnedPermit<Report>);
+pub struct Reservation(OwnedPermit<RequestNews>);
 
 pub struct Inbox {
-    queue: Receiver<Report>,
+    queue: Receiver<RequestNews>,
     bell: Arc<EventFd>,
 }
 
@@ -36,21 +36,21 @@ pub fn open(capacity: usize) -> Result<(Feed, Inbox)> {
 
 impl Feed {
     /// Drops the event if the queue is full.
-    pub fn offer(&self, event: Report) {
+    pub fn offer(&self, event: RequestNews) {
         if self.queue.try_send(event).is_ok() {
             self.bell.ring();
         }
     }
 
     /// Sends a request's first event only if there is room for its last one too.
-    pub fn begin(&self, event: Report) -> Option<Reservation> {
+    pub fn begin(&self, event: RequestNews) -> Option<Reservation> {
         let last = self.queue.clone().try_reserve_owned().ok()?;
         self.queue.try_send(event).ok()?;
         self.bell.ring();
         Some(Reservation(last))
     }
 
-    pub fn end(&self, reservation: Reservation, event: Report) {
+    pub fn end(&self, reservation: Reservation, event: RequestNews) {
         reservation.0.send(event);
         self.bell.ring();
     }
@@ -62,7 +62,7 @@ impl Inbox {
         self.bell.as_fd()
     }
 
-    pub fn take(&mut self) -> Vec<Report> {
+    pub fn take(&mut self) -> Vec<RequestNews> {
         let _ = self.bell.read();
         let most = self.queue.max_capacity();
         std::iter::from_fn(|| self.queue.try_recv().ok()).take(most).collect()
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn a_full_queue_loses_whole_requests_and_never_only_an_end() {
         let (feed, mut inbox) = open(3).unwrap();
-        let report = |id, event| Report { id, route: 0, sign: Sign::Input, event };
+        let report = |id, event| RequestNews { id, route: 0, sign: Sign::Input, event };
         let [first, second] = [1, 2].map(|id| report(id, ServerEvent::Arrival { id: Some(id) }));
         let tokens = report(1, ServerEvent::Tokens { id: Some(1), count: 1 });
         let end = report(1, ServerEvent::Withdrawal { id: Some(1) });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ProxyLimits {
     /// Of clients. Each takes two descriptors, and a process usually may have 1,024.
     pub connections: usize,
     /// Of each read and write buffer, and so of a request's or a reply's head.
@@ -25,7 +25,7 @@ pub struct Limits {
     pub waiting_events: usize,
 }
 
-impl Default for Limits {
+impl Default for ProxyLimits {
     fn default() -> Self {
         Self {
             connections: 400,

@@ -21,14 +21,14 @@ use tokio::sync::watch::{Sender, channel};
 
 pub use self::address::{Upstream, listen};
 pub use self::feed::Inbox;
-pub use self::limits::Limits;
+pub use self::limits::ProxyLimits;
 pub use self::runtime::ProxyRuntime;
 pub use self::watch::{PathPrefix, Routes};
 
-pub struct Settings {
+pub struct ProxySettings {
     pub upstream: Upstream,
     pub routes: Routes,
-    pub limits: Limits,
+    pub limits: ProxyLimits,
 }
 
 /// Serves until it is stopped or dropped.
@@ -39,7 +39,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn start(listener: TcpListener, settings: Settings) -> Result<Self> {
+    pub fn start(listener: TcpListener, settings: ProxySettings) -> Result<Self> {
         let address = listener.local_addr()?;
         settings.upstream.ensure_is_not(address)?;
         let (feed, inbox) = feed::open(settings.limits.waiting_events)?;

@@ -10,7 +10,7 @@ use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::engine::Request;
 
 use super::Proxy;
-use super::sensor::Sensor;
+use super::sensor::LoadSensor;
 use super::watch::Witness;
 use crate::job::linux::{PreparedJob, ProcessRuntime};
 use crate::job::{Exit, JobNews, Runtime};
@@ -18,7 +18,7 @@ use crate::job::{Exit, JobNews, Runtime};
 pub struct ProxyRuntime {
     machine: ProcessRuntime,
     proxy: Proxy,
-    sensor: Sensor,
+    sensor: LoadSensor,
     witness: Witness,
     started: Instant,
     has_command: bool,
@@ -29,7 +29,7 @@ pub struct ProxyRuntime {
 impl ProxyRuntime {
     pub fn new(mut machine: ProcessRuntime, proxy: Proxy, board: &DeviceSelector) -> Self {
         machine.awaits_service = true;
-        let (sensor, witness) = (Sensor::new(board), Witness::default());
+        let (sensor, witness) = (LoadSensor::new(board), Witness::default());
         Self {
             machine,
             proxy,

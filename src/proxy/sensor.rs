@@ -6,12 +6,12 @@ use jetgov_core::types::Watts;
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::{Board, DeviceSelector};
 
-use super::watch::Look;
+use super::watch::GpuLoad;
 
 /// A desktop's redraws keep the load above zero.
 const IDLE_LOAD: f64 = 0.02;
 
-pub struct Sensor {
+pub struct LoadSensor {
     /// None on a card, whose load is a mean over up to a second.
     board: Option<Jetson>,
     first_w: Vec<Watts>,
@@ -19,7 +19,7 @@ pub struct Sensor {
     is_live: bool,
 }
 
-impl Sensor {
+impl LoadSensor {
     pub fn new(selector: &DeviceSelector) -> Self {
         let mut board = Jetson::selected(selector);
         let mut board = board.discover().is_ok().then_some(board);
@@ -27,14 +27,14 @@ impl Sensor {
         Self { board, first_w, is_live: false }
     }
 
-    pub fn look(&mut self) -> Look {
-        let Some(board) = &mut self.board else { return Look::Unknown };
-        let Some(load) = board.load() else { return Look::Unknown };
+    pub fn look(&mut self) -> GpuLoad {
+        let Some(board) = &mut self.board else { return GpuLoad::Unknown };
+        let Some(load) = board.load() else { return GpuLoad::Unknown };
         self.is_live = self.is_live || load > IDLE_LOAD || powers(board) != self.first_w;
         match load > IDLE_LOAD {
-            true => Look::Busy,
-            false if self.is_live => Look::Idle,
-            false => Look::Frozen,
+            true => GpuLoad::Busy,
+            false if self.is_live => GpuLoad::Idle,
+            false => GpuLoad::Frozen,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jetgov_core::types::{Gain, Platform};
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::{Words, stock_name};
+use jetgov_daemon::words::{Describe, stock_name};
 use serde_json::json;
 
 use super::curve::CurveSummary;
@@ -52,6 +52,7 @@ pub fn text(entries: &[WorkloadResult], platform: &Platform) -> String {
     let complete = entries.iter().filter(|entry| entry.is_complete()).count();
     let rest = if complete < entries.len() { " The same command tries the rest." } else { "" };
     let all = counted(entries.len(), "workload");
-    lines.push(wrapped(&format!("{complete} of {all} complete, on {}.{rest}", platform.words())));
+    lines
+        .push(wrapped(&format!("{complete} of {all} complete, on {}.{rest}", platform.describe())));
     lines.join("\n")
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use jetgov_core::types::{Feature, Gain};
 use jetgov_daemon::text::{counted, printable};
-use jetgov_daemon::words::{Words, stock_name, stock_phrase};
+use jetgov_daemon::words::{Describe, stock_name, stock_phrase};
 
 use super::rules::{PART_OF_MODULE, origin_words};
 use super::table::{Titled, percent, time_change, wrapped};
 use crate::compare::{
-    Comparison, Mean, Scope, Source, Strategy, StrategyOutcome, StrategySummary, Workload,
+    Comparison, Mean, PickSource, Scope, Strategy, StrategyOutcome, StrategySummary, Workload,
 };
 
 /// More than a person reads. The means are always over all.
@@ -29,14 +29,16 @@ pub fn text(comparison: &Comparison) -> String {
 pub(super) fn introduction(comparison: &Comparison) -> String {
     let curves = counted(comparison.workloads.len(), "recorded curve");
     let tree = match comparison.tree {
-        Source::CrossValidated => "Each workload is scored by a tree that was fitted without it.",
-        Source::Given => "The tree is the given model.",
-        Source::Shipped => {
+        PickSource::CrossValidated => {
+            "Each workload is scored by a tree that was fitted without it."
+        }
+        PickSource::Given => "The tree is the given model.",
+        PickSource::Shipped => {
             "One workload cannot be cross-validated, so the tree is the shipped one."
         }
     };
     let goal = Some(comparison.goal).filter(|goal| !goal.is_default());
-    let goal = goal.map(|goal| format!(" The goal is {}.", goal.words())).unwrap_or_default();
+    let goal = goal.map(|goal| format!(" The goal is {}.", goal.describe())).unwrap_or_default();
     let origin = comparison.tree_measured_on.as_ref().filter(|_| !comparison.is_trees_own_data());
     let origin = origin.map(|origin| {
         format!(
@@ -45,7 +47,7 @@ pub(super) fn introduction(comparison: &Comparison) -> String {
             origin_words(origin)
         )
     });
-    let platform = comparison.platform.words();
+    let platform = comparison.platform.describe();
     format!("Replayed from {curves} ({platform}). {tree}{}{goal}", origin.unwrap_or_default())
 }
 
@@ -170,7 +172,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
         let pick = |outcome: &StrategyOutcome| [clock(outcome), gain(outcome.against_top)];
         let mut row = vec![name.clone()];
         row.extend(PICKERS.iter().flat_map(|&policy| pick(one.under(policy))));
-        if comparison.tree != Source::CrossValidated {
+        if comparison.tree != PickSource::CrossValidated {
             row.push(trained_on(one.scope).into());
         }
         top.rows.push(row);
@@ -178,7 +180,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
             one.policies.values().map(|o| o.against_stock.map(gain)).collect();
         stock.rows.extend(gains.map(|gains| [vec![name.clone()], gains].concat()));
     }
-    if comparison.tree != Source::CrossValidated {
+    if comparison.tree != PickSource::CrossValidated {
         top.headings.push("trained\non it".into());
     }
     let tables = [top, stock].into_iter().filter(|table| !table.rows.is_empty());

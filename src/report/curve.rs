@@ -2,16 +2,16 @@
 
 use std::f64::consts::SQRT_2;
 
-use jetgov_core::outcome::Bargain;
+use jetgov_core::outcome::KneePoint;
 use jetgov_core::types::{Gain, Hertz, Joules, Platform, Setting};
 use jetgov_daemon::text::printable;
-use jetgov_daemon::words::{Words, stock_phrase};
+use jetgov_daemon::words::{Describe, stock_phrase};
 use serde::Serialize;
 use textplots::{Chart, Plot, Shape};
 
 use super::table::wrapped;
 use crate::compare::GridBest;
-use crate::dataset::{Basis, Curve, Point};
+use crate::dataset::{Curve, Point, WorkUnit};
 
 pub(super) const COLUMNS: usize = 64;
 pub(super) const ROWS: usize = 12;
@@ -25,7 +25,7 @@ pub struct CurveSummary {
     #[serde(flatten)]
     pub platform: Platform,
     /// What each energy and time is for.
-    pub per: Basis,
+    pub per: WorkUnit,
     pub best_hz: Hertz,
     pub top_hz: Hertz,
     pub against_top: Gain,
@@ -34,7 +34,7 @@ pub struct CurveSummary {
     /// The least energy among the settings that also pin the CPU's or the memory's clock.
     pub best_of_grid: Option<GridBest>,
     /// A much faster clock than the best that costs almost nothing.
-    pub faster: Option<Bargain>,
+    pub faster: Option<KneePoint>,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,7 +53,7 @@ impl CurveSummary {
         Self {
             best_of_grid: least
                 .map(|(&setting, point)| GridBest { setting, against_top: point.against(&top) }),
-            faster: curve.bargain(),
+            faster: curve.knee_point(),
             workload: curve.workload.clone(),
             platform: curve.platform.clone(),
             per: curve.basis,
@@ -75,13 +75,13 @@ pub fn draw(curve: &Curve) -> String {
         lines.extend(plot(curve));
     }
     lines.extend(margins(&summary));
-    let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.words());
+    let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.describe());
     lines.extend([
         String::new(),
         format!("Best clock: {}, {} per {per}", summary.best_hz, curve.best().1.energy_j),
-        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top.words()),
+        format!("  against the top clock, {}: {}", summary.top_hz, summary.against_top.describe()),
         format!("  against {}: {stock}", stock_phrase(&curve.platform)),
-        format!("  on {}", curve.platform.words()),
+        format!("  on {}", curve.platform.describe()),
     ]);
     if let Some(margin_pct) = curve.best().1.margin_pct {
         // A saving compares two points.
@@ -89,10 +89,12 @@ pub fn draw(curve: &Curve) -> String {
         let advice = if margin_pct > UNSURE_PCT { ": too unsure to go by" } else { "" };
         lines.push(format!("  the savings are within {margin:.1} points{advice}"));
     }
-    lines.extend(summary.faster.map(|bargain| wrapped(&format!("Faster: {}", bargain.words()))));
+    lines.extend(
+        summary.faster.map(|knee_point| wrapped(&format!("Faster: {}", knee_point.describe()))),
+    );
     if let Some(GridBest { setting, against_top }) = summary.best_of_grid {
         lines.push(format!("Best with more knobs: GPU {setting}"));
-        lines.push(format!("  against the top clock: {}", against_top.words()));
+        lines.push(format!("  against the top clock: {}", against_top.describe()));
     }
     lines.join("\n")
 }

@@ -102,12 +102,12 @@ fn row(summary: &Summary, Group { name, total }: &Group) -> Vec<String> {
 
 fn latest(runs: &[Run]) -> Titled {
     let row = |run: &Run| {
-        let spell = &run.record.spell;
-        let name = format!("{} {}", run.started.format("%m-%d %H:%M"), shortened(&spell.command));
-        let saving = spell.against_stock.map(|it| percent(it.saving_pct));
-        let cells = [spell.energy_j.map(in_wh), saving].map(|it| it.unwrap_or("-".to_owned()));
-        let clock = Setting::gpu(spell.setting.gpu_hz).to_string();
-        [name, clock, seconds(spell.time_s)].into_iter().chain(cells).collect()
+        let job = &run.record.job;
+        let name = format!("{} {}", run.started.format("%m-%d %H:%M"), shortened(&job.command));
+        let saving = job.against_stock.map(|it| percent(it.saving_pct));
+        let cells = [job.energy_j.map(in_wh), saving].map(|it| it.unwrap_or("-".to_owned()));
+        let clock = Setting::gpu(job.setting.gpu_hz).to_string();
+        [name, clock, seconds(job.time_s)].into_iter().chain(cells).collect()
     };
     Titled {
         headings: ["started", "clock", "time", "used\nWh", "saving"].map(String::from).into(),
@@ -117,12 +117,12 @@ fn latest(runs: &[Run]) -> Titled {
 }
 
 pub(super) fn notes(summary: &Summary) -> Vec<String> {
-    let spells = || summary.runs.iter().map(|run| &run.record.spell);
-    let rails = spells().map(|spell| spell.platform.rails.join("+")).filter(|it| !it.is_empty());
+    let periods = || summary.runs.iter().map(|run| &run.record.job);
+    let rails = periods().map(|job| job.platform.rails.join("+")).filter(|it| !it.is_empty());
     let rails = BTreeSet::from_iter(rails);
-    let has_base = spells().any(|spell| spell.base_power_w.is_some());
+    let has_base = periods().any(|job| job.base_power_w.is_some());
     let base = if has_base { ", with a base power where one was given" } else { "" };
-    let unmeasured = spells().filter(|spell| spell.energy_j.is_none()).count();
+    let unmeasured = periods().filter(|job| job.energy_j.is_none()).count();
     let notes = [
         (!rails.is_empty()).then(|| format!("Energy is that of {}{base}.", listed(rails))),
         (unmeasured > 0).then(|| format!("It is not known for {}.", counted(unmeasured, "run"))),

@@ -22,7 +22,7 @@ pub struct Size {
     pub rows: usize,
 }
 
-struct Reading {
+struct GraphPoint {
     time_s: f64,
     power_w: Option<f64>,
     gpu_mhz: Option<f64>,
@@ -30,7 +30,7 @@ struct Reading {
 
 pub struct LiveView {
     limit: Option<Watts>,
-    readings: VecDeque<Reading>,
+    readings: VecDeque<GraphPoint>,
     /// Of the picture on the screen.
     height: usize,
 }
@@ -44,7 +44,7 @@ impl LiveView {
     /// terminal, so nothing needs putting back, however the process ends.
     pub fn redraw(&mut self, time_s: f64, status: &Status, size: &Size) -> String {
         self.readings.drain(..self.readings.len().saturating_sub(MOST_READINGS));
-        self.readings.push_back(Reading {
+        self.readings.push_back(GraphPoint {
             time_s,
             power_w: status.power_w.map(|power| power.0),
             gpu_mhz: status.gpu_hz.filter(|clock| clock.0 > 0).map(|clock| clock.mhz()),
@@ -67,7 +67,7 @@ impl LiveView {
             (size.rows.saturating_sub(jobs.len() + 7) / 2).clamp(LEAST_GRAPH_ROWS, MOST_GRAPH_ROWS);
         let columns = size.columns.saturating_sub(LABEL_WIDTH + 3).max(LEAST_COLUMNS);
         let shown = Vec::from_iter(self.readings.iter().rev().take(2 * columns - 1));
-        let graph = |of: fn(&Reading) -> Option<f64>, top: f64, unit: &str| {
+        let graph = |of: fn(&GraphPoint) -> Option<f64>, top: f64, unit: &str| {
             graph(
                 &Vec::from_iter(shown.iter().map(|it| of(it))),
                 top,

@@ -8,7 +8,7 @@ use jetgov_daemon::words::stock_phrase;
 use serde::Serialize;
 
 use super::table::{percent, wrapped};
-use crate::compare::live::{Contender, Trial};
+use crate::compare::live::{Contender, LiveComparison};
 use crate::compare::{Advice, Comparison, Strategy};
 
 /// As in `--help`.
@@ -135,7 +135,7 @@ impl Recommendation {
 
     /// `command` is the job, for a shell.
     pub fn of_trial(
-        trial: &Trial,
+        trial: &LiveComparison,
         goal: Goal,
         knobs: &[Knob],
         given: &Given,

@@ -3,7 +3,7 @@
 use jetgov_core::model::{Model, Node, Prediction};
 use jetgov_core::types::Features;
 use jetgov_daemon::text::{counted, printable};
-use jetgov_daemon::words::{Words, phrase};
+use jetgov_daemon::words::{Describe, phrase};
 
 use super::table::{percent, table, wrapped};
 use crate::compare::{Origin, covers_module};
@@ -28,7 +28,7 @@ pub fn tree(model: &Model) -> String {
             &format!("The model file holds {}.\n", counted(root.depth() - levels, "more level"));
     }
     if !model.goal.is_default() {
-        text += &format!("The clocks aim for {}.\n", model.goal.words());
+        text += &format!("The clocks aim for {}.\n", model.goal.describe());
     }
     if root.split.is_some() {
         text += "A job takes the clock of the deepest rule that it is known to meet.\n";
@@ -38,14 +38,14 @@ pub fn tree(model: &Model) -> String {
 
 /// The clock for one job, and each answer that led to it.
 pub fn path(model: &Model, features: &Features, prediction: &Prediction) -> String {
-    let mut text = format!("{}: {}\n", prediction.gpu_hz, prediction.words());
+    let mut text = format!("{}: {}\n", prediction.gpu_hz, prediction.describe());
     for (condition, holds) in &prediction.path {
         let value = features.get(condition.feature).map(|value| value.to_string());
         let feature = condition.feature;
         let answer = if *holds { "yes" } else { "no" };
         text += &format!(
             "  {}? {answer}, {feature} is {}\n",
-            condition.words(),
+            condition.describe(),
             value.unwrap_or_default()
         );
     }
@@ -97,7 +97,7 @@ pub fn saving(model: &Model, prediction: &Prediction, is_familiar: bool) -> Stri
 /// "fine-tuning on agx-orin, MAXN, rails A+B".
 pub(super) fn origin_words(origin: &Origin) -> String {
     let work = origin.work.map(|work| format!("{work} on ")).unwrap_or_default();
-    work + &origin.platform.words()
+    work + &origin.platform.describe()
 }
 
 fn baseline(model: &Model) -> String {

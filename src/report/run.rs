@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::outcome::{
-    AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Reason, RunRecord, RunSummary, Served,
+    AgainstStock, BudgetRecord, Choice, KneePoint, NoClaim, Reason, RunRecord, RunSummary, Served,
     Verdict,
 };
 use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};
-use jetgov_daemon::words::{self, Words, choice_reason, either, verdict_reason};
+use jetgov_daemon::words::{self, Describe, choice_reason, either, verdict_reason};
 use log::Level;
 use serde::Serialize;
 
@@ -51,7 +51,7 @@ pub struct RunDocument<'a> {
     power_budget: Option<BudgetRecord>,
     deadline: Option<DeadlineRecord>,
     /// A much faster setting that costs almost nothing.
-    faster: Option<Bargain>,
+    faster: Option<KneePoint>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -123,7 +123,7 @@ impl<'a> RunDocument<'a> {
             schedule: record.verdict.as_ref().map(VerdictDocument::of),
             power_budget: budget(outcome),
             deadline,
-            faster: bargain(record),
+            faster: knee_point(record),
         }
     }
 }
@@ -156,19 +156,19 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             });
             let [base, share] = [base, share].map(Option::unwrap_or_default);
             let rails = record.rails.join("+");
-            log::info!("the job took {} ({rails}{source}{base}){share}", totals.words())
+            log::info!("the job took {} ({rails}{source}{base}){share}", totals.describe())
         }
         None if record.summary.is_none() && record.capabilities.is_some() => log::info!(
             "the job took {}; no service saw all of it, and `jetgov history` has the parts that one did",
             seconds(totals.time_s)
         ),
-        None => log::info!("the job took {}", totals.words()),
+        None => log::info!("the job took {}", totals.describe()),
     }
     if let Some(choice) = record.choice.as_ref().filter(|it| it.settings_measured().is_some()) {
         log::info!("{}", ending(choice));
     }
     if let Some(served) = record.served() {
-        log::log!(words::served_level(served), "{}", served.words());
+        log::log!(words::served_level(served), "{}", served.describe());
     }
     match against_stock(record) {
         Some(Ok(claim)) if record.served().is_some() && totals.passes == 0 => {
@@ -177,7 +177,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
         Some(Ok(claim)) => log::info!("{}", claim_line(claim, totals.time_s)),
         // The options, or another line, say so.
         None | Some(Err(NoClaim::NotCompared | NoClaim::Silent)) => {}
-        Some(Err(why)) => log::info!("no saving is claimed: {}", why.words()),
+        Some(Err(why)) => log::info!("no saving is claimed: {}", why.describe()),
     }
     if let Some((level, line)) = record.summary.as_ref().and_then(|it| bound_line(it, record)) {
         log::log!(level, "{line}");
@@ -185,20 +185,20 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     if let Some((level, line)) = deadline.map(DeadlineRecord::line) {
         log::log!(level, "{line}");
     }
-    if let Some(bargain) = bargain(record) {
-        log::info!("{}", bargain.words());
+    if let Some(knee_point) = knee_point(record) {
+        log::info!("{}", knee_point.describe());
     }
     if let Some(budget) = budget(outcome) {
-        log::info!("{}", budget.words());
+        log::info!("{}", budget.describe());
     }
     let marks = marks(record);
     if record.was_governed() && !marks.is_empty() {
-        log::warn!("in that time {}", marks.words());
+        log::warn!("in that time {}", marks.describe());
     }
 }
 
-fn bargain(record: &RunRecord) -> Option<Bargain> {
-    record.summary.as_ref()?.bargain
+fn knee_point(record: &RunRecord) -> Option<KneePoint> {
+    record.summary.as_ref()?.knee_point
 }
 
 /// A service that was restarted knows only of its own part of the job.
@@ -222,7 +222,7 @@ fn ending(choice: &Choice) -> String {
         (_, Some(gain)) => {
             format!(
                 "the best clock found was {setting}; there, against the top clock ({top_hz}): {}",
-                gain.words()
+                gain.describe()
             )
         }
         (_, None) => format!("the best clock found was {setting}"),
@@ -264,8 +264,10 @@ fn bound_line(summary: &RunSummary, record: &RunRecord) -> Option<(Level, String
     let overriding = BTreeSet::from_iter(overriding);
     if !overriding.is_empty() && !is_sure {
         let figure = figure.map(|figure| format!("; {figure}")).unwrap_or_default();
-        let line =
-            format!("the slowdown bound of {bound} was overridden: {}{figure}", overriding.words());
+        let line = format!(
+            "the slowdown bound of {bound} was overridden: {}{figure}",
+            overriding.describe()
+        );
         return Some((Level::Warn, line));
     }
     if measured.is_some_and(|it| it.mean - it.margin.unwrap_or_default() > bound.pct() + SLIP_PCT) {

@@ -2,10 +2,10 @@
 
 use jetgov_core::types::{Hertz, Joules};
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::table::{table, wrapped};
-use crate::plan::{Plan, Planned, StepOutcome, Totals};
+use crate::plan::{Plan, Planned, StepOutcome, StepTotals};
 
 const MAX_ROWS: usize = 30;
 const MAX_NAME_CHARS: usize = 30;
@@ -106,14 +106,14 @@ fn bars(outcome: &StepOutcome, highest: Hertz) -> String {
 }
 
 fn results(plan: &Plan) -> String {
-    let row = |name: String, totals: &Totals, switches: usize| {
-        let Totals { saving_pct, slowdown_pct, cost } = totals;
+    let row = |name: String, totals: &StepTotals, switches: usize| {
+        let StepTotals { saving_pct, slowdown_pct, cost } = totals;
         let energy = cost.energy_j.to_string();
         let time = time(cost.time_s);
         vec![name, fine(*saving_pct), fine(*slowdown_pct), energy, time, switches.to_string()]
     };
     let outcome = |name: &str, of: &StepOutcome| row(name.into(), &of.totals, of.switches);
-    let top = Totals { saving_pct: 0.0, slowdown_pct: 0.0, cost: plan.top_clock };
+    let top = StepTotals { saving_pct: 0.0, slowdown_pct: 0.0, cost: plan.top_clock };
     let mut rows = vec![outcome("the schedule", &plan.best)];
     rows.extend(is_charged(plan).then(|| outcome("with free switching", &plan.free_switching)));
     rows.push(match &plan.single_clock {
@@ -144,7 +144,7 @@ fn notes(plan: &Plan) -> Vec<String> {
             caveat.unwrap_or_default()
         ));
     }
-    notes.push(format!("Computed from the profile ({}), not measured.", plan.platform.words()));
+    notes.push(format!("Computed from the profile ({}), not measured.", plan.platform.describe()));
     notes
 }
 

@@ -2,7 +2,7 @@
 
 use jetgov_core::model::{Score, Scores};
 use jetgov_core::types::Goal;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::table::{percent, table};
 use crate::learn::{CandidateTree, TreeMethod};
@@ -10,10 +10,10 @@ use crate::learn::{CandidateTree, TreeMethod};
 fn meaning(goal: Goal) -> String {
     match goal.max_slowdown {
         _ if goal.is_default() => "energy above each held-out curve's own minimum".to_owned(),
-        None => format!("how far each held-out curve is from its {}", goal.words()),
+        None => format!("how far each held-out curve is from its {}", goal.describe()),
         Some(_) => format!(
             "how far each held-out curve is from its\n{}; a broken bound counts as over 100%",
-            goal.words()
+            goal.describe()
         ),
     }
 }

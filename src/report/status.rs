@@ -2,7 +2,7 @@
 
 use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::text::{counted, printable, seconds, watt_hours};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 pub fn text(status: &Status) -> String {
     fn known(value: Option<impl ToString>) -> String {
@@ -39,7 +39,7 @@ pub fn text(status: &Status) -> String {
     lines.extend(
         status.rail_w.iter().map(|(label, watts)| ("", format!("{:>7}  {label}", known(*watts)))),
     );
-    lines.extend(status.power_budget.map(|budget| ("power budget", budget.words())));
+    lines.extend(status.power_budget.map(|budget| ("power budget", budget.describe())));
     lines.push((
         "temperature",
         known(status.temp_c.map(|celsius| format!("{celsius:.1} °C"))) + heat,

@@ -3,16 +3,16 @@
 use jetgov_core::measure::Estimate;
 use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::text::{counted, seconds};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use maud::html;
 
 use super::html::page::{self, Bar};
 use super::html::tree;
 use super::recommendation::Recommendation;
 use super::table::{Titled, percent, wrapped};
-use crate::compare::live::{Contender, Difference, Trial};
+use crate::compare::live::{Contender, Difference, LiveComparison};
 
-pub fn text(trial: &Trial) -> String {
+pub fn text(trial: &LiveComparison) -> String {
     let notes = notes(trial).join(" ");
     [
         wrapped(&introduction(trial)),
@@ -23,7 +23,7 @@ pub fn text(trial: &Trial) -> String {
     .join("\n\n")
 }
 
-pub fn page(trial: &Trial, recommendation: &Recommendation) -> String {
+pub fn page(trial: &LiveComparison, recommendation: &Recommendation) -> String {
     let most = trial.policies.iter().map(|entry| entry.energy_j.mean).fold(0.0, f64::max);
     let bars = trial.policies.iter().map(|entry| Bar {
         name: entry.policy.name(&trial.platform).to_owned(),
@@ -52,11 +52,11 @@ pub fn page(trial: &Trial, recommendation: &Recommendation) -> String {
     page::page("One job under each policy", &introduction(trial), body, &notes(trial))
 }
 
-fn introduction(trial: &Trial) -> String {
+fn introduction(trial: &LiveComparison) -> String {
     let runs = counted(trial.policies[0].runs.len(), "run");
     let base = trial.policies[0].runs.first().and_then(|run| run.base_power_w);
     let base = base.map(|power| format!(", and a base power of {power}")).unwrap_or_default();
-    format!("{runs} of each policy, in alternating order ({}{base}).", trial.platform.words())
+    format!("{runs} of each policy, in alternating order ({}{base}).", trial.platform.describe())
 }
 
 fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
@@ -64,7 +64,7 @@ fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
     show(estimate.mean) + &margin.unwrap_or_default()
 }
 
-fn policies(trial: &Trial) -> Titled {
+fn policies(trial: &LiveComparison) -> Titled {
     let rows = trial.policies.iter().map(|entry| {
         vec![
             entry.policy.name(&trial.platform).to_owned(),
@@ -77,7 +77,7 @@ fn policies(trial: &Trial) -> Titled {
     Titled { headings, rows: rows.collect(), ..Titled::new("One run") }
 }
 
-fn differences(trial: &Trial) -> Titled {
+fn differences(trial: &LiveComparison) -> Titled {
     let rows = trial.differences.iter().map(|difference| {
         vec![
             difference.against.name(&trial.platform).to_owned(),
@@ -99,7 +99,7 @@ fn verdict(difference: &Difference) -> &'static str {
     }
 }
 
-fn notes(trial: &Trial) -> Vec<String> {
+fn notes(trial: &LiveComparison) -> Vec<String> {
     let mut notes = vec![match trial.policies[0].runs.len() {
         1 => "One run gives no confidence interval; raise --repeats.".to_owned(),
         _ => "± is the 95% confidence interval; more --repeats narrow it.".to_owned(),
@@ -111,7 +111,10 @@ fn notes(trial: &Trial) -> Vec<String> {
             .push("A first run that searched for the clock and settled is not counted.".to_owned());
     }
     if !trial.marks.is_empty() {
-        notes.push(format!("Do not rely on these figures: in some runs {}.", trial.marks.words()));
+        notes.push(format!(
+            "Do not rely on these figures: in some runs {}.",
+            trial.marks.describe()
+        ));
     }
     notes
 }

@@ -4,15 +4,15 @@ use std::path::Path;
 
 use jetgov_core::types::Goal;
 use jetgov_daemon::text::{counted, listed};
-use jetgov_daemon::words::{Words, phrase};
+use jetgov_daemon::words::{Describe, phrase};
 
 use super::table::{percent, wrapped};
-use crate::learn::{Incumbent, LeafCause, LoneLeaf, Margin, Outcome, Verdict};
+use crate::learn::{Incumbent, LeafCause, LoneLeaf, Margin, TreeOutcome, TreeVerdict};
 
 /// With so many curves on each side, a rule still stands when one is left out.
 const CURVES_A_SIDE: usize = 3;
 
-pub fn text(verdict: &Verdict, goal: Goal) -> String {
+pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
     let in_use = match verdict.in_use {
         Incumbent::ConfiguredTree => "the config's tree",
         Incumbent::FixedClock => "the config's fixed clock",
@@ -23,20 +23,20 @@ pub fn text(verdict: &Verdict, goal: Goal) -> String {
     let Some(Margin { workloads, regret_pct, in_use_regret_pct, margin_pct }) = verdict.margin
     else {
         let why = match verdict.outcome {
-            Outcome::OneWorkload => "there is only one job, so none can be held out",
+            TreeOutcome::OneWorkload => "there is only one job, so none can be held out",
             _ => "it was trained on every one of these jobs",
         };
         return wrapped(&format!("Verdict: none yet against {in_use}, as {why}."));
     };
     let outcome = match verdict.outcome {
-        Outcome::Better => format!("this tree beats {in_use}"),
-        Outcome::Worse => format!("this tree is worse than {in_use}, so don't use it"),
+        TreeOutcome::Better => format!("this tree beats {in_use}"),
+        TreeOutcome::Worse => format!("this tree is worse than {in_use}, so don't use it"),
         _ => format!("this tree does not clearly beat {in_use}, so change nothing yet"),
     };
     let what = if goal.is_default() {
         "energy".to_owned()
     } else {
-        format!("cost, for {},", goal.words())
+        format!("cost, for {},", goal.describe())
     };
     let margin = match margin_pct {
         Some(margin) => format!("The difference has a 95% margin of ± {margin:.1} points."),
@@ -52,12 +52,12 @@ pub fn text(verdict: &Verdict, goal: Goal) -> String {
 }
 
 /// `out` is where the tree was written.
-pub fn next_step(verdict: &Verdict, out: Option<&Path>) -> Option<String> {
+pub fn next_step(verdict: &TreeVerdict, out: Option<&Path>) -> Option<String> {
     let Some(out) = out else {
         return Some("Nothing was written; to keep this tree, add --out mine.json.".to_owned());
     };
     let out = super::recommendation::quoted(out);
-    (verdict.outcome == Outcome::Better).then(|| {
+    (verdict.outcome == TreeOutcome::Better).then(|| {
         format!("Use it with `jetgov run --model {out}`, or name it as `model` in the config.")
     })
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jetgov_core::types::{Answer, JobEvent, ServerEvent};
+use jetgov_core::types::{Completion, JobEvent, ServerEvent};
 
 use super::{CostTable, Extent, Task};
 
@@ -139,14 +139,14 @@ impl Batcher {
                 return true;
             }
             let since_arrival = |at: Duration| Some((at - *started - prompt.at).as_secs_f64());
-            events.push(JobEvent::Server(ServerEvent::Request(Answer {
+            events.push(JobEvent::Server(ServerEvent::Request(Completion {
                 id,
                 latency_s: since_arrival(now),
                 first_token_s: since_arrival(slot.first_token_at),
                 prompt_tokens: Some(prompt.prompt_tokens),
                 tokens: Some(slot.tokens),
                 sees_queue: true,
-                ..Answer::default()
+                ..Completion::default()
             })));
             false
         });

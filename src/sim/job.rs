@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jetgov_core::types::{Answer, Cost, Job, Joules, Setting, Shape};
+use jetgov_core::types::{Completion, Cost, Job, Joules, Setting, Shape};
 
 use super::{Batching, CostTable};
 use crate::dataset::Curve;
@@ -72,7 +72,7 @@ pub enum Ending {
     /// What follows is not training.
     Pause,
     /// With what it tells besides its latency.
-    Request(Answer),
+    Request(Completion),
 }
 
 impl Task {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::types::{Answer, Cost, JobEvent, Joules, ServerEvent, Setting, Watts};
+use jetgov_core::types::{Completion, Cost, JobEvent, Joules, ServerEvent, Setting, Watts};
 
 use super::batcher::Batcher;
 use super::{Arrival, Ending, Extent, NOISE_SPAN_S, SimJob, Task, WANDER_SPAN_S, gaussian};
@@ -192,9 +192,10 @@ impl Playback {
             Ending::Step { tokens } => Some(JobEvent::Step { tokens: Some(tokens) }),
             Ending::BareStep => Some(JobEvent::Step { tokens: None }),
             Ending::Pause => Some(JobEvent::Pause),
-            Ending::Request(told) => {
-                Some(JobEvent::Server(ServerEvent::Request(Answer { latency_s: time_s, ..told })))
-            }
+            Ending::Request(told) => Some(JobEvent::Server(ServerEvent::Request(Completion {
+                latency_s: time_s,
+                ..told
+            }))),
         });
         Some(power)
     }

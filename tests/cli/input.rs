@@ -33,10 +33,10 @@ fn rewritten(separator: &str, change: impl Fn(&mut Vec<String>)) -> String {
     format!("{}\n{}", header.replace(',', separator), String::from_iter(rows))
 }
 
-fn with_clocks(spell: impl Fn(f64) -> String) -> String {
+fn with_clocks(job: impl Fn(f64) -> String) -> String {
     rewritten(",", |cells| {
         if let Ok(hz) = cells[CLOCK].parse() {
-            cells[CLOCK] = spell(hz);
+            cells[CLOCK] = job(hz);
         }
     })
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov::dataset::{Appender, Kind, Profile};
+use jetgov::dataset::{Appender, FileKind, Profile};
 use jetgov::experiment::Governed;
 use jetgov::experiment::phases::{Profiled, profile};
 use jetgov::job::JobRunner;
@@ -87,7 +87,7 @@ pub fn collect(sim: &mut Simulator, rows: &mut Vec<(Part, Row)>) -> Result<Profi
 pub fn read_back(rows: &[(Part, Row)]) -> Profile {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("profile.csv");
-    let (mut appender, _) = Appender::open_as(Kind::Profile, &path, &[]).unwrap();
+    let (mut appender, _) = Appender::open_as(FileKind::Profile, &path, &[]).unwrap();
     rows.iter().for_each(|(part, row)| appender.append_line(Some(part), row).unwrap());
     Profile::load(&path).unwrap().0
 }

@@ -7,7 +7,7 @@ use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
 use jetgov_core::model::{Clocks, Schedule};
 use jetgov_core::outcome::Verdict;
 use jetgov_core::types::{Joules, Setting};
-use jetgov_daemon::words::{Words, verdict_reason};
+use jetgov_daemon::words::{Describe, verdict_reason};
 
 use crate::rigs::phases::{
     ALIKE, MIXED, MadeUpPhase, collect, ending, phased, planned, read_back, run,
@@ -74,7 +74,7 @@ fn a_schedule_made_of_noise_gives_way_to_the_single_clock() {
     let plan = planned(&measured(&ALIKE, 1), "100%", 0);
     let mut sim = phased(&ALIKE, 400, 101);
     let verdict = run(&mut sim, plan.schedule());
-    assert!(verdict.words().starts_with("the single clock is kept"), "{verdict:?}");
+    assert!(verdict.describe().starts_with("the single clock is kept"), "{verdict:?}");
     assert!(ending(&sim, plan.single_clock.unwrap().clocks.gpu_hz).0.abs() < 0.2);
 }
 

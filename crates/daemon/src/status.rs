@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use jetgov_core::governor::Standing;
+use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
-use jetgov_core::outcome::{BudgetState, Kind};
+use jetgov_core::outcome::{BudgetState, JobKind};
 use jetgov_core::types::{Hertz, Joules, Limits, Platform, Quirk, Watts};
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub struct Status {
 pub struct RunningJob {
     pub name: String,
     pub pid: Option<u32>,
-    pub kind: Kind,
+    pub kind: JobKind,
     pub model: Option<String>,
     /// The clock that is in force, whoever chose it, and why.
     pub gpu_hz: Option<Hertz>,
@@ -69,8 +69,8 @@ pub struct RunningJob {
     pub power_budget_w: Option<Watts>,
 }
 
-impl From<Standing> for RunningJob {
-    fn from(job: Standing) -> Self {
+impl From<JobStatus> for RunningJob {
+    fn from(job: JobStatus) -> Self {
         let time_s = job.age.as_secs_f64();
         Self {
             reason: clock_reason(&job),

@@ -72,7 +72,7 @@ pub fn execute(args: &DoctorArgs, global: &Global) -> Result<ExitCode> {
         snapshot::check(folder, global)?;
         if !args.self_test {
             let saved = snapshot::save(folder, None, global)?;
-            output::result(global, &saved, || saved.words())?;
+            output::result(global, &saved, || saved.describe())?;
             return Ok(ExitCode::SUCCESS);
         }
     }
@@ -97,7 +97,7 @@ pub fn execute(args: &DoctorArgs, global: &Global) -> Result<ExitCode> {
         format!(
             "{}\n{}",
             report::doctor::text(&findings),
-            snapshot.map(Saved::words).unwrap_or_default()
+            snapshot.map(Saved::describe).unwrap_or_default()
         )
     })?;
     saved.transpose()?;

@@ -13,7 +13,9 @@ use super::run::{CLOCK_FLAGS, conclude, is_gpu_busy, within_limits};
 use crate::experiment::Governed;
 use crate::job::linux::{JobCommand, JobOptions, ProcessRuntime};
 use crate::job::{NotStarted, command_name, supervise};
-use crate::proxy::{self, Limits, PathPrefix, Proxy, ProxyRuntime, Routes, Settings, Upstream};
+use crate::proxy::{
+    self, PathPrefix, Proxy, ProxyLimits, ProxyRuntime, ProxySettings, Routes, Upstream,
+};
 
 /// Govern an unmodified HTTP server, such as llama.cpp or Ollama, by passing its traffic on
 ///
@@ -50,7 +52,8 @@ pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
     // Clients wait meanwhile, as their own requests would pass for other work.
     let found_gpu_busy = is_gpu_busy(&mut machine)?;
     let routes = Routes { ignored: args.ignore.clone(), counted: args.count.clone() };
-    let settings = Settings { upstream: upstream.clone(), routes, limits: Limits::default() };
+    let settings =
+        ProxySettings { upstream: upstream.clone(), routes, limits: ProxyLimits::default() };
     let proxy = Proxy::start(listener, settings)?;
     log::info!("listening on {}, for the server at {upstream}", proxy.address);
     let mut runtime = ProxyRuntime::new(machine, proxy, &global.selector());

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::{Obstacle, Reason, Verdict};
-use jetgov_core::types::{Course, Features, Job, Setting};
+use jetgov_core::types::{Features, Job, JobLength, Setting};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::flags::PolicyFlags;
 use jetgov_daemon::formats;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::die_of;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::cli::features::FeatureFlags;
 use crate::cli::{output, positive_time};
@@ -143,15 +143,15 @@ fn govern(
     }
     options.found_gpu_busy = is_gpu_busy(runtime).map_err(NotStarted::Failed)?;
     let name = Some(command_name(&args.command));
-    let course = Course { total_steps: args.total_steps, ..Course::default() };
-    let flags = Job { features: args.features.features(), command: name, course, ..Job::default() };
+    let length = JobLength { total_steps: args.total_steps, ..JobLength::default() };
+    let flags = Job { features: args.features.features(), command: name, length, ..Job::default() };
     options.deadline = args.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
     let mut experiment = Governed::new(LeaseSpec::govern_job(options, flags), args.strict);
     let mut outcome = supervise(runtime, job, &mut experiment)?;
 
     let record = &mut outcome.record;
     if args.schedule.is_some() && record.verdict.is_none() {
-        log::warn!("{}", record.verdict.insert(Verdict::Untried(Obstacle::JobTooShort)).words());
+        log::warn!("{}", record.verdict.insert(Verdict::Untried(Obstacle::JobTooShort)).describe());
     }
     Ok(outcome)
 }

@@ -2,7 +2,7 @@ use jetgov_core::types::Hertz;
 
 use super::{FROZEN, rows};
 use crate::dataset::platform::narrow_to_rails;
-use crate::dataset::{Basis, Curve, curves, rail_labels, shipped, single_platform};
+use crate::dataset::{Curve, WorkUnit, curves, rail_labels, shipped, single_platform};
 
 fn energies(curve: &Curve) -> Vec<(f64, f64)> {
     curve.points.iter().map(|(clock, point)| (clock.mhz(), point.energy_j.0)).collect()
@@ -14,7 +14,7 @@ fn the_frozen_format_gives_energy_per_token_without_marked_rows_or_other_slices(
     let [curve] = loaded.curves.as_slice() else { panic!("{loaded:?}") };
     let expected = [(306.0, 128.0), (612.0, 84.0), (1300.5, 112.0)];
     assert_eq!(energies(curve), expected.map(|(mhz, energy_j)| (mhz, energy_j / 4096.0)));
-    assert_eq!((curve.basis, curve.best().1.repeats), (Basis::Token, 2));
+    assert_eq!((curve.basis, curve.best().1.repeats), (WorkUnit::Token, 2));
     assert_eq!(curve.stock.unwrap().time_s, Some(2.0 / 4096.0));
     assert!(loaded.warnings[0].contains("1 row marked heat, over-current"));
     assert!(loaded.warnings[1].contains("CPU or memory clock varies"));
@@ -94,7 +94,7 @@ fn figures_in_the_wrong_unit_or_rounded_off_the_table_are_named() {
     let milliwatts = curves(rows("workload,gpu_mhz,time_s,power_w\na,306,2,6509\na,612,1,14090\n"));
     assert!(milliwatts.warnings[0].contains("milliwatts"));
     let text = "workload,gpu_hz,energy_j\na,6120000000,9\n";
-    let error = crate::dataset::read::parse(text, crate::dataset::Kind::Dataset).err().unwrap();
+    let error = crate::dataset::read::parse(text, crate::dataset::FileKind::Dataset).err().unwrap();
     assert!(format!("{error:#}").contains("a zero too many"), "{error:#}");
 }
 
@@ -108,10 +108,10 @@ fn rows_compare_by_work_then_by_tokens_then_by_steps() {
         let curve = curves(rows(&text)).curves.remove(0);
         (curve.best().0.mhz(), curve.basis)
     };
-    assert_eq!(best(["9,100,1", "1,900,1", "1,100,2.5"]), (918.0, Basis::Work));
-    assert_eq!(best(["9,100,300", "1,900,300", "1,100,400"]), (918.0, Basis::Token));
-    assert_eq!(best(["9,100,1", "1,900,", "1,100,2.5"]), (612.0, Basis::Token));
-    assert_eq!(best(["9,,", "1,,", "1,,0"]), (306.0, Basis::Step));
+    assert_eq!(best(["9,100,1", "1,900,1", "1,100,2.5"]), (918.0, WorkUnit::Work));
+    assert_eq!(best(["9,100,300", "1,900,300", "1,100,400"]), (918.0, WorkUnit::Token));
+    assert_eq!(best(["9,100,1", "1,900,", "1,100,2.5"]), (612.0, WorkUnit::Token));
+    assert_eq!(best(["9,,", "1,,", "1,,0"]), (306.0, WorkUnit::Step));
 }
 
 #[test]

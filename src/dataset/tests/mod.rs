@@ -7,5 +7,5 @@ const FROZEN: &str = include_str!("../../../tests/fixtures/formats/dataset-v1.cs
 const WITH_WORK: &str = include_str!("../../../tests/fixtures/formats/dataset-v2.csv");
 
 fn rows(text: &str) -> Vec<super::Row> {
-    super::read::parse(text, super::Kind::Dataset).unwrap().rows
+    super::read::parse(text, super::FileKind::Dataset).unwrap().rows
 }

@@ -2,7 +2,7 @@ use std::fs;
 
 use jetgov_core::types::{Cost, Joules};
 
-use crate::dataset::{Appender, Kind, Profile, read};
+use crate::dataset::{Appender, FileKind, Profile, read};
 
 const FROZEN: &str = include_str!("../../../tests/fixtures/formats/profile-v1.csv");
 
@@ -26,11 +26,11 @@ fn the_first_format_is_averaged_counted_and_kept_in_order() {
 fn appended_rows_make_the_same_profile() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("profile.csv");
-    let parsed = read::parse(FROZEN, Kind::Profile).unwrap();
+    let parsed = read::parse(FROZEN, FileKind::Profile).unwrap();
     let rows = Vec::from_iter(parsed.parts.into_iter().zip(parsed.rows));
-    let (mut appender, _) = Appender::open_as(Kind::Profile, &path, &[]).unwrap();
+    let (mut appender, _) = Appender::open_as(FileKind::Profile, &path, &[]).unwrap();
     rows.iter().for_each(|(part, row)| appender.append_line(Some(part), row).unwrap());
-    let (_, again) = Appender::open_as(Kind::Profile, &path, &[]).unwrap();
+    let (_, again) = Appender::open_as(FileKind::Profile, &path, &[]).unwrap();
     assert_eq!(Vec::from_iter(again.parts.into_iter().zip(again.rows)), rows);
     assert_eq!(Profile::load(&path).unwrap().0, load(FROZEN).unwrap().0);
 }

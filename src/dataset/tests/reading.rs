@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{FROZEN, rows};
 use crate::dataset::layout::Layout;
-use crate::dataset::{Kind, curves, read};
+use crate::dataset::{FileKind, curves, read};
 
 fn energy(text: &str) -> f64 {
     rows(text)[0].energy_j.0
@@ -30,7 +30,7 @@ fn a_count_or_a_clock_takes_the_only_reading_that_it_can_have() {
 fn whatever_is_skipped_or_ignored_is_named() {
     let text =
         "workload,gpu_mhz,energy_j,hiden_size\n\na,306,1,\n#a,408,2,\na,510,,\nTotal,,3,\na,61";
-    let parsed = read::parse(text, Kind::Dataset).unwrap();
+    let parsed = read::parse(text, FileKind::Dataset).unwrap();
     assert_eq!(parsed.rows.len(), 1);
     let warnings = parsed.warnings.join("\n");
     for part in
@@ -56,14 +56,14 @@ fn collected_rows_read_back_under_any_name_and_a_total_under_them_is_skipped() {
     for name in ["Total", "TOTALS", "sub-total", "Grand total", "sum", "mean", "workload", "NA"] {
         let named =
             Vec::from_iter(frozen.iter().map(|row| Row { workload: name.into(), ..row.clone() }));
-        let (layout, _) = Layout::of(FROZEN, Kind::Dataset).unwrap();
+        let (layout, _) = Layout::of(FROZEN, FileKind::Dataset).unwrap();
         let lines = String::from_iter(named.iter().map(|row| layout.line(None, row)));
         let text = format!("{}\n{lines}", columns.join(","));
-        let parsed = read::parse(&text, Kind::Dataset).unwrap();
+        let parsed = read::parse(&text, FileKind::Dataset).unwrap();
         assert_eq!((&parsed.rows, parsed.warnings), (&named, vec![]), "{name}");
         // A sum of clocks can pass for a clock.
         for clock in ["", "918000000"] {
-            let parsed = read::parse(&(text.clone() + &total(clock)), Kind::Dataset).unwrap();
+            let parsed = read::parse(&(text.clone() + &total(clock)), FileKind::Dataset).unwrap();
             assert_eq!(parsed.rows, named, "{name}");
             assert!(parsed.warnings[0].contains("a total"), "{name}");
         }
@@ -93,7 +93,7 @@ proptest! {
         for (at, length, new) in edits {
             text.splice(at.min(text.len())..(at + length).min(text.len()), new.chars());
         }
-        if let Ok(parsed) = read::parse(&String::from_iter(text), Kind::Dataset) {
+        if let Ok(parsed) = read::parse(&String::from_iter(text), FileKind::Dataset) {
             for curve in curves(parsed.rows).curves {
                 prop_assert!(curve.points.values().all(|point| point.energy_j.0.is_normal()));
                 prop_assert!(curve.best().1.energy_j.0 > 0.0);
@@ -108,7 +108,7 @@ proptest! {
         energy_j in 1e-9..1e9f64,
     ) {
         let row = Row { workload, energy_j: Joules(energy_j), ..Row::default() };
-        let (layout, header) = Layout::prepare(&Layout::header(&Column::standard(&[])), Kind::Dataset, &[]).unwrap();
+        let (layout, header) = Layout::prepare(&Layout::header(&Column::standard(&[])), FileKind::Dataset, &[]).unwrap();
         prop_assert_eq!(rows(&(header + &layout.line(None, &row))), [row]);
     }
 }

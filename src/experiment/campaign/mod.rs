@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jetgov_core::types::Platform;
 use jetgov_daemon::formats::Row;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use serde::Serialize;
 
 pub use self::plan_file::{CollectPlan, PlannedWorkload, label};
@@ -123,7 +123,7 @@ impl<'a> Campaign<'a> {
         ensure!(
             capabilities.platform == self.platform,
             "the board became {}, and a list's curves should compare; run it again",
-            capabilities.platform.words()
+            capabilities.platform.describe()
         );
         super::complete_curve(&capabilities, &self.collections[index], self.store)
     }

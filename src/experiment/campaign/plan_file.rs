@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jetgov_core::types::{Feature, Features, Job, Labels};
 use jetgov_daemon::files;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -116,7 +116,7 @@ fn features<'de, D: Deserializer<'de>>(from: D) -> Result<Features, D::Error> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         features
             .set(feature, &text)
-            .map_err(|why| Error::custom(format!("{feature}: {}", why.words())))?;
+            .map_err(|why| Error::custom(format!("{feature}: {}", why.describe())))?;
     }
     Ok(features)
 }

@@ -5,7 +5,7 @@ use jetgov_core::measure::{Disturbance, Measurement};
 use jetgov_core::outcome::{Correction, Visit};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::seconds;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::{CurveCollector, outliers, unit_energy};
 use crate::experiment::CollectMethod;
@@ -61,7 +61,7 @@ impl CurveCollector<'_> {
             seconds((each_s * left as f64).round())
         );
         if !measurement.marks.is_empty() {
-            let cause = measurement.marks.words();
+            let cause = measurement.marks.describe();
             let fate =
                 if row.is_some() { "is marked and will not be learnt from" } else { "is lost" };
             log::warn!("{} {fate}: {cause}", visit.setting);

@@ -11,7 +11,7 @@ use jetgov_core::outcome::Visit;
 use jetgov_core::types::{Capabilities, Goal, Job, Joules};
 use jetgov_daemon::formats::{Part, Row};
 use jetgov_daemon::text::{listed, seconds};
-use jetgov_daemon::words::{NO_PHASES, Words};
+use jetgov_daemon::words::{Describe, NO_PHASES};
 
 use super::{PhaseSummary, Profiled, route};
 use crate::experiment::collector::Collector;
@@ -46,7 +46,11 @@ impl<'a> Profiler<'a> {
         let rows = store.open(&capabilities.rails)?;
         for (_, Row { workload, platform, .. }) in &rows {
             let is_own = *workload == collection.workload && *platform == capabilities.platform;
-            ensure!(is_own, "the file has rows of {workload:?} on {}; {ONE_JOB}", platform.words());
+            ensure!(
+                is_own,
+                "the file has rows of {workload:?} on {}; {ONE_JOB}",
+                platform.describe()
+            );
         }
         let stored = rows.len();
         Ok(Self {
@@ -75,7 +79,7 @@ impl<'a> Profiler<'a> {
                 .flat_map(|measurement| &measurement.marks)
                 .copied()
                 .collect();
-            let cause = marks.words();
+            let cause = marks.describe();
             bail!("no row is unmarked, because {cause}; mend that and run the same command again");
         }
         if let Some((phase, setting)) = self.impossibly_cheap() {
@@ -237,12 +241,12 @@ impl Collector for Profiler<'_> {
         log::info!(
             "[{:>2}/{planned}] {:>23}  {}  ({} left)",
             planned - left,
-            visit.words(),
+            visit.describe(),
             energy.as_deref().unwrap_or("no row"),
             seconds((each_s * left as f64).round())
         );
         if !measurement.marks.is_empty() {
-            let cause = measurement.marks.words();
+            let cause = measurement.marks.describe();
             log::warn!("the rows at {} will not be planned from: {cause}", visit.setting);
         }
         Ok(())

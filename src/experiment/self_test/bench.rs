@@ -7,10 +7,10 @@ use anyhow::{Result, bail, ensure};
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::{Capabilities, Hertz, JobEvent, Setting};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::Rig;
-use crate::doctor::trace::{Reading, TimedPass, Trace};
+use crate::doctor::trace::{TestTrace, TimedPass, TimedStatus};
 use crate::job::{Action, Exit, Experiment, Interrupted, Supervisor, capabilities_in};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ impl Experiment for Listener {
     fn on_notice(&mut self, notice: Notice) -> Result<Action> {
         match notice {
             Notice::Ready(_) => self.is_in_force = true,
-            Notice::Lost(loss) => bail!(loss.words()),
+            Notice::Lost(loss) => bail!(loss.describe()),
             _ => {}
         }
         Ok(Action::CarryOn)
@@ -58,7 +58,7 @@ impl Experiment for Listener {
 pub struct Bench<'a, R> {
     supervisor: Supervisor<'a, R>,
     listener: Listener,
-    pub trace: Trace,
+    pub trace: TestTrace,
     is_loaded: bool,
     /// When the load last reported work, unless it has paused since.
     reported_s: Option<f64>,
@@ -73,7 +73,7 @@ impl<'a, R: Rig> Bench<'a, R> {
         let bench = Self {
             supervisor: Supervisor::new(rig),
             listener: Listener { spec, is_in_force: true, events: Vec::new() },
-            trace: Trace::default(),
+            trace: TestTrace::default(),
             is_loaded: false,
             reported_s: None,
             has_own_passes: false,
@@ -87,10 +87,10 @@ impl<'a, R: Rig> Bench<'a, R> {
     }
 
     /// Puts the clock back, and then ends the load, which can take seconds.
-    pub fn close(mut self) -> Trace {
+    pub fn close(mut self) -> TestTrace {
         for notice in self.supervisor.runtime.close_lease() {
             if let Notice::Warning(warning) = notice {
-                log::warn!("{}", warning.words());
+                log::warn!("{}", warning.describe());
             }
         }
         self.end_load();
@@ -136,7 +136,7 @@ impl<'a, R: Rig> Bench<'a, R> {
         Ok(())
     }
 
-    pub fn read_after(&mut self, time: Duration) -> Result<&Reading> {
+    pub fn read_after(&mut self, time: Duration) -> Result<&TimedStatus> {
         let due = self.supervisor.runtime.time() + time;
         while let Some(left) =
             due.checked_sub(self.supervisor.runtime.time()).filter(|left| !left.is_zero())
@@ -147,7 +147,7 @@ impl<'a, R: Rig> Bench<'a, R> {
         let began_s = self.now_s();
         let status = self.supervisor.runtime.read()?;
         ensure!(status.jobs <= 1, GaveWay);
-        self.trace.readings.push(Reading { during_s: began_s..self.now_s(), status });
+        self.trace.readings.push(TimedStatus { during_s: began_s..self.now_s(), status });
         Ok(&self.trace.readings[self.trace.readings.len() - 1])
     }
 

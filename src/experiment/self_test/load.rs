@@ -12,7 +12,7 @@ use jetgov_daemon::text::seconds;
 use super::bench::Bench;
 use super::{PATIENCE, Rig};
 use crate::doctor::estimates::mean_power_w;
-use crate::doctor::trace::{Reading, Shortfall, Stay};
+use crate::doctor::trace::{Shortfall, Stay, TimedStatus};
 use crate::job::Interrupted;
 
 /// Several times the longest lag that the simulator covers.
@@ -110,7 +110,7 @@ fn await_work<R: Rig>(
         }
         let (now_s, had_steps) = (bench.now_s(), bench.has_steps());
         let is_working =
-            |reading: &&Reading| match (reading.is_busy(), reading.power_w().zip(idle_w)) {
+            |reading: &&TimedStatus| match (reading.is_busy(), reading.power_w().zip(idle_w)) {
                 (Some(is_busy), _) => is_busy,
                 (None, Some((power_w, idle_w))) => power_w > WORKING_POWER * idle_w,
                 (None, None) => had_steps,

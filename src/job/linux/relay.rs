@@ -132,7 +132,7 @@ pub fn pass_on(socket: &Path, pattern: ProgressPattern, behind: Option<i32>) -> 
     let mut from = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut to = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     rustix::io::ioctl_fionbio(&from, true)?;
-    let mut standby = Standby::start(command(socket, &pattern, Some(Pid::this())));
+    let mut standby = StandbyRelay::start(command(socket, &pattern, Some(Pid::this())));
     let _ = set_name(c"output-relay");
     let mut reporter = Reporter::connect(socket);
     let mut counter = Counter::new(pattern);
@@ -162,13 +162,13 @@ pub fn pass_on(socket: &Path, pattern: ProgressPattern, behind: Option<i32>) -> 
     Ok(())
 }
 
-struct Standby {
+struct StandbyRelay {
     command: Command,
     /// The relay goes on without one if none can be started.
     process: Option<Child>,
 }
 
-impl Standby {
+impl StandbyRelay {
     fn start(mut command: Command) -> Self {
         Self { process: command.spawn().ok(), command }
     }

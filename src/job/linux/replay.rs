@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jetgov_core::governor::LeaseSpec;
-use jetgov_core::types::{Course, JobEvent, Process, ServerEvent};
+use jetgov_core::types::{JobEvent, JobLength, Process, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Replay {
             Request::Open(spec) => self.spec = Some(spec.clone()),
             Request::Process(process) => self.process = Some(process.clone()),
             Request::Job(start @ JobEvent::Start(job)) => {
-                self.steps_done = job.course.steps_done.unwrap_or(self.steps_done);
+                self.steps_done = job.length.steps_done.unwrap_or(self.steps_done);
                 self.start = Some(start.clone());
             }
             Request::Job(ready @ JobEvent::Server(ServerEvent::Ready)) => {
@@ -47,7 +47,7 @@ impl Replay {
         let mut spec = self.spec.clone()?;
         if let LeaseSpec::Govern { options, flags } = &mut spec {
             options.deadline = options.deadline.map(|deadline| deadline.saturating_sub(age));
-            flags.course.steps_done = Some(self.steps);
+            flags.length.steps_done = Some(self.steps);
         }
         Some(Request::Open(spec))
     }
@@ -56,7 +56,7 @@ impl Replay {
     pub fn requests(&self, age: Duration) -> impl Iterator<Item = Request> + use<> {
         let mut start = self.start.clone();
         if let Some(JobEvent::Start(job)) = &mut start {
-            job.course = Course { steps_done: Some(self.steps_done), ..job.course };
+            job.length = JobLength { steps_done: Some(self.steps_done), ..job.length };
         }
         let requests = [
             self.open(age),
@@ -78,10 +78,11 @@ mod tests {
     #[test]
     fn the_deadline_and_the_count_of_steps_go_on() {
         let options = Options { deadline: Some(Duration::from_secs(100)), ..Options::default() };
-        let course = Course { total_steps: Some(900), steps_done: Some(500), closing_steps: None };
+        let length =
+            JobLength { total_steps: Some(900), steps_done: Some(500), closing_steps: None };
         let mut replay = Replay::default();
         replay.note(&Request::Open(LeaseSpec::govern(options)));
-        replay.note(&Request::Job(JobEvent::Start(Job { course, ..Job::default() })));
+        replay.note(&Request::Job(JobEvent::Start(Job { length, ..Job::default() })));
         replay.note(&Request::Job(JobEvent::Step { tokens: None }));
         replay.note(&Request::Job(JobEvent::Steps(9)));
 
@@ -92,6 +93,6 @@ mod tests {
             panic!("{requests:?}");
         };
         assert_eq!(options.deadline, Some(Duration::from_secs(70)));
-        assert_eq!(job.course, Course { steps_done: Some(510), ..course });
+        assert_eq!(job.length, JobLength { steps_done: Some(510), ..length });
     }
 }

@@ -30,7 +30,7 @@ pub struct ProcessRuntime {
     selector: DeviceSelector,
     signals: Signals,
     lease: Option<OpenLease>,
-    job: Option<RunningJob>,
+    job: Option<ChildJob>,
     /// While this is open, the clock's owner knows of a job that it does not govern.
     guest_lock: Option<File>,
     /// The old file that the last job was ended for.
@@ -64,7 +64,7 @@ impl OpenLease {
     }
 }
 
-struct RunningJob {
+struct ChildJob {
     process: JobProcess,
     /// None if it could not be made.
     socket: Option<JobSocket>,
@@ -261,7 +261,7 @@ impl Runtime for ProcessRuntime {
         let process = command.spawn(&environment.unwrap_or_default(), outputs, mask)?;
         self.submit(Request::Process(Process { name, pid: Some(process.id()) }));
         let started = Instant::now();
-        self.job = Some(RunningJob { process, socket, options, relays, started, was_ended: false });
+        self.job = Some(ChildJob { process, socket, options, relays, started, was_ended: false });
         Ok(())
     }
 

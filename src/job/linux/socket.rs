@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::JobEvent;
-use jetgov_daemon::linux::{SocketServer, Traffic, hook};
+use jetgov_daemon::linux::{PeerEvent, SocketServer, hook};
 use jetgov_daemon::logging::Throttle;
 use jetgov_daemon::protocol;
 use jetgov_daemon::text::printable;
@@ -99,19 +99,19 @@ impl JobSocket {
         let mut events = Vec::new();
         let mut complain = |fault| self.log.log(Level::Debug, format_args!("{fault}"));
         let stirred = self.clients.turn(|id, traffic| {
-            if let Traffic::Line(line) = traffic
+            if let PeerEvent::Line(line) = traffic
                 && let Some(path) = overwritten(line)
             {
                 self.endangered.get_or_insert(path);
                 return true;
             }
             let event = match traffic {
-                Traffic::Line(line) => protocol::parse_event(line, &mut complain),
-                Traffic::LineTooLong => {
+                PeerEvent::Line(line) => protocol::parse_event(line, &mut complain),
+                PeerEvent::LineTooLong => {
                     complain(protocol::TOO_LONG.to_owned());
                     None
                 }
-                Traffic::Gone => None,
+                PeerEvent::Gone => None,
             };
             self.subscribers.extend((event == Some(JobEvent::Subscribe)).then_some(id));
             let made_sense = event.is_some();
@@ -126,9 +126,9 @@ impl JobSocket {
 fn overwritten(line: &[u8]) -> Option<String> {
     #[derive(serde::Deserialize)]
     #[serde(tag = "event", rename_all = "lowercase")]
-    enum Event {
+    enum HookEvent {
         Overwrite { path: String },
     }
-    let Event::Overwrite { path } = serde_json::from_slice(line).ok()?;
+    let HookEvent::Overwrite { path } = serde_json::from_slice(line).ok()?;
     Some(printable(&path))
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov_core::types::Watts;
 
-use super::{Report, Span, Summary, TraceStats, summarise};
+use super::{MonitorSummary, Report, Span, TraceStats, summarise};
 use crate::dataset::TraceRow;
 
-fn read_with(text: impl AsRef<[u8]>, interval: Option<Duration>) -> Result<Summary> {
+fn read_with(text: impl AsRef<[u8]>, interval: Option<Duration>) -> Result<MonitorSummary> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
     summarise(file.path(), interval, Some(Watts(15.0)))
 }
 
-fn read(text: impl AsRef<[u8]>) -> Summary {
+fn read(text: impl AsRef<[u8]>) -> MonitorSummary {
     read_with(text, None).unwrap()
 }
 

@@ -9,8 +9,8 @@ use std::time::Instant;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 
 use super::exchange::Exchange;
-use super::peer::{Peer, Wait};
-use crate::proxy::watch::Ending;
+use super::peer::{ClientState, Wait};
+use crate::proxy::watch::ReplyEnding;
 
 type Polled = Poll<Option<hyper::Result<Frame<Bytes>>>>;
 
@@ -20,12 +20,12 @@ pub struct Upload {
     /// hyper tells the client to continue once the body is first polled, so that waits for this.
     pub permission: Option<Pin<Box<dyn Future<Output = ()>>>>,
     exchange: Rc<Exchange>,
-    peer: Rc<Peer>,
+    peer: Rc<ClientState>,
     began: Instant,
 }
 
 impl Upload {
-    pub fn new(body: Option<Incoming>, exchange: Rc<Exchange>, peer: Rc<Peer>) -> Self {
+    pub fn new(body: Option<Incoming>, exchange: Rc<Exchange>, peer: Rc<ClientState>) -> Self {
         Self { body, permission: None, exchange, peer, began: Instant::now() }
     }
 }
@@ -63,12 +63,12 @@ impl Body for Upload {
 }
 
 pub struct Download {
-    source: Source,
+    source: BodySource,
     exchange: Rc<Exchange>,
-    peer: Rc<Peer>,
+    peer: Rc<ClientState>,
 }
 
-pub enum Source {
+pub enum BodySource {
     Server(Incoming),
     /// The proxy's own words.
     Text(Bytes),
@@ -77,10 +77,10 @@ pub enum Source {
 }
 
 impl Download {
-    pub fn new(source: Source, exchange: Rc<Exchange>, peer: Rc<Peer>) -> Self {
+    pub fn new(source: BodySource, exchange: Rc<Exchange>, peer: Rc<ClientState>) -> Self {
         let download = Self { source, exchange, peer };
         if download.is_end_stream() {
-            download.exchange.end(Ending::Whole);
+            download.exchange.end(ReplyEnding::Whole);
         }
         download
     }
@@ -89,9 +89,9 @@ impl Download {
         let polled = Pin::new(&mut body).poll_frame(context);
         match polled {
             Poll::Ready(Some(Err(error))) => {
-                self.exchange.end(Ending::Cut);
+                self.exchange.end(ReplyEnding::Cut);
                 // On an error hyper drops what it has yet to write, so let it write first.
-                self.source = Source::Failed(error);
+                self.source = BodySource::Failed(error);
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
@@ -101,9 +101,9 @@ impl Download {
             _ => {}
         }
         if is_last(&polled, &body) {
-            self.exchange.end(Ending::Whole);
+            self.exchange.end(ReplyEnding::Whole);
         }
-        self.source = Source::Server(body);
+        self.source = BodySource::Server(body);
         polled
     }
 }
@@ -113,30 +113,30 @@ impl Body for Download {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
-        if matches!(self.source, Source::Failed(_)) && self.peer.blocked_since.get().is_some() {
+        if matches!(self.source, BodySource::Failed(_)) && self.peer.blocked_since.get().is_some() {
             // The socket wakes this task when it has room.
             return Poll::Pending;
         }
-        match std::mem::replace(&mut self.source, Source::Ended) {
-            Source::Server(body) => self.poll_server(body, context),
-            Source::Text(text) => Poll::Ready(Some(Ok(Frame::data(text)))),
-            Source::Failed(error) => Poll::Ready(Some(Err(error))),
-            Source::Ended => Poll::Ready(None),
+        match std::mem::replace(&mut self.source, BodySource::Ended) {
+            BodySource::Server(body) => self.poll_server(body, context),
+            BodySource::Text(text) => Poll::Ready(Some(Ok(Frame::data(text)))),
+            BodySource::Failed(error) => Poll::Ready(Some(Err(error))),
+            BodySource::Ended => Poll::Ready(None),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.source {
-            Source::Server(body) => body.is_end_stream(),
-            source => matches!(source, Source::Ended),
+            BodySource::Server(body) => body.is_end_stream(),
+            source => matches!(source, BodySource::Ended),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.source {
-            Source::Server(body) => body.size_hint(),
-            Source::Text(text) => SizeHint::with_exact(text.len() as u64),
-            Source::Failed(_) | Source::Ended => SizeHint::default(),
+            BodySource::Server(body) => body.size_hint(),
+            BodySource::Text(text) => SizeHint::with_exact(text.len() as u64),
+            BodySource::Failed(_) | BodySource::Ended => SizeHint::default(),
         }
     }
 }

@@ -13,16 +13,16 @@ use tokio::io::{AsyncWriteExt, copy, copy_bidirectional, sink};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Shared;
-use super::forward::Session;
+use super::ProxyState;
+use super::forward::ClientSession;
 use super::link::Link;
-use super::peer::{Peer, Wait};
+use super::peer::{ClientState, Wait};
 use super::socket::Socket;
 
-pub async fn serve(stream: TcpStream, peer: Rc<Peer>, shared: Rc<Shared>) {
+pub async fn serve(stream: TcpStream, peer: Rc<ClientState>, shared: Rc<ProxyState>) {
     let limits = &shared.settings.limits;
     let socket = Socket::to_client(stream, peer.clone(), limits.stall_time);
-    let session = Session::new(shared.clone(), peer.clone());
+    let session = ClientSession::new(shared.clone(), peer.clone());
     let (mut socket, unread, is_clean) = speak_http(socket, &session, &shared).await;
 
     if let Some(link) = session.link.take().filter(|_| is_clean && session.is_tunnel.get()) {
@@ -40,7 +40,11 @@ pub async fn serve(stream: TcpStream, peer: Rc<Peer>, shared: Rc<Shared>) {
 }
 
 /// Gives the socket back, with what was read beyond the last request, and whether all went well.
-async fn speak_http(socket: Socket, session: &Session, shared: &Shared) -> (Socket, Bytes, bool) {
+async fn speak_http(
+    socket: Socket,
+    session: &ClientSession,
+    shared: &ProxyState,
+) -> (Socket, Bytes, bool) {
     let limits = &shared.settings.limits;
     let service = service_fn(|request| Box::pin(session.answer(request)));
     let mut connection = Builder::new()

@@ -4,25 +4,25 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use jetgov_core::types::{Answer, ServerEvent};
+use jetgov_core::types::{Completion, ServerEvent};
 use log::Level;
 
-use super::Shared;
+use super::ProxyState;
 use crate::proxy::feed::Reservation;
-use crate::proxy::watch::{Ending, Format, Sign, Tally};
+use crate::proxy::watch::{BodyFormat, ReplyEnding, ReplyTally, Sign};
 
 const CHUNKS: &str = "a stream states no count of its tokens, so its chunks are counted where each \
     looks like one token; for exact figures, let clients ask with stream_options.include_usage";
 
 /// One that is dropped before its end was cut.
 pub struct Exchange {
-    shared: Rc<Shared>,
+    shared: Rc<ProxyState>,
     /// None if the request does not count, or has ended.
     timed: RefCell<Option<Timed>>,
 }
 
 struct Timed {
-    tally: Tally,
+    tally: ReplyTally,
     before: Duration,
     /// None while the client is waited for.
     running_since: Option<Instant>,
@@ -37,11 +37,11 @@ impl Timed {
 }
 
 impl Exchange {
-    pub fn begin(shared: Rc<Shared>, route: u64, sign: Option<Sign>) -> Self {
+    pub fn begin(shared: Rc<ProxyState>, route: u64, sign: Option<Sign>) -> Self {
         let timed = sign.map(|sign| {
             shared.last_id.set(shared.last_id.get() + 1);
             Timed {
-                tally: Tally::new(shared.last_id.get(), route, sign),
+                tally: ReplyTally::new(shared.last_id.get(), route, sign),
                 before: Duration::ZERO,
                 running_since: Some(Instant::now()),
                 reservation: None,
@@ -67,7 +67,7 @@ impl Exchange {
         });
     }
 
-    pub fn expect(&self, format: Format) {
+    pub fn expect(&self, format: BodyFormat) {
         self.arrive();
         if let Some(timed) = &mut *self.timed.borrow_mut() {
             timed.tally.expect(format);
@@ -82,11 +82,11 @@ impl Exchange {
             timed.tally.is_void()
         });
         if is_void {
-            self.end(Ending::Refused);
+            self.end(ReplyEnding::Refused);
         }
     }
 
-    pub fn end(&self, ending: Ending) {
+    pub fn end(&self, ending: ReplyEnding) {
         let Some(timed) = self.timed.take() else { return };
         let time = timed.time();
         let Some(reservation) = timed.reservation else { return };
@@ -107,11 +107,11 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.end(Ending::Cut);
+        self.end(ReplyEnding::Cut);
     }
 }
 
-fn describe(answer: &Answer) -> String {
+fn describe(answer: &Completion) -> String {
     let parts = [
         answer.latency_s.map(|time_s| format!("a request took {:.1} ms", time_s * 1e3)),
         answer.first_token_s.map(|time_s| format!("first token at {:.1} ms", time_s * 1e3)),

@@ -14,19 +14,19 @@ use log::Level;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::bodies::{Download, Source, Upload};
+use super::bodies::{BodySource, Download, Upload};
 use super::exchange::Exchange;
 use super::link::Link;
-use super::peer::Peer;
-use super::{Shared, headers};
-use crate::proxy::watch::{Ending, Format, route_of};
+use super::peer::ClientState;
+use super::{ProxyState, headers};
+use crate::proxy::watch::{BodyFormat, ReplyEnding, route_of};
 
 /// A used connection that closes this soon after a request was being closed for idleness.
 const CROSSING_TIME: Duration = Duration::from_millis(100);
 
-pub struct Session {
-    shared: Rc<Shared>,
-    peer: Rc<Peer>,
+pub struct ClientSession {
+    shared: Rc<ProxyState>,
+    peer: Rc<ClientState>,
     pub link: Cell<Option<Link>>,
     /// The connection has stopped being HTTP.
     pub is_tunnel: Cell<bool>,
@@ -41,8 +41,8 @@ enum Failure {
     HangUp(hyper::Error),
 }
 
-impl Session {
-    pub fn new(shared: Rc<Shared>, peer: Rc<Peer>) -> Self {
+impl ClientSession {
+    pub fn new(shared: Rc<ProxyState>, peer: Rc<ClientState>) -> Self {
         let (link, is_tunnel, is_unframed) = Default::default();
         Self { shared, peer, link, is_tunnel, is_unframed }
     }
@@ -59,16 +59,16 @@ impl Session {
         head.headers = headers::for_next_hop(&head.headers, is_upgrade);
 
         let (mut head, source) = match self.send(head, body, &exchange).await {
-            Ok(response) => response.map(Source::Server).into_parts(),
+            Ok(response) => response.map(BodySource::Server).into_parts(),
             Err(failure) => {
-                exchange.end(Ending::Refused);
+                exchange.end(ReplyEnding::Refused);
                 self.bad_gateway(failure)?.into_parts()
             }
         };
         if head.status.is_success() {
-            exchange.expect(Format::of(&head.headers));
+            exchange.expect(BodyFormat::of(&head.headers));
         } else {
-            exchange.end(Ending::Refused);
+            exchange.end(ReplyEnding::Refused);
         }
         let is_tunnel = (is_upgrade && head.status == StatusCode::SWITCHING_PROTOCOLS)
             || (is_connect && head.status.is_success());
@@ -156,7 +156,7 @@ impl Session {
         response
     }
 
-    fn bad_gateway(&self, failure: Failure) -> hyper::Result<Response<Source>> {
+    fn bad_gateway(&self, failure: Failure) -> hyper::Result<Response<BodySource>> {
         let upstream = &self.shared.settings.upstream;
         let message = match failure {
             Failure::Unreachable(error) => format!(
@@ -174,7 +174,7 @@ impl Session {
         let level = if self.shared.is_failing.replace(true) { Level::Debug } else { Level::Warn };
         self.shared.say(level, message);
 
-        let mut response = Response::new(Source::Text(text.into()));
+        let mut response = Response::new(BodySource::Text(text.into()));
         *response.status_mut() = StatusCode::BAD_GATEWAY;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok(response)

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::bodies::Upload;
 use super::socket::Socket;
-use crate::proxy::Settings;
+use crate::proxy::ProxySettings;
 
 /// Dropping it closes the connection, which is how a server learns that its client has left.
 pub struct Link {
@@ -20,7 +20,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn open(Settings { upstream, limits, .. }: &Settings) -> io::Result<Self> {
+    pub async fn open(ProxySettings { upstream, limits, .. }: &ProxySettings) -> io::Result<Self> {
         let connecting = TcpStream::connect(upstream.addresses.as_slice());
         let stream = timeout(limits.connect_time, connecting).await??;
         let handshake = Builder::new()

@@ -25,7 +25,7 @@ use tokio::task::LocalSet;
 use tokio::time::{sleep, timeout};
 
 use self::room::Room;
-use super::Settings;
+use super::ProxySettings;
 use super::feed::Feed;
 
 /// After a failure to accept, which is for lack of descriptors or memory.
@@ -34,14 +34,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub struct Server {
     listener: TcpListener,
     runtime: Runtime,
-    settings: Settings,
+    settings: ProxySettings,
     feed: Feed,
     stopping: Receiver<bool>,
 }
 
 /// What all connections have in common.
-struct Shared {
-    settings: Settings,
+struct ProxyState {
+    settings: ProxySettings,
     /// A full pipe on stderr must not hold the traffic up. Dropped first, for its last lines.
     log: Writer<(Level, String)>,
     feed: Feed,
@@ -57,7 +57,7 @@ struct Shared {
 impl Server {
     pub fn new(
         listener: std::net::TcpListener,
-        settings: Settings,
+        settings: ProxySettings,
         feed: Feed,
         stopping: Receiver<bool>,
     ) -> io::Result<Self> {
@@ -72,7 +72,7 @@ impl Server {
         let mut throttle = Throttle::default();
         let log = Writer::start(move |(level, line)| throttle.log(level, format_args!("{line}")));
         let (last_id, is_crowded, is_failing, has_told_of_chunks) = Default::default();
-        let shared = Shared {
+        let shared = ProxyState {
             settings,
             log,
             feed,
@@ -86,7 +86,7 @@ impl Server {
     }
 }
 
-async fn serve(listener: TcpListener, shared: Rc<Shared>) {
+async fn serve(listener: TcpListener, shared: Rc<ProxyState>) {
     let mut room = Room::new(Rc::clone(&shared));
     tokio::select! {
         () = accept(&listener, &mut room, &shared) => {}
@@ -96,7 +96,7 @@ async fn serve(listener: TcpListener, shared: Rc<Shared>) {
     let _ = timeout(shared.settings.limits.drain_time, room.emptied()).await;
 }
 
-async fn accept(listener: &TcpListener, room: &mut Room, shared: &Shared) {
+async fn accept(listener: &TcpListener, room: &mut Room, shared: &ProxyState) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => room.admit(stream).await,
@@ -110,7 +110,7 @@ async fn accept(listener: &TcpListener, room: &mut Room, shared: &Shared) {
     }
 }
 
-impl Shared {
+impl ProxyState {
     /// No line may hold anything of a request or a reply: even a path can be a prompt or a key.
     fn say(&self, level: Level, line: String) {
         if level <= log::max_level() {

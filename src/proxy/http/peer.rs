@@ -17,14 +17,14 @@ pub enum Wait {
     Server,
 }
 
-pub struct Peer {
+pub struct ClientState {
     pub wait: Cell<Wait>,
     /// The kernel takes no more bytes for the client.
     pub blocked_since: Cell<Option<Instant>>,
     exchange: RefCell<Weak<Exchange>>,
 }
 
-impl Peer {
+impl ClientState {
     pub fn new() -> Self {
         let wait = Cell::new(Wait::Request(Instant::now()));
         Self { wait, blocked_since: Cell::default(), exchange: RefCell::default() }

@@ -8,19 +8,19 @@ use tokio::net::TcpStream;
 use tokio::task::{JoinHandle, spawn_local, yield_now};
 use tokio::time::sleep;
 
-use super::peer::Peer;
-use super::{Shared, connection};
+use super::peer::ClientState;
+use super::{ProxyState, connection};
 
 /// How often a full room is looked at anew.
 const LOOK_PERIOD: Duration = Duration::from_millis(10);
 
 pub struct Room {
-    shared: Rc<Shared>,
-    seats: Vec<(Rc<Peer>, JoinHandle<()>)>,
+    shared: Rc<ProxyState>,
+    seats: Vec<(Rc<ClientState>, JoinHandle<()>)>,
 }
 
 impl Room {
-    pub fn new(shared: Rc<Shared>) -> Self {
+    pub fn new(shared: Rc<ProxyState>) -> Self {
         Self { shared, seats: Vec::new() }
     }
 
@@ -36,7 +36,7 @@ impl Room {
             }
         }
         self.shared.is_crowded.set(false);
-        let peer = Rc::new(Peer::new());
+        let peer = Rc::new(ClientState::new());
         let task = spawn_local(connection::serve(stream, peer.clone(), self.shared.clone()));
         self.seats.push((peer, task));
     }

@@ -10,43 +10,43 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use super::peer::Peer;
-use crate::proxy::watch::Ending;
+use super::peer::ClientState;
+use crate::proxy::watch::ReplyEnding;
 
 pub struct Socket {
     pub stream: TcpStream,
-    side: Side,
+    side: SocketSide,
 }
 
-enum Side {
-    Client(Client),
+enum SocketSide {
+    Client(ClientSocket),
     Server,
 }
 
-struct Client {
-    peer: Rc<Peer>,
+struct ClientSocket {
+    peer: Rc<ClientState>,
     stall_time: Duration,
     /// Runs while the client takes nothing.
     patience: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn to_client(stream: TcpStream, peer: Rc<Peer>, stall_time: Duration) -> Self {
-        Self::new(stream, Side::Client(Client { peer, stall_time, patience: None }))
+    pub fn to_client(stream: TcpStream, peer: Rc<ClientState>, stall_time: Duration) -> Self {
+        Self::new(stream, SocketSide::Client(ClientSocket { peer, stall_time, patience: None }))
     }
 
     pub fn to_server(stream: TcpStream) -> Self {
-        Self::new(stream, Side::Server)
+        Self::new(stream, SocketSide::Server)
     }
 
-    fn new(stream: TcpStream, side: Side) -> Self {
+    fn new(stream: TcpStream, side: SocketSide) -> Self {
         // Else a token could wait 40 ms for the last one's acknowledgement.
         let _ = stream.set_nodelay(true);
         Self { stream, side }
     }
 }
 
-impl Client {
+impl ClientSocket {
     fn note_write(&mut self, is_blocked: bool, context: &mut Context<'_>) {
         if is_blocked != self.patience.is_some() {
             self.patience = is_blocked.then(|| Box::pin(sleep(self.stall_time)));
@@ -55,7 +55,7 @@ impl Client {
         }
         match self.patience.as_mut().map(|patience| patience.as_mut().poll(context)) {
             Some(Poll::Ready(())) => {
-                self.peer.exchange().inspect(|exchange| exchange.end(Ending::Stalled));
+                self.peer.exchange().inspect(|exchange| exchange.end(ReplyEnding::Stalled));
             }
             Some(Poll::Pending) => {}
             None => self.peer.note_bytes(),
@@ -70,7 +70,7 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if let (Side::Client(client), Poll::Ready(_)) = (&self.side, &read) {
+        if let (SocketSide::Client(client), Poll::Ready(_)) = (&self.side, &read) {
             client.peer.note_bytes();
         }
         read
@@ -85,13 +85,13 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, buffers);
         match (&mut self.side, &written) {
-            (Side::Client(client), _) => client.note_write(written.is_pending(), context),
+            (SocketSide::Client(client), _) => client.note_write(written.is_pending(), context),
             // A server that turns an upload down may close at once. Its answer is still to be read,
             // and reading ends the connection either way.
-            (Side::Server, Poll::Ready(Err(_))) => {
+            (SocketSide::Server, Poll::Ready(Err(_))) => {
                 return Poll::Ready(Ok(buffers.iter().map(|buffer| buffer.len()).sum()));
             }
-            (Side::Server, _) => {}
+            (SocketSide::Server, _) => {}
         }
         written
     }

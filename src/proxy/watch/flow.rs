@@ -37,7 +37,7 @@ struct Rise {
     last: u64,
 }
 
-pub struct Figures {
+pub struct ReplyTiming {
     pub first_token_s: Option<f64>,
     pub load_s: Option<f64>,
     pub tokens: Option<u64>,
@@ -104,7 +104,7 @@ impl Flow {
         if self.has_begun { more.try_into().unwrap_or(u32::MAX) } else { 0 }
     }
 
-    pub fn figures(&self, latency_s: f64, stated: &Stated) -> Figures {
+    pub fn figures(&self, latency_s: f64, stated: &Stated) -> ReplyTiming {
         let chunks: u64 = self.choices.values().map(|choice| choice.last).sum();
         let has_choices = self.choices.len() > 1;
         // Some servers give each choice its own count, of which only the last is kept.
@@ -149,6 +149,6 @@ impl Flow {
             .filter(|_| !has_choices)
             .or_else(|| running?.tokens_per_s(1.0))
             .or_else(by_chunks);
-        Figures { first_token_s, load_s, tokens, tokens_per_s }
+        ReplyTiming { first_token_s, load_s, tokens, tokens_per_s }
     }
 }

@@ -9,10 +9,10 @@ mod witness;
 
 use jetgov_core::types::ServerEvent;
 
-pub use self::reply::Format;
+pub use self::reply::BodyFormat;
 pub use self::routes::{PathPrefix, Routes, route_of};
-pub use self::tally::{Ending, Tally};
-pub use self::witness::{Look, Witness};
+pub use self::tally::{ReplyEnding, ReplyTally};
+pub use self::witness::{GpuLoad, Witness};
 
 /// How much a request looks like work for the GPU, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,7 @@ pub enum Sign {
 
 /// News of one request, which the [`Witness`] may pass on to the governor.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Report {
+pub struct RequestNews {
     pub id: u64,
     pub route: u64,
     pub sign: Sign,

@@ -10,7 +10,7 @@ use super::scanner::{Found, Scanner, WORD_BYTES};
 const LINE_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Format {
+pub enum BodyFormat {
     /// An event stream, or a JSON object a line.
     Stream,
     Json,
@@ -18,7 +18,7 @@ pub enum Format {
     Opaque,
 }
 
-impl Format {
+impl BodyFormat {
     pub fn of(headers: &HeaderMap) -> Self {
         let kind = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
         match kind.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
@@ -31,8 +31,8 @@ impl Format {
 }
 
 #[derive(Debug, Default)]
-pub struct Reply {
-    pub format: Format,
+pub struct ReplyHead {
+    pub format: BodyFormat,
     pub stated: Stated,
     scanner: Scanner,
     chunk: Chunk,
@@ -82,14 +82,14 @@ pub struct Chunk {
     is_ping: bool,
 }
 
-impl Reply {
+impl ReplyHead {
     /// Tells of each chunk of a stream that ends in these bytes.
     pub fn read(&mut self, bytes: &[u8], mut tell: impl FnMut(&Chunk, &Stated)) {
         let Self { format, stated, scanner, chunk, line } = self;
-        if *format == Format::Opaque {
+        if *format == BodyFormat::Opaque {
             return;
         }
-        let is_stream = *format == Format::Stream;
+        let is_stream = *format == BodyFormat::Stream;
         for &byte in bytes {
             if is_stream && byte == b'\n' {
                 stated.note_line(line);
@@ -302,9 +302,9 @@ mod tests {
 
     /// The chunks with content, the prompt's tokens and the reply's, the same however it is split.
     #[track_caller]
-    fn read(format: Format, text: &str) -> (u32, Option<u64>, Option<u64>) {
+    fn read(format: BodyFormat, text: &str) -> (u32, Option<u64>, Option<u64>) {
         let in_pieces = |size: usize| {
-            let mut reply = Reply { format, ..Reply::default() };
+            let mut reply = ReplyHead { format, ..ReplyHead::default() };
             let mut chunks = 0;
             for piece in text.as_bytes().chunks(size) {
                 reply.read(piece, |chunk, _| chunks += u32::from(chunk.bytes > 0));
@@ -329,9 +329,12 @@ mod tests {
         let usage = r#"data: {"usage":{"prompt_tokens":30,"completion_tokens":4,"prompt_tokens_details":{"cached_tokens":24}}}
         "#;
         let timings = r#"data: {"timings":{"cache_n":25,"prompt_n":5,"predicted_n":9}}"#;
-        assert_eq!(read(Format::Stream, text), (3, None, None));
-        assert_eq!(read(Format::Stream, &format!("{text}{usage}")), (3, Some(6), Some(4)));
-        assert_eq!(read(Format::Stream, &format!("{text}{usage}{timings}")), (3, Some(5), Some(9)));
+        assert_eq!(read(BodyFormat::Stream, text), (3, None, None));
+        assert_eq!(read(BodyFormat::Stream, &format!("{text}{usage}")), (3, Some(6), Some(4)));
+        assert_eq!(
+            read(BodyFormat::Stream, &format!("{text}{usage}{timings}")),
+            (3, Some(5), Some(9))
+        );
     }
 
     #[test]
@@ -340,7 +343,7 @@ mod tests {
             data: {"content":"A","tokens":[49],"stop":false}
             data: {"content":"","stop":true,"prompt":"Hi","timings":{"prompt_n":1,"predicted_n":2}}
         "#;
-        assert_eq!(read(Format::Stream, text), (1, Some(1), Some(2)));
+        assert_eq!(read(BodyFormat::Stream, text), (1, Some(1), Some(2)));
     }
 
     #[test]
@@ -351,7 +354,7 @@ mod tests {
             {{"message":{{"role":"assistant","content":"A"}},"done":false}}
             {{"response":"","done":true,"context":[{context}1],"prompt_eval_count":7,"eval_count":3}}"#
         );
-        assert_eq!(read(Format::Stream, &text), (2, Some(7), Some(3)));
+        assert_eq!(read(BodyFormat::Stream, &text), (2, Some(7), Some(3)));
     }
 
     #[test]
@@ -362,20 +365,20 @@ mod tests {
             data: {"type":"response.output_text.done","text":"A"}
             data: {"type":"response.completed","response":{"usage":{"input_tokens":9,"output_tokens":2,"input_tokens_details":{"cached_tokens":4}}}}
         "#;
-        assert_eq!(read(Format::Stream, responses), (1, Some(5), Some(2)));
+        assert_eq!(read(BodyFormat::Stream, responses), (1, Some(5), Some(2)));
         let messages = r#"
             data: {"type":"message_start","message":{"usage":{"cache_read_input_tokens":4,"input_tokens":5,"output_tokens":0}}}
             data: {"type":"content_block_delta","delta":{"type":"text_delta","text":"A"}}
             data: {"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":2}}
             data: {"type":"message_stop"}
         "#;
-        assert_eq!(read(Format::Stream, messages), (1, Some(5), Some(2)));
+        assert_eq!(read(BodyFormat::Stream, messages), (1, Some(5), Some(2)));
     }
 
     #[test]
     fn a_whole_reply_may_span_lines_and_senseless_counts_are_left_out() {
         let text = "{\n\"content\": \"A\",\n\"stop\": true,\n\"eval_count\": -1,\n\
             \"usage\": {\n\"prompt_tokens\": 1e99,\n\"completion_tokens\": 2\n}\n}";
-        assert_eq!(read(Format::Json, text), (0, None, Some(2)));
+        assert_eq!(read(BodyFormat::Json, text), (0, None, Some(2)));
     }
 }

@@ -18,7 +18,7 @@ pub enum Found<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Place {
+enum ScanState {
     #[default]
     Between,
     InText,
@@ -30,7 +30,7 @@ enum Place {
 /// It passes over whatever lies between objects, such as an event stream's `data:`.
 #[derive(Debug, Default)]
 pub struct Scanner {
-    place: Place,
+    place: ScanState,
     word: Vec<u8>,
     path: Vec<u8>,
     /// For each open object, where its key starts in the path.
@@ -42,16 +42,16 @@ pub struct Scanner {
 impl Scanner {
     pub fn push(&mut self, byte: u8, found: &mut impl FnMut(Found)) {
         match (self.place, byte) {
-            (Place::InText, b'"') => self.place = Place::AfterText,
-            (Place::InText | Place::AfterBackslash, _) => {
-                let escapes = self.place == Place::InText && byte == b'\\';
-                self.place = if escapes { Place::AfterBackslash } else { Place::InText };
+            (ScanState::InText, b'"') => self.place = ScanState::AfterText,
+            (ScanState::InText | ScanState::AfterBackslash, _) => {
+                let escapes = self.place == ScanState::InText && byte == b'\\';
+                self.place = if escapes { ScanState::AfterBackslash } else { ScanState::InText };
                 self.keep(byte);
             }
             (_, b' ' | b'\t' | b'\r' | b'\n') => {}
             (_, b'{') => self.open(),
             _ if self.starts.is_empty() => {}
-            (_, b'"') => self.begin_word(Place::InText),
+            (_, b'"') => self.begin_word(ScanState::InText),
             (_, b':') => self.take_key(),
             (_, b',' | b'[' | b']') => self.take_value(found),
             (_, b'}') => self.close(found),
@@ -61,13 +61,13 @@ impl Scanner {
 
     /// Forgets an object that was left open.
     pub fn restart(&mut self) {
-        self.begin_word(Place::Between);
+        self.begin_word(ScanState::Between);
         self.path.clear();
         self.starts.clear();
         self.skipped = 0;
     }
 
-    fn begin_word(&mut self, place: Place) {
+    fn begin_word(&mut self, place: ScanState) {
         self.place = place;
         self.word.clear();
     }
@@ -84,7 +84,7 @@ impl Scanner {
         } else {
             self.skipped += 1;
         }
-        self.begin_word(Place::Between);
+        self.begin_word(ScanState::Between);
     }
 
     fn close(&mut self, found: &mut impl FnMut(Found)) {
@@ -105,17 +105,17 @@ impl Scanner {
             self.path.extend((start > 0).then_some(b'.'));
             self.path.extend(&self.word);
         }
-        self.begin_word(Place::Between);
+        self.begin_word(ScanState::Between);
     }
 
     fn take_value(&mut self, found: &mut impl FnMut(Found)) {
         match self.place {
             _ if self.skipped > 0 => {}
-            Place::AfterText => found(Found::Text { path: &self.path, start: &self.word }),
+            ScanState::AfterText => found(Found::Text { path: &self.path, start: &self.word }),
             _ if self.word.is_empty() => {}
             _ => found(Found::Bare { path: &self.path, word: &self.word }),
         }
-        self.begin_word(Place::Between);
+        self.begin_word(ScanState::Between);
     }
 }
 

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use jetgov_core::types::{Answer, Rate, ServerEvent};
+use jetgov_core::types::{Completion, Rate, ServerEvent};
 
 use super::flow::Flow;
-use super::reply::{Format, Reply};
+use super::reply::{BodyFormat, ReplyHead};
 use super::witness::{LEAST_LOAD_S, LONG};
-use super::{Report, Sign};
+use super::{RequestNews, Sign};
 
 /// Tokens are told of in batches at least this far apart.
 const BATCH_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ReplyEnding {
     Whole,
     /// The server turned the request down, or could not be reached.
     Refused,
@@ -24,28 +24,28 @@ pub enum Ending {
 }
 
 #[derive(Debug)]
-pub struct Tally {
+pub struct ReplyTally {
     id: u64,
     route: u64,
     /// As the request itself shows it.
     sign: Sign,
-    reply: Reply,
+    reply: ReplyHead,
     flow: Flow,
     untold: u32,
     told_at: Option<Duration>,
 }
 
-impl Tally {
+impl ReplyTally {
     pub fn new(id: u64, route: u64, sign: Sign) -> Self {
         let (reply, flow, untold, told_at) = Default::default();
         Self { id, route, sign, reply, flow, untold, told_at }
     }
 
-    pub fn arrival(&self) -> Report {
+    pub fn arrival(&self) -> RequestNews {
         self.report(self.sign, ServerEvent::Arrival { id: Some(self.id) })
     }
 
-    pub fn expect(&mut self, format: Format) {
+    pub fn expect(&mut self, format: BodyFormat) {
         self.reply.format = format;
     }
 
@@ -59,7 +59,7 @@ impl Tally {
         !self.flow.is_empty() && self.reply.stated.tokens().is_none()
     }
 
-    pub fn read(&mut self, now: Duration, bytes: &[u8]) -> Option<Report> {
+    pub fn read(&mut self, now: Duration, bytes: &[u8]) -> Option<RequestNews> {
         let mut count: u32 = 0;
         self.reply.read(bytes, |chunk, stated| {
             // A feed that was given no prompt may well have a key such as `content`.
@@ -79,31 +79,31 @@ impl Tally {
         })
     }
 
-    pub fn end(&self, now: Duration, ending: Ending) -> Report {
-        let Reply { stated, format, .. } = &self.reply;
-        let is_stream = *format == Format::Stream;
+    pub fn end(&self, now: Duration, ending: ReplyEnding) -> RequestNews {
+        let ReplyHead { stated, format, .. } = &self.reply;
+        let is_stream = *format == BodyFormat::Stream;
         // Ollama's /v1 drops an error that comes midway, and just ends the stream.
-        let is_broken_off = ending == Ending::Whole
+        let is_broken_off = ending == ReplyEnding::Whole
             && is_stream
             && stated.is_of_model
             && !stated.is_complete
             && !self.flow.has_total(stated);
-        if ending == Ending::Refused || self.is_void() || is_broken_off {
+        if ending == ReplyEnding::Refused || self.is_void() || is_broken_off {
             return self.report(self.sign, ServerEvent::Withdrawal { id: Some(self.id) });
         }
         let is_whole = match ending {
-            Ending::Whole => true,
+            ReplyEnding::Whole => true,
             // Any other kind of reply is made before it is sent.
-            Ending::Stalled if !is_stream => true,
+            ReplyEnding::Stalled if !is_stream => true,
             _ => stated.is_complete,
         };
         let latency_s = now.as_secs_f64();
-        let mut answer = Answer {
+        let mut answer = Completion {
             id: Some(self.id),
             latency_s: Some(latency_s),
             abandoned: !is_whole,
             sees_queue: true,
-            ..Answer::default()
+            ..Completion::default()
         };
         // Counts in the reply to a bare request are of some earlier work.
         if self.sign != Sign::Bare || !self.flow.is_empty() {
@@ -129,12 +129,12 @@ impl Tally {
     }
 
     fn is_tokenless_stream(&self) -> bool {
-        self.reply.format == Format::Stream && self.flow.is_empty()
+        self.reply.format == BodyFormat::Stream && self.flow.is_empty()
     }
 
-    fn report(&self, sign: Sign, event: ServerEvent) -> Report {
+    fn report(&self, sign: Sign, event: ServerEvent) -> RequestNews {
         let sign = if self.sign == Sign::Counted { self.sign } else { sign };
-        Report { id: self.id, route: self.route, sign, event }
+        RequestNews { id: self.id, route: self.route, sign, event }
     }
 }
 

@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jetgov_core::types::{Answer, ServerEvent};
+use jetgov_core::types::{Completion, ServerEvent};
 
-use super::{Report, Sign};
+use super::{RequestNews, Sign};
 
 /// The driver's load is of about the last 25 ms, so looks this close miss nothing...
 const LOOK_PERIOD: Duration = Duration::from_millis(10);
@@ -34,7 +34,7 @@ const MOST_CREDIT: i8 = 8;
 const MOST_ROUTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Look {
+pub enum GpuLoad {
     Busy,
     Idle,
     /// The load reads as idle, but no sensor has ever moved.
@@ -52,13 +52,13 @@ struct Route {
     trusted_until: Duration,
 }
 
-struct Flight {
+struct PendingRequest {
     route: u64,
     sign: Sign,
     arrived: Duration,
     ended: Option<Duration>,
     /// Its end, while that waits for the last looks.
-    answer: Option<Answer>,
+    answer: Option<Completion>,
     is_announced: bool,
     /// None while it needs no looks.
     look_due: Option<Duration>,
@@ -72,26 +72,26 @@ struct Flight {
 }
 
 pub struct Witness {
-    flights: BTreeMap<u64, Flight>,
+    requests: BTreeMap<u64, PendingRequest>,
     routes: BTreeMap<u64, Route>,
     /// The likeliest kind of request that has counted.
     best: Sign,
     /// Whether the requests that have counted were all only presumed to be work. None before any.
     are_all_presumed: Option<bool>,
-    look: Look,
+    look: GpuLoad,
     looked_at: Duration,
     events: Vec<ServerEvent>,
 }
 
 impl Default for Witness {
     fn default() -> Self {
-        let (flights, routes, are_all_presumed, look, looked_at) = Default::default();
+        let (requests, routes, are_all_presumed, look, looked_at) = Default::default();
         let events = vec![ServerEvent::Ready];
-        Self { flights, routes, best: Sign::Bare, are_all_presumed, look, looked_at, events }
+        Self { requests, routes, best: Sign::Bare, are_all_presumed, look, looked_at, events }
     }
 }
 
-impl Flight {
+impl PendingRequest {
     fn age(&self, now: Duration) -> Duration {
         self.ended.unwrap_or(now).saturating_sub(self.arrived)
     }
@@ -108,14 +108,14 @@ impl Flight {
 }
 
 impl Witness {
-    pub fn hear(&mut self, now: Duration, report: Report) {
-        let Report { id, route, sign, event } = report;
+    pub fn hear(&mut self, now: Duration, report: RequestNews) {
+        let RequestNews { id, route, sign, event } = report;
         if self.routes.len() >= MOST_ROUTES && !self.routes.contains_key(&route) {
             self.routes.pop_first();
         }
         let known = self.routes.entry(route).or_default();
         let is_trusted = known.has_tokens || now < known.trusted_until;
-        let flight = self.flights.entry(id).or_insert_with(|| Flight {
+        let request = self.requests.entry(id).or_insert_with(|| PendingRequest {
             route,
             sign,
             arrived: now,
@@ -129,19 +129,19 @@ impl Witness {
             idle_lately: Duration::ZERO,
             was_gpu_busy: false,
         });
-        flight.sign = sign;
+        request.sign = sign;
         match event {
             ServerEvent::Request(answer) => {
-                (flight.ended, flight.answer) = (Some(now), Some(answer))
+                (request.ended, request.answer) = (Some(now), Some(answer))
             }
-            ServerEvent::Withdrawal { .. } => flight.ended = Some(now),
+            ServerEvent::Withdrawal { .. } => request.ended = Some(now),
             _ => {}
         }
-        let is_unwatched = is_trusted && flight.looked_at == flight.arrived;
-        if sign >= Sign::Tokens || (flight.ended.is_some() && is_unwatched) {
-            flight.look_due = None;
-        } else if flight.ended.is_some() {
-            flight.look_due = flight.look_due.min(Some(now + LOOK_PERIOD));
+        let is_unwatched = is_trusted && request.looked_at == request.arrived;
+        if sign >= Sign::Tokens || (request.ended.is_some() && is_unwatched) {
+            request.look_due = None;
+        } else if request.ended.is_some() {
+            request.look_due = request.look_due.min(Some(now + LOOK_PERIOD));
         }
         if sign == Sign::Tokens {
             (known.has_tokens, known.credit) = (true, MOST_CREDIT);
@@ -154,61 +154,66 @@ impl Witness {
     /// When [`Self::see`] is next needed.
     pub fn next_look(&self) -> Option<Duration> {
         let is_starting =
-            self.looked_at < STARTING && (self.look == Look::Frozen || self.looked_at.is_zero());
-        let dues = self.flights.values().filter_map(|flight| flight.look_due);
+            self.looked_at < STARTING && (self.look == GpuLoad::Frozen || self.looked_at.is_zero());
+        let dues = self.requests.values().filter_map(|request| request.look_due);
         dues.chain(is_starting.then_some(self.looked_at + SLOW)).min()
     }
 
-    pub fn see(&mut self, now: Duration, look: Look) {
+    pub fn see(&mut self, now: Duration, look: GpuLoad) {
         (self.look, self.looked_at) = (look, now);
-        let rank = |flight: &Flight| {
-            let route = self.routes.get(&flight.route).copied().unwrap_or_default();
-            let sign = if route.has_tokens { Sign::Tokens } else { flight.sign };
-            (sign, route.credit, flight.idle < SLOW)
+        let rank = |request: &PendingRequest| {
+            let route = self.routes.get(&request.route).copied().unwrap_or_default();
+            let sign = if route.has_tokens { Sign::Tokens } else { request.sign };
+            (sign, route.credit, request.idle < SLOW)
         };
         // Between routes that are as likely as each other, the load proves nothing.
-        let likeliest = self.flights.values().max_by_key(|flight| rank(flight));
-        let has_rival = |best: &Flight| {
-            self.flights
+        let likeliest = self.requests.values().max_by_key(|request| rank(request));
+        let has_rival = |best: &PendingRequest| {
+            self.requests
                 .values()
                 .any(|other| other.route != best.route && rank(other) == rank(best))
         };
         let cause = likeliest.filter(|best| !has_rival(best)).map(|best| best.route);
-        for flight in self.flights.values_mut().filter(|flight| flight.look_due.is_some()) {
-            let passed = now - std::mem::replace(&mut flight.looked_at, now);
-            let age = flight.age(now);
+        for request in self.requests.values_mut().filter(|request| request.look_due.is_some()) {
+            let passed = now - std::mem::replace(&mut request.looked_at, now);
+            let age = request.age(now);
             match look {
-                Look::Busy if Some(flight.route) == cause => flight.busy += passed,
-                Look::Unknown if flight.sign == Sign::Input && age >= SLOW => flight.busy += passed,
-                Look::Idle if flight.ended.is_none() => flight.idle += passed,
+                GpuLoad::Busy if Some(request.route) == cause => request.busy += passed,
+                GpuLoad::Unknown if request.sign == Sign::Input && age >= SLOW => {
+                    request.busy += passed
+                }
+                GpuLoad::Idle if request.ended.is_none() => request.idle += passed,
                 _ => {}
             }
-            flight.was_gpu_busy |= look == Look::Busy;
-            flight.idle_lately =
-                if look == Look::Idle { flight.idle_lately + passed } else { Duration::ZERO };
-            let period = if flight.ended.is_some() { LOOK_PERIOD } else { age / 8 };
-            flight.look_due = Some(now + period.clamp(LOOK_PERIOD, RARE_PERIOD));
+            request.was_gpu_busy |= look == GpuLoad::Busy;
+            request.idle_lately =
+                if look == GpuLoad::Idle { request.idle_lately + passed } else { Duration::ZERO };
+            let period = if request.ended.is_some() { LOOK_PERIOD } else { age / 8 };
+            request.look_due = Some(now + period.clamp(LOOK_PERIOD, RARE_PERIOD));
         }
-        for id in Vec::from_iter(self.flights.keys().copied()) {
+        for id in Vec::from_iter(self.requests.keys().copied()) {
             self.tell(id, now, false);
         }
     }
 
     /// Gives the governor's events. With `is_last`, nothing waits for another look.
     pub fn take(&mut self, now: Duration, is_last: bool) -> Vec<ServerEvent> {
-        let is_over =
-            |flight: &Flight| flight.ended.is_some_and(|at| is_last || now >= at + AFTERGLOW);
-        let over = self.flights.iter().filter(|(_, flight)| is_over(flight));
+        let is_over = |request: &PendingRequest| {
+            request.ended.is_some_and(|at| is_last || now >= at + AFTERGLOW)
+        };
+        let over = self.requests.iter().filter(|(_, request)| is_over(request));
         for id in Vec::from_iter(over.map(|(id, _)| *id)) {
             self.tell(id, now, true);
-            let Some(flight) = self.flights.remove(&id) else { continue };
-            let Some(route) = self.routes.get_mut(&flight.route) else { continue };
-            if flight.look_due.is_none() {
+            let Some(request) = self.requests.remove(&id) else { continue };
+            let Some(route) = self.routes.get_mut(&request.route) else { continue };
+            if request.look_due.is_none() {
                 continue;
             }
-            if flight.is_proven(now) {
+            if request.is_proven(now) {
                 route.credit = MOST_CREDIT.min(route.credit.max(0) + CREDIT_FOR_WORK);
-            } else if (self.look == Look::Idle && !flight.was_gpu_busy) || flight.sign < self.best {
+            } else if (self.look == GpuLoad::Idle && !request.was_gpu_busy)
+                || request.sign < self.best
+            {
                 route.credit = (route.credit - 1).max(-MOST_CREDIT);
             }
             if route.credit.abs() == MOST_CREDIT {
@@ -220,18 +225,18 @@ impl Witness {
 
     /// Brings the governor up to date on one request. `is_over` ends the wait for more looks.
     fn tell(&mut self, id: u64, now: Duration, is_over: bool) {
-        let Some(flight) = self.flights.get_mut(&id) else { return };
-        let route = self.routes.get(&flight.route).copied().unwrap_or_default();
+        let Some(request) = self.requests.get_mut(&id) else { return };
+        let route = self.routes.get(&request.route).copied().unwrap_or_default();
         // Where other replies have tokens, one that comes at once without any is an error.
-        let has_credit = route.credit > 0 && !(route.has_tokens && flight.age(now) < QUICK);
-        let is_proven = flight.is_proven(now) || (has_credit && !flight.is_refuted());
-        let is_open = route.credit >= 0 && !flight.is_refuted();
-        let is_in_flight = flight.ended.is_none();
+        let has_credit = route.credit > 0 && !(route.has_tokens && request.age(now) < QUICK);
+        let is_proven = request.is_proven(now) || (has_credit && !request.is_refuted());
+        let is_open = route.credit >= 0 && !request.is_refuted();
+        let is_in_flight = request.ended.is_none();
         if is_in_flight {
             // A model's request may wait for the model to be loaded.
             let is_expected =
-                is_proven || route.has_tokens || (is_open && flight.sign == Sign::Input);
-            if std::mem::replace(&mut flight.is_announced, is_expected) != is_expected {
+                is_proven || route.has_tokens || (is_open && request.sign == Sign::Input);
+            if std::mem::replace(&mut request.is_announced, is_expected) != is_expected {
                 self.events.push(match is_expected {
                     true => ServerEvent::Arrival { id: Some(id) },
                     false => ServerEvent::Withdrawal { id: Some(id) },
@@ -239,23 +244,24 @@ impl Witness {
             }
             return;
         }
-        let was_announced = flight.is_announced;
-        let has_verdict = is_over || is_proven || matches!(self.look, Look::Frozen | Look::Unknown);
-        if flight.answer.is_some() && !has_verdict {
+        let was_announced = request.is_announced;
+        let has_verdict =
+            is_over || is_proven || matches!(self.look, GpuLoad::Frozen | GpuLoad::Unknown);
+        if request.answer.is_some() && !has_verdict {
             return;
         }
         let is_presumed = is_open
-            && flight.sign >= self.best
-            && (flight.sign == Sign::Input || (QUICK..LONG).contains(&flight.age(now)))
-            && (self.look != Look::Idle || flight.was_gpu_busy);
-        flight.is_announced = false;
-        if let Some(mut answer) = flight.answer.take().filter(|_| is_proven || is_presumed) {
-            let idle_s = flight.idle.as_secs_f64();
+            && request.sign >= self.best
+            && (request.sign == Sign::Input || (QUICK..LONG).contains(&request.age(now)))
+            && (self.look != GpuLoad::Idle || request.was_gpu_busy);
+        request.is_announced = false;
+        if let Some(mut answer) = request.answer.take().filter(|_| is_proven || is_presumed) {
+            let idle_s = request.idle.as_secs_f64();
             let wait_s = answer.first_token_s.or(answer.latency_s).unwrap_or(0.0);
-            if flight.sign == Sign::Tokens && idle_s >= LEAST_LOAD_S.max(wait_s / 2.0) {
+            if request.sign == Sign::Tokens && idle_s >= LEAST_LOAD_S.max(wait_s / 2.0) {
                 answer.load_s = answer.load_s.or(Some(idle_s));
             }
-            let sign = flight.sign;
+            let sign = request.sign;
             self.count(sign, is_proven);
             self.events.push(ServerEvent::Request(answer));
         } else if was_announced {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use jetgov_core::types::Gain;
 use jetgov_daemon::text::{counted, printable};
-use jetgov_daemon::words::{Words, stock_name, stock_phrase};
+use jetgov_daemon::words::{Describe, stock_name, stock_phrase};
 use maud::{Markup, PreEscaped, html};
 
 use super::page::{self, Bar};
 use super::{pareto, plot, tree};
-use crate::compare::{Comparison, Mean, Source, Strategy, StrategySummary, Workload};
+use crate::compare::{Comparison, Mean, PickSource, Strategy, StrategySummary, Workload};
 use crate::report::comparison as words;
 use crate::report::recommendation::Recommendation;
 use crate::report::table::{percent, time_change};
@@ -22,7 +22,7 @@ pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<
     let front = |(name, one): &(String, &Workload)| {
         let svg = pareto::draw(one, comparison.goal)?;
         let best = html! { @if let Some(best) = one.best_of_grid {
-            p.note { "The best of all: GPU " (best.setting) "; " (best.against_top.words()) "." }
+            p.note { "The best of all: GPU " (best.setting) "; " (best.against_top.describe()) "." }
         } };
         Ok(svg
             .map(|svg| html! { figure.card { h3 { (printable(name)) } (PreEscaped(svg)) (best) } }))
@@ -62,7 +62,7 @@ pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<
         }
         h2 { "The tree" }
         div.card {
-            @if comparison.tree == Source::CrossValidated {
+            @if comparison.tree == PickSource::CrossValidated {
                 h3 { "Fitted to all the curves; the trees that were scored each lacked some" }
             }
             @let model = comparison.model()?;

@@ -2,7 +2,7 @@
 
 use jetgov_core::model::{Model, Node};
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 use maud::{Markup, html};
 
 use crate::compare::Origin;
@@ -47,7 +47,7 @@ fn node(here: &Node, level: usize, with_savings: bool) -> Markup {
     html! {
         @match &here.split {
             Some(split) if level < MAX_LEVELS => {
-                div.question { strong { (split.condition.words()) "?" } small { "if unknown, " (here.gpu_hz) } }
+                div.question { strong { (split.condition.describe()) "?" } small { "if unknown, " (here.gpu_hz) } }
                 ul {
                     li { em { "yes" } (node(&split.yes, level + 1, with_savings)) }
                     li { em { "no" } (node(&split.no, level + 1, with_savings)) }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use jetgov::proxy::Limits;
+use jetgov::proxy::ProxyLimits;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -38,7 +38,8 @@ fn sigterm_cuts_an_endless_reply_and_ends_with_the_runs_document() {
 
 #[test]
 fn a_stop_closes_the_port_and_idle_connections_and_lets_a_reply_finish() {
-    let (ends, mut proxy) = in_process(Limits { drain_time: Duration::MAX, ..Limits::default() });
+    let (ends, mut proxy) =
+        in_process(ProxyLimits { drain_time: Duration::MAX, ..ProxyLimits::default() });
     let (mut idle, _server) = ends.round_trip();
     let (mut client, mut server) = ends.ask(POST);
     server.pass(STREAM, &mut client);

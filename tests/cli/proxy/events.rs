@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use jetgov_core::types::{Answer, Rate, ServerEvent};
+use jetgov_core::types::{Completion, Rate, ServerEvent};
 use nix::sys::signal::Signal;
 
 use super::rig::{LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, chunk};
@@ -32,12 +32,15 @@ fn a_stream_gives_its_arrival_its_first_token_at_once_and_the_servers_own_counts
     server.pass(&format!("{}{LAST_CHUNK}", chunk(timings)), &mut client);
 
     let answer = governor.answer();
-    let Answer { latency_s, first_token_s, rate, .. } = answer;
+    let Completion { latency_s, first_token_s, rate, .. } = answer;
     // The times and the rate themselves are checked in virtual time, in the tests of the reply's tally.
     assert!(first_token_s > Some(0.0) && latency_s > first_token_s);
-    let counts = Answer { prompt_tokens: Some(12), tokens: Some(3), ..Answer::default() };
+    let counts = Completion { prompt_tokens: Some(12), tokens: Some(3), ..Completion::default() };
     assert!(matches!(rate, Rate::Given(_)), "{rate:?}");
-    assert_eq!(answer, Answer { id, latency_s, first_token_s, rate, sees_queue: true, ..counts });
+    assert_eq!(
+        answer,
+        Completion { id, latency_s, first_token_s, rate, sees_queue: true, ..counts }
+    );
 }
 
 #[test]
@@ -48,7 +51,7 @@ fn replies_in_flight_keep_their_own_ids_and_a_whole_one_has_a_first_token() {
     assert_ne!(ids[0], ids[1]);
 
     other.1.pass(OK, &mut other.0);
-    let Answer { id, latency_s, first_token_s, tokens, .. } = governor.answer();
+    let Completion { id, latency_s, first_token_s, tokens, .. } = governor.answer();
     assert_eq!((id, latency_s.is_some(), first_token_s, tokens), (ids[1], true, None, None));
 
     sleep(Duration::from_millis(50));

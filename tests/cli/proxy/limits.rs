@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use jetgov::proxy::Limits;
+use jetgov::proxy::ProxyLimits;
 
 use super::rig::{LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, chunk, in_process};
 use crate::support::eventually;
@@ -12,7 +12,8 @@ use crate::support::eventually;
 fn idle_connections_lock_nobody_out_and_a_reply_in_flight_outlasts_them() {
     let rig = Rig::bare();
     let (mut client, mut server) = rig.ask(POST);
-    let mut idle = Vec::from_iter((0..Limits::default().connections + 50).map(|_| rig.client()));
+    let mut idle =
+        Vec::from_iter((0..ProxyLimits::default().connections + 50).map(|_| rig.client()));
     rig.round_trip();
     idle[0].expect_close();
     server.pass(OK, &mut client);
@@ -20,7 +21,7 @@ fn idle_connections_lock_nobody_out_and_a_reply_in_flight_outlasts_them() {
 
 #[test]
 fn half_a_head_a_stuck_upload_a_stuck_reader_and_a_silent_tunnel_all_make_way() {
-    let (ends, _proxy) = in_process(Limits { connections: 1, ..Limits::default() });
+    let (ends, _proxy) = in_process(ProxyLimits { connections: 1, ..ProxyLimits::default() });
     let next_is_served = || drop(ends.round_trip());
 
     let mut client = ends.client();
@@ -47,12 +48,12 @@ fn half_a_head_a_stuck_upload_a_stuck_reader_and_a_silent_tunnel_all_make_way() 
 
 #[test]
 fn beyond_the_limit_a_client_waits_its_turn() {
-    let (ends, _proxy) = in_process(Limits { connections: 1, ..Limits::default() });
+    let (ends, _proxy) = in_process(ProxyLimits { connections: 1, ..ProxyLimits::default() });
     let (mut first, mut server) = ends.ask(POST);
     server.pass(STREAM, &mut first);
     let mut second = ends.client();
     second.send(POST);
-    std::thread::sleep(2 * Limits::default().make_way_time);
+    std::thread::sleep(2 * ProxyLimits::default().make_way_time);
     assert!(ends.server.accept().is_err());
 
     server.pass(&format!("{}{LAST_CHUNK}", chunk(TOKEN)), &mut first);
@@ -61,7 +62,8 @@ fn beyond_the_limit_a_client_waits_its_turn() {
 
 #[test]
 fn a_client_that_never_idles_is_asked_to_close_while_another_waits() {
-    let limits = Limits { connections: 1, make_way_time: Duration::MAX, ..Limits::default() };
+    let limits =
+        ProxyLimits { connections: 1, make_way_time: Duration::MAX, ..ProxyLimits::default() };
     let (ends, _proxy) = in_process(limits);
     let (mut busy, mut server) = ends.round_trip();
     let mut waiting = ends.client();
@@ -78,7 +80,7 @@ fn a_client_that_never_idles_is_asked_to_close_while_another_waits() {
 #[test]
 fn a_head_has_a_limit_in_time_and_a_reply_has_none() {
     let head_time = Duration::from_secs(1);
-    let (ends, _proxy) = in_process(Limits { head_time, ..Limits::default() });
+    let (ends, _proxy) = in_process(ProxyLimits { head_time, ..ProxyLimits::default() });
     let (mut client, mut server) = ends.ask(POST);
     let mut slow = ends.client();
     slow.send("POST / HTTP/1.1\r\n");

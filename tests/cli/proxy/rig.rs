@@ -8,9 +8,9 @@ use std::process::Command;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use jetgov::proxy::{Limits, Proxy, Routes, Settings, Upstream};
+use jetgov::proxy::{Proxy, ProxyLimits, ProxySettings, Routes, Upstream};
 use jetgov_core::outcome::{Loss, Notice};
-use jetgov_core::types::{Answer, JobEvent, ServerEvent};
+use jetgov_core::types::{Completion, JobEvent, ServerEvent};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::protocol::{self, Call, Reply};
 
@@ -178,10 +178,10 @@ impl Rig {
 }
 
 /// For limits that the command line can't set.
-pub fn in_process(limits: Limits) -> (Ends, Proxy) {
+pub fn in_process(limits: ProxyLimits) -> (Ends, Proxy) {
     let server = any_port();
     let upstream = Upstream::find(&format!("http://{}", server.local_addr().unwrap())).unwrap();
-    let settings = Settings { upstream, routes: Routes::default(), limits };
+    let settings = ProxySettings { upstream, routes: Routes::default(), limits };
     let proxy = Proxy::start(any_port(), settings).unwrap();
     (Ends { server, proxy: proxy.address }, proxy)
 }
@@ -243,7 +243,7 @@ impl Governor {
 
     /// Passes over tokens and retractions.
     #[track_caller]
-    pub fn answer(&mut self) -> Answer {
+    pub fn answer(&mut self) -> Completion {
         loop {
             match self.event() {
                 ServerEvent::Tokens { .. } | ServerEvent::Retraction => {}

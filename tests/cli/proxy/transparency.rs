@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::thread;
 use std::time::Duration;
 
-use jetgov::proxy::Limits;
+use jetgov::proxy::ProxyLimits;
 
 use super::rig::{GET, LAST_CHUNK, OK, POST, Rig, STREAM, TOKEN, Wire, chunk, in_process};
 
@@ -84,7 +84,8 @@ fn the_server_says_whether_an_upload_may_continue() {
     }
 
     // With a patience that no busy machine uses up.
-    let (ends, _proxy) = in_process(Limits { continue_time: Duration::MAX, ..Limits::default() });
+    let (ends, _proxy) =
+        in_process(ProxyLimits { continue_time: Duration::MAX, ..ProxyLimits::default() });
     let (mut client, mut server) = ends.ask(head);
     server.pass(go_on, &mut client);
     let (mut client, mut server) = ends.ask(head);

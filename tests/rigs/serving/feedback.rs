@@ -1,9 +1,9 @@
 //! The plain rival: a step down after a batch of requests with time to spare, and up after a slow one.
 
 use jetgov_core::governor::Options;
-use jetgov_core::types::{Answer, Hertz, Setting};
+use jetgov_core::types::{Completion, Hertz, Setting};
 
-use super::Figure;
+use super::Metric;
 
 const BATCH: usize = 20;
 /// Of the targets, which the batch's slowest request must be under.
@@ -25,9 +25,9 @@ impl Feedback {
         Setting::gpu(Some(self.clocks[self.step]))
     }
 
-    pub fn add(&mut self, answer: &Answer, options: &Options) {
-        let share = |figure: &Figure| Some(figure.of(answer)? / figure.limit_s(options)?);
-        self.worst_share = Figure::ALL.iter().filter_map(share).fold(self.worst_share, f64::max);
+    pub fn add(&mut self, answer: &Completion, options: &Options) {
+        let share = |figure: &Metric| Some(figure.of(answer)? / figure.limit_s(options)?);
+        self.worst_share = Metric::ALL.iter().filter_map(share).fold(self.worst_share, f64::max);
         self.count += 1;
         if self.worst_share > 1.0 {
             self.step = (self.step + 1).min(self.clocks.len() - 1);

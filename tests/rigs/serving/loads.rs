@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jetgov::dataset::Curve;
 use jetgov::sim::{Arrival, Batching, CostTable, Ending, Extent, Prompt, SimJob, Task, gaussian};
-use jetgov_core::types::{Answer, Cost, Joules};
+use jetgov_core::types::{Completion, Cost, Joules};
 
 /// The mean time of a plain request at the top clock. Sizes are log-normal, with this deviation.
 pub const REQUEST_S: f64 = 0.05;
@@ -51,7 +51,7 @@ pub fn queue(curve: &Curve, arrivals: &[TimedRequest]) -> SimJob {
     SimJob::of(arrivals.iter().map(|&(at_s, size)| Task {
         extent: Extent::Work(size),
         arrival: Arrival::At(Duration::from_secs_f64(at_s)),
-        ending: Ending::Request(Answer { sees_queue: true, ..Answer::default() }),
+        ending: Ending::Request(Completion { sees_queue: true, ..Completion::default() }),
         ..Task::new(costs.clone())
     }))
 }

@@ -10,12 +10,14 @@ use jetgov::dataset::Curve;
 use jetgov::job::Runtime;
 use jetgov::sim::{LEASE, Physics, SimJob, Simulator, StockModel};
 use jetgov_core::governor::{LeaseSpec, Options};
-use jetgov_core::types::{Answer, Hertz, JobEvent, Knob, Limits, Platform, ServerEvent, Setting};
+use jetgov_core::types::{
+    Completion, Hertz, JobEvent, Knob, Limits, Platform, ServerEvent, Setting,
+};
 use jetgov_daemon::engine::Request;
 
 use self::feedback::Feedback;
 pub use self::loads::{REQUEST_S, TimedRequest, arrivals, language_model, queue};
-pub use self::truth::{Figure, late_share};
+pub use self::truth::{Metric, late_share};
 use super::send;
 
 pub const TARGET_S: f64 = 0.2;
@@ -104,7 +106,7 @@ impl Scenario {
 pub struct Server {
     pub sim: Simulator,
     /// The truth about each request that has ended.
-    pub answers: Vec<Answer>,
+    pub answers: Vec<Completion>,
     driver: Driver,
     options: Options,
     feedback: Feedback,

@@ -1,20 +1,20 @@
 //! What clients saw, worked out apart from the governor's own accounts.
 
 use jetgov_core::governor::Options;
-use jetgov_core::types::Answer;
+use jetgov_core::types::Completion;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Figure {
+pub enum Metric {
     Latency,
     FirstToken,
     /// The time a token, after the first.
     TokenGap,
 }
 
-impl Figure {
+impl Metric {
     pub const ALL: [Self; 3] = [Self::Latency, Self::FirstToken, Self::TokenGap];
 
-    pub fn of(self, answer: &Answer) -> Option<f64> {
+    pub fn of(self, answer: &Completion) -> Option<f64> {
         match self {
             Self::Latency => answer.latency_s,
             Self::FirstToken => answer.first_token_s,
@@ -41,13 +41,13 @@ impl Figure {
         }
     }
 
-    pub fn percentile(self, answers: &[Answer], pct: f64) -> f64 {
+    pub fn percentile(self, answers: &[Completion], pct: f64) -> f64 {
         let mut times_s = Vec::from_iter(answers.iter().filter_map(|answer| self.of(answer)));
         times_s.sort_by(f64::total_cmp);
         times_s[(pct / 100.0 * times_s.len() as f64).ceil() as usize - 1]
     }
 
-    pub fn late_share(self, answers: &[Answer], options: &Options) -> Option<f64> {
+    pub fn late_share(self, answers: &[Completion], options: &Options) -> Option<f64> {
         let limit_s = self.limit_s(options)?;
         let times_s = Vec::from_iter(answers.iter().filter_map(|answer| self.of(answer)));
         let late = times_s.iter().filter(|time_s| **time_s > limit_s).count();
@@ -56,6 +56,6 @@ impl Figure {
 }
 
 /// Under the target that most requests missed.
-pub fn late_share(answers: &[Answer], options: &Options) -> f64 {
-    Figure::ALL.iter().filter_map(|figure| figure.late_share(answers, options)).fold(0.0, f64::max)
+pub fn late_share(answers: &[Completion], options: &Options) -> f64 {
+    Metric::ALL.iter().filter_map(|figure| figure.late_share(answers, options)).fold(0.0, f64::max)
 }

@@ -15,7 +15,7 @@ use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{CostTable, Ending, Extent, LEASE, SimJob, Simulator, Task};
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::RunRecord;
-use jetgov_core::types::{Course, Job, Setting, Shape};
+use jetgov_core::types::{Job, JobLength, Setting, Shape};
 
 pub use self::batches::{ACCUMULATED, Batches, EVEN, GROUPED, KINDS, PADDED};
 pub use self::daily::{FirstClocks, accumulate};
@@ -118,9 +118,9 @@ impl<'a> Training<'a> {
         let command = Some("train-00000000".to_owned());
         let is_step = |task: &&Task| matches!(task.ending, Ending::Step { .. } | Ending::BareStep);
         let total_steps = Some(tasks.iter().filter(is_step).count() as u64);
-        let course = Course { total_steps, ..Course::default() };
+        let length = JobLength { total_steps, ..JobLength::default() };
         SimJob {
-            description: Job { features, labels: self.curve.labels.clone(), command, course },
+            description: Job { features, labels: self.curve.labels.clone(), command, length },
             noise: world.noise,
             wander: world.wander.clone(),
             ..SimJob::of(tasks)

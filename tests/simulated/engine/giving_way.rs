@@ -1,6 +1,6 @@
 //! jetgov gives way to another program, and goes on within its limits once it is done.
 
-use jetgov_core::types::{Answer, Process, ServerEvent};
+use jetgov_core::types::{Completion, Process, ServerEvent};
 use jetgov_daemon::board::PowerMode;
 
 use super::rig::{Rig, free, range};
@@ -16,7 +16,8 @@ impl Rig {
     }
 
     fn recorded_modes(&self) -> Vec<&str> {
-        XX
+        let records = self.notices.iter().filter_map(Notice::history_record);
+        records.filter_map(|record| record.platform.power_mode.as_deref()).collect()
     }
 }
 
@@ -45,7 +46,7 @@ fn a_servers_requests_are_recorded_under_the_mode_that_they_ran_in() {
         let mut rig = Rig::new();
         rig.ask(Request::Open(LeaseSpec::govern(Options { only_measures, ..Options::default() })));
         rig.ask(Request::Process(Process { name: "server".into(), pid: None }));
-        let answer = Answer { latency_s: Some(0.1), ..Answer::default() };
+        let answer = Completion { latency_s: Some(0.1), ..Completion::default() };
         rig.ask(Request::Job(JobEvent::Server(ServerEvent::Request(answer))));
         rig.run(2.0, 0.0);
         rig.set_mode(2, "30W", range(306, 612));

@@ -59,7 +59,7 @@ fn live_through(seed: u64) {
 
     for _ in 0..40 {
         let (lease, clock) = (LeaseId(random.u64(..3)), *random.choice(&table).unwrap());
-        let echoes = Vec::from_iter(engine.actuator.echoes().cloned());
+        let echoes = Vec::from_iter(engine.actuator.past_writes().cloned());
         let (watched, index) = (&mut engine.actuator.board, random.usize(..owners.len()));
         let (board, is_lock) = (&mut watched.board, watched.has_lock && index == MEM);
         let mode = board.device.controls[index].mode_limits.unwrap();

@@ -18,7 +18,7 @@ use jetgov_core::search::Timing;
 use jetgov_core::types::{Hertz, JobEvent, Knob, LeaseId, Limits, Setting, Watts};
 use jetgov_daemon::actuator::{Actuator, InProcessStore};
 use jetgov_daemon::engine::{Engine, Request};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use self::watched::{Watched, watched};
 use crate::rigs::mhz;
@@ -157,7 +157,7 @@ fn a_cluster_that_goes_offline_costs_only_the_cpu_and_is_put_back_when_it_return
     engine.actuator.board.offline = true;
     let notices: Vec<_> = (1..5).flat_map(|second| engine.tick(at(second.into()))).collect();
     assert!(
-        matches!(&notices[..], [(_, Notice::Warning(warning))] if warning.words().contains("CPU"))
+        matches!(&notices[..], [(_, Notice::Warning(warning))] if warning.describe().contains("CPU"))
     );
     let pins = [612, 408, 510].map(|clock| Limits::pin(mhz(clock)));
     assert_eq!([0, 1, 2, 3].map(|index| limits(&engine, index)), [pins[0], free, pins[1], pins[2]]);

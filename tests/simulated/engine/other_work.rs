@@ -1,6 +1,6 @@
 //! Work that holds no lease is not slowed for a job's saving.
 
-use jetgov_core::types::{Answer, GpuProcess, Job, Latency, Process, ServerEvent};
+use jetgov_core::types::{Completion, GpuProcess, Job, Latency, Process, ServerEvent};
 
 use super::rig::{Rig, free, range};
 use super::*;
@@ -41,7 +41,7 @@ impl Rig {
     }
 
     fn answer(&mut self, latency_s: f64) {
-        let answer = Answer { latency_s: Some(latency_s), ..Answer::default() };
+        let answer = Completion { latency_s: Some(latency_s), ..Completion::default() };
         self.ask(Request::Job(JobEvent::Server(ServerEvent::Request(answer))));
     }
 }

@@ -72,7 +72,7 @@ impl Rig {
 
     /// Whether any notice so far has these words.
     pub fn said(&self, words: &str) -> bool {
-        self.notices.iter().any(|notice| notice.words().contains(words))
+        self.notices.iter().any(|notice| notice.describe().contains(words))
     }
 }
 

@@ -7,7 +7,7 @@ use jetgov::sim::{Arrival, Ending, Physics, SimJob, Simulator, Task};
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::Disturbance;
 use jetgov_core::outcome::Notice;
-use jetgov_core::types::{Answer, Hertz, Job, JobEvent, Knob, LeaseId, Platform, ServerEvent};
+use jetgov_core::types::{Completion, Hertz, Job, JobEvent, Knob, LeaseId, Platform, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 use super::{computing, usual_clock};
@@ -25,7 +25,7 @@ struct Service {
 fn requests(count: u64, clients: usize, top_s: f64) -> SimJob {
     let task = Task {
         arrival: Arrival::After(clients),
-        ending: Ending::Request(Answer { sees_queue: true, ..Answer::default() }),
+        ending: Ending::Request(Completion { sees_queue: true, ..Completion::default() }),
         ..Task::new(computing(top_s))
     };
     SimJob { rounds: count, ..SimJob::of([task]) }
@@ -145,9 +145,9 @@ fn letting_go_is_put_off_once_it_has_made_a_request_late() {
     for _ in 0..4 {
         service.ask(
             SERVER,
-            Request::Job(JobEvent::Server(ServerEvent::Request(Answer {
+            Request::Job(JobEvent::Server(ServerEvent::Request(Completion {
                 latency_s: Some(0.3),
-                ..Answer::default()
+                ..Completion::default()
             }))),
         );
         service.wait(15.0);

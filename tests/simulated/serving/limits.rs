@@ -5,7 +5,7 @@ use std::time::Duration;
 use jetgov_core::governor::Options;
 use jetgov_core::outcome::Served;
 use jetgov_core::types::Watts;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::{DRIVERS, curve, falling};
 use crate::rigs::serving::{Driver, Scenario, Server, TimedRequest, arrivals};
@@ -23,7 +23,7 @@ fn under_budget(arrivals: &[TimedRequest], driver: Driver, seed: u64) -> Server 
 }
 
 fn summary(mut server: Server) -> String {
-    close(&mut server.sim).summary.unwrap().served.filter(Served::is_missed).unwrap().words()
+    close(&mut server.sim).summary.unwrap().served.filter(Served::is_missed).unwrap().describe()
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod clients;
 mod limits;
 mod models;
-mod spells;
+mod periods;
 mod tokens;
 mod unseen;
 
@@ -12,7 +12,7 @@ use std::rc::Rc;
 use jetgov::dataset::{Curve, Point};
 use jetgov::sim::{CostTable, Simulator};
 use jetgov_core::types::{Cost, Hertz, Joules, Setting};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use crate::rigs::serving::{Driver, Scenario, arrivals};
 use crate::rigs::{TOP, costs, mhz, shipped_curve, warnings};
@@ -111,7 +111,9 @@ fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
         server.serve_until(arrivals.last().unwrap().0);
         assert_eq!(server.pinned(), Some(Hertz::from_mhz(1300.5)));
         let [warning] = warnings(&server.sim)[..] else { panic!("{:?}", server.sim.notices) };
-        assert!(warning.words().contains("p95 within 200 ms, cannot be met even at the top clock"));
+        assert!(
+            warning.describe().contains("p95 within 200 ms, cannot be met even at the top clock")
+        );
     }
 }
 

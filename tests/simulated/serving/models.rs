@@ -6,10 +6,10 @@ use jetgov::dataset::{Curve, Point};
 use jetgov::sim::{Prompt, SimJob};
 use jetgov_core::outcome::Served;
 use jetgov_core::types::{Joules, Knob, Setting};
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::curve;
-use crate::rigs::serving::{Driver, Figure, Scenario, Server, arrivals, language_model};
+use crate::rigs::serving::{Driver, Metric, Scenario, Server, arrivals, language_model};
 use crate::rigs::{TOP, close, mhz, orin_clocks};
 
 const END_S: f64 = 1500.0;
@@ -50,7 +50,7 @@ fn chat(seed: u64) -> Scenario {
 /// With targets that are these multiples of what the top clock achieves.
 fn targeted(mut scenario: Scenario, first_token: f64, token_gap: f64) -> Scenario {
     let at_top = scenario.run(Driver::Fixed(Setting::gpu(Some(TOP))), END_S).answers;
-    for (figure, slack) in [(Figure::FirstToken, first_token), (Figure::TokenGap, token_gap)] {
+    for (figure, slack) in [(Metric::FirstToken, first_token), (Metric::TokenGap, token_gap)] {
         figure.limit(&mut scenario.options, slack * figure.percentile(&at_top, 95.0));
     }
     scenario
@@ -76,7 +76,7 @@ fn a_clock_for_each_phase_beats_every_fixed_clock_that_holds_the_targets() {
     let mut server = scenario.run(Driver::Announced, END_S);
     assert!(server.late_share() <= 0.05, "{}", server.late_share());
     assert!(server.sim.energy_j.0 < 0.9 * best_j, "{} of {best_j}", server.sim.energy_j.0);
-    let said = close(&mut server.sim).summary.unwrap().choice.unwrap().words();
+    let said = close(&mut server.sim).summary.unwrap().choice.unwrap().describe();
     assert!(said.contains(" for prompts, ") && said.contains(" for replies "), "{said}");
 }
 
@@ -100,7 +100,7 @@ fn the_summary_gives_what_the_clients_saw_and_a_saving_whose_margin_holds() {
     let tokens: u64 = answers.iter().filter_map(|answer| answer.tokens).sum();
     assert_eq!((served.requests, served.tokens), (answers.len() as u64, Some(tokens)));
     let figures = [served.first_token_s.unwrap(), 1.0 / served.tokens_per_second.unwrap()];
-    for (figure, own_s) in [Figure::FirstToken, Figure::TokenGap].into_iter().zip(figures) {
+    for (figure, own_s) in [Metric::FirstToken, Metric::TokenGap].into_iter().zip(figures) {
         assert!((0.999..1.011).contains(&(own_s / figure.percentile(&answers, 95.0))));
     }
     // The rest is the board's idling.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jetgov::sim::{Incident, IncidentKind, LEASE, Prompt, SimJob};
 use jetgov_core::outcome::MissCause;
-use jetgov_core::types::{Answer, JobEvent, Limits, ServerEvent};
+use jetgov_core::types::{Completion, JobEvent, Limits, ServerEvent};
 use jetgov_daemon::engine::Request;
 
 use super::falling;
@@ -84,7 +84,8 @@ fn a_wait_for_the_model_is_named_and_not_blamed_on_the_clock() {
     scenario.options.first_token = "1s".parse().ok();
     let mut server = scenario.start(Driver::Announced);
     let (latency_s, first_token_s, load_s) = (Some(5.0), Some(4.2), Some(4.0));
-    let cold = Answer { latency_s, first_token_s, load_s, sees_queue: true, ..Answer::default() };
+    let cold =
+        Completion { latency_s, first_token_s, load_s, sees_queue: true, ..Completion::default() };
     for place in 1..=REPLIES {
         server.serve_until(3.0 * f64::from(place));
         send(&mut server.sim, LEASE, Request::Job(JobEvent::Server(ServerEvent::Request(cold))));

@@ -5,9 +5,9 @@ use std::time::Duration;
 use jetgov::job::{JobRunner, Runtime};
 use jetgov::sim::{LEASE, SimJob, Task};
 use jetgov_core::outcome::{Served, Warning};
-use jetgov_core::types::{Answer, JobEvent, ServerEvent};
+use jetgov_core::types::{Completion, JobEvent, ServerEvent};
 use jetgov_daemon::engine::Request;
-use jetgov_daemon::words::Words;
+use jetgov_daemon::words::Describe;
 
 use super::{computing, falling, usual_clock};
 use crate::rigs::serving::{Driver, Scenario, Server};
@@ -46,7 +46,8 @@ impl Handler {
         self.wait(arrived_s - self.now_s());
         self.tell(ServerEvent::Arrival { id: None });
         let latency_s = self.work();
-        let answer = Answer { latency_s: Some(latency_s), fps: self.fps, ..Answer::default() };
+        let answer =
+            Completion { latency_s: Some(latency_s), fps: self.fps, ..Completion::default() };
         self.tell(ServerEvent::Request(answer));
         self.now_s() - arrived_s
     }
@@ -92,7 +93,7 @@ fn work_that_fills_the_time_gets_the_top_clock_and_is_not_called_within_the_targ
     let waits_s = Vec::from_iter((0..200).map(|index| handler.answer(f64::from(index) / 8.0)));
     assert!(waits_s[199] > 2.0 && handler.server.pinned() == Some(TOP));
     assert_eq!(warnings(&handler.server.sim), [&Warning::HiddenQueue]);
-    let said = handler.served().words();
+    let said = handler.served().describe();
     assert!(said.contains("jetgov proxy") && !said.contains("within"), "{said}");
 }
 
@@ -113,5 +114,5 @@ fn dropped_frames_are_misses_however_fast_the_others_were() {
     assert_eq!(handler.server.pinned(), Some(TOP));
     let served = handler.served();
     assert!(dropped > 300 && served.dropped_frames.unwrap().abs_diff(dropped) <= 2, "{served:?}");
-    assert!(served.is_missed() && !served.words().contains("within"), "{}", served.words());
+    assert!(served.is_missed() && !served.describe().contains("within"), "{}", served.describe());
 }

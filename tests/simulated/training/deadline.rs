@@ -63,7 +63,7 @@ fn a_closing_evaluation_that_the_job_has_announced_fits_in() {
     edit(&mut sim.job, |tasks| {
         tasks.push(Task { extent: Extent::Work(400.0), ..Task::new(tasks[0].costs.clone()) });
     });
-    sim.job.description.course.closing_steps = Some(400);
+    sim.job.description.length.closing_steps = Some(400);
     let (record, truth) = govern(&mut sim, by(Duration::from_secs(800)));
     assert!(record.choice.unwrap().setting.gpu_hz.is_some_and(|clock| clock < TOP));
     assert!((760.0..=800.0).contains(&truth.spent().time_s), "{:?}", truth.spent());
@@ -74,9 +74,9 @@ fn a_resumed_job_counts_only_the_steps_that_it_has_left() {
     let curve = u_around(0.4);
     let job = Training::new(&curve, EVEN, 300.0, 4);
     let mut sim = job.simulator();
-    let course = &mut sim.job.description.course;
-    course.steps_done = Some(50_000);
-    course.total_steps = course.total_steps.map(|steps| steps + 50_000);
+    let length = &mut sim.job.description.length;
+    length.steps_done = Some(50_000);
+    length.total_steps = length.total_steps.map(|steps| steps + 50_000);
     let (_, truth) = govern(&mut sim, by(job.deadline(1.3)));
     assert!((25.0..=30.0).contains(&truth.slowdown_pct()), "{}", truth.slowdown_pct());
 }

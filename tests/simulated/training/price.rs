@@ -1,4 +1,4 @@
-//! A base power, a bargain in time, and what daily use teaches.
+//! A base power, a knee point in time, and what daily use teaches.
 
 use jetgov_core::governor::Options;
 use jetgov_core::types::{BasePower, Gain, Watts};
@@ -35,15 +35,15 @@ fn the_bound_that_a_flat_bottom_offers_buys_the_time_that_it_promised() {
     let flat = made_up(|share| (1.0 + 0.05 * (share / 0.3).ln().powi(2), 0.2 + 0.8 / share));
     let job = Training::new(&flat, EVEN, 600.0, 2);
     let (record, cheapest) = job.run(Options::default());
-    let bargain = record.summary.unwrap().bargain.unwrap();
-    let (record, faster) = job.run(within(bargain.max_slowdown_pct));
+    let knee_point = record.summary.unwrap().knee_point.unwrap();
+    let (record, faster) = job.run(within(knee_point.max_slowdown_pct));
     let gain = faster.against(cheapest.spent());
-    assert!(gain.saving_pct > -3.5 && gain.slowdown_pct < Some(-10.0), "{gain:?} {bargain:?}");
-    assert_eq!(record.summary.unwrap().bargain, None);
+    assert!(gain.saving_pct > -3.5 && gain.slowdown_pct < Some(-10.0), "{gain:?} {knee_point:?}");
+    assert_eq!(record.summary.unwrap().knee_point, None);
 
     let steep = made_up(|share| (0.5 + share, 0.2 + 0.8 / share));
     let (record, _) = Training::new(&steep, EVEN, 300.0, 2).run(Options::default());
-    assert_eq!(record.summary.unwrap().bargain, None);
+    assert_eq!(record.summary.unwrap().knee_point, None);
 }
 
 #[test]

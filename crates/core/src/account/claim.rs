@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::tuning::TUNING;
 use super::{Balance, Ledger};
-use crate::fit::Belief;
+use crate::fit::Normal;
 use crate::measure::Estimate;
 use crate::outcome::{AgainstStock, NoClaim};
 
@@ -12,12 +12,12 @@ impl Balance {
     /// By how many percent the run took longer than its baseline.
     pub fn slowdown_pct(&self) -> Estimate {
         let mean = libm::log(self.spent.time_s / self.baseline.time_s);
-        Belief { mean, std_dev: self.std_dev().time_s / self.baseline.time_s }.percent()
+        Normal { mean, std_dev: self.std_dev().time_s / self.baseline.time_s }.percent()
     }
 
     fn excess_energy_pct(&self) -> Estimate {
         let mean = libm::log(self.spent.energy_j / self.baseline.energy_j);
-        Belief { mean, std_dev: self.std_dev().energy_j / self.baseline.energy_j }.percent()
+        Normal { mean, std_dev: self.std_dev().energy_j / self.baseline.energy_j }.percent()
     }
 
     /// `is_measured` says whether the stock governor was, in this run.

@@ -7,22 +7,22 @@ use std::collections::BTreeSet;
 
 use super::tuning::TUNING;
 use super::{Balance, RelativeError};
-use crate::fit::{Arm, Fit, History, PerResponse, Sensitivity};
-use crate::measure::{Disturbance, Mix, Reading};
-use crate::types::{Cost, Joules, Watts};
+use crate::fit::{Arm, Fit, Observations, PerResponse, Sensitivity};
+use crate::measure::{Disturbance, Reading, ShapeHistogram};
+use crate::types::{Cost, Joules};
 
 /// What some time was spent on.
 pub enum Spent<'a> {
     /// Before the first pass, when the GPU has little to do.
     Starting,
     Pausing,
-    Training(&'a Mix),
+    Training(&'a ShapeHistogram),
 }
 
 #[derive(Debug)]
-struct Entry {
+struct LedgerEntry {
     arm: Arm,
-    passes: Mix,
+    passes: ShapeHistogram,
     training: Reading,
     pausing: Reading,
     starting: Reading,
@@ -30,9 +30,9 @@ struct Entry {
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    entries: Vec<Entry>,
+    entries: Vec<LedgerEntry>,
     /// Passes at a clock that the board, a budget or a neighbour chose.
-    disturbed_passes: Mix,
+    disturbed_passes: ShapeHistogram,
     disturbed: Reading,
     /// The entries of jobs that came before in this run, against the stock governor and the top.
     banked_against_stock: Balance,
@@ -53,7 +53,7 @@ impl Ledger {
     pub fn add(&mut self, arm: Arm, spent: Spent, reading: Reading) {
         let index = self.entries.iter().position(|entry| entry.arm == arm).unwrap_or_else(|| {
             let (passes, training, pausing, starting) = Default::default();
-            self.entries.push(Entry { arm, passes, training, pausing, starting });
+            self.entries.push(LedgerEntry { arm, passes, training, pausing, starting });
             self.entries.len() - 1
         });
         let entry = &mut self.entries[index];
@@ -74,64 +74,64 @@ impl Ledger {
         most.map(|entry| entry.arm)
     }
 
-    pub fn add_disturbed(&mut self, passes: &Mix, reading: Reading, by: Disturbance) {
+    pub fn add_disturbed(&mut self, passes: &ShapeHistogram, reading: Reading, by: Disturbance) {
         self.disturbed_passes.merge(passes);
         self.disturbed += reading;
         self.disturbed_s += reading.time_s;
         self.disturbances.insert(by);
     }
 
-    /// Settles all entries by the fit of `history`, before another job's takes its place.
-    pub fn bank(&mut self, top: Arm, history: &History) {
-        if history.fit().is_some() {
-            self.banked_against_stock = self.balance(Baseline::Stock, history);
-            self.banked_against_top = self.balance(Baseline::Top(top), history);
+    /// Settles all entries by the fit of `observations`, before another job's takes its place.
+    pub fn bank(&mut self, top: Arm, observations: &Observations) {
+        if observations.fit().is_some() {
+            self.banked_against_stock = self.balance(Baseline::Stock, observations);
+            self.banked_against_top = self.balance(Baseline::Top(top), observations);
             self.entries.clear();
             (self.disturbed_passes, self.disturbed) = Default::default();
         }
     }
 
-    pub fn balance(&self, baseline: Baseline, history: &History) -> Balance {
+    pub fn balance(&self, baseline: Baseline, observations: &Observations) -> Balance {
         let (mut balance, base) = match baseline {
             Baseline::Stock => (self.banked_against_stock, Arm::STOCK),
             Baseline::Top(top) => (self.banked_against_top, top),
         };
         let counts_pauses = matches!(baseline, Baseline::Stock);
-        let Some(fit) = history.fit() else {
+        let Some(fit) = observations.fit() else {
             let entries = self.entries.iter().filter(|_| counts_pauses);
             entries.for_each(|entry| balance.add_unjudged(entry, entry.arm == base));
             return balance;
         };
-        let mut doubts = Doubts::default();
+        let mut sensitivities = Sensitivities::default();
         let at_base = self.entries.iter().find(|entry| entry.arm == base);
-        let base_passes = at_base.map_or(&history.usual, |entry| &entry.passes);
+        let base_passes = at_base.map_or(&observations.usual, |entry| &entry.passes);
         for entry in &self.entries {
-            let passes = if entry.passes.is_empty() { &history.usual } else { &entry.passes };
+            let passes = if entry.passes.is_empty() { &observations.usual } else { &entry.passes };
             let (own, other) = (fit.forecast(entry.arm, passes), fit.forecast(base, passes));
             let ratios = Ratios::between(other.cost, own.cost);
             let training = entry.training.cost(fit.lag_s());
             let otherwise = ratios.scale(training, 1.0, 1.0);
             balance.add(training, otherwise);
-            let RelativeError { time, energy } = TUNING.least_doubt;
+            let RelativeError { time, energy } = TUNING.least_std_dev;
             balance.assumed.time_s += time * (otherwise.time_s - training.time_s).abs();
             balance.assumed.energy_j.0 += energy * (otherwise.energy_j - training.energy_j).0.abs();
             if entry.arm != base {
                 let reach = (fit.depth(entry.arm) - fit.depth(base)).abs();
-                let smoothed = TUNING.shape_doubt * fit.spread();
-                let unseen = TUNING.unseen_doubt * passes.share_beyond(base_passes);
+                let smoothed = TUNING.shape_std_dev * fit.spread();
+                let unseen = TUNING.unseen_std_dev * passes.share_beyond(base_passes);
                 balance.assume(
                     otherwise,
                     RelativeError { time: (smoothed + unseen) * reach, energy: smoothed * reach },
                 );
-                doubts.time.add(otherwise.time_s, &other, &own);
-                doubts.energy.add(otherwise.energy_j.0, &other, &own);
+                sensitivities.time.add(otherwise.time_s, &other, &own);
+                sensitivities.energy.add(otherwise.energy_j.0, &other, &own);
             }
             if counts_pauses {
                 let pause =
                     Pause { busy_w: own.cost.power().0, ratios, depth: fit.depth(entry.arm) };
                 balance.add_pause(entry.pausing, 1.0, pause, fit);
                 // The start ends with the first pass, which can't be timed.
-                let share = (history.pass_s() / entry.starting.time_s).min(1.0);
+                let share = (observations.pass_s() / entry.starting.time_s).min(1.0);
                 balance.add_pause(entry.starting, share, pause, fit);
             }
         }
@@ -139,11 +139,11 @@ impl Ledger {
         if !passes.is_empty() {
             let otherwise = fit.forecast(base, passes).cost;
             balance.add(reading.cost(fit.lag_s()), otherwise);
-            balance.assume(otherwise, RelativeError::both(TUNING.disturbed_doubt));
+            balance.assume(otherwise, RelativeError::both(TUNING.disturbed_std_dev));
         }
-        let PerResponse { time: by_time, power: by_power } = fit.std_devs(doubts.energy);
+        let PerResponse { time: by_time, power: by_power } = fit.std_devs(sensitivities.energy);
         balance.fitted.energy_j.0 += libm::hypot(by_time, by_power);
-        balance.fitted.time_s += fit.std_devs(doubts.time).time;
+        balance.fitted.time_s += fit.std_devs(sensitivities.time).time;
         balance
     }
 }
@@ -166,19 +166,24 @@ impl Idling {
 impl Ledger {
     /// Adds a server's work to `balance`, against the stock governor. The board is on for as long
     /// either way, so both energies are for the time that was really spent.
-    pub fn add_served_to(&self, balance: &mut Balance, history: &History, idling: Idling) {
+    pub fn add_served_to(
+        &self,
+        balance: &mut Balance,
+        observations: &Observations,
+        idling: Idling,
+    ) {
         let disturbed = self.disturbed.cost(0.0);
         balance.add(disturbed, disturbed);
-        balance.assume(disturbed, RelativeError::both(TUNING.disturbed_doubt));
-        let Some(fit) = history.fit().filter(|fit| fit.knows(Arm::STOCK)) else {
+        balance.assume(disturbed, RelativeError::both(TUNING.disturbed_std_dev));
+        let Some(fit) = observations.fit().filter(|fit| fit.knows(Arm::STOCK)) else {
             return self
                 .entries
                 .iter()
                 .for_each(|it| balance.add_unjudged(it, it.arm == Arm::STOCK));
         };
-        let mut doubts = Doubts::default();
+        let mut sensitivities = Sensitivities::default();
         for entry in &self.entries {
-            let passes = if entry.passes.is_empty() { &history.usual } else { &entry.passes };
+            let passes = if entry.passes.is_empty() { &observations.usual } else { &entry.passes };
             let (own, stock) = (fit.forecast(entry.arm, passes), fit.forecast(Arm::STOCK, passes));
             let ratios = Ratios::between(stock.cost, own.cost);
             let spent = entry.training.cost(fit.lag_s());
@@ -191,19 +196,20 @@ impl Ledger {
                 Cost { time_s: spent.time_s * ratios.time, energy_j: Joules(otherwise_j) };
             balance.add(spent, otherwise);
             if entry.arm != Arm::STOCK {
-                balance.assumed.energy_j.0 += TUNING.serving_effect_doubt
+                balance.assumed.energy_j.0 += TUNING.serving_effect_std_dev
                     * (otherwise_j - spent.energy_j.0).abs()
-                    + TUNING.batching_doubt * (otherwise_j - energy_j(1.0)).abs();
-                doubts.time.add(otherwise.time_s, &stock, &own);
-                doubts.energy.add(otherwise_j, &stock, &own);
+                    + TUNING.batching_std_dev * (otherwise_j - energy_j(1.0)).abs();
+                sensitivities.time.add(otherwise.time_s, &stock, &own);
+                sensitivities.energy.add(otherwise_j, &stock, &own);
             }
         }
-        let PerResponse { time: by_time, power: by_power } = fit.std_devs(doubts.energy);
-        let stock = fit.forecast(Arm::STOCK, &history.usual);
+        let PerResponse { time: by_time, power: by_power } = fit.std_devs(sensitivities.energy);
+        let stock = fit.forecast(Arm::STOCK, &observations.usual);
         let by_time = by_time * idling.time_weight(stock.cost.power().0);
         balance.fitted.energy_j.0 =
             libm::hypot(balance.fitted.energy_j.0, libm::hypot(by_time, by_power));
-        balance.fitted.time_s = libm::hypot(balance.fitted.time_s, fit.std_devs(doubts.time).time);
+        balance.fitted.time_s =
+            libm::hypot(balance.fitted.time_s, fit.std_devs(sensitivities.time).time);
     }
 }
 
@@ -216,7 +222,7 @@ struct Pause {
 }
 
 #[derive(Default)]
-struct Doubts {
+struct Sensitivities {
     time: Sensitivity,
     energy: Sensitivity,
 }
@@ -254,19 +260,19 @@ impl Balance {
         let working = busy.min(reading.load.mean().unwrap_or(1.0)).min(most_working);
         let otherwise = pause.ratios.scale(spent, working, busy);
         self.add(spent, otherwise);
-        let time = TUNING.pause_doubt.time * pause.depth * working;
-        let energy = TUNING.pause_doubt.energy * pause.depth * busy;
+        let time = TUNING.pause_std_dev.time * pause.depth * working;
+        let energy = TUNING.pause_std_dev.energy * pause.depth * busy;
         self.assume(otherwise, RelativeError { time, energy });
     }
 
     /// Of a job that ended before anything was fitted.
-    fn add_unjudged(&mut self, entry: &Entry, is_baseline: bool) {
+    fn add_unjudged(&mut self, entry: &LedgerEntry, is_baseline: bool) {
         for reading in [entry.training, entry.pausing, entry.starting] {
             let cost = reading.cost(0.0);
             self.add(cost, cost);
             self.assume(
                 cost,
-                RelativeError::both(if is_baseline { 0.0 } else { TUNING.disturbed_doubt }),
+                RelativeError::both(if is_baseline { 0.0 } else { TUNING.disturbed_std_dev }),
             );
         }
     }

@@ -5,22 +5,22 @@ use super::RelativeError;
 pub struct AccountTuning {
     /// Between passes the GPU is taken to idle at this share of its power in them.
     pub idle_share: f64,
-    /// Evaluation is taken to follow the clock as training does, but is never compared. The doubt
+    /// Evaluation is taken to follow the clock as training does, but is never compared. The uncertainty
     /// of its time and of its energy, as shares of them for each unit of the clock's logarithm.
-    pub pause_doubt: RelativeError,
-    /// The doubt, as a share of their cost, of passes that ran at an unknown clock.
-    pub disturbed_doubt: f64,
+    pub pause_std_dev: RelativeError,
+    /// The uncertainty, as a share of their cost, of passes that ran at an unknown clock.
+    pub disturbed_std_dev: f64,
     /// What no fit sees, as a share of the effect: a rail's gain, and heat that builds up slowly.
-    pub least_doubt: RelativeError,
-    /// The fit smooths over the knee where short batches begin to wait for the CPU. The doubt, as
+    pub least_std_dev: RelativeError,
+    /// The fit smooths over the knee where short batches begin to wait for the CPU. The uncertainty, as
     /// a share, for each unit of the sizes' spread and of the clock's logarithm.
-    pub shape_doubt: f64,
+    pub shape_std_dev: f64,
     /// Likewise of the time alone, for passes of a size that the baseline never ran.
-    pub unseen_doubt: f64,
+    pub unseen_std_dev: f64,
     /// A server's short periods of work blur into each other, so its saving is uncertain by this share.
-    pub serving_effect_doubt: f64,
+    pub serving_effect_std_dev: f64,
     /// What is allowed for batching is uncertain by this share.
-    pub batching_doubt: f64,
+    pub batching_std_dev: f64,
     /// In points. Switching, and jetgov's own work, are in no fit.
     pub least_margin_pct: f64,
     /// A wider margin, in points, says nothing.
@@ -31,13 +31,13 @@ pub struct AccountTuning {
 
 pub const TUNING: AccountTuning = AccountTuning {
     idle_share: 0.4,
-    pause_doubt: RelativeError { time: 0.2, energy: 0.25 },
-    disturbed_doubt: 0.15,
-    least_doubt: RelativeError { time: 0.004, energy: 0.018 },
-    shape_doubt: 0.004,
-    unseen_doubt: 0.03,
-    serving_effect_doubt: 0.07,
-    batching_doubt: 0.25,
+    pause_std_dev: RelativeError { time: 0.2, energy: 0.25 },
+    disturbed_std_dev: 0.15,
+    least_std_dev: RelativeError { time: 0.004, energy: 0.018 },
+    shape_std_dev: 0.004,
+    unseen_std_dev: 0.03,
+    serving_effect_std_dev: 0.07,
+    batching_std_dev: 0.25,
     least_margin_pct: 0.2,
     widest_margin_pct: 15.0,
     most_disturbed_share: 0.2,

@@ -13,7 +13,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// With a power on top that no sensor sees, and that is therefore free of doubt.
+    /// With a power on top that no sensor sees, and that is therefore free of uncertainty.
     pub fn with_base(mut self, base: Watts) -> Self {
         let read_j = self.cost.energy_j;
         self.cost = self.cost.with_base(base);
@@ -60,12 +60,12 @@ impl Gradient {
 
 /// A normal distribution.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Belief {
+pub struct Normal {
     pub mean: f64,
     pub std_dev: f64,
 }
 
-impl Belief {
+impl Normal {
     /// The multiple of the standard deviation that holds 95%.
     pub const MARGIN: f64 = 1.96;
 
@@ -84,21 +84,21 @@ impl Belief {
 /// The logarithms of one arm's time and power over another's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Contrast {
-    pub time: Belief,
-    pub power: Belief,
+    pub time: Normal,
+    pub power: Normal,
 }
 
 impl Contrast {
-    pub fn energy(self) -> Belief {
+    pub fn energy(self) -> Normal {
         self.cost(1.0, 0.0)
     }
 
     /// Of energy and time, each to its power, multiplied.
-    pub fn cost(self, energy_power: f64, time_power: f64) -> Belief {
+    pub fn cost(self, energy_power: f64, time_power: f64) -> Normal {
         let time_power = energy_power + time_power;
         let variance =
             (time_power * self.time.std_dev).powi(2) + (energy_power * self.power.std_dev).powi(2);
-        Belief {
+        Normal {
             mean: time_power * self.time.mean + energy_power * self.power.mean,
             std_dev: variance.sqrt(),
         }

@@ -1,7 +1,7 @@
 //! What a fit is made from.
 
 use super::PerResponse;
-use crate::measure::{Mix, without_lag};
+use crate::measure::{ShapeHistogram, without_lag};
 use crate::types::{PhaseName, Setting};
 
 /// One way of running a job, which is set against others.
@@ -25,29 +25,35 @@ impl Arm {
 
 /// Passes in a row under one arm, which nothing disturbed.
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub struct Observation {
     pub arm: Arm,
     /// Its middle.
     pub at_s: f64,
-    pub passes: Mix,
+    pub passes: ShapeHistogram,
     /// The mean of the sensor's readings, and how fast they rose.
     pub read_w: f64,
     pub rise_w_per_s: f64,
     /// What the last fit made of its time and of its power.
-    pub(super) verdicts: PerResponse<StretchVerdict>,
+    pub(super) diagnostics: PerResponse<Diagnostics>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct StretchVerdict {
+pub(super) struct Diagnostics {
     /// The variance of a jump of the level just before it.
     pub jump: f64,
     /// From the job's level at the end of the series.
     pub distance: f64,
 }
 
-impl Stretch {
-    pub fn new(arm: Arm, at_s: f64, passes: Mix, read_w: f64, rise_w_per_s: f64) -> Self {
-        Self { arm, at_s, passes, read_w, rise_w_per_s, verdicts: Default::default() }
+impl Observation {
+    pub fn new(
+        arm: Arm,
+        at_s: f64,
+        passes: ShapeHistogram,
+        read_w: f64,
+        rise_w_per_s: f64,
+    ) -> Self {
+        Self { arm, at_s, passes, read_w, rise_w_per_s, diagnostics: Default::default() }
     }
 
     pub fn power_w(&self, lag_s: f64) -> f64 {

@@ -14,15 +14,15 @@ mod shape;
 mod tuning;
 
 use self::comparison::Gradient;
-pub use self::comparison::{Belief, Contrast, Forecast, Sensitivity};
-pub use self::evidence::{Arm, Stretch};
-pub(crate) use self::observations::History;
+pub use self::comparison::{Contrast, Forecast, Normal, Sensitivity};
+pub use self::evidence::{Arm, Observation};
+pub(crate) use self::observations::Observations;
 use self::prior::Place;
 pub use self::prior::Prior;
 pub(crate) use self::response::PerResponse;
 use self::response::{Design, Response, ResponseFit};
 use self::shape::ShapeBasis;
-use crate::measure::Mix;
+use crate::measure::ShapeHistogram;
 use crate::outcome::Remembered;
 use crate::types::{Cost, Joules};
 
@@ -33,11 +33,11 @@ pub struct Fit {
     power: ResponseFit,
 }
 
-/// `stretches` are in order, and not empty. `usual` has the passes that `memory` is taken to be of.
+/// `series` are in order, and not empty. `usual` has the passes that `memory` is taken to be of.
 pub struct Evidence<'a> {
-    pub stretches: &'a mut [Stretch],
+    pub series: &'a mut [Observation],
     pub memory: &'a [Remembered],
-    pub usual: &'a Mix,
+    pub usual: &'a ShapeHistogram,
 }
 
 impl Fit {
@@ -45,13 +45,13 @@ impl Fit {
     pub fn new(prior: Prior, mut evidence: Evidence, last: Option<&Self>) -> Self {
         let mut places: Vec<Place> = Vec::new();
         let remembered = evidence.memory.iter().map(|point| Arm::Whole(point.setting));
-        for arm in evidence.stretches.iter().map(|stretch| stretch.arm).chain(remembered) {
+        for arm in evidence.series.iter().map(|observation| observation.arm).chain(remembered) {
             if places.iter().all(|place| place.arm != arm) {
                 places.push(prior.place(arm));
             }
         }
         let mut seen = evidence.usual.clone();
-        evidence.stretches.iter().for_each(|stretch| seen.merge(&stretch.passes));
+        evidence.series.iter().for_each(|observation| seen.merge(&observation.passes));
         let lag_s = last.map_or(prior.lag_s, Self::lag_s);
         let design = Design { prior, places, shapes: ShapeBasis::of(&seen), lag_s };
         let time = design.fit(Response::Time, &mut evidence, last.map(|last| &last.time));
@@ -84,7 +84,7 @@ impl Fit {
         self.design.prior.place(arm).depths[0]
     }
 
-    pub fn forecast(&self, arm: Arm, passes: &Mix) -> Forecast {
+    pub fn forecast(&self, arm: Arm, passes: &ShapeHistogram) -> Forecast {
         let place = self.design.prior.place(arm);
         let time = self.design.forecast(&self.time, &place, passes, &[]);
         let bins = passes.bins().iter().zip(&time.logs);
@@ -108,15 +108,15 @@ impl Fit {
         sensitivity.add(1.0, own, other);
         let PerResponse { time, power } = self.std_devs(sensitivity);
         Contrast {
-            time: Belief { mean: libm::log(own.cost.time_s / other.cost.time_s), std_dev: time },
-            power: Belief {
+            time: Normal { mean: libm::log(own.cost.time_s / other.cost.time_s), std_dev: time },
+            power: Normal {
                 mean: libm::log(own.cost.power() / other.cost.power()),
                 std_dev: power,
             },
         }
     }
 
-    pub fn compare(&self, own: Arm, other: Arm, passes: &Mix) -> Contrast {
+    pub fn compare(&self, own: Arm, other: Arm, passes: &ShapeHistogram) -> Contrast {
         if own == other {
             return Contrast::default();
         }
@@ -125,11 +125,22 @@ impl Fit {
 
     /// By how much the variance of `own`'s energy against `other`'s on the `usual` passes would
     /// fall, if both were measured on `passes` with so much `noise`.
-    pub fn lesson(&self, own: Arm, other: Arm, passes: &Mix, usual: &Mix, noise: f64) -> f64 {
+    pub fn variance_reduction(
+        &self,
+        own: Arm,
+        other: Arm,
+        passes: &ShapeHistogram,
+        usual: &ShapeHistogram,
+        noise: f64,
+    ) -> f64 {
         let variance = |of_passes: f64, of_usual: f64| {
             let mut sensitivity = Sensitivity::default();
-            for (share, mix) in [(of_passes, passes), (of_usual, usual)] {
-                sensitivity.add(share, &self.forecast(own, mix), &self.forecast(other, mix));
+            for (share, histogram) in [(of_passes, passes), (of_usual, usual)] {
+                sensitivity.add(
+                    share,
+                    &self.forecast(own, histogram),
+                    &self.forecast(other, histogram),
+                );
             }
             let PerResponse { time, power } = self.std_devs(sensitivity);
             time * time + power * power
@@ -147,21 +158,21 @@ impl Fit {
     }
 
     /// The standard deviation of the energy of `passes` in `time_s`, against the passes just before.
-    pub fn slice_noise(&self, passes: f64, time_s: f64) -> f64 {
+    pub fn trial_noise(&self, passes: f64, time_s: f64) -> f64 {
         let (time, power) = (self.time.noise(), self.power.noise());
         let scatter = time.scatter.powi(2) / passes.max(1.0) + power.scatter.powi(2) / time_s;
         (scatter + (time.wander.powi(2) + power.wander.powi(2)) * time_s).sqrt()
     }
 
-    /// How far the logarithm of a stretch's time or power lies from the forecast, whichever is
+    /// How far the logarithm of an observation's time or power lies from the forecast, whichever is
     /// further. None for an arm or a shape that the fit has not seen.
-    pub fn surprise(&self, stretch: &Stretch) -> Option<f64> {
-        if !self.knows(stretch.arm) || !self.design.shapes.covers(&stretch.passes) {
+    pub fn surprise(&self, observation: &Observation) -> Option<f64> {
+        if !self.knows(observation.arm) || !self.design.shapes.covers(&observation.passes) {
             return None;
         }
-        let cost = self.forecast(stretch.arm, &stretch.passes).cost;
-        let time = libm::log(stretch.passes.time_s() / cost.time_s);
-        let power = libm::log(stretch.power_w(self.lag_s()) / cost.power().0);
+        let cost = self.forecast(observation.arm, &observation.passes).cost;
+        let time = libm::log(observation.passes.time_s() / cost.time_s);
+        let power = libm::log(observation.power_w(self.lag_s()) / cost.power().0);
         Some(time.abs().max(power.abs()))
     }
 }

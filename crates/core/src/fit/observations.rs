@@ -1,17 +1,17 @@
 //! All that has been measured of one job, and the fit to it.
 
 use super::tuning::TUNING;
-use super::{Arm, Evidence, Fit, Prior, Stretch};
-use crate::measure::{Mix, Work};
+use super::{Arm, Evidence, Fit, Observation, Prior};
+use crate::measure::{ShapeHistogram, Work};
 use crate::outcome::Remembered;
 
 #[derive(Debug, Default)]
-pub struct History {
-    stretches: Vec<Stretch>,
+pub struct Observations {
+    series: Vec<Observation>,
     /// From earlier runs.
     pub memory: Vec<Remembered>,
     /// The passes that arms are compared on.
-    pub usual: Mix,
+    pub usual: ShapeHistogram,
     /// All passes so far count alike, rather than the latest most.
     pub never_fades: bool,
     fit: Option<Fit>,
@@ -21,59 +21,62 @@ pub struct History {
     unfitted_s: f64,
 }
 
-impl History {
-    pub fn count(&mut self, passes: &Mix) {
+impl Observations {
+    pub fn count(&mut self, passes: &ShapeHistogram) {
         if !self.never_fades {
             self.usual.fade(libm::exp2(-passes.time_s() / TUNING.usual_half_life_s));
         }
         self.usual.merge(passes);
     }
 
-    pub fn add(&mut self, stretch: Stretch) {
-        self.unfitted_s += stretch.passes.time_s();
-        self.stretches.push(stretch);
-        if self.stretches.len() > TUNING.most_stretches {
-            self.stretches.remove(self.least_telling());
+    pub fn add(&mut self, observation: Observation) {
+        self.unfitted_s += observation.passes.time_s();
+        self.series.push(observation);
+        if self.series.len() > TUNING.most_observations {
+            self.series.remove(self.most_redundant());
         }
         while self.arms().len() > TUNING.most_arms {
-            self.stretches.remove(0);
+            self.series.remove(0);
         }
     }
 
-    /// The oldest long stretch in the midst of one arm's, which compares nothing. Else the oldest.
-    fn least_telling(&self) -> usize {
-        let is_idle = |three: &[Stretch]| {
-            three.iter().all(|stretch| stretch.arm == three[0].arm)
+    /// The oldest long observation in the midst of one arm's, which compares nothing. Else the oldest.
+    fn most_redundant(&self) -> usize {
+        let is_idle = |three: &[Observation]| {
+            three.iter().all(|observation| observation.arm == three[0].arm)
                 && three[0].passes.time_s() > TUNING.redundant_s
         };
-        let older = &self.stretches[..self.stretches.len() / 2];
+        let older = &self.series[..self.series.len() / 2];
         older.windows(3).position(is_idle).map_or(0, |first| first + 1)
     }
 
     /// Those that were measured in this run.
     pub fn arms(&self) -> Vec<Arm> {
         let mut arms = Vec::new();
-        for stretch in &self.stretches {
-            if !arms.contains(&stretch.arm) {
-                arms.push(stretch.arm);
+        for observation in &self.series {
+            if !arms.contains(&observation.arm) {
+                arms.push(observation.arm);
             }
         }
         arms
     }
 
-    pub fn latest(&self) -> Option<&Stretch> {
-        self.stretches.last()
+    pub fn latest(&self) -> Option<&Observation> {
+        self.series.last()
     }
 
     /// When `arm` was last measured in this run.
     pub fn measured_at_s(&self, arm: Arm) -> Option<f64> {
-        self.stretches.iter().rfind(|stretch| stretch.arm == arm).map(|stretch| stretch.at_s)
+        self.series
+            .iter()
+            .rfind(|observation| observation.arm == arm)
+            .map(|observation| observation.at_s)
     }
 
     /// How many passes were timed under `arm`.
     pub fn passes_at(&self, arm: Arm) -> f64 {
-        let own = self.stretches.iter().filter(|stretch| stretch.arm == arm);
-        own.map(|stretch| stretch.passes.count()).sum()
+        let own = self.series.iter().filter(|observation| observation.arm == arm);
+        own.map(|observation| observation.passes.count()).sum()
     }
 
     /// The mean time of a usual pass.
@@ -101,18 +104,14 @@ impl History {
     }
 
     pub fn refit(&mut self, prior: Prior) {
-        if self.stretches.is_empty() {
+        if self.series.is_empty() {
             return;
         }
-        let Self { stretches, memory, usual, .. } = self;
-        let fit = Fit::new(prior, Evidence { stretches, memory: &[], usual }, self.fit.as_ref());
-        // On a copy, as it may blame the run's own stretches for not agreeing with the memory.
+        let Self { series, memory, usual, .. } = self;
+        let fit = Fit::new(prior, Evidence { series, memory: &[], usual }, self.fit.as_ref());
+        // On a copy, as it may blame the run's own observations for not agreeing with the memory.
         self.guided = (!memory.is_empty()).then(|| {
-            Fit::new(
-                prior,
-                Evidence { stretches: &mut stretches.clone(), memory, usual },
-                Some(&fit),
-            )
+            Fit::new(prior, Evidence { series: &mut series.clone(), memory, usual }, Some(&fit))
         });
         self.fit = Some(fit);
         self.unfitted_s = 0.0;

@@ -10,7 +10,7 @@ use super::tuning::TUNING;
 /// The variance of a level that nothing is known of.
 const UNKNOWN: f64 = 100.0;
 
-pub struct Observation {
+pub struct DesignRow {
     /// The one effect that applies, and the factors of the weights, which follow all effects.
     pub effect: usize,
     pub terms: Vec<f64>,
@@ -18,7 +18,7 @@ pub struct Observation {
     /// Its variance is `share` of the scatter's, and `variance` besides.
     pub share: f64,
     pub variance: f64,
-    /// Since the observation before. None if it stands apart from the series and its level.
+    /// Since the row before. None if it stands apart from the series and its level.
     pub gap_s: Option<f64>,
     /// The variance that was added to explain it.
     pub jump: f64,
@@ -27,7 +27,7 @@ pub struct Observation {
 /// Standard deviations, of a logarithm.
 #[derive(Clone, Copy, Debug)]
 pub struct Noise {
-    /// Of an observation whose share is 1.
+    /// Of an row whose share is 1.
     pub scatter: f64,
     /// Of the level's change in one second.
     pub wander: f64,
@@ -46,25 +46,25 @@ pub struct Regression {
 struct Level(f64);
 
 impl Level {
-    /// The variance of the next observation's surprise, if the level has not jumped.
-    fn spread(&self, observation: &Observation, noise: Noise) -> f64 {
-        let level = observation.gap_s.map_or(0.0, |gap_s| self.0 + noise.wander.powi(2) * gap_s);
-        level + observation.own_variance(noise)
+    /// The variance of the next row's surprise, if the level has not jumped.
+    fn spread(&self, row: &DesignRow, noise: Noise) -> f64 {
+        let level = row.gap_s.map_or(0.0, |gap_s| self.0 + noise.wander.powi(2) * gap_s);
+        level + row.own_variance(noise)
     }
 
     /// Gives the share of the surprise that goes into the level.
-    fn take(&mut self, observation: &Observation, noise: Noise, spread: f64) -> f64 {
-        if observation.gap_s.is_none() {
+    fn take(&mut self, row: &DesignRow, noise: Noise, spread: f64) -> f64 {
+        if row.gap_s.is_none() {
             return 0.0;
         }
-        let own = observation.own_variance(noise);
+        let own = row.own_variance(noise);
         let gain = 1.0 - own / spread;
         self.0 = own * gain;
         gain
     }
 }
 
-impl Observation {
+impl DesignRow {
     fn own_variance(&self, noise: Noise) -> f64 {
         self.share * noise.scatter.powi(2) + self.variance
     }
@@ -80,23 +80,23 @@ impl Regression {
     pub fn fit(
         prior: &Symmetric,
         size: usize,
-        observations: &mut [Observation],
+        rows: &mut [DesignRow],
         mut noise: Noise,
         usual: Noise,
     ) -> Self {
         for _ in 0..TUNING.reweightings {
-            let (mean, _) = solve(prior, size, observations, noise);
-            let residuals = Vec::from_iter(observations.iter().map(|each| each.residual(&mean)));
+            let (mean, _) = solve(prior, size, rows, noise);
+            let residuals = Vec::from_iter(rows.iter().map(|each| each.residual(&mean)));
             // What was fitted makes the residuals smaller than the noise.
-            let count = observations.iter().filter(|each| each.gap_s.is_some()).count() as f64;
-            let used = (size - observations[0].terms.len() / 2) as f64;
+            let count = rows.iter().filter(|each| each.gap_s.is_some()).count() as f64;
+            let used = (size - rows[0].terms.len() / 2) as f64;
             let inflation = count / (count - used).max(count / 3.0);
-            noise = likeliest_noise(observations, &residuals, inflation, noise, usual);
-            let jumps = misfit(observations, &residuals, noise, inflation).1;
-            observations.iter_mut().zip(jumps).for_each(|(each, jump)| each.jump = jump);
+            noise = likeliest_noise(rows, &residuals, inflation, noise, usual);
+            let jumps = misfit(rows, &residuals, noise, inflation).1;
+            rows.iter_mut().zip(jumps).for_each(|(each, jump)| each.jump = jump);
         }
-        let (mean, precision) = solve(prior, size, observations, noise);
-        let series = observations.iter().rev().filter(|each| each.gap_s.is_some());
+        let (mean, precision) = solve(prior, size, rows, noise);
+        let series = rows.iter().rev().filter(|each| each.gap_s.is_some());
         let level = median(series.take(3).map(|each| each.residual(&mean)));
         Self { mean, precision, noise, level }
     }
@@ -116,12 +116,7 @@ fn median(mut values: impl Iterator<Item = f64>) -> f64 {
     }
 }
 
-fn solve(
-    prior: &Symmetric,
-    size: usize,
-    observations: &[Observation],
-    noise: Noise,
-) -> (Vec<f64>, Cholesky) {
+fn solve(prior: &Symmetric, size: usize, rows: &[DesignRow], noise: Noise) -> (Vec<f64>, Cholesky) {
     let mut precision = prior.clone();
     let mut pull = vec![0.0; size];
     let mut level = Level(UNKNOWN);
@@ -129,20 +124,20 @@ fn solve(
     let mut foreseen = vec![0.0; size];
     let mut foreseen_value = 0.0;
     let mut surprise = vec![0.0; size];
-    for observation in observations {
+    for row in rows {
         surprise.fill(0.0);
-        surprise[observation.effect] = 1.0;
-        surprise[size - observation.terms.len()..].copy_from_slice(&observation.terms);
-        let mut value = observation.value;
-        if observation.gap_s.is_some() {
+        surprise[row.effect] = 1.0;
+        surprise[size - row.terms.len()..].copy_from_slice(&row.terms);
+        let mut value = row.value;
+        if row.gap_s.is_some() {
             add_scaled(&mut surprise, -1.0, &foreseen);
             value -= foreseen_value;
         }
-        let spread = level.spread(observation, noise) + observation.jump;
+        let spread = level.spread(row, noise) + row.jump;
         precision.add_outer(1.0 / spread, &surprise);
         add_scaled(&mut pull, value / spread, &surprise);
 
-        let gain = level.take(observation, noise, spread);
+        let gain = level.take(row, noise, spread);
         add_scaled(&mut foreseen, gain, &surprise);
         foreseen_value += gain * value;
         // Zeros are skipped, which makes many effects cheap.
@@ -153,22 +148,17 @@ fn solve(
 }
 
 /// Twice the residuals' negative log likelihood, and the jump that each of them takes.
-fn misfit(
-    observations: &[Observation],
-    residuals: &[f64],
-    noise: Noise,
-    inflation: f64,
-) -> (f64, Vec<f64>) {
+fn misfit(rows: &[DesignRow], residuals: &[f64], noise: Noise, inflation: f64) -> (f64, Vec<f64>) {
     let most = TUNING.jump_std_devs.powi(2);
     let mut level = Level(UNKNOWN);
     let mut foreseen = 0.0;
     let mut sum = 0.0;
     let mut jumps = Vec::with_capacity(residuals.len());
-    for (observation, residual) in observations.iter().zip(residuals) {
-        let in_series = observation.gap_s.is_some();
+    for (row, residual) in rows.iter().zip(residuals) {
+        let in_series = row.gap_s.is_some();
         let surprise = if in_series { residual - foreseen } else { *residual };
         let squared = surprise * surprise * if in_series { inflation } else { 1.0 };
-        let spread = level.spread(observation, noise);
+        let spread = level.spread(row, noise);
         let excess = (squared / spread / most).max(1.0);
         if in_series {
             sum += libm::log(spread) + squared / spread / excess;
@@ -179,14 +169,14 @@ fn misfit(
         // A surprise that is far out counts for less than one that is just out.
         let explained = spread * excess * excess.sqrt();
         jumps.push(explained - spread);
-        foreseen += level.take(observation, noise, explained) * surprise;
+        foreseen += level.take(row, noise, explained) * surprise;
     }
     (sum, jumps)
 }
 
 /// Climbs from `noise`, one factor at a time.
 fn likeliest_noise(
-    observations: &[Observation],
+    rows: &[DesignRow],
     residuals: &[f64],
     inflation: f64,
     mut noise: Noise,
@@ -198,7 +188,7 @@ fn likeliest_noise(
             let spread = if own < usual { TUNING.quieter_spread } else { TUNING.noisier_spread };
             (libm::log(own / usual) / spread).powi(2)
         };
-        misfit(observations, residuals, noise, inflation).0
+        misfit(rows, residuals, noise, inflation).0
             + oddness(noise.scatter, usual.scatter)
             + oddness(noise.wander, usual.wander)
     };
@@ -228,10 +218,10 @@ mod tests {
     /// deviation and the scatter.
     fn estimate(scatter: f64, level: impl Fn(usize) -> f64) -> (f64, f64, f64) {
         let mut random = fastrand::Rng::with_seed(1);
-        let observation = |index: usize| {
+        let row = |index: usize| {
             let effect = index / 3 % 2;
             let noise = scatter * 12f64.sqrt() * (random.f64() - 0.5);
-            Observation {
+            DesignRow {
                 effect,
                 terms: Vec::new(),
                 value: 0.1 * effect as f64 + level(index) + noise,
@@ -241,11 +231,11 @@ mod tests {
                 jump: 0.0,
             }
         };
-        let mut observations = Vec::from_iter((0..60).map(observation));
+        let mut rows = Vec::from_iter((0..60).map(row));
         let prior = Symmetric::new(2, &|row, column| f64::from(row == column));
         let usual = Noise { scatter: 0.01, wander: 0.003 };
-        let first = Regression::fit(&prior, 2, &mut observations, usual, usual);
-        let fit = Regression::fit(&prior, 2, &mut observations, first.noise, usual);
+        let first = Regression::fit(&prior, 2, &mut rows, usual, usual);
+        let fit = Regression::fit(&prior, 2, &mut rows, first.noise, usual);
         (fit.mean[1] - fit.mean[0], fit.variance(vec![-1.0, 1.0]).sqrt(), fit.noise.scatter)
     }
 

@@ -1,13 +1,13 @@
-//! One of the two regressions: its observations, its prior, and its forecasts.
+//! One of the two regressions: its rows, its prior, and its forecasts.
 
-use super::evidence::StretchVerdict;
+use super::evidence::Diagnostics;
 use super::matrix::{Cholesky, Symmetric, add_scaled, dot};
 use super::prior::{Place, Prior, covariance};
-use super::regression::{Noise, Observation, Regression};
+use super::regression::{DesignRow, Noise, Regression};
 use super::shape::ShapeBasis;
 use super::tuning::{ResponsePrior, TUNING};
-use super::{Arm, Evidence, Remembered, Stretch};
-use crate::measure::Mix;
+use super::{Arm, Evidence, Observation, Remembered};
+use crate::measure::ShapeHistogram;
 
 /// After those of the shape: the sensor's lag, and the level of what is remembered.
 const LAST_TERMS: usize = 2;
@@ -91,32 +91,31 @@ impl Design {
         evidence: &mut Evidence,
         last: Option<&ResponseFit>,
     ) -> ResponseFit {
-        let now_s = evidence.stretches.last().map_or(0.0, |stretch| stretch.at_s);
-        let mut observations = Vec::with_capacity(evidence.stretches.len() + evidence.memory.len());
+        let now_s = evidence.series.last().map_or(0.0, |observation| observation.at_s);
+        let mut rows = Vec::with_capacity(evidence.series.len() + evidence.memory.len());
         let mut before_s = 0.0;
-        for stretch in evidence.stretches.iter() {
-            observations.push(self.observe(response, stretch, before_s, now_s));
-            before_s = stretch.at_s;
+        for observation in evidence.series.iter() {
+            rows.push(self.row_of(response, observation, before_s, now_s));
+            before_s = observation.at_s;
         }
         let remembered = evidence.memory.iter();
-        observations.extend(remembered.map(|point| self.recall(response, point, evidence.usual)));
+        rows.extend(remembered.map(|point| self.recall(response, point, evidence.usual)));
 
         let places = &self.places;
         let cell = |row: usize, column: usize| covariance(response, &places[row], &places[column]);
         let kernel = Symmetric::new(places.len(), &cell).factor();
         let inverse = kernel.inverse();
-        let size = places.len() + observations[0].terms.len();
+        let size = places.len() + rows[0].terms.len();
         let precision = Symmetric::new(size, &|row, column| match inverse.get(row) {
             Some(cells) => cells[column],
             None => f64::from(row == column),
         });
         let usual = self.prior.noise(response);
         let noise = last.map_or(usual, ResponseFit::noise);
-        let regression = Regression::fit(&precision, size, &mut observations, noise, usual);
-        for (stretch, observation) in evidence.stretches.iter_mut().zip(&observations) {
-            let distance = (observation.residual(&regression.mean) - regression.level).abs();
-            *stretch.verdicts.get_mut(response) =
-                StretchVerdict { jump: observation.jump, distance };
+        let regression = Regression::fit(&precision, size, &mut rows, noise, usual);
+        for (observation, row) in evidence.series.iter_mut().zip(&rows) {
+            let distance = (row.residual(&regression.mean) - regression.level).abs();
+            *observation.diagnostics.get_mut(response) = Diagnostics { jump: row.jump, distance };
         }
         ResponseFit { response, regression, kernel }
     }
@@ -131,7 +130,7 @@ impl Design {
         &self,
         response: Response,
         place: &Place,
-        passes: &Mix,
+        passes: &ShapeHistogram,
         weights: &[f64],
     ) -> (f64, Vec<f64>) {
         let total: f64 = weights.iter().sum();
@@ -147,15 +146,15 @@ impl Design {
         (mean, sum)
     }
 
-    fn observe(
+    fn row_of(
         &self,
         response: Response,
-        stretch: &Stretch,
+        observation: &Observation,
         before_s: f64,
         now_s: f64,
-    ) -> Observation {
-        let effect = self.index(stretch.arm).expect("each arm has a place");
-        let passes = &stretch.passes;
+    ) -> DesignRow {
+        let effect = self.index(observation.arm).expect("each arm has a place");
+        let passes = &observation.passes;
         let bins = passes.bins();
         let weights = Vec::from_iter(bins.iter().map(|bin| match response {
             Response::Time => bin.count,
@@ -169,35 +168,36 @@ impl Design {
             }
             Response::Power => {
                 // Linear in the lag, about the last estimate of it.
-                let power_w = stretch.power_w(self.lag_s);
-                let per_lag = stretch.rise_w_per_s / power_w;
+                let power_w = observation.power_w(self.lag_s);
+                let per_lag = observation.rise_w_per_s / power_w;
                 let lag_term = terms.len() - LAST_TERMS;
                 terms[lag_term] = -TUNING.lag_std_dev_s * per_lag;
                 let value = libm::log(power_w) + (self.prior.lag_s - self.lag_s) * per_lag;
                 (value, 1.0 / passes.time_s().min(TUNING.most_seconds))
             }
         };
-        let distance = stretch.verdicts.time.distance.max(stretch.verdicts.power.distance);
+        let distance =
+            observation.diagnostics.time.distance.max(observation.diagnostics.power.distance);
         let unsized_count: f64 =
             bins.iter().filter(|bin| bin.log_size.is_none()).map(|bin| bin.count).sum();
         let unsized_std_dev = response.prior().size_slope * self.shapes.spread / passes.count();
-        Observation {
+        DesignRow {
             effect,
             terms,
             value: value - mean,
             share,
-            variance: (TUNING.ageing_per_s * (now_s - stretch.at_s)).powi(2)
+            variance: (TUNING.ageing_per_s * (now_s - observation.at_s)).powi(2)
                 + ((distance - TUNING.same_level).max(0.0) / 2.0).powi(2)
                 + unsized_count * unsized_std_dev.powi(2),
-            gap_s: Some(stretch.at_s - before_s),
+            gap_s: Some(observation.at_s - before_s),
             jump: match response {
-                Response::Time => stretch.verdicts.time.jump,
-                Response::Power => stretch.verdicts.power.jump,
+                Response::Time => observation.diagnostics.time.jump,
+                Response::Power => observation.diagnostics.power.jump,
             },
         }
     }
 
-    fn recall(&self, response: Response, point: &Remembered, usual: &Mix) -> Observation {
+    fn recall(&self, response: Response, point: &Remembered, usual: &ShapeHistogram) -> DesignRow {
         let effect = self.index(Arm::Whole(point.setting)).expect("each arm has a place");
         let weights = Vec::from_iter(usual.bins().iter().map(|bin| bin.time_s));
         let (mean, mut terms) = self.average(response, &self.places[effect], usual, &weights);
@@ -208,12 +208,12 @@ impl Design {
             Response::Time => point.time,
             Response::Power => point.energy / point.time,
         };
-        Observation {
+        DesignRow {
             effect,
             terms,
             value: libm::log(ratio.into()) - mean,
             share: 0.0,
-            variance: f64::from(point.doubt).powi(2) / 2.0,
+            variance: f64::from(point.std_dev).powi(2) / 2.0,
             gap_s: None,
             jump: 0.0,
         }
@@ -224,7 +224,7 @@ impl Design {
         &self,
         fit: &ResponseFit,
         place: &Place,
-        passes: &Mix,
+        passes: &ShapeHistogram,
         weights: &[f64],
     ) -> ResponseForecast {
         let response = fit.response;

@@ -6,7 +6,7 @@
 use super::prior::Place;
 use super::tuning::TUNING;
 use super::{Arm, Response};
-use crate::measure::{Bin, Mix};
+use crate::measure::{Bin, ShapeHistogram};
 
 /// Sizes within this logarithm of each other are one.
 const SAME_SIZE: f64 = 0.02;
@@ -29,9 +29,9 @@ pub struct ShapeBasis {
 }
 
 impl ShapeBasis {
-    /// For the passes of `mix`.
-    pub fn of(mix: &Mix) -> Self {
-        let bins = mix.bins();
+    /// For the passes of `histogram`.
+    pub fn of(histogram: &ShapeHistogram) -> Self {
+        let bins = histogram.bins();
         let sized = || bins.iter().filter(|bin| bin.log_size.is_some());
         let mean = |of: &dyn Fn(&Bin) -> f64| {
             let count: f64 = sized().map(|bin| bin.count).sum();
@@ -48,7 +48,8 @@ impl ShapeBasis {
 
         let rows = mean(&|bin| bin.log_rows);
         let rows_vary = sized().any(|bin| (bin.log_rows - rows).abs() > SAME_SIZE);
-        let opening = bins.iter().map(|bin| bin.count * bin.opening).sum::<f64>() / mix.count();
+        let opening =
+            bins.iter().map(|bin| bin.count * bin.opening).sum::<f64>() / histogram.count();
         Self {
             centre,
             least,
@@ -63,8 +64,8 @@ impl ShapeBasis {
     }
 
     /// Whether the fit has seen sizes like all of these.
-    pub fn covers(&self, mix: &Mix) -> bool {
-        let mut sizes = mix.bins().iter().filter_map(|bin| bin.log_size);
+    pub fn covers(&self, histogram: &ShapeHistogram) -> bool {
+        let mut sizes = histogram.bins().iter().filter_map(|bin| bin.log_size);
         sizes.all(|size| (self.least - 0.1..=self.most + 0.1).contains(&size))
     }
 

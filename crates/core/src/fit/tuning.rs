@@ -23,7 +23,7 @@ pub struct ResponsePrior {
     pub own_step: f64,
     /// How far the stock governor may lie from the top clock.
     pub stock_step: f64,
-    /// Against the logarithm of a pass's size: the expected slope, its doubt, and a bend.
+    /// Against the logarithm of a pass's size: the expected slope, its uncertainty, and a bend.
     pub size_slope: f64,
     pub size_slope_std_dev: f64,
     pub size_bend: f64,
@@ -41,7 +41,7 @@ pub struct FitTuning {
     pub power: ResponsePrior,
 
     // The expected curve.
-    /// The share of a pass that stretches as the GPU's clock falls, and as another's does.
+    /// The share of a pass that observations as the GPU's clock falls, and as another's does.
     pub gpu_bound_share: f64,
     pub other_bound_share: f64,
     /// Of energy's U, about as deep as the shipped curves'.
@@ -82,15 +82,15 @@ pub struct FitTuning {
     pub jump_std_devs: f64,
     /// At each refit. The jumps carry over, so a few are enough.
     pub reweightings: usize,
-    /// The doubt that evidence gains for each second of its age.
+    /// The uncertainty that evidence gains for each second of its age.
     pub ageing_per_s: f64,
     /// Evidence from when the job ran this far from its present level, as in a cold start, is of
-    /// another job: half of the distance beyond is added to its doubt.
+    /// another job: half of the distance beyond is added to its uncertainty.
     pub same_level: f64,
 
     // What is kept.
     /// A fit's time grows with the first, and with the square of the second.
-    pub most_stretches: usize,
+    pub most_observations: usize,
     pub most_arms: usize,
     /// Of the passes that count as the job's usual ones: many rounds of a length-grouped loader.
     pub usual_half_life_s: f64,
@@ -150,7 +150,7 @@ pub const TUNING: FitTuning = FitTuning {
     reweightings: 2,
     ageing_per_s: 1e-5,
     same_level: 0.15,
-    most_stretches: 320,
+    most_observations: 320,
     most_arms: 72,
     usual_half_life_s: 120.0,
     redundant_s: 2.0,

@@ -1,13 +1,13 @@
 //! Keeps the leases, and passes their wishes through the arbiter and the power budget.
 
 mod arbiter;
+mod energy_share;
 mod lease;
 mod options;
 mod other_work;
 mod power;
 mod progress;
 mod spec;
-mod tab;
 mod tuning;
 
 use std::collections::btree_map::Entry;
@@ -17,8 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::arbiter::arbitrate;
+pub use self::lease::JobStatus;
 use self::lease::Lease;
-pub use self::lease::Standing;
 pub use self::options::Options;
 use self::other_work::OtherWork;
 pub use self::spec::LeaseSpec;
@@ -162,8 +162,8 @@ impl Governor {
                 if event != JobEvent::Pause {
                     self.idle_since = None;
                 }
-                if let JobEvent::Server(ServerEvent::Request(answer)) = &event
-                    && let Some(Ok(latency)) = answer.latency_s.map(Duration::try_from_secs_f64)
+                if let JobEvent::Server(ServerEvent::Request(completion)) = &event
+                    && let Some(Ok(latency)) = completion.latency_s.map(Duration::try_from_secs_f64)
                 {
                     self.other_work.forget_load_after(now.saturating_sub(latency));
                 }
@@ -234,8 +234,8 @@ impl Governor {
         let is_measuring = self.leases.values().any(Lease::is_measuring);
         if self.is_settled() {
             TUNING.settled_sample_period
-        } else if !is_measuring && self.budget.is_calm(self.shared.now) {
-            TUNING.calm_sample_period
+        } else if !is_measuring && self.budget.is_idle(self.shared.now) {
+            TUNING.idle_sample_period
         } else if self.budget.is_in_force() || self.leases.values().any(Lease::is_measurement) {
             TUNING.measuring_sample_period
         } else {
@@ -279,7 +279,7 @@ impl Governor {
         }
         let old = self.capabilities.as_ref().map(|old| &old.platform);
         if let Some(old) = old.filter(|old| old.power_mode != capabilities.platform.power_mode) {
-            self.leases.values_mut().for_each(|lease| lease.end_spell(old, &self.shared));
+            self.leases.values_mut().for_each(|lease| lease.end_period(old, &self.shared));
         }
         self.capabilities = Some(capabilities);
     }
@@ -336,7 +336,7 @@ impl Governor {
         let Some(lease) = self.leases.remove(&id) else { return };
         let now = self.shared.now;
         let budget = self.budget.close(now, id, lease.age_s(now));
-        if !lease.progress.has_worked() && lease.tab.requests() == 0 {
+        if !lease.progress.has_worked() && lease.energy_share.requests() == 0 {
             // Only a later job can have found this one's load.
             self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
         }
@@ -392,8 +392,8 @@ impl Governor {
     }
 
     /// Of the leases that have a job.
-    pub fn standings(&self, now: Duration) -> impl Iterator<Item = Standing> {
-        self.leases.values().filter_map(move |lease| lease.standing(now, &self.shared))
+    pub fn job_statuses(&self, now: Duration) -> impl Iterator<Item = JobStatus> {
+        self.leases.values().filter_map(move |lease| lease.job_status(now, &self.shared))
     }
 
     /// Shares the energy since the last time among the jobs that use the GPU, or else among all.
@@ -409,7 +409,7 @@ impl Governor {
                 0 => 1.0 / all as f64,
                 _ => f64::from(lease.job_state().uses_gpu()) / users as f64,
             };
-            lease.tab.charge(self.shared.now, drawn_j, share);
+            lease.energy_share.charge(self.shared.now, drawn_j, share);
         }
     }
 

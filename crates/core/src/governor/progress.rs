@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::measure::{Pace, Pass, Work};
-use crate::types::{Course, Features, Shape};
+use crate::types::{Features, JobLength, Shape};
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -68,8 +68,8 @@ impl Progress {
         }
     }
 
-    pub fn set_steps_done(&mut self, course: Course) {
-        if let Some(done) = course.steps_done {
+    pub fn set_steps_done(&mut self, length: JobLength) {
+        if let Some(done) = length.steps_done {
             (self.stated_steps, self.steps_when_stated) = (done, self.work.steps);
         }
     }
@@ -78,14 +78,14 @@ impl Progress {
         self.stated_steps.saturating_add(self.work.steps - self.steps_when_stated)
     }
 
-    pub fn steps_left(&self, course: Course) -> Option<u64> {
-        Some(course.total_steps?.saturating_sub(self.steps_done()))
+    pub fn steps_left(&self, length: JobLength) -> Option<u64> {
+        Some(length.total_steps?.saturating_sub(self.steps_done()))
     }
 
     /// At the pace of the job's later half or so, pauses included.
-    pub fn left_s(&self, course: Course) -> Option<f64> {
+    pub fn left_s(&self, length: JobLength) -> Option<f64> {
         let [(from, since), _, (to, until)] = self.marks.filter(|marks| marks[0].0 < marks[2].0)?;
-        let steps = self.steps_left(course)?.saturating_add(course.closing_steps.unwrap_or(0));
+        let steps = self.steps_left(length)?.saturating_add(length.closing_steps.unwrap_or(0));
         Some(steps as f64 * (until - since).as_secs_f64() / (to - from) as f64)
     }
 

@@ -9,7 +9,7 @@ use super::Options;
 use crate::model::Model;
 use crate::outcome::Visit;
 use crate::policy::{PolicySpec, ServingAim, ServingSpec};
-use crate::search::{ClockSource, SteadySpec, Timing};
+use crate::search::{ClockSource, ClockSpec, Timing};
 use crate::types::{Goal, Hertz, Job, Knob, Objective, Setting, Targets, Watts, Wishes};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -174,7 +174,7 @@ fn training(options: &Options, knobs: &[Knob], defaults: &Defaults) -> PolicySpe
         },
     };
     let steady =
-        SteadySpec { source, goal, bound: options.max_slowdown, deadline: options.deadline };
+        ClockSpec { source, goal, bound: options.max_slowdown, deadline: options.deadline };
     if options.refines() {
         PolicySpec::Refine { start: steady, knobs: knobs.to_vec() }
     } else {

@@ -12,7 +12,7 @@ pub struct GovernorTuning {
     /// For rows that are kept, and to catch a burst of power within a small part of a second.
     pub measuring_sample_period: Duration,
     /// Under a budget while the board idles. A burst is then still seen in time to make up for it.
-    pub calm_sample_period: Duration,
+    pub idle_sample_period: Duration,
     /// The GPU idles at a load up to this share; a desktop's redraws keep it above zero.
     pub idle_load: f64,
     /// A pin holds the voltage and the memory's clock up, so after this much idling it becomes a cap.
@@ -30,10 +30,10 @@ pub struct GovernorTuning {
     pub other_work_time: Duration,
     /// A subscriber is told no more often. It is just under the slowest sampling.
     pub gauges_period: Duration,
-    /// A server's spell ends when no request has come for this long...
-    pub silence_of_spell: Duration,
+    /// A server's period ends when no request has come for this long...
+    pub period_silence: Duration,
     /// ...or at this age, so that a power cut loses little and each day gets its own.
-    pub longest_spell: Duration,
+    pub longest_period: Duration,
 }
 
 pub const TUNING: GovernorTuning = GovernorTuning {
@@ -41,7 +41,7 @@ pub const TUNING: GovernorTuning = GovernorTuning {
     settled_sample_slack: Duration::from_millis(150),
     probing_sample_period: Duration::from_millis(100),
     measuring_sample_period: Duration::from_millis(50),
-    calm_sample_period: Duration::from_millis(250),
+    idle_sample_period: Duration::from_millis(250),
     idle_load: 0.02,
     unpinning: Duration::from_millis(1800),
     silence: Duration::from_secs(10),
@@ -50,6 +50,6 @@ pub const TUNING: GovernorTuning = GovernorTuning {
     other_work_load: 0.1,
     other_work_time: Duration::from_secs(3),
     gauges_period: Duration::from_millis(400),
-    silence_of_spell: Duration::from_secs(600),
-    longest_spell: Duration::from_secs(3600),
+    period_silence: Duration::from_secs(600),
+    longest_period: Duration::from_secs(3600),
 };

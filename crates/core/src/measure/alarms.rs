@@ -13,7 +13,7 @@ const GROWTH: f64 = 1.5;
 const EVIDENCE: f64 = 3.5;
 const HALF_LIFE_S: f64 = 600.0;
 /// A lower clock can tell once this many alarms would have come there, if they did not care for it.
-const TELLING_ALARMS: f64 = 8.0;
+const SIGNIFICANT_ALARMS: f64 = 8.0;
 /// A slower rate is not worth that wait.
 const FREQUENT_PER_S: f64 = 0.5;
 
@@ -63,9 +63,9 @@ impl AlarmRates {
     pub fn lacks(&self, clock: Hertz, reference: Hertz, share: f64) -> bool {
         let here = self.at(clock);
         let rate = here.alarms / here.time_s;
-        here.alarms >= TELLING_ALARMS
+        here.alarms >= SIGNIFICANT_ALARMS
             && rate >= FREQUENT_PER_S
-            && rate * self.up_to(reference).time_s < share * TELLING_ALARMS
+            && rate * self.up_to(reference).time_s < share * SIGNIFICANT_ALARMS
             && !self.grows_at(clock)
     }
 }

@@ -23,13 +23,14 @@ pub struct Remembered {
     pub time: f32,
     pub energy: f32,
     /// The standard deviation of either, as a share.
-    pub doubt: f32,
+    #[serde(rename = "doubt")]
+    pub std_dev: f32,
 }
 
 impl Remembered {
     pub fn is_plausible(&self) -> bool {
         let is_ratio = |ratio: &f32| (0.01..=100.0).contains(ratio);
-        is_ratio(&self.time) && is_ratio(&self.energy) && (0.0..=1.0).contains(&self.doubt)
+        is_ratio(&self.time) && is_ratio(&self.energy) && (0.0..=1.0).contains(&self.std_dev)
     }
 }
 
@@ -171,14 +172,16 @@ impl ResultCache {
             let settled = self.find(case).filter(|_| job.is_recognisable())?;
             return Some(Recollection { setting: settled.setting, curve: Vec::new() });
         };
-        let doubt = match latest.is_by_command_of(job) {
+        let std_dev = match latest.is_by_command_of(job) {
             true => SAME_COMMAND_STD_DEV,
             false => SIMILAR_JOB_STD_DEV,
         };
         let usable = latest.curve.iter().filter(|it| it.is_plausible() && may_use(it.setting));
-        let doubted =
-            |point: &Remembered| Remembered { doubt: libm::hypotf(point.doubt, doubt), ..*point };
-        let curve = Vec::from_iter(usable.map(doubted));
+        let widened = |point: &Remembered| Remembered {
+            std_dev: libm::hypotf(point.std_dev, std_dev),
+            ..*point
+        };
+        let curve = Vec::from_iter(usable.map(widened));
         let cost = |point: &Remembered| {
             case.goal.objective.cost(Joules(point.energy.into()), point.time.into())
         };

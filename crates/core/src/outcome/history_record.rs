@@ -7,7 +7,7 @@ use crate::types::{Features, Joules, Labels, Platform, Setting, Watts};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum JobKind {
     #[default]
     Run,
     Serving,
@@ -17,11 +17,11 @@ pub enum Kind {
 
 /// Its names are keys of the history's file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Spell {
+pub struct HistoryRecord {
     /// The program and its script, without any other argument.
     pub command: String,
     #[serde(default)]
-    pub kind: Kind,
+    pub kind: JobKind,
     #[serde(flatten)]
     pub labels: Labels,
     #[serde(default)]
@@ -40,13 +40,13 @@ pub struct Spell {
     pub against_stock: Option<AgainstStock>,
 }
 
-impl Spell {
+impl HistoryRecord {
     pub fn saved_j(&self) -> Option<Joules> {
         Some(self.against_stock?.saved_j)
     }
 
     /// How much longer it took than under the stock governor. A server is up for as long either way.
     pub fn extra_s(&self) -> Option<f64> {
-        Some(self.against_stock.filter(|_| self.kind != Kind::Serving)?.extra_s(self.time_s))
+        Some(self.against_stock.filter(|_| self.kind != JobKind::Serving)?.extra_s(self.time_s))
     }
 }

@@ -11,7 +11,7 @@ const MOST_TIME: f64 = 0.9;
 const ROOM_PCT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bargain {
+pub struct KneePoint {
     #[serde(flatten)]
     pub setting: Setting,
     pub against_best: Gain,
@@ -19,18 +19,18 @@ pub struct Bargain {
     pub max_slowdown_pct: f64,
 }
 
-impl Bargain {
+impl KneePoint {
     /// The fastest of `others` that is one, beside the `best`.
     pub fn among(
         others: impl Iterator<Item = (Setting, Cost)>,
         best: Cost,
         top: Cost,
     ) -> Option<Self> {
-        let is_bargain = |(_, cost): &(Setting, Cost)| {
+        let is_knee_point = |(_, cost): &(Setting, Cost)| {
             cost.energy_j / best.energy_j <= MOST_ENERGY && cost.time_s / best.time_s <= MOST_TIME
         };
         let (setting, cost) =
-            others.filter(is_bargain).min_by(|a, b| a.1.time_s.total_cmp(&b.1.time_s))?;
+            others.filter(is_knee_point).min_by(|a, b| a.1.time_s.total_cmp(&b.1.time_s))?;
         let slowdown_pct = 100.0 * (cost.time_s / top.time_s - 1.0).max(0.0);
         Some(Self {
             setting,
@@ -54,8 +54,8 @@ mod tests {
             (Setting::gpu(Some(Hertz::from_mhz(mhz))), Cost { time_s, energy_j: Joules(energy) })
         };
         let [best, top] = [0, points.len() - 1].map(|index| point(&points[index]).1);
-        let bargain = Bargain::among(points.iter().map(point), best, top)?;
-        Some((bargain.setting.gpu_hz?.mhz(), bargain.max_slowdown_pct))
+        let knee_point = KneePoint::among(points.iter().map(point), best, top)?;
+        Some((knee_point.setting.gpu_hz?.mhz(), knee_point.max_slowdown_pct))
     }
 
     #[test]

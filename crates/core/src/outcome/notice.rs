@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Choice, Correction, Loss, RunSummary, SearchResult, Served, Spell, Switch, Verdict, Visit,
-    Warning,
+    Choice, Correction, HistoryRecord, Loss, RunSummary, SearchResult, Served, Switch, Verdict,
+    Visit, Warning,
 };
 use crate::measure::{Disturbance, Measurement};
 use crate::types::{Capabilities, Gain, Hertz, Joules, Limits, Setting, Watts};
@@ -43,14 +43,14 @@ pub enum Notice {
     /// For a job that has subscribed, about twice a second.
     Gauges(Gauges),
     /// For the history: a period of serving has ended, and the server goes on.
-    Recorded(Box<Spell>),
+    Recorded(Box<HistoryRecord>),
     /// This is the last notice of a lease.
     Closed(Box<RunSummary>),
 }
 
 impl Notice {
     /// The record that this notice adds to the history, if it has one.
-    pub fn history_record(&self) -> Option<&Spell> {
+    pub fn history_record(&self) -> Option<&HistoryRecord> {
         match self {
             Self::Recorded(record) => Some(record),
             Self::Closed(summary) => summary.record.as_ref(),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::AgainstStock;
-use crate::types::{Figure, Percentile};
+use crate::types::{Metric, Percentile};
 
 /// What a serving job achieved. The times and the rate are at its percentile.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,21 +30,21 @@ pub struct Served {
 }
 
 impl Served {
-    pub fn misses(&self, figure: Figure) -> bool {
+    pub fn misses(&self, metric: Metric) -> bool {
         let is_over =
             |own: Option<f64>, most: Option<f64>| own.zip(most).is_some_and(|(a, b)| a > b);
-        match figure {
-            Figure::Latency => is_over(self.latency_s, self.latency_target_s),
-            Figure::FirstToken => is_over(self.first_token_s, self.first_token_target_s),
-            Figure::TokenGap => is_over(self.tokens_per_second_target, self.tokens_per_second),
-            Figure::Frame => self.dropped_frames.is_some_and(|dropped| {
+        match metric {
+            Metric::Latency => is_over(self.latency_s, self.latency_target_s),
+            Metric::FirstToken => is_over(self.first_token_s, self.first_token_target_s),
+            Metric::TokenGap => is_over(self.tokens_per_second_target, self.tokens_per_second),
+            Metric::Frame => self.dropped_frames.is_some_and(|dropped| {
                 dropped as f64 > self.latency_percentile.tail() * (self.requests + dropped) as f64
             }),
         }
     }
 
     pub fn is_missed(&self) -> bool {
-        Figure::ALL.into_iter().any(|figure| self.misses(figure))
+        Metric::ALL.into_iter().any(|metric| self.misses(metric))
     }
 }
 

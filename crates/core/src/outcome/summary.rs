@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgainstStock, Bargain, BudgetRecord, Choice, NoClaim, Served, Spell};
+use super::{AgainstStock, BudgetRecord, Choice, HistoryRecord, KneePoint, NoClaim, Served};
 use crate::measure::{Estimate, Measurement};
 use crate::types::Percent;
 
@@ -19,11 +19,11 @@ pub struct RunSummary {
     pub max_slowdown: Option<Percent>,
     /// How much slower all training was than at the top clock, where a bound had that measured.
     pub slowdown_pct: Option<Estimate>,
-    pub bargain: Option<Bargain>,
+    pub knee_point: Option<KneePoint>,
     pub served: Option<Served>,
     pub budget: Option<BudgetRecord>,
     /// The job's last record for the history.
-    pub record: Option<Spell>,
+    pub record: Option<HistoryRecord>,
     /// The lease saw only a part of the job, as when the service was restarted. Only the budget's
     /// record can then be added up, since it says how much it saw.
     pub is_partial: bool,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::measure::Disturbance;
 use crate::model::Unfamiliar;
 use crate::types::{
-    Adjustment, CapReason, Capabilities, Figure, Goal, Hertz, Knob, Process, Quirk, Targets, Watts,
+    Adjustment, CapReason, Capabilities, Goal, Hertz, Knob, Metric, Process, Quirk, Targets, Watts,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ pub enum Warning {
     /// `clock` is the one in force, which heat hides.
     LatencyUnmeetable {
         targets: Box<Targets>,
-        figure: Figure,
+        metric: Metric,
         clock: Option<Hertz>,
         cap: Hertz,
         cap_reason: Option<CapReason>,

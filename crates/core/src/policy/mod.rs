@@ -14,7 +14,7 @@ use self::sweep::Sweep;
 use self::train::Refine;
 use crate::model::Schedule;
 use crate::outcome::{Motive, Notice, RunSummary, Visit};
-use crate::search::{Event, FirstChoice, SteadySpec, Timing, View};
+use crate::search::{ClockSpec, Event, FirstChoice, Timing, View};
 use crate::types::{Knob, Wishes};
 
 /// What governs a job's training. Its requests are governed by [`Serving`].
@@ -22,8 +22,8 @@ pub(crate) enum PolicySpec {
     Hold(Wishes),
     Watch,
     Sweep { visits: Vec<Visit>, timing: Timing },
-    Steady(SteadySpec),
-    Refine { start: SteadySpec, knobs: Vec<Knob> },
+    Steady(ClockSpec),
+    Refine { start: ClockSpec, knobs: Vec<Knob> },
     Schedule { schedule: Schedule, knobs: Vec<Knob> },
 }
 

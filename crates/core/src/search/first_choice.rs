@@ -11,7 +11,7 @@ use crate::outcome::{Choice, Notice, Reason, Warning};
 use crate::types::{Features, Goal, Hertz, Percent, Platform, Setting};
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct SteadySpec {
+pub(crate) struct ClockSpec {
     pub source: ClockSource,
     pub goal: Goal,
     /// A slowdown bound that the model was not trained for, and so can't be trusted with.
@@ -19,7 +19,7 @@ pub(crate) struct SteadySpec {
     pub deadline: Option<Duration>,
 }
 
-impl SteadySpec {
+impl ClockSpec {
     /// Whether the job's time has a limit.
     pub fn is_bounded(&self) -> bool {
         self.goal.max_slowdown.is_some() || self.deadline.is_some()
@@ -36,7 +36,7 @@ pub(crate) enum ClockSource {
 }
 
 pub(crate) struct FirstChoice {
-    pub spec: SteadySpec,
+    pub spec: ClockSpec,
     /// No search follows.
     is_final: bool,
     choice: Option<Choice>,
@@ -44,12 +44,12 @@ pub(crate) struct FirstChoice {
 }
 
 impl FirstChoice {
-    pub fn new(spec: SteadySpec) -> Self {
+    pub fn new(spec: ClockSpec) -> Self {
         Self { spec, is_final: true, choice: None, warnings: Vec::new() }
     }
 
     /// For the first clock of a search.
-    pub fn provisional(spec: SteadySpec) -> Self {
+    pub fn provisional(spec: ClockSpec) -> Self {
         Self { is_final: false, ..Self::new(spec) }
     }
 
@@ -85,7 +85,7 @@ impl FirstChoice {
         }
         let said = mem::take(&mut self.warnings);
         self.take(Choice::new(Setting::gpu(Some(clock)), reason, capabilities), notices);
-        self.warnings = self.doubts(view);
+        self.warnings = self.model_warnings(view);
         self.warnings.extend(capabilities.adjustment(wanted).map(Warning::ClockAdjusted));
         let unsaid = self.warnings.iter().filter(|warning| !said.contains(warning));
         notices.extend(unsaid.cloned().map(Notice::Warning));
@@ -130,17 +130,17 @@ impl FirstChoice {
     }
 
     /// Why the model may not suit this job.
-    fn doubts(&self, view: &View) -> Vec<Warning> {
+    fn model_warnings(&self, view: &View) -> Vec<Warning> {
         let (ClockSource::Model(model) | ClockSource::BuiltIn(model)) = &self.spec.source else {
             return Vec::new();
         };
         let Platform { board, power_mode, .. } = &view.capabilities.platform;
         let unfamiliar =
             model.unfamiliar(&view.job.features, board.as_deref(), power_mode.as_deref());
-        let mut doubts = Vec::from_iter(unfamiliar.into_iter().map(Warning::Unfamiliar));
+        let mut model_warnings = Vec::from_iter(unfamiliar.into_iter().map(Warning::Unfamiliar));
         if self.is_final && model.goal.objective != self.spec.goal.objective {
-            doubts.push(Warning::OtherGoal(model.goal));
+            model_warnings.push(Warning::OtherGoal(model.goal));
         }
-        doubts
+        model_warnings
     }
 }

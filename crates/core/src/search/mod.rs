@@ -11,9 +11,9 @@ mod tuning;
 mod view;
 
 pub(crate) use self::axes::Axes;
-pub(crate) use self::first_choice::{ClockSource, FirstChoice, SteadySpec};
+pub(crate) use self::first_choice::{ClockSource, ClockSpec, FirstChoice};
 pub(crate) use self::prober::Prober;
-pub(crate) use self::ranking::{Basis, Outlook, Prospect, TimeBound};
+pub(crate) use self::ranking::{Candidate, Ranking, RankingInputs, TimeBound};
 pub use self::timing::Timing;
-pub(crate) use self::trial::Slice;
+pub(crate) use self::trial::Trial;
 pub(crate) use self::view::{Event, View};

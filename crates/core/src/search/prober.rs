@@ -1,26 +1,26 @@
 //! The one loop that tries a setting on a running job, for `collect`, refinement and schedules.
 //!
 //! A policy names an arm and a length. The prober switches between two passes, lets the switch take
-//! hold, times passes until the slice is long enough, and says so. It steps aside for a pause or a
+//! hold, times passes until the trial is long enough, and says so. It steps aside for a pause or a
 //! neighbour, and keeps a history for the fit and a ledger of the whole run.
 
 use std::mem;
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use super::{Event, Slice, Timing, View};
+use super::{Event, Timing, Trial, View};
 use crate::account::{Balance, Baseline, Ledger, Spent};
-use crate::fit::{Arm, History, Stretch};
-use crate::measure::{Disturbance, Mix, Snapshot};
+use crate::fit::{Arm, Observation, Observations};
+use crate::measure::{Disturbance, ShapeHistogram, Snapshot};
 use crate::outcome::{AgainstStock, NoClaim};
 
-enum State {
+enum ProberState {
     /// The job has not begun, pauses or shares the GPU.
     Resting,
     Settling,
     Timing {
         start: Snapshot,
-        passes: Mix,
+        passes: ShapeHistogram,
     },
 }
 
@@ -29,18 +29,18 @@ pub(crate) struct Prober {
     arm: Arm,
     /// What is in force while it rests.
     resting_arm: Arm,
-    state: State,
+    state: ProberState,
     /// When the job began to train under this arm, since the last rest.
     steady_since: Duration,
     wanted_s: f64,
-    slice: Option<Slice>,
+    trial: Option<Trial>,
     /// The ledger has everything up to here, and lacks these passes.
     booked: Option<Snapshot>,
-    unbooked: Mix,
+    unbooked: ShapeHistogram,
     has_trained: bool,
     has_measured_stock: bool,
     fruitless_pauses: u32,
-    pub history: History,
+    pub observations: Observations,
     ledger: Ledger,
 }
 
@@ -50,33 +50,33 @@ impl Prober {
             timing,
             arm: Arm::STOCK,
             resting_arm: Arm::STOCK,
-            state: State::Resting,
+            state: ProberState::Resting,
             steady_since: Duration::ZERO,
             wanted_s: timing.window.as_secs_f64(),
-            slice: None,
+            trial: None,
             booked: None,
-            unbooked: Mix::default(),
+            unbooked: ShapeHistogram::default(),
             has_trained: false,
             has_measured_stock: false,
             fruitless_pauses: 0,
-            history: History::default(),
+            observations: Observations::default(),
             ledger: Ledger::default(),
         }
     }
 
-    /// Begins a slice of one window.
+    /// Begins a trial of one window.
     pub fn visit(&mut self, arm: Arm, view: &View) {
         self.run(arm, self.timing.window.as_secs_f64(), view);
     }
 
     pub fn run(&mut self, arm: Arm, length_s: f64, view: &View) {
         if arm != self.arm && !self.is_resting() {
-            self.end_stretch(view);
+            self.end_observation(view);
             self.switch(view);
         }
         self.arm = arm;
         self.wanted_s = length_s;
-        self.slice = None;
+        self.trial = None;
     }
 
     pub fn rest_at(&mut self, arm: Arm, view: &View) {
@@ -91,7 +91,7 @@ impl Prober {
     }
 
     pub fn is_resting(&self) -> bool {
-        matches!(self.state, State::Resting)
+        matches!(self.state, ProberState::Resting)
     }
 
     /// Whether the sensor may still be catching up with a switch.
@@ -106,33 +106,33 @@ impl Prober {
 
     /// Of one visit, at the job's present pace.
     pub fn visit_s(&self, view: &View) -> f64 {
-        self.timing.length_s(view.capabilities.sensor_lag, self.history.pass_s())
+        self.timing.length_s(view.capabilities.sensor_lag, self.observations.pass_s())
     }
 
     /// The standard deviation of what one visit finds.
     pub fn visit_noise(&self) -> Option<f64> {
-        let window_s = self.timing.window.as_secs_f64().max(self.history.pass_s());
-        Some(self.history.fit()?.slice_noise(window_s / self.history.pass_s(), window_s))
+        let window_s = self.timing.window.as_secs_f64().max(self.observations.pass_s());
+        Some(self.observations.fit()?.trial_noise(window_s / self.observations.pass_s(), window_s))
     }
 
     /// What a visit to `arm` would teach now, as a share of what a visit on usual passes would.
     /// Batches that are sorted by length come in runs, and an arm may have seen enough of these.
     pub fn timeliness(&self, arm: Arm, other: Arm) -> f64 {
-        let History { usual, .. } = &self.history;
+        let Observations { usual, .. } = &self.observations;
         let (Some(fit), Some(latest), Some(noise)) =
-            (self.history.fit(), self.history.latest(), self.visit_noise())
+            (self.observations.fit(), self.observations.latest(), self.visit_noise())
         else {
             return 1.0;
         };
         if usual.bins().len() == 1 || arm == other || !fit.knows(arm) {
             return 1.0;
         }
-        let lesson = |passes| fit.lesson(arm, other, passes, usual, noise);
-        lesson(&latest.passes) / lesson(usual).max(1e-12)
+        let variance_reduction = |passes| fit.variance_reduction(arm, other, passes, usual, noise);
+        variance_reduction(&latest.passes) / variance_reduction(usual).max(1e-12)
     }
 
-    /// Gives the slice once it is long enough. The arm stays until the policy names another.
-    pub fn on(&mut self, event: Event, view: &View) -> Option<Slice> {
+    /// Gives the trial once it is long enough. The arm stays until the policy names another.
+    pub fn on(&mut self, event: Event, view: &View) -> Option<Trial> {
         let booked_at = self.booked.get_or_insert_with(|| view.snapshot()).at;
         if !view.alone || matches!(event, Event::Pause | Event::End) {
             self.rest(view);
@@ -155,67 +155,68 @@ impl Prober {
     fn rest(&mut self, view: &View) {
         if !self.is_resting() {
             self.fruitless_pauses += u32::from(view.alone);
-            self.end_stretch(view);
-            self.unbooked = Mix::default();
+            self.end_observation(view);
+            self.unbooked = ShapeHistogram::default();
             self.book(view);
-            self.state = State::Resting;
+            self.state = ProberState::Resting;
         }
     }
 
-    fn pass_boundary(&mut self, view: &View) -> Option<Slice> {
+    fn pass_boundary(&mut self, view: &View) -> Option<Trial> {
         let latest = self.book(view);
         self.has_trained = true;
         let steady = view.now - self.steady_since;
         match &mut self.state {
-            State::Resting if view.alone => self.switch(view),
-            State::Settling
+            ProberState::Resting if view.alone => self.switch(view),
+            ProberState::Settling
                 if steady >= self.timing.settling_time(view.capabilities.sensor_lag) =>
             {
-                self.begin_stretch();
+                self.begin_observation();
             }
-            State::Resting | State::Settling => {}
-            State::Timing { start, passes } => {
+            ProberState::Resting | ProberState::Settling => {}
+            ProberState::Timing { start, passes } => {
                 passes.merge(&latest);
-                let stretch_s = (view.now - start.at).as_secs_f64();
-                let slice_s = stretch_s + self.slice.as_ref().map_or(0.0, |it| it.read.time_s);
+                let observation_s = (view.now - start.at).as_secs_f64();
+                let trial_s = observation_s + self.trial.as_ref().map_or(0.0, |it| it.read.time_s);
                 // It ends with the pass that comes nearest.
-                let left_s = self.wanted_s - slice_s - latest.time_s() / 2.0;
+                let left_s = self.wanted_s - trial_s - latest.time_s() / 2.0;
                 let full_s = (steady.as_secs_f64() / 3.0)
-                    .clamp(TUNING.shortest_stretch_s, TUNING.longest_stretch_s);
-                let is_over = left_s <= 0.0 && stretch_s >= self.least_stretch_s();
-                if is_over || (stretch_s >= full_s && left_s >= TUNING.least_stretch_s) {
-                    self.end_stretch(view);
-                    self.begin_stretch();
+                    .clamp(TUNING.shortest_observation_s, TUNING.longest_observation_s);
+                let is_over = left_s <= 0.0 && observation_s >= self.least_observation_s();
+                if is_over || (observation_s >= full_s && left_s >= TUNING.least_observation_s) {
+                    self.end_observation(view);
+                    self.begin_observation();
                 }
-                return self.slice.take_if(|_| is_over);
+                return self.trial.take_if(|_| is_over);
             }
         }
         None
     }
 
     fn switch(&mut self, view: &View) {
-        self.state = State::Settling;
+        self.state = ProberState::Settling;
         self.steady_since = view.now;
         let is_between_passes = self.booked.as_ref().is_some_and(|booked| booked.at == view.now);
-        if is_between_passes && !self.timing.settles(self.history.pass_s()) {
-            self.begin_stretch();
+        if is_between_passes && !self.timing.settles(self.observations.pass_s()) {
+            self.begin_observation();
         }
     }
 
-    fn least_stretch_s(&self) -> f64 {
-        TUNING.least_stretch_s.min(self.wanted_s / 6.0).max(1e-3)
+    fn least_observation_s(&self) -> f64 {
+        TUNING.least_observation_s.min(self.wanted_s / 6.0).max(1e-3)
     }
 
-    fn begin_stretch(&mut self) {
+    fn begin_observation(&mut self) {
         if let Some(start) = self.booked.clone() {
-            self.state = State::Timing { start, passes: Mix::default() };
+            self.state = ProberState::Timing { start, passes: ShapeHistogram::default() };
         }
     }
 
     /// Up to the last pass.
-    fn end_stretch(&mut self, view: &View) {
-        let least_s = self.least_stretch_s();
-        let (State::Timing { start, passes }, Some(end)) = (&mut self.state, &self.booked) else {
+    fn end_observation(&mut self, view: &View) {
+        let least_s = self.least_observation_s();
+        let (ProberState::Timing { start, passes }, Some(end)) = (&mut self.state, &self.booked)
+        else {
             return;
         };
         let read = end.since(start, view.rails());
@@ -224,12 +225,12 @@ impl Prober {
         }
         let rises = read.rail_j.keys().map(|label| (label.clone(), end.rise_since(start, label)));
         let part =
-            Slice { arm: self.arm, passes: mem::take(passes), rise_w: rises.collect(), read };
+            Trial { arm: self.arm, passes: mem::take(passes), rise_w: rises.collect(), read };
         if !part.is_spoiled() {
             let time_s = part.read.time_s;
             let at_s = end.at.as_secs_f64() - time_s / 2.0;
             let (read_w, rise_w) = (part.read.cost().power().0, part.module_rise_w(view.rails()));
-            self.history.add(Stretch::new(
+            self.observations.add(Observation::new(
                 self.arm,
                 at_s,
                 part.passes.clone(),
@@ -239,14 +240,14 @@ impl Prober {
             self.has_measured_stock |= self.arm == Arm::STOCK;
         }
         self.fruitless_pauses = 0;
-        self.slice = Some(match self.slice.take() {
+        self.trial = Some(match self.trial.take() {
             Some(earlier) => earlier.joined(part),
             None => part,
         });
     }
 
     /// Enters the time since the last entry in the ledger, and gives its passes.
-    fn book(&mut self, view: &View) -> Mix {
+    fn book(&mut self, view: &View) -> ShapeHistogram {
         let passes = mem::take(&mut self.unbooked);
         let now = view.snapshot();
         let last = self.booked.as_ref().unwrap_or(&now);
@@ -260,7 +261,7 @@ impl Prober {
             _ if passes.is_empty() => self.ledger.add(self.in_force(), Spent::Pausing, reading),
             _ => self.ledger.add(self.in_force(), Spent::Training(&passes), reading),
         }
-        self.history.count(&passes);
+        self.observations.count(&passes);
         self.booked = Some(now);
         passes
     }
@@ -268,9 +269,9 @@ impl Prober {
     /// The job has become another: its history begins anew, and the ledger goes on.
     pub fn begin_anew(&mut self, top: Arm, view: &View) {
         self.rest(view);
-        self.ledger.bank(top, &self.history);
-        self.history = History::default();
-        self.slice = None;
+        self.ledger.bank(top, &self.observations);
+        self.observations = Observations::default();
+        self.trial = None;
     }
 
     pub fn busiest(&self) -> Option<Arm> {
@@ -278,7 +279,7 @@ impl Prober {
     }
 
     pub fn balance(&self, baseline: Baseline) -> Balance {
-        self.ledger.balance(baseline, &self.history)
+        self.ledger.balance(baseline, &self.observations)
     }
 
     /// Of the whole run, once it has ended.

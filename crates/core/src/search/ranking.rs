@@ -4,34 +4,34 @@ use distrs::Normal as Gaussian;
 
 use super::Axes;
 use super::tuning::TUNING;
-use crate::fit::{Arm, Belief, Fit, Forecast, History};
+use crate::fit::{Arm, Fit, Forecast, Normal, Observations};
 use crate::types::{Exponents, Setting, Watts};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Prospect {
+pub struct Candidate {
     pub setting: Setting,
     /// When it was last measured in this run.
     pub measured_at_s: Option<f64>,
-    /// Logarithms: its cost over that of home, and its time over the bound's reference.
-    pub cost: Belief,
-    pub time: Belief,
+    /// Logarithms: its cost over that of the incumbent, and its time over the bound's reference.
+    pub cost: Normal,
+    pub time: Normal,
 }
 
-pub struct Outlook {
+pub struct Ranking {
     /// The cheapest of the known settings that keep the bound. None if none is allowed.
-    pub home: Option<Prospect>,
+    pub incumbent: Option<Candidate>,
     /// All other settings within reach, and the stock governor.
-    pub rivals: Vec<Prospect>,
-    /// Home, or the best rival of the stock governor if that is home.
+    pub challengers: Vec<Candidate>,
+    /// The incumbent, or the best challenger of the stock governor if that is the incumbent.
     pub centre: Setting,
     /// The logarithm of the bound's limit.
     limit: f64,
 }
 
-/// What an [`Outlook`] is made from.
-pub struct Basis<'a> {
+/// What an [`Ranking`] is made from.
+pub struct RankingInputs<'a> {
     pub fit: &'a Fit,
-    pub history: &'a History,
+    pub observations: &'a Observations,
     pub axes: &'a Axes,
     /// The powers of energy and of time whose product is to be least.
     pub exponents: Exponents,
@@ -46,59 +46,59 @@ pub struct TimeBound {
     pub reference: Setting,
     /// The most that time may be, as a multiple of the reference's.
     pub limit: f64,
-    /// Of doubt, which home must have to spare.
+    /// Of uncertainty, which the incumbent must have to spare.
     pub std_devs: f64,
-    /// The stock governor may be home whatever its time.
+    /// The stock governor may be the incumbent whatever its time.
     pub spares_stock: bool,
 }
 
-impl Basis<'_> {
+impl RankingInputs<'_> {
     fn forecast(&self, setting: Setting) -> Forecast {
-        self.fit.forecast(Arm::Whole(setting), &self.history.usual).with_base(self.base_w)
+        self.fit.forecast(Arm::Whole(setting), &self.observations.usual).with_base(self.base_w)
     }
 
-    fn prospects(&self, settings: &[Setting], base: Setting) -> Vec<Prospect> {
+    fn candidates(&self, settings: &[Setting], base: Setting) -> Vec<Candidate> {
         let base = self.forecast(base);
         let reference = self.bound.map(|bound| (bound.reference, self.forecast(bound.reference)));
-        let prospect = |&setting: &Setting| {
+        let candidate = |&setting: &Setting| {
             let own = self.forecast(setting);
             let contrast = self.fit.contrast(&own, &base);
-            let mut time = Belief::default();
+            let mut time = Normal::default();
             if let Some((_, reference)) = reference.as_ref().filter(|(it, _)| setting != *it) {
                 time = self.fit.contrast(&own, reference).time;
             }
-            Prospect {
+            Candidate {
                 setting,
-                measured_at_s: self.history.measured_at_s(Arm::Whole(setting)),
+                measured_at_s: self.observations.measured_at_s(Arm::Whole(setting)),
                 cost: contrast
                     .cost(self.exponents.energy, self.exponents.time + TUNING.price_of_time),
                 time,
             }
         };
-        settings.iter().map(prospect).collect()
+        settings.iter().map(candidate).collect()
     }
 
-    fn keeps_bound(&self, prospect: &Prospect) -> bool {
+    fn keeps_bound(&self, candidate: &Candidate) -> bool {
         self.bound.is_none_or(|TimeBound { limit, std_devs, spares_stock, .. }| {
-            let is_likely = prospect.time.plus(std_devs) <= libm::log(limit)
-                || (spares_stock && prospect.setting == Setting::STOCK);
-            let is_sure = self.axes.worst_time_ratio(prospect.setting) <= limit;
-            is_sure || (is_likely && prospect.measured_at_s.is_some())
+            let is_likely = candidate.time.plus(std_devs) <= libm::log(limit)
+                || (spares_stock && candidate.setting == Setting::STOCK);
+            let is_sure = self.axes.worst_time_ratio(candidate.setting) <= limit;
+            is_sure || (is_likely && candidate.measured_at_s.is_some())
         })
     }
 
-    /// A clock must beat the last home by a little, and the stock governor by more.
+    /// A clock must beat the last incumbent by a little, and the stock governor by more.
     /// Gives the best setting that pins a clock, and the best of all.
     fn best(&self, known: &[Setting], last: Setting) -> (Option<Setting>, Option<Setting>) {
-        let mut prospects = self.prospects(known, last);
-        prospects.retain(|it| (self.may_use)(it.setting) && self.keeps_bound(it));
-        let claim = |prospect: &&Prospect| match prospect.setting == last {
+        let mut candidates = self.candidates(known, last);
+        candidates.retain(|it| (self.may_use)(it.setting) && self.keeps_bound(it));
+        let claim = |candidate: &&Candidate| match candidate.setting == last {
             true => -TUNING.least_lead,
-            false => prospect.cost.plus(TUNING.lead_std_devs),
+            false => candidate.cost.plus(TUNING.lead_std_devs),
         };
-        let pinned = prospects.iter().filter(|prospect| prospect.setting != Setting::STOCK);
+        let pinned = candidates.iter().filter(|candidate| candidate.setting != Setting::STOCK);
         let best = pinned.min_by(|a, b| claim(a).total_cmp(&claim(b))).map(|it| it.setting);
-        if prospects.iter().all(|prospect| prospect.setting != Setting::STOCK) {
+        if candidates.iter().all(|candidate| candidate.setting != Setting::STOCK) {
             return (best, best);
         }
         let std_devs = if last == Setting::STOCK {
@@ -107,67 +107,68 @@ impl Basis<'_> {
             TUNING.std_devs_to_stay
         };
         let beats_stock = |best: &Setting| {
-            self.prospects(&[*best], Setting::STOCK)[0].cost.plus(std_devs) < -TUNING.lead_on_stock
+            self.candidates(&[*best], Setting::STOCK)[0].cost.plus(std_devs) < -TUNING.lead_on_stock
         };
         (best, Some(best.filter(beats_stock).unwrap_or(Setting::STOCK)))
     }
 }
 
-impl Outlook {
-    pub fn new(basis: &Basis, last_home: Setting) -> Self {
-        let known = Vec::from_iter(basis.fit.arms().map(Arm::setting));
-        let (best_pin, home) = basis.best(&known, last_home);
-        let base = home.unwrap_or(last_home);
+impl Ranking {
+    pub fn new(inputs: &RankingInputs, last_incumbent: Setting) -> Self {
+        let known = Vec::from_iter(inputs.fit.arms().map(Arm::setting));
+        let (best_pin, incumbent) = inputs.best(&known, last_incumbent);
+        let base = incumbent.unwrap_or(last_incumbent);
         let centre = best_pin.unwrap_or(base);
-        let mut settings = basis.axes.around(centre, &known);
-        let stock = basis.axes.has_stock.then_some(Setting::STOCK);
+        let mut settings = inputs.axes.around(centre, &known);
+        let stock = inputs.axes.has_stock.then_some(Setting::STOCK);
         for setting in known.into_iter().chain(stock) {
             if !settings.contains(&setting) {
                 settings.push(setting);
             }
         }
-        settings.retain(|setting| (basis.may_use)(*setting));
-        let mut rivals = basis.prospects(&settings, base);
-        let own = rivals.iter().position(|rival| Some(rival.setting) == home);
+        settings.retain(|setting| (inputs.may_use)(*setting));
+        let mut challengers = inputs.candidates(&settings, base);
+        let own = challengers.iter().position(|challenger| Some(challenger.setting) == incumbent);
         Self {
-            home: own.map(|index| rivals.remove(index)),
-            rivals,
+            incumbent: own.map(|index| challengers.remove(index)),
+            challengers,
             centre,
-            limit: basis.bound.map_or(f64::INFINITY, |bound| libm::log(bound.limit)),
+            limit: inputs.bound.map_or(f64::INFINITY, |bound| libm::log(bound.limit)),
         }
     }
 
-    pub fn rival(&self, setting: Setting) -> Option<&Prospect> {
-        self.rivals.iter().find(|rival| rival.setting == setting)
+    pub fn challenger(&self, setting: Setting) -> Option<&Candidate> {
+        self.challengers.iter().find(|challenger| challenger.setting == setting)
     }
 
-    /// The share of the job that could run at `rival`, and the rest at home, within the bound.
-    pub fn share(&self, rival: &Prospect, time_std_devs: f64) -> f64 {
-        let time = rival.time.plus(time_std_devs);
-        let home = self.home.map_or(0.0, |home| home.time.mean).min(self.limit);
-        if time <= self.limit { 1.0 } else { (self.limit - home) / (time - home) }
+    /// The share of the job that could run at `challenger`, and the rest at the incumbent, within the bound.
+    pub fn share(&self, challenger: &Candidate, time_std_devs: f64) -> f64 {
+        let time = challenger.time.plus(time_std_devs);
+        let incumbent = self.incumbent.map_or(0.0, |incumbent| incumbent.time.mean).min(self.limit);
+        if time <= self.limit { 1.0 } else { (self.limit - incumbent) / (time - incumbent) }
     }
 
-    /// What running at a measured `rival` saves, for as long as the bound allows.
-    pub fn saving_beside_home(&self, rival: &Prospect) -> f64 {
-        let lead = -(rival.cost.plus(TUNING.lead_std_devs) + TUNING.lead_on_stock);
-        if rival.measured_at_s.is_some() { lead * self.share(rival, 0.0) } else { 0.0 }
+    /// What running at a measured `challenger` saves, for as long as the bound allows.
+    pub fn saving_beside_incumbent(&self, challenger: &Candidate) -> f64 {
+        let lead = -(challenger.cost.plus(TUNING.lead_std_devs) + TUNING.lead_on_stock);
+        if challenger.measured_at_s.is_some() { lead * self.share(challenger, 0.0) } else { 0.0 }
     }
 
-    /// What one probe of `rival` is expected to save, less what it costs, as a multiple of a
+    /// What one probe of `challenger` is expected to save, less what it costs, as a multiple of a
     /// visit's cost: the knowledge gradient. `noise` is that of a visit, and `visits` are to come.
-    pub fn worth(&self, rival: &Prospect, noise: f64, visits: f64) -> f64 {
-        let is_from_stock = self.home.is_some_and(|home| home.setting == Setting::STOCK);
+    pub fn knowledge_gradient(&self, challenger: &Candidate, noise: f64, visits: f64) -> f64 {
+        let is_from_stock =
+            self.incumbent.is_some_and(|incumbent| incumbent.setting == Setting::STOCK);
         let lead = if is_from_stock { TUNING.lead_on_stock } else { TUNING.least_lead };
-        let variance = (TUNING.humility * rival.cost.std_dev).powi(2);
+        let variance = (TUNING.humility * challenger.cost.std_dev).powi(2);
         // One probe may be too little to change the choice, where several would.
         let gain_each = |probes: f64| {
             let swing = variance / (variance + noise * noise / probes).sqrt();
-            let z = -(rival.cost.mean + lead + TUNING.indifference) / swing.max(1e-9);
+            let z = -(challenger.cost.mean + lead + TUNING.indifference) / swing.max(1e-9);
             swing * (z * Gaussian::cdf(z, 0.0, 1.0) + Gaussian::pdf(z, 0.0, 1.0)) / probes
         };
         let gain = gain_each(1.0).max(gain_each(TUNING.probes_in_view));
-        let price = rival.cost.mean.max(0.0) + TUNING.least_price;
-        gain * self.share(rival, -1.0) * visits - price
+        let price = challenger.cost.mean.max(0.0) + TUNING.least_price;
+        gain * self.share(challenger, -1.0) * visits - price
     }
 }

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use crate::fit::Arm;
-use crate::measure::{Disturbance, Measurement, Mix, without_lag};
+use crate::measure::{Disturbance, Measurement, ShapeHistogram, without_lag};
 use crate::types::{Joules, Watts};
 
 #[derive(Clone, Debug)]
-pub struct Slice {
+pub struct Trial {
     pub arm: Arm,
-    pub passes: Mix,
+    pub passes: ShapeHistogram,
     /// As the sensor read it, with its lag.
     pub read: Measurement,
     /// How far each rail's readings rose in that time.
     pub(super) rise_w: BTreeMap<String, Watts>,
 }
 
-impl Slice {
+impl Trial {
     /// A thermal cap above the pin leaves a measurement as true as any, and over-current is part
     /// of what its clock costs.
     pub fn is_spoiled(&self) -> bool {

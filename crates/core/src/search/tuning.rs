@@ -11,12 +11,12 @@ pub struct SearchTuning {
     pub long_pass_s: f64,
     /// The share of a switch's effect that a sensor may still lack where its lag is not undone.
     pub settled_error: f64,
-    /// A stretch is this short after a switch, so that a disturbance spoils little...
-    pub shortest_stretch_s: f64,
+    /// An observation is this short after a switch, so that a disturbance spoils little...
+    pub shortest_observation_s: f64,
     /// ...and grows to this while nothing changes, so that the history reaches far back.
-    pub longest_stretch_s: f64,
-    /// A stretch that a pause cuts shorter than this has too few readings.
-    pub least_stretch_s: f64,
+    pub longest_observation_s: f64,
+    /// An observation that a pause cuts shorter than this has too few readings.
+    pub least_observation_s: f64,
     /// The sensors are read often for this long after a switch, while their readings change fast.
     pub transient: Duration,
     /// A job is hopeless after this many pauses in a row with nothing timed between them.
@@ -35,7 +35,7 @@ pub struct SearchTuning {
     pub other_steps_at_once: usize,
     /// Of two settings that take the same energy, this favours the faster.
     pub price_of_time: f64,
-    /// A rival takes over once it leads by this much, and by this share of its doubt.
+    /// A challenger takes over once it leads by this much, and by this share of its uncertainty.
     pub least_lead: f64,
     pub lead_std_devs: f64,
     /// The stock governor needs no root and suits any load, so a clock must beat it by more: less
@@ -45,7 +45,7 @@ pub struct SearchTuning {
     pub std_devs_to_stay: f64,
     /// It takes over from the stock governor once it leads by this many.
     pub std_devs_to_leave_stock: f64,
-    /// The fit's doubts are widened by this, for what it does not model.
+    /// The fit's uncertainties are widened by this, for what it does not model.
     pub humility: f64,
     pub probes_in_view: f64,
     /// A smaller gain is not looked for.
@@ -58,9 +58,9 @@ pub const TUNING: SearchTuning = SearchTuning {
     settle: Duration::from_millis(250),
     long_pass_s: 2.5,
     settled_error: 0.01,
-    shortest_stretch_s: 0.7,
-    longest_stretch_s: 8.0,
-    least_stretch_s: 0.3,
+    shortest_observation_s: 0.7,
+    longest_observation_s: 8.0,
+    least_observation_s: 0.3,
     transient: Duration::from_millis(1200),
     most_fruitless_pauses: 6,
     stride_factor: 1.45,

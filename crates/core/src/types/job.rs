@@ -16,12 +16,12 @@ pub struct Job {
     pub labels: Labels,
     /// A name made from the command line, where jetgov started the job.
     pub command: Option<String>,
-    pub course: Course,
+    pub length: JobLength,
 }
 
 /// How long a job is, as of the moment that it says so.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Course {
+pub struct JobLength {
     pub total_steps: Option<u64>,
     /// Without it, the count goes on from the steps that were reported.
     pub steps_done: Option<u64>,
@@ -55,7 +55,7 @@ impl Job {
             features: self.features.or(fallback.features),
             labels: Labels { model: own.model.or(other.model), task: own.task.or(other.task) },
             command: self.command.clone().or_else(|| fallback.command.clone()),
-            course: if self.course.total_steps.is_some() { self.course } else { fallback.course },
+            length: if self.length.total_steps.is_some() { self.length } else { fallback.length },
         }
     }
 
@@ -116,14 +116,14 @@ pub enum ServerEvent {
     Withdrawal {
         id: Option<u64>,
     },
-    Request(Answer),
+    Request(Completion),
     /// None of the requests so far was work for the GPU after all.
     Retraction,
 }
 
 /// A request that has ended. Its times are from its arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
+pub struct Completion {
     pub id: Option<u64>,
     pub latency_s: Option<f64>,
     pub first_token_s: Option<f64>,
@@ -151,7 +151,7 @@ pub enum Rate {
     Given(Option<f64>),
 }
 
-impl Answer {
+impl Completion {
     /// After the first one.
     pub fn tokens_per_s(&self) -> Option<f64> {
         if let Rate::Given(per_s) = self.rate {

@@ -117,7 +117,7 @@ impl fmt::Display for Percentile {
 
 /// What a target can be set for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Figure {
+pub enum Metric {
     Latency,
     FirstToken,
     /// The mean time from one token of a reply to the next.
@@ -126,7 +126,7 @@ pub enum Figure {
     Frame,
 }
 
-impl Figure {
+impl Metric {
     pub const ALL: [Self; 4] = [Self::Latency, Self::FirstToken, Self::TokenGap, Self::Frame];
 }
 
@@ -141,17 +141,17 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn limit_s(&self, figure: Figure) -> Option<f64> {
-        match figure {
-            Figure::Latency => self.latency_s,
-            Figure::FirstToken => self.first_token_s,
-            Figure::TokenGap => self.tokens_per_s.map(f64::recip),
-            Figure::Frame => self.fps.map(f64::recip),
+    pub fn limit_s(&self, metric: Metric) -> Option<f64> {
+        match metric {
+            Metric::Latency => self.latency_s,
+            Metric::FirstToken => self.first_token_s,
+            Metric::TokenGap => self.tokens_per_s.map(f64::recip),
+            Metric::Frame => self.fps.map(f64::recip),
         }
     }
 
     pub fn is_any_set(&self) -> bool {
-        Figure::ALL.iter().any(|figure| self.limit_s(*figure).is_some())
+        Metric::ALL.iter().any(|metric| self.limit_s(*metric).is_some())
     }
 }
 

@@ -2,9 +2,9 @@
 //! never against another program.
 
 mod capabilities;
-mod echoes;
 mod journal;
 mod knobs;
+mod past_writes;
 mod power;
 mod saved;
 
@@ -13,8 +13,8 @@ use jetgov_core::outcome::Loss;
 use jetgov_core::types::{Capabilities, Demand, Hertz, Knob, Quirk, Watts};
 
 use self::capabilities::capabilities;
-use self::echoes::Echoes;
 pub use self::journal::{InProcessStore, Journal, JournalStore, Repair};
+use self::past_writes::PastWrites;
 pub use self::saved::SavedLimits;
 use self::saved::Since;
 use crate::board::{Board, Control, DeviceInfo, State};
@@ -26,7 +26,7 @@ pub struct Actuator<B: Board, C: JournalStore> {
     pub board: B,
     pub store: C,
     session: Option<Session>,
-    echoes: Echoes,
+    past_writes: PastWrites,
     /// The GPU's control, once it has been discovered.
     gpu: Option<String>,
 }
@@ -58,7 +58,7 @@ struct Session {
 
 impl<B: Board, C: JournalStore> Actuator<B, C> {
     pub fn new(board: B, store: C) -> Self {
-        Self { board, store, session: None, echoes: Echoes::default(), gpu: None }
+        Self { board, store, session: None, past_writes: PastWrites::default(), gpu: None }
     }
 
     /// Becomes the owner of the board as it is now. Writes nothing but repairs.
@@ -109,7 +109,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         journal.mode_id = external_state.mode_id;
         journal.claims.insert(0, SavedLimits::new(&self.board, device.gpu())?);
         let capabilities = capabilities(device, &journal.claims[0]);
-        self.echoes.note_take(&journal.claims[0]);
+        self.past_writes.note_take(&journal.claims[0]);
         self.session = Some(Session {
             device: device.clone(),
             controls: vec![device.gpu().clone()],
@@ -130,9 +130,9 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         let gpu = &mut session.journal.claims[0];
         if let Ok(state) = self.board.state(&gpu.control)
             && !gpu.is_intact(state)
-            && let Some(echo) = self.echoes.find(&gpu.control, state, true)
+            && let Some(past_write) = self.past_writes.find(&gpu.control, state, true)
         {
-            gpu.found = echo.found;
+            gpu.found = past_write.found;
         }
         let undone = session.journal.undo(&mut self.board, &mut self.store);
         self.store.release();
@@ -258,7 +258,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         claim.written_hz.push(clock);
         claim.is_cap = *is_cap;
         claim.min_hz = None;
-        if *is_cap && claim.found.min >= clock && self.echoes.are_hidden_by(claim) {
+        if *is_cap && claim.found.min >= clock && self.past_writes.are_hidden_by(claim) {
             let lower = control.clocks.iter().copied().rfind(|lower| *lower < clock);
             claim.min_hz = lower.filter(|lower| *lower >= claim.floor(control));
             claim.written_hz.splice(..0, claim.min_hz);
@@ -280,7 +280,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
             state.limits
         );
         claim.written_hz = claim.min_hz.into_iter().chain([clock]).collect();
-        self.echoes.note(claim, journal.mode_id);
+        self.past_writes.note(claim, journal.mode_id);
         if let Some(lock) = &mut claim.lock {
             lock.settled = true;
             // Without this, a repair would only be readier to unlock.
@@ -294,7 +294,7 @@ impl<B: Board, C: JournalStore> Drop for Actuator<B, C> {
     fn drop(&mut self) {
         // On failure the journal stays, and the guardian or the next jetgov tries again.
         let _ = self.release();
-        let _ = self.undo_echoes();
+        let _ = self.undo_past_writes();
     }
 }
 

@@ -60,11 +60,11 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
                 };
             }
             ControlState::Retrying { at } => is_due = now >= at,
-            ControlState::Released if !has_jobs => self.undo_echoes(now),
+            ControlState::Released if !has_jobs => self.undo_past_writes(now),
             ControlState::Held | ControlState::Released => {}
         }
         if !has_jobs {
-            self.actuator.forget_echoes();
+            self.actuator.forget_past_writes();
         }
         let is_asked = std::mem::take(&mut self.asked);
         if is_asked && self.access == Access::BudgetOnly {
@@ -183,13 +183,13 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     fn release(&mut self, now: Duration) {
         self.control_state = ControlState::Released;
         match self.actuator.release() {
-            Ok(()) => self.undo_echoes(now),
+            Ok(()) => self.undo_past_writes(now),
             Err(error) => self.fail_to_restore(now, error),
         }
     }
 
-    pub(super) fn undo_echoes(&mut self, now: Duration) {
-        match self.actuator.undo_echoes() {
+    pub(super) fn undo_past_writes(&mut self, now: Duration) {
+        match self.actuator.undo_past_writes() {
             Ok(controls) => controls.into_iter().for_each(|control| {
                 self.governor.handle(now, Input::Warning(Warning::WrittenBack(control)));
             }),

@@ -152,7 +152,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     }
 
     pub fn running(&self, now: Duration) -> Vec<RunningJob> {
-        self.governor.standings(now).take(MOST_LISTED_JOBS).map(RunningJob::from).collect()
+        self.governor.job_statuses(now).take(MOST_LISTED_JOBS).map(RunningJob::from).collect()
     }
 
     pub fn set_cache(&mut self, cache: ResultCache) {
@@ -270,7 +270,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             self.lose(now, loss);
         }
         if self.control_state == ControlState::Released {
-            self.undo_echoes(now);
+            self.undo_past_writes(now);
         }
         let sample = self.actuator.board.read(now);
         let checks = [

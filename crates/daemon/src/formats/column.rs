@@ -134,7 +134,7 @@ impl fmt::Display for Column {
     }
 }
 
-/// `text` as boards spell a rail: VDD_GPU_SOC.
+/// `text` as boards period a rail: VDD_GPU_SOC.
 pub fn rail_label(text: &str) -> String {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_uppercase()

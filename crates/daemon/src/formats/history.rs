@@ -1,11 +1,11 @@
-//! history.jsonl: one line for each run and each spell of serving. Lines are only ever added.
+//! history.jsonl: one line for each run and each period of serving. Lines are only ever added.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jetgov_core::outcome::Spell;
+use jetgov_core::outcome::HistoryRecord;
 use serde::{Deserialize, Serialize};
 
 /// Each line has its own, so that files of different releases can be joined.
@@ -14,21 +14,21 @@ pub const FORMAT: u32 = 1;
 const FULL_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct HistoryLine {
     pub format: u32,
     /// RFC 3339, by the board's clock.
     pub started: String,
     pub host: Option<String>,
     #[serde(flatten)]
-    pub spell: Spell,
+    pub job: HistoryRecord,
 }
 
-impl Record {
+impl HistoryLine {
     /// The start is counted back from the end, since a board may set its clock only after boot.
-    pub fn ending(at: SystemTime, host: Option<String>, spell: Spell) -> Self {
-        let started = at.checked_sub(Duration::from_secs_f64(spell.time_s)).unwrap_or(UNIX_EPOCH);
+    pub fn ending(at: SystemTime, host: Option<String>, job: HistoryRecord) -> Self {
+        let started = at.checked_sub(Duration::from_secs_f64(job.time_s)).unwrap_or(UNIX_EPOCH);
         let started = humantime::format_rfc3339_millis(started.max(UNIX_EPOCH)).to_string();
-        Self { format: FORMAT, started, host, spell }
+        Self { format: FORMAT, started, host, job }
     }
 }
 
@@ -38,7 +38,7 @@ pub fn files_in(folder: &Path) -> [PathBuf; 2] {
 }
 
 /// One write adds all of `records`. The caller keeps other writers out.
-pub fn append(folder: &Path, records: &[Record]) -> io::Result<File> {
+pub fn append(folder: &Path, records: &[HistoryLine]) -> io::Result<File> {
     let [older, newer] = files_in(folder);
     if fs::metadata(&newer).is_ok_and(|file| file.len() >= FULL_BYTES) {
         fs::rename(&newer, older)?;
@@ -64,15 +64,17 @@ pub fn append(folder: &Path, records: &[Record]) -> io::Result<File> {
 mod tests {
     use super::*;
 
-    fn record(command: &str) -> Record {
-        let spell = Spell { command: command.to_owned(), time_s: 90.0, ..Spell::default() };
-        Record::ending(UNIX_EPOCH + Duration::from_secs(1_800_000_000), None, spell)
+    fn record(command: &str) -> HistoryLine {
+        let job =
+            HistoryRecord { command: command.to_owned(), time_s: 90.0, ..HistoryRecord::default() };
+        HistoryLine::ending(UNIX_EPOCH + Duration::from_secs(1_800_000_000), None, job)
     }
 
     fn commands(path: &Path) -> Vec<String> {
         let text = fs::read_to_string(path).unwrap();
-        let records = text.lines().filter_map(|line| serde_json::from_str::<Record>(line).ok());
-        records.map(|record| record.spell.command).collect()
+        let records =
+            text.lines().filter_map(|line| serde_json::from_str::<HistoryLine>(line).ok());
+        records.map(|record| record.job.command).collect()
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::files;
-use crate::words::Words;
+use crate::words::Describe;
 
 const LIMIT_BYTES: u64 = 1 << 20;
 const REMEDY: &str = "give the file that `jetgov train --out` wrote";
@@ -52,7 +52,7 @@ fn parse(text: &str) -> Result<Model> {
 fn refuse(fault: ModelFault) -> anyhow::Error {
     let is_newer = matches!(fault, ModelFault::Version(1..));
     let remedy = if is_newer { "upgrade jetgov" } else { "correct it there" };
-    anyhow!("{}; {remedy}, {RETRAIN}", fault.words())
+    anyhow!("{}; {remedy}, {RETRAIN}", fault.describe())
 }
 
 /// The likeliest reason why `text` is no model, which the parser's first complaint often is not.

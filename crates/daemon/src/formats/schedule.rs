@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jetgov_core::model::Schedule;
 
 use crate::files;
-use crate::words::Words;
+use crate::words::Describe;
 
 const LIMIT_BYTES: u64 = 1 << 20;
 
@@ -22,7 +22,7 @@ pub fn save(schedule: &Schedule, path: &Path) -> Result<()> {
 }
 
 fn checked_text(schedule: &Schedule) -> Result<String> {
-    schedule.check().map_err(|fault| anyhow!(fault.words()))?;
+    schedule.check().map_err(|fault| anyhow!(fault.describe()))?;
     let text = serde_json::to_string_pretty(schedule)? + "\n";
     ensure!(
         text.len() as u64 <= LIMIT_BYTES,

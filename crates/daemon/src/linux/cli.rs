@@ -9,7 +9,7 @@ use clap::Parser;
 use jetgov_core::types::Watts;
 
 use super::guardian;
-use super::server::Server;
+use super::server::Service;
 use crate::config::Config;
 use crate::flags::PolicyFlags;
 use crate::global::Global;
@@ -105,7 +105,7 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
         first.metrics.as_deref().map(check_place).transpose()?;
         log::info!("the config and the model are good; {}", first.reach());
     } else {
-        Server::open(&global.selector(), first)?.serve(read)?;
+        Service::open(&global.selector(), first)?.serve(read)?;
     }
     if global.json {
         writeln!(std::io::stdout(), "{:#}", serde_json::json!({ "ok": true }))

@@ -19,7 +19,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 pub use self::cli::{DaemonCli, GovernArgs, govern, main};
 pub use self::run_dir::RunDir;
 pub use self::signals::{Caught, Signals, die_of};
-pub use self::socket_server::{SocketServer, Traffic};
+pub use self::socket_server::{PeerEvent, SocketServer};
 pub use self::state_dir::StateDir;
 use crate::actuator::Actuator;
 use crate::board::DeviceSelector;

@@ -15,7 +15,7 @@ use sd_notify::NotifyState;
 use super::job_budgets::JobBudgets;
 use super::listener::listen;
 use super::socket_server::PeerId;
-use super::{RunDir, Signals, SocketServer, StateDir, Traffic, actuator, hook, wait};
+use super::{PeerEvent, RunDir, Signals, SocketServer, StateDir, actuator, hook, wait};
 use crate::board::DeviceSelector;
 use crate::board::machine::Machine;
 use crate::config::Config;
@@ -24,7 +24,7 @@ use crate::logging::Throttle;
 use crate::metrics::Textfile;
 use crate::protocol::{Call, Reply};
 use crate::status::Status;
-use crate::words::Words;
+use crate::words::Describe;
 use crate::{files, protocol, words};
 
 /// Each of these clients may make the service hold a model.
@@ -33,7 +33,7 @@ const REAP_PERIOD: Duration = Duration::from_millis(400);
 /// The metrics file has the counters meanwhile.
 const STORE_SPACING: Duration = Duration::from_secs(60);
 
-pub struct Server {
+pub struct Service {
     engine: Engine<Machine, RunDir>,
     clients: SocketServer,
     signals: Signals,
@@ -59,7 +59,7 @@ enum LastAnswer {
     Refusal(String),
 }
 
-impl Server {
+impl Service {
     pub fn open(selector: &DeviceSelector, config: Config) -> Result<Self> {
         let root = &selector.root;
         let signals = Signals::catch()?;
@@ -103,7 +103,7 @@ impl Server {
             format!("cannot listen on {}; its path must be short and writable", socket.display())
         })?;
         if let Some(budget) = engine.budget_state().filter(|budget| !budget.always) {
-            log::info!("the power budget is {}", budget.words());
+            log::info!("the power budget is {}", budget.describe());
         }
         log::info!("listening on {}", socket.display());
         Ok(Self {
@@ -237,13 +237,13 @@ impl Server {
             let mut complain = |fault| log.log(Level::Debug, format_args!("job {id}: {fault}"));
             let line = match traffic {
                 // What a refused client sent after the refusal must not open a lease.
-                Traffic::Line(_) if leaving.contains_key(&id) => return false,
-                Traffic::Line(line) => line,
-                Traffic::LineTooLong => {
+                PeerEvent::Line(_) if leaving.contains_key(&id) => return false,
+                PeerEvent::Line(line) => line,
+                PeerEvent::LineTooLong => {
                     complain(protocol::TOO_LONG.to_owned());
                     return false;
                 }
-                Traffic::Gone => {
+                PeerEvent::Gone => {
                     commands.remove(&id);
                     engine.submit(now, LeaseId(id), Request::Close);
                     return true;
@@ -313,9 +313,9 @@ impl Server {
         for (LeaseId(id), notice) in notices {
             let level = words::level(&notice);
             if LeaseId(id) == LeaseId::BOARD {
-                self.log.log(level, format_args!("{}", notice.words()));
+                self.log.log(level, format_args!("{}", notice.describe()));
             } else if log::log_enabled!(level) {
-                self.log.log(level, format_args!("job {id}: {}", notice.words()));
+                self.log.log(level, format_args!("job {id}: {}", notice.describe()));
             }
             self.has_unstored |= notice.history_record().is_some();
             if let Notice::Gauges(gauges) = notice

@@ -51,7 +51,7 @@ struct Peer {
     is_stopped: bool,
 }
 
-pub enum Traffic<'a> {
+pub enum PeerEvent<'a> {
     Line(&'a [u8]),
     LineTooLong,
     Gone,
@@ -85,7 +85,7 @@ impl SocketServer {
 
     /// Serves those who are ready, without waiting, and says whether there were any. `hear`
     /// answers whether a line made sense.
-    pub fn turn(&mut self, mut hear: impl FnMut(PeerId, Traffic) -> bool) -> bool {
+    pub fn turn(&mut self, mut hear: impl FnMut(PeerId, PeerEvent) -> bool) -> bool {
         let mut ready = [EpollEvent::empty(); TURN_PEERS];
         let count = self.epoll.wait(&mut ready, EpollTimeout::ZERO).unwrap_or(0);
         for token in ready[..count].iter().map(EpollEvent::data) {
@@ -97,7 +97,7 @@ impl SocketServer {
             };
             for id in gone {
                 self.remove(id);
-                hear(id, Traffic::Gone);
+                hear(id, PeerEvent::Gone);
             }
         }
         count > 0
@@ -219,7 +219,7 @@ impl SocketServer {
     }
 
     /// False once the client has closed its end.
-    fn read(&mut self, id: PeerId, hear: &mut impl FnMut(PeerId, Traffic) -> bool) -> bool {
+    fn read(&mut self, id: PeerId, hear: &mut impl FnMut(PeerId, PeerEvent) -> bool) -> bool {
         let Some(peer) = self.peers.get_mut(&id) else { return true };
         let mut bytes = [0; TURN_BYTES];
         let count = match peer.stream.read(&mut bytes) {
@@ -231,7 +231,7 @@ impl SocketServer {
         };
         self.held_bytes -= peer.lines.held_bytes();
         peer.lines.feed(&bytes[..count], |line| {
-            peer.has_spoken |= hear(id, line.map_or(Traffic::LineTooLong, Traffic::Line));
+            peer.has_spoken |= hear(id, line.map_or(PeerEvent::LineTooLong, PeerEvent::Line));
         });
         self.held_bytes += peer.lines.held_bytes();
         while self.held_bytes > MAX_HELD_BYTES

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jetgov_core::outcome::{Notice, ResultCache, SearchResult};
 
 use crate::files;
-use crate::formats::history::{self, Record};
+use crate::formats::history::{self, HistoryLine};
 use crate::formats::{STATE_FOLDER, learnt, settled};
 use crate::metrics::Totals;
 use crate::writer::Writer;
@@ -21,17 +21,17 @@ const SYNC_SPACING: Duration = Duration::from_secs(30);
 /// Records that wait for a disk which is not keeping up.
 const MOST_UNWRITTEN: usize = 1000;
 
-enum Entry {
+enum PendingWrite {
     Result(Box<SearchResult>),
-    Records(Vec<Record>),
+    Records(Vec<HistoryLine>),
     Totals(Totals),
 }
 
 pub struct StateDir {
     root: PathBuf,
     /// Started with the first entry.
-    writer: Option<Writer<Entry>>,
-    unwritten: Vec<Record>,
+    writer: Option<Writer<PendingWrite>>,
+    unwritten: Vec<HistoryLine>,
 }
 
 impl StateDir {
@@ -54,7 +54,7 @@ impl StateDir {
     pub fn keep<'a>(&mut self, notices: impl Iterator<Item = &'a Notice>) {
         for notice in notices {
             if let Notice::Learnt(result) = notice
-                && !self.submit(Entry::Result(result.clone()))
+                && !self.submit(PendingWrite::Result(result.clone()))
             {
                 log::warn!(
                     "the settled clock will not be remembered, as the disk is not keeping up"
@@ -62,22 +62,23 @@ impl StateDir {
             }
             let Some(record) = notice.history_record() else { continue };
             if self.unwritten.len() < MOST_UNWRITTEN {
-                self.unwritten.push(Record::ending(SystemTime::now(), None, record.clone()));
+                self.unwritten.push(HistoryLine::ending(SystemTime::now(), None, record.clone()));
             } else {
                 log::warn!("a run is left out of the history, as the disk is not keeping up");
             }
         }
-        if !self.unwritten.is_empty() && self.submit(Entry::Records(self.unwritten.clone())) {
+        if !self.unwritten.is_empty() && self.submit(PendingWrite::Records(self.unwritten.clone()))
+        {
             self.unwritten = Vec::new();
         }
     }
 
     /// Says whether they will be written.
     pub fn keep_totals(&mut self, totals: Totals) -> bool {
-        self.submit(Entry::Totals(totals))
+        self.submit(PendingWrite::Totals(totals))
     }
 
-    fn submit(&mut self, entry: Entry) -> bool {
+    fn submit(&mut self, entry: PendingWrite) -> bool {
         let start = || {
             let mut disk = Disk { root: self.root.clone(), synced_at: None };
             Writer::start(move |entry| disk.write(entry))
@@ -94,13 +95,17 @@ struct Disk {
 }
 
 impl Disk {
-    fn write(&mut self, entry: Entry) {
+    fn write(&mut self, entry: PendingWrite) {
         let (written, loss) = match entry {
-            Entry::Result(result) => {
+            PendingWrite::Result(result) => {
                 (self.add_result(&result), "the settled clock will not be remembered")
             }
-            Entry::Records(records) => (self.add_records(records), "the history lacks this run"),
-            Entry::Totals(totals) => (self.set_totals(totals), "the counters may start anew"),
+            PendingWrite::Records(records) => {
+                (self.add_records(records), "the history lacks this run")
+            }
+            PendingWrite::Totals(totals) => {
+                (self.set_totals(totals), "the counters may start anew")
+            }
         };
         if let Err(error) = written {
             log::warn!("{loss}: {error:#}");
@@ -132,7 +137,7 @@ impl Disk {
         settled
     }
 
-    fn add_records(&mut self, mut records: Vec<Record>) -> Result<()> {
+    fn add_records(&mut self, mut records: Vec<HistoryLine>) -> Result<()> {
         let folder = self.folder()?;
         let host = fs::read_to_string(self.root.join("etc/hostname")).ok();
         let host = host.as_deref().map(str::trim).filter(|name| !name.is_empty());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jetgov_core::measure::Sample;
 use jetgov_core::outcome::{Notice, Served};
-use jetgov_core::types::{Answer, Joules, LeaseId, Platform};
+use jetgov_core::types::{Completion, Joules, LeaseId, Platform};
 
 use super::Totals;
 
@@ -59,11 +59,12 @@ impl Metrics {
         self.last = Some(sample);
     }
 
-    pub fn request(&mut self, answer: &Answer) {
-        answer.latency_s.into_iter().for_each(|time_s| self.latencies.add(time_s));
-        answer.first_token_s.into_iter().for_each(|time_s| self.first_tokens.add(time_s));
-        self.prompt_tokens = self.prompt_tokens.saturating_add(answer.prompt_tokens.unwrap_or(0));
-        self.reply_tokens = self.reply_tokens.saturating_add(answer.tokens.unwrap_or(0));
+    pub fn request(&mut self, completion: &Completion) {
+        completion.latency_s.into_iter().for_each(|time_s| self.latencies.add(time_s));
+        completion.first_token_s.into_iter().for_each(|time_s| self.first_tokens.add(time_s));
+        self.prompt_tokens =
+            self.prompt_tokens.saturating_add(completion.prompt_tokens.unwrap_or(0));
+        self.reply_tokens = self.reply_tokens.saturating_add(completion.tokens.unwrap_or(0));
     }
 
     pub fn hear(&mut self, lease: LeaseId, notice: &Notice) {

@@ -162,7 +162,7 @@ fn serving(page: &mut Page, metrics: &Metrics) {
 
 #[cfg(test)]
 mod tests {
-    use jetgov_core::types::Answer;
+    use jetgov_core::types::Completion;
 
     use super::*;
 
@@ -171,7 +171,7 @@ mod tests {
         let mut metrics = Metrics::default();
         metrics.platform.power_mode = Some("a\"b\\c\nd".to_owned());
         for latency_s in [0.2, 0.21, 99.0].map(Some) {
-            metrics.request(&Answer { latency_s, ..Answer::default() });
+            metrics.request(&Completion { latency_s, ..Completion::default() });
         }
         let page = render(&metrics, &ServiceInfo::default());
         let lines = [r#"power_mode="a\"b\\c\nd"} 1"#, "\"0.2\"} 1\n", "\"30\"} 2\n", "Inf\"} 3\n"];

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use jetgov_core::outcome::Gauges;
 use jetgov_core::types::{
-    Answer, BadValue, Course, Feature, Job, JobEvent, Labels, ServerEvent, Shape,
+    BadValue, Completion, Feature, Job, JobEvent, JobLength, Labels, ServerEvent, Shape,
 };
 use serde_json::{Value as Json, json};
 
-use crate::words::Words;
+use crate::words::Describe;
 
 const KEYS: &str = "event count rows tokens time_s workload name id latency_s first_token_s \
     prompt_tokens fps abandoned sees_queue total_steps steps_done closing_steps";
@@ -63,7 +63,7 @@ fn event(message: &Json, complain: &mut dyn FnMut(String)) -> Result<JobEvent, S
             Ok(JobEvent::Server(ServerEvent::Tokens { id, count }))
         }
         "withdrawal" => Ok(JobEvent::Server(ServerEvent::Withdrawal { id })),
-        "request" => Ok(JobEvent::Server(ServerEvent::Request(Answer {
+        "request" => Ok(JobEvent::Server(ServerEvent::Request(Completion {
             id,
             latency_s: number("latency_s", 0.0..1e6),
             first_token_s: number("first_token_s", 0.0..1e6),
@@ -72,15 +72,15 @@ fn event(message: &Json, complain: &mut dyn FnMut(String)) -> Result<JobEvent, S
             fps: number("fps", 0.01..1e4),
             abandoned: message["abandoned"] == true,
             sees_queue: message["sees_queue"] == true,
-            ..Answer::default()
+            ..Completion::default()
         }))),
         "start" => {
-            let course = Course {
+            let length = JobLength {
                 total_steps: number("total_steps", COUNTS).map(|count| count as u64),
                 steps_done: number("steps_done", 0.0..COUNTS.end).map(|count| count as u64),
                 closing_steps: number("closing_steps", 0.0..COUNTS.end).map(|count| count as u64),
             };
-            Ok(JobEvent::Start(Job { course, ..job(&message["workload"], complain) }))
+            Ok(JobEvent::Start(Job { length, ..job(&message["workload"], complain) }))
         }
         "subscribe" => Ok(JobEvent::Subscribe),
         "pause" => Ok(JobEvent::Pause),
@@ -115,7 +115,7 @@ fn job(workload: &Json, complain: &mut dyn FnMut(String)) -> Job {
         };
         if let Err(bad) = job.features.set(feature, &text) {
             let bad = BadValue { text: quoted(&bad.text), ..bad };
-            complain(format!("ignored {feature}: {}", bad.words()));
+            complain(format!("ignored {feature}: {}", bad.describe()));
         }
     }
     job.labels = Labels { model: label(&workload["model"]), task: label(&workload["task"]) };

@@ -13,7 +13,7 @@ pub use self::event::{TOO_LONG, gauges_line, parse_event};
 pub use self::lines::Lines;
 use crate::engine::Request;
 use crate::status::Status;
-use crate::words::Words;
+use crate::words::Describe;
 
 /// Raised whenever [`Call`] or [`Reply`] changes its meaning. Both ends must match.
 const VERSION: u32 = 5;
@@ -65,8 +65,12 @@ pub fn is_private(line: &[u8]) -> bool {
 pub fn decode_call(line: &[u8]) -> Result<Call, String> {
     let call = decode(line)?;
     if let Call::Lease(Request::Open(LeaseSpec::Govern { options, .. })) = &call {
-        options.model.iter().try_for_each(|model| model.check()).map_err(|fault| fault.words())?;
-        options.schedule.iter().try_for_each(Schedule::check).map_err(|fault| fault.words())?;
+        options
+            .model
+            .iter()
+            .try_for_each(|model| model.check())
+            .map_err(|fault| fault.describe())?;
+        options.schedule.iter().try_for_each(Schedule::check).map_err(|fault| fault.describe())?;
     }
     if matches!(call, Call::Lease(Request::Remember(_))) && line.len() > MAX_MEMORY_BYTES {
         return Err("that is too much to remember of one job".to_owned());

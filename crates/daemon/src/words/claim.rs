@@ -2,10 +2,10 @@
 
 use jetgov_core::outcome::{AgainstStock, NoClaim};
 
-use super::Words;
+use super::Describe;
 
-impl Words for AgainstStock {
-    fn words(&self) -> String {
+impl Describe for AgainstStock {
+    fn describe(&self) -> String {
         format!(
             "{}, {}",
             either(self.saving_pct, self.saving_margin_pct, ["less energy", "more energy"]),
@@ -19,8 +19,8 @@ pub fn either(pct: f64, margin_pct: f64, ways: [&str; 2]) -> String {
     format!("{:.1}% ± {margin_pct:.1} {}", pct.abs(), ways[usize::from(pct < 0.0)])
 }
 
-impl Words for NoClaim {
-    fn words(&self) -> String {
+impl Describe for NoClaim {
+    fn describe(&self) -> String {
         match self {
             Self::NotCompared => "with these options the stock governor is not measured".to_owned(),
             Self::Silent => "the job reported no work, so no clocks could be compared".to_owned(),
@@ -32,7 +32,7 @@ impl Words for NoClaim {
                 not be measured; `jetgov doctor` tells how to free it"
                     .to_owned()
             }
-            Self::Disturbed(marks) => marks.words(),
+            Self::Disturbed(marks) => marks.describe(),
             Self::TooUnsure => "the job was too short or too uneven to tell".to_owned(),
         }
     }

@@ -1,28 +1,28 @@
 //! The English for what the core decides. The service's log and the commands share it.
 
 mod claim;
+mod job_status;
 mod model;
 mod notice;
 mod results;
 mod serving;
-mod standing;
 mod values;
 
 use jetgov_core::types::BadValue;
 
 pub use self::claim::either;
+pub use self::job_status::{clock_reason, target};
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};
 pub use self::serving::level as served_level;
-pub use self::standing::{clock_reason, target};
 pub use self::values::{stock_name, stock_phrase};
 
-pub trait Words {
-    fn words(&self) -> String;
+pub trait Describe {
+    fn describe(&self) -> String;
 }
 
 /// Parses `text`, with an error for people.
 pub fn parse<T: std::str::FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|bad: BadValue| bad.words())
+    text.parse().map_err(|bad: BadValue| bad.describe())
 }

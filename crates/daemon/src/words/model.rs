@@ -5,7 +5,7 @@ use jetgov_core::model::{
 };
 use jetgov_core::types::{Feature, Value, short_count};
 
-use super::Words;
+use super::Describe;
 use crate::text::printable;
 
 /// One answer to a condition: "layers > 18", "not decoder".
@@ -19,15 +19,15 @@ pub fn phrase(condition: &Condition, holds: bool) -> String {
     }
 }
 
-impl Words for Condition {
-    fn words(&self) -> String {
+impl Describe for Condition {
+    fn describe(&self) -> String {
         phrase(self, true)
     }
 }
 
 /// Why this clock, as one short phrase: "decoder, 6 < layers ≤ 18".
-impl Words for Prediction {
-    fn words(&self) -> String {
+impl Describe for Prediction {
+    fn describe(&self) -> String {
         const SINGLE: &str = "the model's best single clock";
         match (self.path.is_empty(), self.missing) {
             (true, None) => "the model's only clock".to_owned(),
@@ -61,18 +61,18 @@ fn rule(path: &[(Condition, bool)], feature: Feature) -> String {
     let lower = answered(false).max_by_key(|condition| condition.value);
     match (lower, upper) {
         (Some(Condition { value: Value::Count(limit), .. }), Some(upper)) => {
-            format!("{} < {}", short_count(*limit), upper.words())
+            format!("{} < {}", short_count(*limit), upper.describe())
         }
-        (_, Some(upper)) => upper.words(),
+        (_, Some(upper)) => upper.describe(),
         (Some(lower @ Condition { value: Value::Count(_), .. }), None) => phrase(lower, false),
         (_, None) => {
-            format!("not {}", Vec::from_iter(answered(false).map(Words::words)).join(" or "))
+            format!("not {}", Vec::from_iter(answered(false).map(Describe::describe)).join(" or "))
         }
     }
 }
 
-impl Words for Seen {
-    fn words(&self) -> String {
+impl Describe for Seen {
+    fn describe(&self) -> String {
         match self {
             Self::Range { min, max } if min == max => format!("only {}", short_count(*min)),
             Self::Range { min, max } => format!("{} to {}", short_count(*min), short_count(*max)),
@@ -83,8 +83,8 @@ impl Words for Seen {
     }
 }
 
-impl Words for Unfamiliar {
-    fn words(&self) -> String {
+impl Describe for Unfamiliar {
+    fn describe(&self) -> String {
         let differs = |what: &str, trained: &str, actual: &str| {
             printable(&format!(
                 "the model was trained on the {what} {trained}, but this is {actual}"
@@ -93,7 +93,7 @@ impl Words for Unfamiliar {
         let cause = match self {
             Self::Job(outliers) => {
                 let each = outliers.iter().map(|Outlier { feature, value, seen }| {
-                    format!("{feature} is {value}, seen {}", seen.words())
+                    format!("{feature} is {value}, seen {}", seen.describe())
                 });
                 let all = Vec::from_iter(each).join("; ");
                 format!("the job lies outside what the model has seen ({all})")
@@ -109,8 +109,8 @@ impl Words for Unfamiliar {
     }
 }
 
-impl Words for ModelFault {
-    fn words(&self) -> String {
+impl Describe for ModelFault {
+    fn describe(&self) -> String {
         match self {
             Self::Version(0) => "there is no format version 0".to_owned(),
             Self::Version(version) => format!(

@@ -7,7 +7,7 @@ use jetgov_core::types::{Limits, Quirk, Setting};
 use log::Level;
 
 use super::values::shown;
-use super::{Words, serving};
+use super::{Describe, serving};
 use crate::text::{counted, printable, seconds};
 
 pub fn level(notice: &Notice) -> Level {
@@ -26,50 +26,50 @@ pub fn level(notice: &Notice) -> Level {
     }
 }
 
-impl Words for Notice {
-    fn words(&self) -> String {
+impl Describe for Notice {
+    fn describe(&self) -> String {
         match self {
             Self::Ready(capabilities) => format!(
                 "the clock may be {}, on {}",
                 Limits { min: capabilities.floor, max: capabilities.cap },
-                capabilities.platform.words()
+                capabilities.platform.describe()
             ),
-            Self::Lost(loss) => format!("not governed: {}", loss.words()),
-            Self::Chose(choice) => choice.words(),
-            Self::Note(note) => note.words(),
-            Self::Warning(warning) => warning.words(),
-            Self::Switched(switch) => switch.words(),
+            Self::Lost(loss) => format!("not governed: {}", loss.describe()),
+            Self::Chose(choice) => choice.describe(),
+            Self::Note(note) => note.describe(),
+            Self::Warning(warning) => warning.describe(),
+            Self::Switched(switch) => switch.describe(),
             Self::Probed { setting, usual, gain: Some(gain), .. } => {
-                format!("{} against {}: {}", shown(*setting), shown(*usual), gain.words())
+                format!("{} against {}: {}", shown(*setting), shown(*usual), gain.describe())
             }
             Self::Probed { setting, marks, .. } => {
-                format!("the window at {setting} does not count, because {}", marks.words())
+                format!("the window at {setting} does not count, because {}", marks.describe())
             }
             Self::Learnt(result) => {
                 format!("remembering {} for this job", shown(result.settled.setting))
             }
             Self::Measured(visit, measurement) => {
-                format!("the window at {} took {}", visit.words(), measurement.words())
+                format!("the window at {} took {}", visit.describe(), measurement.describe())
             }
             Self::Corrected(windows) => {
                 format!("{} corrected by the whole sweep", counted(windows.len(), "window"))
             }
-            Self::Verdict(verdict) => verdict.words(),
-            Self::ServedSoFar(served) => format!("so far, {}", served.words()),
+            Self::Verdict(verdict) => verdict.describe(),
+            Self::ServedSoFar(served) => format!("so far, {}", served.describe()),
             Self::Gauges(_) => "the job is told its energy".to_owned(),
             Self::Recorded(_) => "the history gains a record".to_owned(),
-            Self::Closed(summary) => summary.words(),
+            Self::Closed(summary) => summary.describe(),
         }
     }
 }
 
-impl Words for RunSummary {
-    fn words(&self) -> String {
+impl Describe for RunSummary {
+    fn describe(&self) -> String {
         let parts = [
-            Some(format!("ended after {}", self.totals.words())),
-            self.served.as_ref().map(Words::words),
-            self.claim().map(|claim| format!("against the stock governor: {}", claim.words())),
-            self.budget.as_ref().map(Words::words),
+            Some(format!("ended after {}", self.totals.describe())),
+            self.served.as_ref().map(Describe::describe),
+            self.claim().map(|claim| format!("against the stock governor: {}", claim.describe())),
+            self.budget.as_ref().map(Describe::describe),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join("; ")
     }
@@ -78,14 +78,14 @@ impl Words for RunSummary {
 pub fn choice_reason(choice: &Choice) -> String {
     match (choice.setting, &choice.reason) {
         (Setting::STOCK, Reason::Searched { .. }) => {
-            format!("no clock beats the stock governor for {}", choice.reason.words())
+            format!("no clock beats the stock governor for {}", choice.reason.describe())
         }
-        _ => choice.reason.words(),
+        _ => choice.reason.describe(),
     }
 }
 
-impl Words for Choice {
-    fn words(&self) -> String {
+impl Describe for Choice {
+    fn describe(&self) -> String {
         let Self { setting, top_hz, .. } = *self;
         if let Reason::Serving { targets, prefill } = &self.reason {
             return serving::choice(setting, *prefill, targets);
@@ -98,9 +98,9 @@ impl Words for Choice {
             return format!("the stock governor keeps the clock ({})", choice_reason(self));
         }
         let price = if let Some(gain) = self.against_stock {
-            format!("against the stock governor: {}", gain.words())
+            format!("against the stock governor: {}", gain.describe())
         } else if let Some(gain) = self.against_top {
-            format!("against {top_hz}: {}", gain.words())
+            format!("against {top_hz}: {}", gain.describe())
         } else if setting != Setting::gpu(setting.gpu_hz) {
             "its slowdown was not measured".to_owned()
         } else if clock < top_hz {
@@ -110,17 +110,17 @@ impl Words for Choice {
         } else {
             "no slower than the board allows".to_owned()
         };
-        format!("GPU at {setting} ({}); {price}", self.reason.words())
+        format!("GPU at {setting} ({}); {price}", self.reason.describe())
     }
 }
 
-impl Words for Reason {
-    fn words(&self) -> String {
+impl Describe for Reason {
+    fn describe(&self) -> String {
         match self {
             Self::LeastTime => "least time".to_owned(),
             Self::Fixed => "fixed".to_owned(),
-            Self::Tree(prediction) if prediction.path.is_empty() => prediction.words(),
-            Self::Tree(prediction) => format!("the tree's rule: {}", prediction.words()),
+            Self::Tree(prediction) if prediction.path.is_empty() => prediction.describe(),
+            Self::Tree(prediction) => format!("the tree's rule: {}", prediction.describe()),
             Self::ScaledTree(share) => {
                 format!("{:.0}% of the top clock, as on the model's board", share * 100.0)
             }
@@ -139,15 +139,16 @@ impl Words for Reason {
                 "other work uses the GPU, and a lower clock would slow it".to_owned()
             }
             Self::Overridden(cause) => {
-                format!("as fast as it can go, for the slowdown bound; {}", cause.words())
+                format!("as fast as it can go, for the slowdown bound; {}", cause.describe())
             }
             Self::Recalled => "where this job settled before".to_owned(),
             Self::Searched { goal, has_deadline, settings, knobs, limited_by } => {
                 let tried = counted(*settings, if *knobs == 1 { "clock" } else { "setting" });
-                let limit = limited_by.map(|cause| format!("; at higher ones {}", cause.words()));
+                let limit =
+                    limited_by.map(|cause| format!("; at higher ones {}", cause.describe()));
                 format!(
                     "{}{}, from {tried} measured on the job{}",
-                    goal.words(),
+                    goal.describe(),
                     if *has_deadline { " within the deadline" } else { "" },
                     limit.unwrap_or_default()
                 )
@@ -158,8 +159,8 @@ impl Words for Reason {
     }
 }
 
-impl Words for Switch {
-    fn words(&self) -> String {
+impl Describe for Switch {
+    fn describe(&self) -> String {
         let most = if self.demand.is_cap { "most " } else { "" };
         let setting = shown(self.demand.setting);
         format!("now at {most}{setting}: {}{}", own_reason(*self), overruling(*self))
@@ -180,7 +181,7 @@ pub(super) fn own_reason(Switch { motive, own, .. }: Switch) -> String {
         Motive::Phase(phase) => format!("the schedule has {own} for the phase \"{phase}\""),
         Motive::Latency => format!("this job's requests call for {own}"),
         Motive::Requests => "this job serves requests, and no clock is tried on them".to_owned(),
-        Motive::OtherWork => format!("{own} has it: {}", Reason::OtherWork.words()),
+        Motive::OtherWork => format!("{own} has it: {}", Reason::OtherWork.describe()),
         Motive::Idle => "this job is idle".to_owned(),
     }
 }
@@ -200,8 +201,8 @@ pub(super) fn overruling(Switch { motive, own, agreed, demand }: Switch) -> Stri
     why
 }
 
-impl Words for Note {
-    fn words(&self) -> String {
+impl Describe for Note {
+    fn describe(&self) -> String {
         match self {
             Self::Dormant => "the job has stopped stepping; unpinned until its next step".into(),
             Self::Sharing => {
@@ -228,7 +229,7 @@ impl Words for Note {
                 "the job's passes no longer cost what they did; searching again".into()
             }
             Self::Remeasuring(visit, marks) => {
-                format!("{}: {}; measuring it again later", visit.words(), marks.words())
+                format!("{}: {}; measuring it again later", visit.describe(), marks.describe())
             }
             Self::TryingSchedule { length } => format!(
                 "trying the schedule against single clocks, for about {}",
@@ -241,15 +242,15 @@ impl Words for Note {
     }
 }
 
-impl Words for Warning {
-    fn words(&self) -> String {
+impl Describe for Warning {
+    fn describe(&self) -> String {
         const NO_MEMORY: &str = "the schedule's memory clocks are left out";
         match self {
             Self::MinClockAboveCap { min_clock, cap } => {
                 format!("min_clock, {min_clock}, is above the cap, so every job runs at {cap}")
             }
-            Self::ClockAdjusted(adjustment) => adjustment.words(),
-            Self::Quirk(quirk) => quirk.words(),
+            Self::ClockAdjusted(adjustment) => adjustment.describe(),
+            Self::Quirk(quirk) => quirk.describe(),
             Self::WrittenBack(control) => format!(
                 "a program had saved jetgov's own limits on {control} and wrote them back, so they \
                  are now as they were before the job; have it save them before jetgov starts"
@@ -267,15 +268,18 @@ impl Words for Warning {
                  and jetgov stays under the {found} that it found"
             ),
             Self::PowerLimitFailed(error) => format!("the power limit was not changed: {error}"),
-            Self::Unfamiliar(difference) => difference.words(),
+            Self::Unfamiliar(difference) => difference.describe(),
             Self::OtherGoal(goal) => {
-                format!("the model aims for {}; train one with the same --objective", goal.words())
+                format!(
+                    "the model aims for {}; train one with the same --objective",
+                    goal.describe()
+                )
             }
             Self::Unchecked(marks) if marks.is_empty() => {
                 "the clock stays unchecked, because the job pauses too often".into()
             }
             Self::Unchecked(marks) => {
-                format!("the clock stays unchecked, because {}", marks.words())
+                format!("the clock stays unchecked, because {}", marks.describe())
             }
             Self::SweepWaits => {
                 "another job is using the GPU; the sweep waits until it ends".into()
@@ -337,7 +341,7 @@ impl Words for Warning {
                 seconds(*left_s)
             ),
             Self::HiddenQueue => format!("the GPU gets its top clock: {}", serving::HIDDEN_QUEUE),
-            Self::LatencyUnmeetable { targets, figure, clock, cap, cap_reason } => {
+            Self::LatencyUnmeetable { targets, metric, clock, cap, cap_reason } => {
                 let why = match clock {
                     Some(clock) if clock < cap => format!(
                         "while the power budget holds the GPU at {clock}; raise the budget or the \
@@ -352,8 +356,8 @@ impl Words for Warning {
                         "while heat throttles the GPU; cool the board or raise the target".into()
                     }
                 };
-                let aside = cap_reason.as_ref().map(|reason| format!(" ({})", reason.words()));
-                let target = serving::target(targets, *figure).unwrap_or_default();
+                let aside = cap_reason.as_ref().map(|reason| format!(" ({})", reason.describe()));
+                let target = serving::target(targets, *metric).unwrap_or_default();
                 let aside = aside.unwrap_or_default();
                 format!("the target, {target}, cannot be met {why}{aside}")
             }
@@ -362,8 +366,8 @@ impl Words for Warning {
 }
 
 /// Each is worded "cause; remedy".
-impl Words for Quirk {
-    fn words(&self) -> String {
+impl Describe for Quirk {
+    fn describe(&self) -> String {
         const NO_BASELINE: &str = "so the clock does not follow the load, and no saving can be \
             claimed against the stock governor";
         match self {
@@ -383,8 +387,8 @@ impl Words for Quirk {
     }
 }
 
-impl Words for Loss {
-    fn words(&self) -> String {
+impl Describe for Loss {
+    fn describe(&self) -> String {
         match self {
             Self::Unavailable(error) => error.clone(),
             Self::AnotherMeasurement => {

@@ -7,14 +7,14 @@ use jetgov_core::model::{Schedule, ScheduleFault};
 use jetgov_core::outcome::{BudgetRecord, BudgetState, Obstacle, Rejection, Verdict};
 use jetgov_core::types::Watts;
 
-use super::Words;
+use super::Describe;
 use crate::text::{counted, listed, seconds};
 
 pub const NO_PHASES: &str = "the job marks no phases; PyTorch jobs do so by themselves, and any \
     other must send \"phase\" events when JETGOV_PHASES is 1";
 
-impl Words for Disturbance {
-    fn words(&self) -> String {
+impl Describe for Disturbance {
+    fn describe(&self) -> String {
         let meaning = match self {
             Self::Pin => "the clock did not hold",
             Self::Heat => "heat throttled the GPU",
@@ -28,14 +28,14 @@ impl Words for Disturbance {
     }
 }
 
-impl Words for BTreeSet<Disturbance> {
-    fn words(&self) -> String {
-        Vec::from_iter(self.iter().map(Words::words)).join(", and ")
+impl Describe for BTreeSet<Disturbance> {
+    fn describe(&self) -> String {
+        Vec::from_iter(self.iter().map(Describe::describe)).join(", and ")
     }
 }
 
-impl Words for Measurement {
-    fn words(&self) -> String {
+impl Describe for Measurement {
+    fn describe(&self) -> String {
         let time = seconds(self.time_s);
         match self.whole_energy() {
             Some(energy) => {
@@ -46,8 +46,8 @@ impl Words for Measurement {
     }
 }
 
-impl Words for Verdict {
-    fn words(&self) -> String {
+impl Describe for Verdict {
+    fn describe(&self) -> String {
         let outcome = match self {
             Self::Untried(_) => "the schedule is not applied",
             Self::Tried { rejection: None, .. } => "the schedule is kept",
@@ -62,7 +62,7 @@ impl Words for Verdict {
 
 pub fn verdict_reason(verdict: &Verdict) -> String {
     let (saving_pct, slowdown_pct, rejection) = match verdict {
-        Verdict::Untried(obstacle) => return obstacle.words(),
+        Verdict::Untried(obstacle) => return obstacle.describe(),
         Verdict::Tried { saving_pct, slowdown_pct, rejection } => {
             (saving_pct, slowdown_pct, rejection)
         }
@@ -88,8 +88,8 @@ pub fn verdict_reason(verdict: &Verdict) -> String {
     }
 }
 
-impl Words for Obstacle {
-    fn words(&self) -> String {
+impl Describe for Obstacle {
+    fn describe(&self) -> String {
         match self {
             Self::NoPhases => NO_PHASES.to_owned(),
             Self::OtherPhases { unmarked, marked } => format!(
@@ -103,7 +103,7 @@ impl Words for Obstacle {
                 be measured; evaluate and save less often"
                 .to_owned(),
             Self::Disturbed(marks) => {
-                format!("it could not be measured, because {}", marks.words())
+                format!("it could not be measured, because {}", marks.describe())
             }
             Self::JobTooShort => {
                 "the job reported too few steps and phases to judge it by".to_owned()
@@ -112,8 +112,8 @@ impl Words for Obstacle {
     }
 }
 
-impl Words for ScheduleFault {
-    fn words(&self) -> String {
+impl Describe for ScheduleFault {
+    fn describe(&self) -> String {
         match self {
             Self::Format => format!("its format is not {:?}", Schedule::FORMAT),
             Self::Version(version) => format!("this jetgov does not read format version {version}"),
@@ -126,8 +126,8 @@ impl Words for ScheduleFault {
     }
 }
 
-impl Words for BudgetRecord {
-    fn words(&self) -> String {
+impl Describe for BudgetRecord {
+    fn describe(&self) -> String {
         const PEAK: &str = "one-second means estimated to peak at";
         let outcome = match self.peak_w {
             None if self.unwatched_s > 0.0 => "could not be checked".to_owned(),
@@ -168,8 +168,8 @@ impl Words for BudgetRecord {
     }
 }
 
-impl Words for BudgetState {
-    fn words(&self) -> String {
+impl Describe for BudgetState {
+    fn describe(&self) -> String {
         let budget = self.budget_w;
         let when = if self.always { "always" } else { "while jetgov governs a job" };
         match (self.in_force, self.holding_hz) {

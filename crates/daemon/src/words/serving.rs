@@ -1,30 +1,30 @@
 //! A server's targets, its clocks, and what it achieved.
 
 use jetgov_core::outcome::{MissCause, Served};
-use jetgov_core::types::{Figure, Setting, Targets};
+use jetgov_core::types::{Metric, Setting, Targets};
 use log::Level;
 
-use super::Words;
+use super::Describe;
 use super::values::shown;
 use crate::text::{counted, listed};
 
 pub const HIDDEN_QUEUE: &str = "the server's work fills the time, so a queue must be building where \
     it can't be timed; put `jetgov proxy` in front of the server to see what its clients see";
 
-pub fn target(targets: &Targets, figure: Figure) -> Option<String> {
+pub fn target(targets: &Targets, metric: Metric) -> Option<String> {
     let percentile = targets.percentile;
-    Some(match figure {
-        Figure::Latency => format!("{percentile} within {}", latency(targets.latency_s?)),
-        Figure::FirstToken => {
+    Some(match metric {
+        Metric::Latency => format!("{percentile} within {}", latency(targets.latency_s?)),
+        Metric::FirstToken => {
             format!("{percentile} of first tokens within {}", latency(targets.first_token_s?))
         }
-        Figure::TokenGap => format!("{percentile} of replies at {}", rate(targets.tokens_per_s?)),
-        Figure::Frame => format!("{} frames a second", targets.fps?),
+        Metric::TokenGap => format!("{percentile} of replies at {}", rate(targets.tokens_per_s?)),
+        Metric::Frame => format!("{} frames a second", targets.fps?),
     })
 }
 
 pub fn targets(targets: &Targets) -> String {
-    listed(Figure::ALL.into_iter().filter_map(|figure| target(targets, figure)))
+    listed(Metric::ALL.into_iter().filter_map(|metric| target(targets, metric)))
 }
 
 pub fn aim(all: &Targets) -> String {
@@ -45,14 +45,14 @@ pub fn choice(setting: Setting, prefill: Option<Setting>, targets: &Targets) -> 
     }
 }
 
-impl Words for Served {
-    fn words(&self) -> String {
+impl Describe for Served {
+    fn describe(&self) -> String {
         let mut served = format!("served {}", counted(self.requests as usize, "request"));
         served
             .extend(self.tokens.map(|count| format!(" and {}", counted(count as usize, "token"))));
         served.extend(self.joules_per_token.map(|joules| format!(", at {joules:.3} J a token")));
         let mut parts = vec![served];
-        parts.extend(Figure::ALL.into_iter().filter_map(|figure| achieved(self, figure)));
+        parts.extend(Metric::ALL.into_iter().filter_map(|metric| achieved(self, metric)));
         let text = parts.join("; ");
         match (self.is_missed(), self.hidden_queue) {
             (false, false) => text,
@@ -62,22 +62,22 @@ impl Words for Served {
     }
 }
 
-fn achieved(served: &Served, figure: Figure) -> Option<String> {
+fn achieved(served: &Served, metric: Metric) -> Option<String> {
     let percentile = served.latency_percentile;
-    let (own, target, sides) = match figure {
-        Figure::Latency => (
+    let (own, target, sides) = match metric {
+        Metric::Latency => (
             served.latency_s.map(|time_s| format!("{percentile} latency was {}", latency(time_s))),
             served.latency_target_s.map(latency),
             ["within", "over"],
         ),
-        Figure::FirstToken => (
+        Metric::FirstToken => (
             served
                 .first_token_s
                 .map(|it| format!("{percentile} of first tokens was {}", latency(it))),
             served.first_token_target_s.map(latency),
             ["within", "over"],
         ),
-        Figure::TokenGap => {
+        Metric::TokenGap => {
             let own = served
                 .tokens_per_second
                 .map(|it| format!("{percentile} of replies was {}", rate(it)));
@@ -89,14 +89,14 @@ fn achieved(served: &Served, figure: Figure) -> Option<String> {
             }
             (own, served.tokens_per_second_target.map(|it| it.to_string()), ["above", "under"])
         }
-        Figure::Frame => {
+        Metric::Frame => {
             let dropped = served.dropped_frames?;
             let all = counted((served.requests + dropped) as usize, "frame");
             return Some(format!("{dropped} of {all} at {} a second dropped", served.fps_target?));
         }
     };
-    let is_missed = served.misses(figure);
-    let are_some_unseen = served.hidden_queue || served.misses(Figure::Frame);
+    let is_missed = served.misses(metric);
+    let are_some_unseen = served.hidden_queue || served.misses(Metric::Frame);
     Some(match target {
         Some(_) if are_some_unseen && !is_missed => format!("{}, of what was timed", own?),
         Some(target) => {

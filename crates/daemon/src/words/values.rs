@@ -1,16 +1,16 @@
 //! Goals, platforms, gains, and values that could not be read.
 
-use jetgov_core::outcome::{Bargain, Visit};
+use jetgov_core::outcome::{KneePoint, Visit};
 use jetgov_core::types::{
     Adjustment, AdjustmentCause, BadValue, CapReason, Expected, FloorReason, Gain, Goal, Objective,
     Platform, Setting,
 };
 
-use super::Words;
+use super::Describe;
 use crate::text::printable;
 
-impl Words for BadValue {
-    fn words(&self) -> String {
+impl Describe for BadValue {
+    fn describe(&self) -> String {
         let fault = match self.expected {
             Expected::Clock => "is not a clock; write it with a unit, as in 612MHz".to_owned(),
             Expected::Power => {
@@ -43,8 +43,8 @@ impl Words for BadValue {
     }
 }
 
-impl Words for Goal {
-    fn words(&self) -> String {
+impl Describe for Goal {
+    fn describe(&self) -> String {
         let aim = match self.objective {
             Objective::Energy => "least energy",
             Objective::Edp => "least energy × time",
@@ -56,8 +56,8 @@ impl Words for Goal {
     }
 }
 
-impl Words for Gain {
-    fn words(&self) -> String {
+impl Describe for Gain {
+    fn describe(&self) -> String {
         let sized = |pct: f64, above, below| {
             format!("{:.1}% {}", pct.abs(), if pct < 0.0 { below } else { above })
         };
@@ -67,8 +67,8 @@ impl Words for Gain {
     }
 }
 
-impl Words for Bargain {
-    fn words(&self) -> String {
+impl Describe for KneePoint {
+    fn describe(&self) -> String {
         let Gain { saving_pct, slowdown_pct } = self.against_best;
         let price = match saving_pct < -0.05 {
             true => format!("only {:.1}% more energy", -saving_pct),
@@ -83,8 +83,8 @@ impl Words for Bargain {
     }
 }
 
-impl Words for Platform {
-    fn words(&self) -> String {
+impl Describe for Platform {
+    fn describe(&self) -> String {
         let board = self.board.as_deref().unwrap_or("board not stated");
         let mode = self.power_mode.as_deref().unwrap_or("power mode not stated");
         let rails = if self.rails.is_empty() { "not stated".into() } else { self.rails.join("+") };
@@ -103,8 +103,8 @@ pub fn stock_phrase(platform: &Platform) -> &'static str {
     if stock_name(platform) == "MAXN" { "MAXN (the stock governor)" } else { "the stock governor" }
 }
 
-impl Words for FloorReason {
-    fn words(&self) -> String {
+impl Describe for FloorReason {
+    fn describe(&self) -> String {
         match self {
             Self::Found => "the min_freq that was found".to_owned(),
             Self::PowerMode(name) => format!("the floor of power mode {name}"),
@@ -113,8 +113,8 @@ impl Words for FloorReason {
     }
 }
 
-impl Words for CapReason {
-    fn words(&self) -> String {
+impl Describe for CapReason {
+    fn describe(&self) -> String {
         match self {
             Self::Found { cap } => format!(
                 "max_freq was found at {cap}, and jetgov stays under a limit that it finds; setting \
@@ -130,17 +130,17 @@ impl Words for CapReason {
     }
 }
 
-impl Words for Adjustment {
-    fn words(&self) -> String {
+impl Describe for Adjustment {
+    fn describe(&self) -> String {
         let Self { wanted, allowed, cause } = self;
         match cause {
             AdjustmentCause::AboveCap(reason) => {
-                let why = reason.as_ref().map(Words::words);
+                let why = reason.as_ref().map(Describe::describe);
                 let why = why.as_deref().unwrap_or("it is this board's top clock");
                 format!("{wanted} is above the cap and was lowered to {allowed}: {why}")
             }
             AdjustmentCause::BelowFloor(reason) => {
-                format!("{wanted} is below {} and was raised to {allowed}", reason.words())
+                format!("{wanted} is below {} and was raised to {allowed}", reason.describe())
             }
             AdjustmentCause::NoSuchStep => {
                 format!("this board has no step of {wanted}; the nearest is {allowed}")
@@ -149,8 +149,8 @@ impl Words for Adjustment {
     }
 }
 
-impl Words for Visit {
-    fn words(&self) -> String {
+impl Describe for Visit {
+    fn describe(&self) -> String {
         match self.phase {
             Some(phase) => format!("{phase} at {}", self.setting),
             None => self.setting.to_string(),

@@ -9,7 +9,7 @@ use jetgov_daemon::text::counted;
 
 use super::Dataset;
 use crate::cli::output;
-use crate::dataset::{Appender, Kind};
+use crate::dataset::{Appender, FileKind};
 use crate::experiment::phases::{self, PhaseSummary, Profiled};
 use crate::experiment::{Collection, RowStore};
 use crate::job::linux::ProcessRunner;
@@ -53,7 +53,7 @@ fn describe(Profiled { phases, .. }: &Profiled, path: &Path) -> String {
 impl RowStore<(Part, Row)> for Dataset<'_> {
     fn open(&mut self, _: &[String]) -> Result<Vec<(Part, Row)>> {
         // A phase's energy is not split by rail.
-        let (appender, stored) = Appender::open_as(Kind::Profile, self.path, &[])?;
+        let (appender, stored) = Appender::open_as(FileKind::Profile, self.path, &[])?;
         self.appender = Some(appender);
         Ok(stored.parts.into_iter().zip(stored.rows).collect())
     }

@@ -24,7 +24,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub fn words(&self) -> String {
+    pub fn describe(&self) -> String {
         let saved = counted(self.files, "file");
         format!("Saved {saved}. Open them with: jetgov status --root {}", self.folder.display())
     }

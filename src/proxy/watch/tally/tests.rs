@@ -10,14 +10,14 @@ fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-fn asked(sign: Sign, format: Format) -> Tally {
-    let mut tally = Tally::new(1, 0, sign);
+fn asked(sign: Sign, format: BodyFormat) -> ReplyTally {
+    let mut tally = ReplyTally::new(1, 0, sign);
     tally.expect(format);
     tally
 }
 
 /// The text comes after 250 ms, and the end after a second. None is a withdrawal.
-fn answer(format: Format, text: &str, ending: Ending) -> Option<Answer> {
+fn answer(format: BodyFormat, text: &str, ending: ReplyEnding) -> Option<Completion> {
     let mut tally = asked(Sign::Input, format);
     tally.read(ms(250), format!("{text}\n").as_bytes());
     match tally.end(ms(1000), ending).event {
@@ -36,14 +36,14 @@ fn steady(from_ms: u64, count: u64, line: impl Fn(u64) -> String) -> Script {
 }
 
 /// The reply ends with `last`, just after its script.
-fn play(script: &Script, last: &str) -> Answer {
-    let mut tally = asked(Sign::Input, Format::Stream);
+fn play(script: &Script, last: &str) -> Completion {
+    let mut tally = asked(Sign::Input, BodyFormat::Stream);
     let end = ms(script.last().unwrap().0);
     for (at, line) in script {
         tally.read(ms(*at), format!("{line}\n").as_bytes());
     }
     tally.read(end, format!("{STOP}\n{last}\n").as_bytes());
-    let ServerEvent::Request(answer) = tally.end(end, Ending::Whole).event else { panic!() };
+    let ServerEvent::Request(answer) = tally.end(end, ReplyEnding::Whole).event else { panic!() };
     answer
 }
 
@@ -63,7 +63,7 @@ fn in_ms(time_s: Option<f64>) -> Option<f64> {
 
 #[test]
 fn the_first_token_is_told_at_once_and_the_rest_at_a_token_200_ms_on() {
-    let mut tally = asked(Sign::Input, Format::Stream);
+    let mut tally = asked(Sign::Input, BodyFormat::Stream);
     let empty = "{\"response\":\"\"}\n";
     let chunks = [(5, empty), (50, TOKEN), (60, TOKEN), (249, TOKEN), (250, TOKEN)];
     let chunks = chunks.into_iter().chain([(260, TOKEN), (900, empty), (950, TOKEN)]);
@@ -75,7 +75,7 @@ fn the_first_token_is_told_at_once_and_the_rest_at_a_token_200_ms_on() {
 
 #[test]
 fn a_whole_replys_first_token_is_its_latency_less_the_stated_decoding() {
-    let first = |text| answer(Format::Json, text, Ending::Whole).unwrap().first_token_s;
+    let first = |text| answer(BodyFormat::Json, text, ReplyEnding::Whole).unwrap().first_token_s;
     assert_eq!(first(r#"{"timings":{"predicted_ms":750.0}}"#), Some(0.25));
     assert_eq!(first(r#"{"eval_duration":500000000}"#), Some(0.5));
     assert_eq!(first(r#"{"eval_duration":2000000000}"#), None);
@@ -92,7 +92,7 @@ fn each_servers_own_rate_is_taken() {
         r#"{"usage":{"completion_tokens":12,"extra":{"decode_tokens_per_s":24}}}"#,
         r#"{"stats":{"total_output_tokens":12,"tokens_per_second":24}}"#,
     ] {
-        let answer = answer(Format::Json, text, Ending::Whole).unwrap();
+        let answer = answer(BodyFormat::Json, text, ReplyEnding::Whole).unwrap();
         assert_eq!((answer.tokens, answer.tokens_per_s()), (Some(12), Some(24.0)), "{text}");
     }
 }
@@ -100,11 +100,11 @@ fn each_servers_own_rate_is_taken() {
 #[test]
 fn only_a_reply_that_lacks_its_end_is_abandoned() {
     let abandoned = |format, text, ending| answer(format, text, ending).unwrap().abandoned;
-    assert!(abandoned(Format::Stream, TOKEN, Ending::Cut));
-    assert!(abandoned(Format::Stream, TOKEN, Ending::Stalled));
-    assert!(!abandoned(Format::Stream, r#"{"done":true}"#, Ending::Cut));
-    assert!(!abandoned(Format::Stream, r#"{"type":"response.incomplete"}"#, Ending::Cut));
-    assert!(!abandoned(Format::Opaque, "", Ending::Stalled));
+    assert!(abandoned(BodyFormat::Stream, TOKEN, ReplyEnding::Cut));
+    assert!(abandoned(BodyFormat::Stream, TOKEN, ReplyEnding::Stalled));
+    assert!(!abandoned(BodyFormat::Stream, r#"{"done":true}"#, ReplyEnding::Cut));
+    assert!(!abandoned(BodyFormat::Stream, r#"{"type":"response.incomplete"}"#, ReplyEnding::Cut));
+    assert!(!abandoned(BodyFormat::Opaque, "", ReplyEnding::Stalled));
 }
 
 #[test]
@@ -125,12 +125,12 @@ fn an_error_with_a_good_status_is_withdrawn_whether_or_not_tokens_came_first() {
     ] {
         for before in [String::new(), says(0, "a")] {
             let text = format!("{before}\n{error}\ndata: [DONE]");
-            assert_eq!(answer(Format::Stream, &text, Ending::Whole), None, "{text}");
+            assert_eq!(answer(BodyFormat::Stream, &text, ReplyEnding::Whole), None, "{text}");
         }
     }
-    assert_eq!(answer(Format::Stream, &says(0, "no end follows"), Ending::Whole), None);
+    assert_eq!(answer(BodyFormat::Stream, &says(0, "no end follows"), ReplyEnding::Whole), None);
     let verdict = r#"{"status":"failed","error":0.02,"error_code":0,"why":{"error":"a scratch"}}"#;
-    assert!(answer(Format::Json, verdict, Ending::Whole).is_some());
+    assert!(answer(BodyFormat::Json, verdict, ReplyEnding::Whole).is_some());
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_cloud_models_reply_or_a_bare_load_is_withdrawn() {
         r#"{"remote_host":"https://example.com","response":"A","done":true,"eval_count":9}"#,
         r#"{"model":"large:120b-cloud","usage":{"completion_tokens":9}}"#,
     ] {
-        assert_eq!(answer(Format::Json, text, Ending::Whole), None, "{text}");
+        assert_eq!(answer(BodyFormat::Json, text, ReplyEnding::Whole), None, "{text}");
     }
 }
 
@@ -208,9 +208,9 @@ fn a_prompts_tokens_prove_work_only_with_what_was_made_of_them() {
         (r#""results":[{"relevance_score":-2.5}]"#, Sign::Tokens),
         (r#""choices":[{"finish_reason":"length"}]"#, Sign::Tokens),
     ] {
-        let mut tally = asked(Sign::Input, Format::Json);
+        let mut tally = asked(Sign::Input, BodyFormat::Json);
         tally.read(ms(5), format!(r#"{{{body},"usage":{{"prompt_tokens":2}}}}"#).as_bytes());
-        assert_eq!(tally.end(ms(5), Ending::Whole).sign, sign, "{body}");
+        assert_eq!(tally.end(ms(5), ReplyEnding::Whole).sign, sign, "{body}");
     }
 }
 
@@ -246,10 +246,10 @@ fn a_stream_without_tokens_is_a_feed_whatever_its_keys() {
         (Sign::Input, "data: {\"type\":\"ping\",\"content\":\"hi\"}\n"),
         (Sign::Input, ": ping\n"),
     ] {
-        let mut tally = asked(sign, Format::Stream);
+        let mut tally = asked(sign, BodyFormat::Stream);
         assert_eq!(tally.read(ms(500), line.as_bytes()), None);
         let later = tally.read(ms(2500), line.as_bytes()).map(|report| report.sign);
         assert_eq!(later, (sign == Sign::Input).then_some(Sign::Feed));
-        assert_eq!(tally.end(ms(3000), Ending::Whole).sign, Sign::Feed);
+        assert_eq!(tally.end(ms(3000), ReplyEnding::Whole).sign, Sign::Feed);
     }
 }

@@ -14,8 +14,8 @@ impl Lease {
     pub fn hear(&mut self, event: JobEvent, shared: &Shared) {
         match event {
             JobEvent::Start(job) => {
-                if self.terms.flags.course.total_steps.is_none() {
-                    self.progress.set_steps_done(job.course);
+                if self.terms.flags.length.total_steps.is_none() {
+                    self.progress.set_steps_done(job.length);
                 }
                 self.reported = Some(job);
                 self.progress.forget_last();
@@ -47,7 +47,7 @@ impl Lease {
             JobEvent::Phase(name) => self.phases.mark(shared.now, name),
             JobEvent::Server(event) => {
                 if matches!(event, ServerEvent::Request(_)) {
-                    self.tab.count_request(shared.now);
+                    self.energy_share.count_request(shared.now);
                 }
                 self.tell(Event::Server(event), shared);
             }
@@ -149,7 +149,7 @@ impl Lease {
             phases: &self.phases,
             has_reported: self.reported.is_some(),
             work: self.progress.work,
-            steps_left: self.progress.steps_left(self.job.course),
+            steps_left: self.progress.steps_left(self.job.length),
             alone: !shared.is_crowded && !self.spares_other_work,
             applied: shared.applied,
         };

@@ -8,9 +8,9 @@ mod wishes;
 
 use std::time::Duration;
 
-pub use self::status::Standing;
+pub use self::status::JobStatus;
+use super::energy_share::EnergyShare;
 use super::progress::Progress;
-use super::tab::Tab;
 use super::{Defaults, LeaseSpec, Shared, Terms};
 use crate::measure::{Snapshot, Timeline, Work};
 use crate::outcome::{Choice, Loss, Note, Notice, Switch, Warning};
@@ -32,7 +32,7 @@ pub(super) struct Lease {
     pub progress: Progress,
     phases: Timeline,
     pub opened: Snapshot,
-    pub tab: Tab,
+    pub energy_share: EnergyShare,
     /// None unless the job has subscribed.
     gauges_due: Option<Duration>,
     is_silent: bool,
@@ -74,7 +74,7 @@ impl Lease {
         let terms = spec.resolve(defaults);
         let job = terms.flags.clone();
         let mut progress = Progress::default();
-        progress.set_steps_done(terms.flags.course);
+        progress.set_steps_done(terms.flags.length);
         Self {
             policy: terms.policy.build(),
             serving: terms.serving.clone().map(Serving::new),
@@ -87,7 +87,7 @@ impl Lease {
             progress,
             phases: Timeline::default(),
             opened: shared.meter.snapshot(shared.now, Work::default(), Vec::new()),
-            tab: Tab::open(shared.now),
+            energy_share: EnergyShare::open(shared.now),
             gauges_due: None,
             is_silent: false,
             is_dormant: false,

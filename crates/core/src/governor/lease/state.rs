@@ -1,7 +1,7 @@
 //! What a job is doing just now. Every question of whether it works is answered from here.
 
 use super::Lease;
-use crate::outcome::Kind;
+use crate::outcome::JobKind;
 use crate::policy::Serving;
 use crate::types::GpuProcess;
 
@@ -62,7 +62,7 @@ impl Lease {
     pub fn may_cause_load(&self) -> bool {
         match self.job_state() {
             JobState::Stopped => false,
-            JobState::AwaitingRequests => self.tab.requests() == 0,
+            JobState::AwaitingRequests => self.energy_share.requests() == 0,
             _ => true,
         }
     }
@@ -72,11 +72,11 @@ impl Lease {
         self.serving.as_ref().filter(|serving| serving.is_server())
     }
 
-    pub(super) fn kind(&self) -> Kind {
+    pub(super) fn kind(&self) -> JobKind {
         match self.server() {
-            _ if self.spec.is_measurement() => Kind::Measurement,
-            Some(_) if !self.progress.has_worked() => Kind::Serving,
-            _ => Kind::Run,
+            _ if self.spec.is_measurement() => JobKind::Measurement,
+            Some(_) if !self.progress.has_worked() => JobKind::Serving,
+            _ => JobKind::Run,
         }
     }
 

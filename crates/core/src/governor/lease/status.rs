@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::{Lease, LeaseState};
 use crate::governor::tuning::TUNING;
 use crate::governor::{Aims, Shared};
-use crate::outcome::{Choice, Gauges, Kind, Loss, Notice, Switch};
+use crate::outcome::{Choice, Gauges, JobKind, Loss, Notice, Switch};
 use crate::types::{Hertz, Joules, Labels, Platform, Process, Watts};
 
-pub struct Standing {
+pub struct JobStatus {
     pub process: Process,
-    pub kind: Kind,
+    pub kind: JobKind,
     pub labels: Labels,
     pub aims: Aims,
     pub power_budget_w: Option<Watts>,
@@ -34,11 +34,11 @@ impl Lease {
         self.terms.aims.goal.base_power_w.unwrap_or_default()
     }
 
-    pub fn standing(&self, now: Duration, shared: &Shared) -> Option<Standing> {
-        let course = self.job.course;
+    pub fn job_status(&self, now: Duration, shared: &Shared) -> Option<JobStatus> {
+        let length = self.job.length;
         let done = self.progress.steps_done();
         let is_in_force = matches!(self.state, LeaseState::InForce(_));
-        Some(Standing {
+        Some(JobStatus {
             process: self.process.clone()?,
             kind: self.kind(),
             labels: self.job.labels.clone(),
@@ -50,27 +50,27 @@ impl Lease {
             switch: self.told.switch,
             uses_gpu: self.job_state().uses_gpu(),
             age: now.saturating_sub(self.opened.at),
-            energy_j: self.tab.energy(self.base_w()),
-            steps: (done > 0 || course.total_steps.is_some()).then_some(done),
-            total_steps: course.total_steps,
-            left_s: self.progress.left_s(course),
-            requests: (self.kind() == Kind::Serving).then(|| self.tab.requests()),
+            energy_j: self.energy_share.energy(self.base_w()),
+            steps: (done > 0 || length.total_steps.is_some()).then_some(done),
+            total_steps: length.total_steps,
+            left_s: self.progress.left_s(length),
+            requests: (self.kind() == JobKind::Serving).then(|| self.energy_share.requests()),
         })
     }
 
-    /// Tells a subscriber its gauges, and the history of a server's spell, when those are due.
+    /// Tells a subscriber its gauges, and the history of a server's period, when those are due.
     pub fn report(&mut self, platform: &Platform, shared: &Shared) {
         if self.gauges_due.is_some_and(|due| due <= shared.now) && shared.has_sampled {
             self.gauges_due = Some(shared.now + TUNING.gauges_period);
-            let energy_j = self.tab.energy(self.base_w());
+            let energy_j = self.energy_share.energy(self.base_w());
             self.notices.push(Notice::Gauges(Gauges {
                 energy_j: energy_j.or(shared.power_w.map(|_| Joules(0.0))),
                 power_w: shared.power_w.map(|power| power + self.base_w()),
                 gpu_hz: shared.gpu_hz(),
             }));
         }
-        if self.kind() == Kind::Serving && self.tab.is_spell_over(shared.now) {
-            self.end_spell(platform, shared);
+        if self.kind() == JobKind::Serving && self.energy_share.is_period_over(shared.now) {
+            self.end_period(platform, shared);
         }
     }
 }

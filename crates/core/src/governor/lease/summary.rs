@@ -2,7 +2,7 @@
 
 use super::Lease;
 use crate::governor::Shared;
-use crate::outcome::{BudgetRecord, Kind, Notice, RunSummary, Spell};
+use crate::outcome::{BudgetRecord, HistoryRecord, JobKind, Notice, RunSummary};
 use crate::policy::Serving;
 use crate::search::Event;
 use crate::types::Platform;
@@ -20,7 +20,7 @@ impl Lease {
         self.for_each_policy(shared, |policy, view, _| policy.summarize(view, &mut summary));
         // A run's ledger is of the whole board, so its saving is shared as its energy is.
         if let (Some(share), Some(Ok(claim))) = (summary.totals.share, &mut summary.against_stock)
-            && self.kind() == Kind::Run
+            && self.kind() == JobKind::Run
         {
             claim.saved_j.0 *= share;
         }
@@ -30,8 +30,8 @@ impl Lease {
     }
 
     /// Tells the history of a server's latest requests, which it served on `platform`.
-    pub fn end_spell(&mut self, platform: &Platform, shared: &Shared) {
-        if self.kind() == Kind::Serving && self.tab.requests() > 0 {
+    pub fn end_period(&mut self, platform: &Platform, shared: &Shared) {
+        if self.kind() == JobKind::Serving && self.energy_share.requests() > 0 {
             let record = self.history_record(&self.summary_so_far(platform, shared), platform);
             self.notices.extend(record.map(|record| Notice::Recorded(Box::new(record))));
         }
@@ -41,20 +41,24 @@ impl Lease {
         let end = shared.meter.snapshot(shared.now, self.progress.work, Vec::new());
         let mut totals = end.since(&self.opened, &platform.rails);
         totals.base_power_w = self.terms.aims.goal.base_power_w;
-        self.tab.share_out(&mut totals);
+        self.energy_share.share_out(&mut totals);
         let served = self.server().map(Serving::served);
         RunSummary { totals, rails: platform.rails.clone(), served, ..RunSummary::default() }
     }
 
     /// Gives None if no job ever ran under the lease.
-    fn history_record(&mut self, summary: &RunSummary, platform: &Platform) -> Option<Spell> {
+    fn history_record(
+        &mut self,
+        summary: &RunSummary,
+        platform: &Platform,
+    ) -> Option<HistoryRecord> {
         let RunSummary { totals, served, choice, .. } = summary;
         let choice = choice.as_ref().or(self.told.choice.as_ref());
         let claim = match served {
-            Some(served) if self.kind() == Kind::Serving => served.against_stock,
+            Some(served) if self.kind() == JobKind::Serving => served.against_stock,
             _ => summary.claim(),
         };
-        let whole = Spell {
+        let whole = HistoryRecord {
             command: self.process.as_ref()?.name.clone(),
             kind: self.kind(),
             labels: self.job.labels.clone(),
@@ -69,6 +73,10 @@ impl Lease {
             // `run` claims nothing for a job that was ungoverned for a while, so neither does this.
             against_stock: claim.filter(|_| !self.was_lost),
         };
-        if whole.kind == Kind::Serving { self.tab.end_spell(whole) } else { Some(whole) }
+        if whole.kind == JobKind::Serving {
+            self.energy_share.end_period(whole)
+        } else {
+            Some(whole)
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::state::JobState;
 use super::{Lease, LeaseState};
 use crate::governor::arbitrate;
 use crate::governor::other_work::OtherWork;
-use crate::outcome::{Choice, Kind, Motive, Note, Notice, Reason, Switch, Warning};
+use crate::outcome::{Choice, JobKind, Motive, Note, Notice, Reason, Switch, Warning};
 use crate::policy::{Policy, Serving};
 use crate::types::{Demand, Setting, Wish, Wishes};
 
@@ -46,7 +46,7 @@ impl Lease {
 
     /// Until a server takes a step, the policy for training is kept out of it.
     pub(super) fn only_serves(&self) -> bool {
-        self.kind() == Kind::Serving && self.server().is_some_and(Serving::steers)
+        self.kind() == JobKind::Serving && self.server().is_some_and(Serving::steers)
     }
 
     /// Whether the lease needs the sensors to be read often.

@@ -116,7 +116,7 @@ impl Limiter {
     /// The board's own alarm sees spikes that the sensor can't.
     pub fn alarm(&mut self, now: Duration) {
         let lasts = match &self.bar {
-            Some(bar) if now < bar.at + TUNING.alarm_echo => return,
+            Some(bar) if now < bar.at + TUNING.alarm_delay => return,
             Some(bar) if now < bar.at + bar.lasts => bar.lasts,
             Some(bar) if now < bar.at + bar.lasts + TUNING.longest_bar => {
                 (bar.lasts * 2).min(TUNING.longest_bar)

@@ -1,7 +1,7 @@
 //! Keeps power under a budget, by lowering whatever clock the arbiter has agreed on.
 
-mod calm;
 mod filter;
+mod idle_detector;
 mod limiter;
 mod peak;
 mod sensor_check;
@@ -12,9 +12,9 @@ mod tuning;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use self::calm::Calm;
+use self::idle_detector::IdleDetector;
 use self::limiter::Limiter;
-use self::sensor_check::{Look, SensorCheck};
+use self::sensor_check::{SensorCheck, SensorReading};
 use self::tuning::TUNING;
 use crate::measure::{AlarmRates, Sample};
 use crate::outcome::{BudgetRecord, Note, Notice, Warning};
@@ -38,7 +38,7 @@ pub(crate) struct Budget {
 struct Enforcing {
     budget: Watts,
     limiter: Limiter,
-    calm: Calm,
+    idle_detector: IdleDetector,
     /// None while there is no reading under the budget.
     sensor_check: Option<SensorCheck>,
     cap: Hertz,
@@ -48,7 +48,7 @@ struct Enforcing {
     /// The clock that stands in for the wanted one, while that is too high.
     holding: Option<Hertz>,
     dip: Option<Dip>,
-    refusal: Option<Refusal>,
+    lowered: Option<LoweredWish>,
     over_at_floor_since: Option<Duration>,
 }
 
@@ -61,7 +61,7 @@ struct Dip {
 
 /// The last wish that the budget lowered.
 #[derive(Clone, Copy)]
-struct Refusal {
+struct LoweredWish {
     at: Duration,
     wanted_hz: Option<Hertz>,
 }
@@ -87,8 +87,8 @@ impl Budget {
         self.enforcing.as_ref()?.holding
     }
 
-    pub fn is_calm(&self, now: Duration) -> bool {
-        self.enforcing.as_ref().is_some_and(|enforcing| enforcing.calm.has_lasted(now))
+    pub fn is_idle(&self, now: Duration) -> bool {
+        self.enforcing.as_ref().is_some_and(|enforcing| enforcing.idle_detector.has_lasted(now))
     }
 
     /// `wanted`, lowered to what the budget allows.
@@ -99,7 +99,7 @@ impl Budget {
 
     /// Whether the readings are not those of the clock that is wanted.
     pub fn disturbs(&self) -> bool {
-        self.enforcing.as_ref().is_some_and(|enforcing| enforcing.refusal.is_some())
+        self.enforcing.as_ref().is_some_and(|enforcing| enforcing.lowered.is_some())
     }
 
     pub fn is_sensor_frozen(&self) -> bool {
@@ -129,8 +129,11 @@ impl Budget {
         }
         let check = (enforcing.sensor_check)
             .get_or_insert_with(|| SensorCheck::new(now, reading_w, enforcing.limiter.clocks()));
-        let is_near_budget = power.0 > TUNING.calm_share * enforcing.budget.0;
-        check.see(now, Look { reading_w, clock, load: sample.load, is_near_budget, has_idled });
+        let is_near_budget = power.0 > TUNING.idle_power_share * enforcing.budget.0;
+        check.see(
+            now,
+            SensorReading { reading_w, clock, load: sample.load, is_near_budget, has_idled },
+        );
         if let Some(since) = check.frozen_since().filter(|_| !was_frozen) {
             enforcing.limiter.go_blind();
             self.leases
@@ -142,8 +145,8 @@ impl Budget {
     /// Takes a reading of module power.
     pub fn record(&mut self, now: Duration, power: Option<Watts>, is_busy: bool, alarms: Alarms) {
         let Some(enforcing) = &mut self.enforcing else { return };
-        let Enforcing { budget, limiter, calm, .. } = enforcing;
-        calm.see(now, power, is_busy, *budget);
+        let Enforcing { budget, limiter, idle_detector, .. } = enforcing;
+        idle_detector.see(now, power, is_busy, *budget);
         // A running module never draws nothing.
         limiter.read(now, power.filter(|power| power.0 > 0.0), *budget);
         if alarms.follow_clock {
@@ -227,14 +230,14 @@ impl Enforcing {
         Self {
             budget,
             limiter: Limiter::new(now, capabilities),
-            calm: Calm::new(now),
+            idle_detector: IdleDetector::new(now),
             sensor_check: None,
             cap: capabilities.cap,
             aftermath: capabilities.sensor_lag.settling_time(TUNING.aftermath_share),
             sampled_at: now,
             holding: None,
             dip: None,
-            refusal: None,
+            lowered: None,
             over_at_floor_since: None,
         }
     }
@@ -265,9 +268,9 @@ impl Enforcing {
         self.holding = self.instead_of(wanted);
         self.limiter.run_at(now, self.holding.or(wanted.gpu_hz).unwrap_or(self.cap));
         if self.holding.is_some() {
-            self.refusal = Some(Refusal { at: now, wanted_hz: wanted.gpu_hz });
+            self.lowered = Some(LoweredWish { at: now, wanted_hz: wanted.gpu_hz });
         } else {
-            self.refusal
+            self.lowered
                 .take_if(|last| last.wanted_hz != wanted.gpu_hz || now >= last.at + self.aftermath);
         }
     }
@@ -283,7 +286,7 @@ impl LeaseBudget {
             notices.push(Notice::Note(Note::BudgetInForce(budget)));
         }
         // A service lives long, and the next time is news again.
-        if enforcing.calm.has_lasted(now) {
+        if enforcing.idle_detector.has_lasted(now) {
             self.told_unmeetable = false;
         }
         if enforcing.limiter.is_blind() && !self.told_blind {

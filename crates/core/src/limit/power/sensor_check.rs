@@ -11,7 +11,7 @@ use crate::types::Hertz;
 
 /// One look at the GPU and at the rail that feeds it.
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct SensorReading {
     pub reading_w: f64,
     pub clock: Hertz,
     pub load: Option<f64>,
@@ -44,7 +44,7 @@ pub struct SensorCheck {
     is_proven: bool,
     /// How long a doubt must last to be tested. It doubles each time that the sensor passes.
     patience: Duration,
-    verdict: Verdict,
+    state: SensorState,
 }
 
 /// A time in which the level has stayed near one value.
@@ -56,7 +56,7 @@ struct Standstill {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+enum SensorState {
     Live,
     /// The two times are the busy time at the lower clock, and above it.
     Dipping {
@@ -84,21 +84,21 @@ impl SensorCheck {
             too_low_for: Duration::ZERO,
             is_proven: false,
             patience: TUNING.sensor_patience,
-            verdict: Verdict::Live,
+            state: SensorState::Live,
         }
     }
 
     /// The clock that the GPU must stay under for the test.
     pub fn dip(&self) -> Option<Hertz> {
-        match self.verdict {
-            Verdict::Dipping { to, .. } => Some(to),
+        match self.state {
+            SensorState::Dipping { to, .. } => Some(to),
             _ => None,
         }
     }
 
     /// If the sensor is frozen: since when its readings have said nothing.
     pub fn frozen_since(&self) -> Option<Duration> {
-        (self.verdict == Verdict::Frozen).then_some(self.standstill.since.min(self.changed_at))
+        (self.state == SensorState::Frozen).then_some(self.standstill.since.min(self.changed_at))
     }
 
     /// If the level has stayed too low for the work: since when. A short job can end before the dip.
@@ -106,105 +106,109 @@ impl SensorCheck {
         (self.too_low_for >= TUNING.sensor_first_doubt).then_some(self.standstill.since)
     }
 
-    pub fn see(&mut self, now: Duration, look: Look) {
+    pub fn see(&mut self, now: Duration, reading: SensorReading) {
         let passed = now - mem::replace(&mut self.looked_at, now);
         let was_stuck = now >= self.changed_at + TUNING.sensor_patience;
         let differs = |watts: f64, from_w: f64, share: f64| (watts - from_w).abs() > share * from_w;
-        let has_changed = differs(look.reading_w, self.reading_w, TUNING.jitter_share);
+        let has_changed = differs(reading.reading_w, self.reading_w, TUNING.jitter_share);
         if has_changed {
-            (self.reading_w, self.changed_at) = (look.reading_w, now);
+            (self.reading_w, self.changed_at) = (reading.reading_w, now);
             self.stuck_for = Duration::ZERO;
         }
-        self.smooth(now, passed, look);
+        self.smooth(now, passed, reading);
         let has_moved = differs(self.level_w, self.standstill.level_w, TUNING.standstill_share);
         // The level goes on moving for a while after the last reading that did.
         if has_changed && (has_moved || was_stuck) {
             self.pass(now);
         } else {
-            self.gather_doubt(now, passed, look);
-            self.verdict = self.judge(passed, look);
+            self.gather_doubt(now, passed, reading);
+            self.state = self.judge(passed, reading);
         }
     }
 
-    fn smooth(&mut self, now: Duration, passed: Duration, look: Look) {
+    fn smooth(&mut self, now: Duration, passed: Duration, reading: SensorReading) {
         let gain = |span| 1.0 - libm::exp(-passed.div_duration_f64(span));
         let top = self.clocks[self.clocks.len() - 1];
-        let effort = if look.has_idled { 0.0 } else { look.clock.mhz() / top.mhz() };
-        let has_eased = effort < self.effort - TUNING.standstill_share || !look.is_heavy();
-        self.level_w += gain(TUNING.level_span) * (look.reading_w - self.level_w);
+        let effort = if reading.has_idled { 0.0 } else { reading.clock.mhz() / top.mhz() };
+        let has_eased = effort < self.effort - TUNING.standstill_share || !reading.is_heavy();
+        self.level_w += gain(TUNING.level_span) * (reading.reading_w - self.level_w);
         self.effort += gain(TUNING.effort_span) * (effort - self.effort);
         self.peak_w =
-            if has_eased { 0.0 } else { self.peak_w.max(look.reading_w.min(self.level_w)) };
+            if has_eased { 0.0 } else { self.peak_w.max(reading.reading_w.min(self.level_w)) };
         self.standstill.least_effort = self.standstill.least_effort.min(self.effort);
-        self.idled_at = if look.has_idled { Some(now) } else { self.idled_at };
+        self.idled_at = if reading.has_idled { Some(now) } else { self.idled_at };
     }
 
     fn pass(&mut self, now: Duration) {
         if self.dip().is_some() {
             self.patience = (2 * self.patience).min(TUNING.longest_sensor_patience);
         }
-        self.verdict = Verdict::Live;
+        self.state = SensorState::Live;
         self.too_low_for = Duration::ZERO;
         self.is_proven = true;
         self.standstill =
             Standstill { since: now, level_w: self.level_w, least_effort: self.effort };
     }
 
-    fn gather_doubt(&mut self, now: Duration, passed: Duration, look: Look) {
+    fn gather_doubt(&mut self, now: Duration, passed: Duration, reading: SensorReading) {
         // At the lowest clock no dip can settle a doubt, unless the GPU has idled meanwhile.
-        if self.lower_clock(look).is_none() && self.idled_at <= Some(self.changed_at) {
+        if self.lower_clock(reading).is_none() && self.idled_at <= Some(self.changed_at) {
             return;
         }
-        if look.is_busy() && self.changed_at < now {
+        if reading.is_busy() && self.changed_at < now {
             self.stuck_for += passed;
         }
-        let has_missed_rise = self.effort - self.standstill.least_effort >= TUNING.telling_effort;
+        let has_missed_rise = self.effort - self.standstill.least_effort >= TUNING.suspicious_rise;
         let has_collapsed = self.level_w < TUNING.collapse_share * self.peak_w;
-        let is_excused = look.is_near_budget && self.is_proven;
-        if look.is_heavy() && !is_excused && (has_missed_rise || has_collapsed) {
+        let is_excused = reading.is_near_budget && self.is_proven;
+        if reading.is_heavy() && !is_excused && (has_missed_rise || has_collapsed) {
             self.too_low_for += passed;
-        } else if look.is_heavy() {
+        } else if reading.is_heavy() {
             self.too_low_for = Duration::ZERO;
         }
     }
 
-    fn lower_clock(&self, look: Look) -> Option<Hertz> {
-        let lower = Hertz::from_mhz(look.clock.mhz() * TUNING.dip_share);
-        lower.nearest(self.clocks.iter().copied()).filter(|lower| *lower < look.clock)
+    fn lower_clock(&self, reading: SensorReading) -> Option<Hertz> {
+        let lower = Hertz::from_mhz(reading.clock.mhz() * TUNING.dip_share);
+        lower.nearest(self.clocks.iter().copied()).filter(|lower| *lower < reading.clock)
     }
 
-    fn judge(&mut self, passed: Duration, look: Look) -> Verdict {
-        match self.verdict {
-            _ if !look.is_busy() => self.verdict,
-            Verdict::Frozen => Verdict::Frozen,
-            Verdict::Dipping { to, mut obeyed_for, mut ignored_for } => {
-                *(if look.clock <= to { &mut obeyed_for } else { &mut ignored_for }) += passed;
+    fn judge(&mut self, passed: Duration, reading: SensorReading) -> SensorState {
+        match self.state {
+            _ if !reading.is_busy() => self.state,
+            SensorState::Frozen => SensorState::Frozen,
+            SensorState::Dipping { to, mut obeyed_for, mut ignored_for } => {
+                *(if reading.clock <= to { &mut obeyed_for } else { &mut ignored_for }) += passed;
                 if obeyed_for >= TUNING.sensor_dip {
-                    Verdict::Frozen
+                    SensorState::Frozen
                 } else if ignored_for >= TUNING.sensor_dip {
                     // A driver that ignored the dip has shown nothing of the sensor.
                     (self.stuck_for, self.too_low_for) = (Duration::ZERO, Duration::ZERO);
-                    Verdict::Live
+                    SensorState::Live
                 } else {
-                    Verdict::Dipping { to, obeyed_for, ignored_for }
+                    SensorState::Dipping { to, obeyed_for, ignored_for }
                 }
             }
-            Verdict::Live if self.stuck_for.max(self.too_low_for) < self.patience => Verdict::Live,
-            Verdict::Live => match self.lower_clock(look) {
-                Some(to) => {
-                    Verdict::Dipping { to, obeyed_for: Duration::ZERO, ignored_for: Duration::ZERO }
-                }
+            SensorState::Live if self.stuck_for.max(self.too_low_for) < self.patience => {
+                SensorState::Live
+            }
+            SensorState::Live => match self.lower_clock(reading) {
+                Some(to) => SensorState::Dipping {
+                    to,
+                    obeyed_for: Duration::ZERO,
+                    ignored_for: Duration::ZERO,
+                },
                 // No clock is lower, but the reading has not changed since the GPU idled.
-                None if self.idled_at > Some(self.changed_at) => Verdict::Frozen,
-                None => Verdict::Live,
+                None if self.idled_at > Some(self.changed_at) => SensorState::Frozen,
+                None => SensorState::Live,
             },
         }
     }
 }
 
-impl Look {
+impl SensorReading {
     fn is_busy(self) -> bool {
-        self.load.is_none_or(|load| load >= TUNING.telling_load)
+        self.load.is_none_or(|load| load >= TUNING.least_test_load)
     }
 
     fn is_heavy(self) -> bool {

@@ -11,7 +11,7 @@ use crate::types::SensorLag;
 pub const WINDOW: Duration = Duration::from_secs(1);
 
 /// A stretch of time at one clock.
-struct Slice {
+struct Segment {
     end: Duration,
     time_s: f64,
     power_w: f64,
@@ -23,7 +23,7 @@ pub struct PowerTracker {
     /// One for each lag. The first is for the board's own.
     filters: Vec<KalmanBank>,
     /// The newest first.
-    slices: VecDeque<Slice>,
+    segments: VecDeque<Segment>,
     readings_w: VecDeque<f64>,
     until: Duration,
     scale_w: f64,
@@ -35,7 +35,7 @@ impl PowerTracker {
         let lags_s = [lag.seconds()].into_iter().chain(TUNING.other_lags_s);
         Self {
             filters: lags_s.map(|lag_s| KalmanBank::new(lag_s, now, reading_w, scale_w)).collect(),
-            slices: VecDeque::new(),
+            segments: VecDeque::new(),
             readings_w: VecDeque::new(),
             until: now,
             scale_w,
@@ -52,10 +52,10 @@ impl PowerTracker {
 
     /// The length and energy of ever longer stretches that end now, up to the window.
     pub fn trailing(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.slices.iter().scan((0.0, 0.0), |(time_s, energy_j), slice| {
-            let counted_s = slice.time_s.min(WINDOW.as_secs_f64() - *time_s);
+        self.segments.iter().scan((0.0, 0.0), |(time_s, energy_j), segment| {
+            let counted_s = segment.time_s.min(WINDOW.as_secs_f64() - *time_s);
             *time_s += counted_s;
-            *energy_j += counted_s * slice.power_w;
+            *energy_j += counted_s * segment.power_w;
             Some((*time_s, *energy_j))
         })
     }
@@ -70,10 +70,10 @@ impl PowerTracker {
     pub fn level_w(&self, span_s: f64) -> f64 {
         let mut left_s = span_s;
         let mut energy_j = 0.0;
-        for slice in &self.slices {
-            let counted_s = slice.time_s.min(left_s);
+        for segment in &self.segments {
+            let counted_s = segment.time_s.min(left_s);
             left_s -= counted_s;
-            energy_j += counted_s * slice.power_w / slice.relative;
+            energy_j += counted_s * segment.power_w / segment.relative;
         }
         energy_j / span_s
     }
@@ -81,7 +81,7 @@ impl PowerTracker {
     pub fn switch(&mut self, now: Duration, ratio: f64) {
         self.pass(now);
         self.filters.iter_mut().for_each(|filter| filter.switch(ratio));
-        self.slices.iter_mut().for_each(|slice| slice.relative /= ratio);
+        self.segments.iter_mut().for_each(|segment| segment.relative /= ratio);
     }
 
     pub fn read(&mut self, now: Duration, reading_w: f64, scale_w: f64) {
@@ -93,8 +93,8 @@ impl PowerTracker {
         }
         // Hindsight: all since the last jump had the load that is believed now.
         let present = self.present();
-        for slice in self.slices.iter_mut().take_while(|slice| slice.end > present.since) {
-            slice.power_w = present.power_w * slice.relative;
+        for segment in self.segments.iter_mut().take_while(|segment| segment.end > present.since) {
+            segment.power_w = present.power_w * segment.relative;
         }
     }
 
@@ -104,8 +104,8 @@ impl PowerTracker {
             self.until = now;
             self.filters.iter_mut().for_each(|filter| filter.pass(time_s, self.scale_w));
             let power_w = self.present().power_w;
-            self.slices.push_front(Slice { end: now, time_s, power_w, relative: 1.0 });
-            self.slices.retain(|slice| slice.end + WINDOW > now);
+            self.segments.push_front(Segment { end: now, time_s, power_w, relative: 1.0 });
+            self.segments.retain(|segment| segment.end + WINDOW > now);
         }
     }
 

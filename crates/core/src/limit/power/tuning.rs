@@ -14,13 +14,13 @@ pub struct BudgetTuning {
     pub patience: Duration,
 
     // Idling.
-    /// The board is calm once its GPU has idled for this long...
-    pub calming: Duration,
+    /// The board is idle once its GPU has idled for this long...
+    pub idle_time: Duration,
     /// ...with power under this share, and no reading this much above those just before.
-    pub calm_share: f64,
-    pub stir_share: f64,
+    pub idle_power_share: f64,
+    pub wake_share: f64,
     /// The weight of a reading in those.
-    pub calm_gain: f64,
+    pub idle_gain: f64,
 
     // Alarms and faults.
     /// How long over-current bars a clock. It doubles each time that the alarm comes back...
@@ -28,7 +28,7 @@ pub struct BudgetTuning {
     /// ...up to this, as the load may have changed by then.
     pub longest_bar: Duration,
     /// Alarms within this time of the last one may come from before its step down.
-    pub alarm_echo: Duration,
+    pub alarm_delay: Duration,
     /// Frequent alarms are set against those at this share of the clock, and again once that
     /// evidence has faded to this share.
     pub dip_share: f64,
@@ -49,11 +49,11 @@ pub struct BudgetTuning {
     pub level_span: Duration,
     pub effort_span: Duration,
     /// From this load on, a dip must change the reading at least a little.
-    pub telling_load: f64,
+    pub least_test_load: f64,
     /// From this load on, there is cause for doubt if the level stands still while the clock rises by
     /// the first share of the top, or if it falls to the second share of itself.
     pub heavy_load: f64,
-    pub telling_effort: f64,
+    pub suspicious_rise: f64,
     pub collapse_share: f64,
     /// How long a doubt must last before the first dip, and before any later one.
     pub sensor_patience: Duration,
@@ -119,13 +119,13 @@ pub const TUNING: BudgetTuning = BudgetTuning {
     margin_share: 0.015,
     reaction_s: 0.2,
     patience: Duration::from_millis(450),
-    calming: Duration::from_secs(2),
-    calm_share: 0.8,
-    stir_share: 0.06,
-    calm_gain: 0.25,
+    idle_time: Duration::from_secs(2),
+    idle_power_share: 0.8,
+    wake_share: 0.06,
+    idle_gain: 0.25,
     first_bar: Duration::from_secs(10),
     longest_bar: Duration::from_secs(600),
-    alarm_echo: Duration::from_millis(200),
+    alarm_delay: Duration::from_millis(200),
     dip_share: 0.5,
     dip_again_share: 0.7,
     blindness: Duration::from_millis(1200),
@@ -135,9 +135,9 @@ pub const TUNING: BudgetTuning = BudgetTuning {
     standstill_share: 0.05,
     level_span: Duration::from_secs(1),
     effort_span: Duration::from_millis(300),
-    telling_load: 0.1,
+    least_test_load: 0.1,
     heavy_load: 0.5,
-    telling_effort: 0.3,
+    suspicious_rise: 0.3,
     collapse_share: 0.5,
     sensor_patience: Duration::from_secs(2),
     longest_sensor_patience: Duration::from_secs(600),

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::resolved::ResolvedSchedule;
 use super::tuning::TUNING;
-use crate::fit::{Arm, Belief, History, Prior};
+use crate::fit::{Arm, Normal, Observations, Prior};
 use crate::measure::Estimate;
 use crate::outcome::{Obstacle, Rejection, Verdict};
-use crate::search::{Slice, View};
+use crate::search::{Trial, View};
 use crate::types::Percent;
 
 pub struct AbTest {
@@ -55,24 +55,29 @@ impl AbTest {
         self.queue.front().copied().unwrap_or(self.single)
     }
 
-    pub fn take(&mut self, slice: Slice, history: &mut History, view: &View) -> Option<Verdict> {
-        if slice.is_spoiled() {
+    pub fn take(
+        &mut self,
+        trial: Trial,
+        observations: &mut Observations,
+        view: &View,
+    ) -> Option<Verdict> {
+        if trial.is_spoiled() {
             self.spoiled += 1;
             return (self.spoiled >= TUNING.most_spoiled_windows)
-                .then_some(Verdict::Untried(Obstacle::Disturbed(slice.read.marks)));
+                .then_some(Verdict::Untried(Obstacle::Disturbed(trial.read.marks)));
         }
         self.queue.pop_front();
         if !self.queue.is_empty() {
             return None;
         }
         let hint_hz = self.single.setting().gpu_hz.unwrap_or(view.capabilities.cap);
-        history.refit(Prior::new(view.capabilities, hint_hz));
-        self.judge(history)
+        observations.refit(Prior::new(view.capabilities, hint_hz));
+        self.judge(observations)
     }
 
-    fn judge(&self, history: &History) -> Option<Verdict> {
-        let fit = history.fit()?;
-        let compare = |own, other| fit.compare(own, other, &history.usual);
+    fn judge(&self, observations: &Observations) -> Option<Verdict> {
+        let fit = observations.fit()?;
+        let compare = |own, other| fit.compare(own, other, &observations.usual);
         let excess = compare(self.schedule, self.single).energy().percent();
         let saving = Estimate { mean: -excess.mean, ..excess };
         let slowdown = compare(self.schedule, self.top).time.percent();
@@ -85,7 +90,7 @@ impl AbTest {
         };
         let winner = if rejection.is_none() { self.schedule } else { self.single };
         let is_stock_better = fit.knows(Arm::STOCK)
-            && compare(Arm::STOCK, winner).energy().plus(Belief::MARGIN) < 0.0;
+            && compare(Arm::STOCK, winner).energy().plus(Normal::MARGIN) < 0.0;
         let rejection = if is_stock_better { Some(Rejection::StockTakesLess) } else { rejection };
         Some(Verdict::Tried { saving_pct: saving, slowdown_pct: slowdown, rejection })
     }

@@ -15,7 +15,7 @@ use crate::model::Schedule;
 use crate::outcome::{
     Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, RunSummary, Verdict,
 };
-use crate::search::{Event, Prober, Slice, Timing, View};
+use crate::search::{Event, Prober, Timing, Trial, View};
 use crate::types::{EVALUATION, Features, Knob, PhaseName, Wishes};
 
 enum ScheduleStage {
@@ -83,7 +83,12 @@ impl Scheduled {
         self.prober.run(arm, TUNING.between_checks.as_secs_f64(), view);
     }
 
-    fn begin_trial(&mut self, resolved: &ResolvedSchedule, rounds: usize, view: &View) -> Duration {
+    fn begin_ab_test(
+        &mut self,
+        resolved: &ResolvedSchedule,
+        rounds: usize,
+        view: &View,
+    ) -> Duration {
         let test = AbTest::new(resolved, self.schedule.max_slowdown, rounds, view);
         let length = test.length(self.prober.visit_s(view));
         self.prober.visit(test.arm(), view);
@@ -95,7 +100,7 @@ impl Scheduled {
         &mut self,
         resolved: &ResolvedSchedule,
         event: Event,
-        slice: Option<Slice>,
+        trial: Option<Trial>,
         view: &View,
         notices: &mut Vec<Notice>,
     ) -> Option<Verdict> {
@@ -109,7 +114,7 @@ impl Scheduled {
                 if let Some(obstacle) = self.obstacle(resolved, view) {
                     return Some(Verdict::Untried(obstacle));
                 }
-                let length = self.begin_trial(resolved, TUNING.rounds, view);
+                let length = self.begin_ab_test(resolved, TUNING.rounds, view);
                 notices.push(Notice::Note(Note::TryingSchedule { length }));
             }
             _ if event == Event::Described && !self.features.is_compatible(features) => {
@@ -123,15 +128,15 @@ impl Scheduled {
                 return Some(Verdict::Untried(Obstacle::Starved));
             }
             ScheduleStage::Trying(test) => {
-                let verdict = test.take(slice?, &mut self.prober.history, view);
+                let verdict = test.take(trial?, &mut self.prober.observations, view);
                 if verdict.is_none() {
                     self.prober.visit(test.arm(), view);
                 }
                 return verdict;
             }
             ScheduleStage::Decided => {
-                if slice.is_some() && matches!(self.verdict, Some(Verdict::Tried { .. })) {
-                    self.begin_trial(resolved, 1, view);
+                if trial.is_some() && matches!(self.verdict, Some(Verdict::Tried { .. })) {
+                    self.begin_ab_test(resolved, 1, view);
                 }
             }
         }
@@ -155,9 +160,9 @@ impl Scheduled {
 impl Policy for Scheduled {
     fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let resolved = self.resolved.take().unwrap_or_else(|| self.introduce(view, notices));
-        let slice = self.prober.on(event, view);
+        let trial = self.prober.on(event, view);
         if event != Event::End
-            && let Some(verdict) = self.advance(&resolved, event, slice, view, notices)
+            && let Some(verdict) = self.advance(&resolved, event, trial, view, notices)
         {
             notices.extend(self.decide(&resolved, verdict, view));
         }

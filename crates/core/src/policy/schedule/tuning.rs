@@ -11,7 +11,7 @@ pub struct ScheduleTuning {
     pub rounds_a_control: usize,
     /// A disturbance that spoils this many is not passing, and the trial is given up.
     pub most_spoiled_windows: u32,
-    /// After each stretch this long, one more round checks the verdict.
+    /// After each observation this long, one more round checks the verdict.
     pub between_checks: Duration,
 }
 

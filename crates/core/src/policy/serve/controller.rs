@@ -1,29 +1,29 @@
 //! Gives each phase the cheapest setting that the targets leave room for, and hurries a long wait.
 
 use super::ServingSpec;
-use super::headroom::Headroom;
-use super::learner::{Learner, Terms};
+use super::error_budget::ErrorBudget;
+use super::learner::{ChoiceInputs, PhaseLearner};
 use super::observer::Observer;
-use super::phase::{PerPhase, Phase};
+use super::phase::{PerPhase, ServingPhase};
 use super::tally::Judged;
-use super::traffic::{Flight, Rounds, Traffic};
+use super::traffic::{InFlight, Rounds, Traffic};
 use super::tuning::TUNING;
 use crate::account::{Balance, Idling, RelativeError};
 use crate::outcome::{AgainstStock, NoClaim};
 use crate::search::{Axes, TimeBound, View};
-use crate::types::{Answer, Cost, Figure, Joules, Setting, Shape};
+use crate::types::{Completion, Cost, Joules, Metric, Setting, Shape};
 
 pub struct Controller {
     pub spec: ServingSpec,
     pub axes: Axes,
-    learners: PerPhase<Learner>,
+    learners: PerPhase<PhaseLearner>,
     observer: Observer,
-    /// One for each [`Figure`].
-    headrooms: [Headroom; 4],
+    /// One for each [`Metric`].
+    error_budgets: [ErrorBudget; 4],
     /// The time at each phase's window's setting, as a multiple of the time at the top setting.
-    stretches: PerPhase<f64>,
+    slowdowns: PerPhase<f64>,
     /// The same multiple, for the setting that is in force.
-    present_stretch: f64,
+    present_slowdown: f64,
     is_urgent: bool,
     /// The server announces arrivals, so a long wait is seen while it can still be shortened.
     can_hurry: bool,
@@ -48,12 +48,12 @@ impl Controller {
         let first = if needs_top { axes.top } else { Setting::STOCK };
         Self {
             spec: spec.clone(),
-            learners: PerPhase::from_fn(|_| Learner::new(first)),
+            learners: PerPhase::from_fn(|_| PhaseLearner::new(first)),
             axes,
             observer: Observer::default(),
-            headrooms: Default::default(),
-            stretches: PerPhase::from_fn(|_| 1.0),
-            present_stretch: 1.0,
+            error_budgets: Default::default(),
+            slowdowns: PerPhase::from_fn(|_| 1.0),
+            present_slowdown: 1.0,
             is_urgent: false,
             can_hurry: false,
             boundary_s: 0.0,
@@ -67,100 +67,108 @@ impl Controller {
     }
 
     pub fn setting(&self) -> Setting {
-        self.observer.spell.map_or(Setting::STOCK, |(_, setting)| setting)
+        self.observer.in_force.map_or(Setting::STOCK, |(_, setting)| setting)
     }
 
     pub fn is_at_its_fastest(&self) -> bool {
-        self.observer.spell.is_some() && self.present_stretch <= TUNING.near_top_limit
+        self.observer.in_force.is_some() && self.present_slowdown <= TUNING.near_top_limit
     }
 
-    pub fn home(&self, phase: Phase) -> Setting {
-        self.learners[phase].home
+    pub fn incumbent(&self, phase: ServingPhase) -> Setting {
+        self.learners[phase].incumbent
     }
 
     /// What is learnt of the work stays, and what was seen against other targets goes.
     pub fn retarget(&mut self, spec: &ServingSpec, view: &View) {
         if spec.targets != self.spec.targets {
-            self.headrooms = Default::default();
+            self.error_budgets = Default::default();
             self.has_answered = false;
         }
         self.spec = spec.clone();
         self.axes = Axes::of(view.capabilities, &spec.knobs);
-        Phase::BOTH.into_iter().for_each(|phase| self.turn_window(phase, false, view));
+        ServingPhase::BOTH.into_iter().for_each(|phase| self.turn_window(phase, false, view));
     }
 
     /// As a share of the top's. Another job or the budget may have decided it.
-    pub fn speed(&self, phase: Phase, view: &View) -> f64 {
+    pub fn speed(&self, phase: ServingPhase, view: &View) -> f64 {
         let is_forced = |clock| !view.alone || view.applied.ceiling == Some(clock);
         match view.applied.clock().filter(|(clock, _)| is_forced(*clock)) {
             Some((clock, _)) => clock.mhz() / view.capabilities.cap.mhz(),
-            None => self.stretches[phase].recip(),
+            None => self.slowdowns[phase].recip(),
         }
     }
 
     /// Counts `time_s` of work in `phase`.
-    pub fn work(&mut self, phase: Phase, time_s: f64, traffic: &mut Traffic, view: &View) {
+    pub fn work(&mut self, phase: ServingPhase, time_s: f64, traffic: &mut Traffic, view: &View) {
         let in_flight = traffic.in_flight();
         self.observer.busy_s += time_s;
-        if phase == Phase::Prefill && traffic.streams && traffic.waiting().nth(1).is_some() {
+        if phase == ServingPhase::Prefill && traffic.streams && traffic.waiting().nth(1).is_some() {
             self.observer.crowded_s += time_s;
         }
-        let odometer = &mut traffic.odometer;
-        odometer.top_s[phase] += time_s * self.speed(phase, view);
-        odometer.request_s += time_s * in_flight as f64;
-        if phase == Phase::Prefill {
-            odometer.trial_s += time_s * self.stretches[phase] / self.present_stretch;
+        let totals = &mut traffic.totals;
+        totals.top_s[phase] += time_s * self.speed(phase, view);
+        totals.request_s += time_s * in_flight as f64;
+        if phase == ServingPhase::Prefill {
+            totals.trial_s += time_s * self.slowdowns[phase] / self.present_slowdown;
         }
-        if phase == Phase::Decode || !traffic.streams {
+        if phase == ServingPhase::Decode || !traffic.streams {
             self.replying_s += time_s;
             self.replying_alone_s += if in_flight <= 1 { time_s } else { 0.0 };
         }
     }
 
-    pub fn first_token(&mut self, flight: &Flight, traffic: &Traffic, view: &View) {
-        let (from, to) = (flight.arrived, traffic.odometer);
-        let had_the_gpu = flight.backlog_s == 0.0
+    pub fn first_token(&mut self, request: &InFlight, traffic: &Traffic, view: &View) {
+        let (from, to) = (request.arrived, traffic.totals);
+        let had_the_gpu = request.backlog_s == 0.0
             && traffic.waiting().next().is_none()
             && from.top_s.decode == to.top_s.decode;
         let window = &mut self.learners.prefill.window;
         if had_the_gpu && from.at_s >= window.opened_s && !window.is_full {
-            window.prompts.push((flight.serial, to.trial_s - from.trial_s));
+            window.prompts.push((request.serial, to.trial_s - from.trial_s));
         }
         self.boundary_s = to.trial_s;
-        self.pass_boundary(Phase::Prefill, traffic, view);
+        self.pass_boundary(ServingPhase::Prefill, traffic, view);
     }
 
     pub fn rounds(&mut self, rounds: &Rounds, traffic: &mut Traffic, view: &View) {
-        let time_s = traffic.odometer.at_s - rounds.since_s;
+        let time_s = traffic.totals.at_s - rounds.since_s;
         let learner = &mut self.learners.decode;
         if rounds.since_s < self.observer.since_s {
             return;
         }
-        if self.observer.spell == Some((Phase::Decode, learner.window.setting)) {
+        if self.observer.in_force == Some((ServingPhase::Decode, learner.window.setting)) {
             let shape = Shape { rows: Some(rounds.rows as u64), tokens: None };
             learner.window.add(shape, rounds.count, time_s);
-            self.pass_boundary(Phase::Decode, traffic, view);
-        } else if traffic.phase() == Some(Phase::Prefill) {
+            self.pass_boundary(ServingPhase::Decode, traffic, view);
+        } else if traffic.phase() == Some(ServingPhase::Prefill) {
             // A prompt would have stalled them.
-            traffic.is_queued = time_s < 3.0 * learner.history.pass_s() * f64::from(rounds.count);
+            traffic.is_queued =
+                time_s < 3.0 * learner.observations.pass_s() * f64::from(rounds.count);
         }
     }
 
-    pub fn finish(&mut self, flight: &Flight, answer: &Answer, traffic: &Traffic, view: &View) {
-        let (from, to) = (flight.arrived, traffic.odometer);
+    pub fn finish(
+        &mut self,
+        request: &InFlight,
+        completion: &Completion,
+        traffic: &Traffic,
+        view: &View,
+    ) {
+        let (from, to) = (request.arrived, traffic.totals);
         let window = &mut self.learners.prefill.window;
         // The wait for a model says nothing of the clock.
-        window.is_spoiled |= answer.load_s.is_some();
-        if let Some(index) = window.prompts.iter().position(|(serial, _)| *serial == flight.serial)
+        window.is_spoiled |= completion.load_s.is_some();
+        if let Some(index) = window.prompts.iter().position(|(serial, _)| *serial == request.serial)
         {
             let (_, time_s) = window.prompts.remove(index);
-            window.add(Shape { rows: None, tokens: answer.prompt_tokens }, 1, time_s);
+            window.add(Shape { rows: None, tokens: completion.prompt_tokens }, 1, time_s);
         }
         let own_s = to.trial_s - std::mem::replace(&mut self.boundary_s, to.trial_s);
         // Whole replies would blur what prompts cost.
-        if !traffic.streams && !answer.abandoned && !window.is_full {
-            let tokens = answer.tokens.unwrap_or(0).saturating_mul(TUNING.prompt_tokens_a_token);
-            let size = tokens.saturating_add(answer.prompt_tokens.unwrap_or(0));
+        if !traffic.streams && !completion.abandoned && !window.is_full {
+            let tokens =
+                completion.tokens.unwrap_or(0).saturating_mul(TUNING.prompt_tokens_a_token);
+            let size = tokens.saturating_add(completion.prompt_tokens.unwrap_or(0));
             if size == 0 {
                 window.add_plain(own_s);
             } else if from.at_s >= window.opened_s {
@@ -169,36 +177,36 @@ impl Controller {
                 window.add(shape, 1, to.trial_s - from.trial_s);
             }
         }
-        self.pass_boundary(Phase::Prefill, traffic, view);
+        self.pass_boundary(ServingPhase::Prefill, traffic, view);
     }
 
     /// Sets a request that has ended against the targets.
-    pub fn judge(&mut self, flight: &Flight, judged: &Judged, traffic: &Traffic, view: &View) {
-        let (targets, end) = (self.spec.targets, traffic.odometer);
+    pub fn judge(&mut self, request: &InFlight, judged: &Judged, traffic: &Traffic, view: &View) {
+        let (targets, end) = (self.spec.targets, traffic.totals);
         let tail = targets.percentile.tail();
-        let first = flight.first_token.unwrap_or(end);
+        let first = request.first_token.unwrap_or(end);
         let hidden_factor = 1.0 / (1.0 - judged.hidden_load.min(TUNING.saturated_share));
-        let queued = 1.0 + flight.backlog_s / (first.at_s - flight.arrived.at_s).max(1e-9);
+        let queued = 1.0 + request.backlog_s / (first.at_s - request.arrived.at_s).max(1e-9);
         let amplification = queued.max(hidden_factor).min(TUNING.most_amplification);
-        let latency_s = end.at_s - flight.arrived.at_s;
-        let felt_s = latency_s * hidden_factor + flight.backlog_s;
+        let latency_s = end.at_s - request.arrived.at_s;
+        let felt_s = latency_s * hidden_factor + request.backlog_s;
         let kept = 1.0 - 1.0 / TUNING.queueing_requests;
         self.latencies_s = kept * self.latencies_s + latency_s;
         self.queued_latencies_s = kept * self.queued_latencies_s + felt_s;
         self.following_share = judged.following_share;
         self.has_answered = true;
         let mut worst: f64 = 0.0;
-        for (figure, headroom) in Figure::ALL.into_iter().zip(&mut self.headrooms) {
-            let Some(share) = judged.share(figure, &targets) else { continue };
-            let (from, to, factor, amplification) = match figure {
-                Figure::Latency => (flight.arrived, end, hidden_factor, amplification),
-                Figure::FirstToken => (flight.arrived, first, hidden_factor, amplification),
-                Figure::TokenGap => (flight.first_token.unwrap_or(flight.arrived), end, 1.0, 1.0),
-                Figure::Frame => (flight.arrived, end, 1.0, 1.0),
+        for (metric, error_budget) in Metric::ALL.into_iter().zip(&mut self.error_budgets) {
+            let Some(share) = judged.share(metric, &targets) else { continue };
+            let (from, to, factor, amplification) = match metric {
+                Metric::Latency => (request.arrived, end, hidden_factor, amplification),
+                Metric::FirstToken => (request.arrived, first, hidden_factor, amplification),
+                Metric::TokenGap => (request.first_token.unwrap_or(request.arrived), end, 1.0, 1.0),
+                Metric::Frame => (request.arrived, end, 1.0, 1.0),
             };
-            headroom.add(tail, share * factor, amplification, from, to);
-            let late = if figure == Figure::Frame { 0 } else { u64::from(share > 1.0) };
-            headroom.book(tail, 1 + judged.dropped, late + judged.dropped);
+            error_budget.add(tail, share * factor, amplification, from, to);
+            let late = if metric == Metric::Frame { 0 } else { u64::from(share > 1.0) };
+            error_budget.book(tail, 1 + judged.dropped, late + judged.dropped);
             worst = worst.max(share);
         }
         let is_unseen = judged.is_queue_hidden();
@@ -207,8 +215,8 @@ impl Controller {
             self.is_urgent = false;
         }
         if worst > 1.0 && self.is_in_debt() {
-            for phase in Phase::BOTH {
-                if self.stretches[phase] > self.bound(phase).limit {
+            for phase in ServingPhase::BOTH {
+                if self.slowdowns[phase] > self.bound(phase).limit {
                     self.turn_window(phase, false, view);
                 }
             }
@@ -217,17 +225,17 @@ impl Controller {
 
     /// Of its target, what a wait may be set to take before it is hurried.
     fn urgent_share(&self) -> f64 {
-        TUNING.urgent_share + TUNING.urgent_share_of_reserve * self.ease()
+        TUNING.urgent_share + TUNING.urgent_share_of_reserve * self.reserve_left()
     }
 
     /// Of the emptiest account.
-    fn ease(&self) -> f64 {
-        let known = self.headrooms.iter().filter(|it| !it.is_empty());
-        known.map(Headroom::ease).reduce(f64::min).unwrap_or(0.0)
+    fn reserve_left(&self) -> f64 {
+        let known = self.error_budgets.iter().filter(|it| !it.is_empty());
+        known.map(ErrorBudget::reserve_left).reduce(f64::min).unwrap_or(0.0)
     }
 
     fn is_in_debt(&self) -> bool {
-        self.ease() < 0.0
+        self.reserve_left() < 0.0
     }
 
     /// Says which phase and setting are in force from now on.
@@ -238,7 +246,7 @@ impl Controller {
         self.can_hurry = traffic.announces && limit_s.is_some();
         if traffic.announces {
             let prefill = &self.learners.prefill;
-            let pass_s = prefill.history.pass_s();
+            let pass_s = prefill.observations.pass_s();
             let in_line = if prefill.is_batched() { 0 } else { traffic.waiting().count() };
             let wait_s = traffic.waiting().next().map(|oldest| {
                 (now_s - oldest.arrived.at_s + pass_s / 2.0).max(in_line as f64 * pass_s)
@@ -248,31 +256,31 @@ impl Controller {
                     self.is_urgent || wait_s > self.urgent_share() * limit_s
                 });
         }
-        let last_phase = self.observer.spell.map_or(Phase::Prefill, |(phase, _)| phase);
+        let last_phase = self.observer.in_force.map_or(ServingPhase::Prefill, |(phase, _)| phase);
         let phase = traffic.phase().unwrap_or(last_phase);
         let learner = &self.learners[phase];
-        let is_slower = self.stretches[phase] > TUNING.near_top_limit;
+        let is_slower = self.slowdowns[phase] > TUNING.near_top_limit;
         let setting = match self.is_urgent {
             true if is_slower || is_pressed || self.is_in_debt() => self.axes.top,
-            _ if !view.alone => learner.home,
+            _ if !view.alone => learner.incumbent,
             _ => learner.window.setting,
         };
-        let spell = (!is_resting).then_some((phase, setting));
-        if spell != self.observer.spell || self.observer.is_due(now_s) {
+        let in_force = (!is_resting).then_some((phase, setting));
+        if in_force != self.observer.in_force || self.observer.is_due(now_s) {
             self.observer.book(&mut self.learners, view);
-            self.observer.spell = spell;
+            self.observer.in_force = in_force;
         }
         let is_trial = setting == self.learners[phase].window.setting;
-        self.present_stretch = if is_trial { self.stretches[phase] } else { 1.0 };
+        self.present_slowdown = if is_trial { self.slowdowns[phase] } else { 1.0 };
     }
 
     /// Ends the phase's window if it is long enough.
-    fn pass_boundary(&mut self, phase: Phase, traffic: &Traffic, view: &View) {
+    fn pass_boundary(&mut self, phase: ServingPhase, traffic: &Traffic, view: &View) {
         let learner = &mut self.learners[phase];
         let (length_s, window) = (learner.window_s(), &mut learner.window);
         window.prompts.retain(|(serial, _)| traffic.has(*serial));
         let (mut work_s, mut held_s) = (window.work.time_s, window.held_s);
-        if self.observer.spell == Some((phase, window.setting)) {
+        if self.observer.in_force == Some((phase, window.setting)) {
             work_s += self.observer.busy_s;
             held_s += view.now.as_secs_f64() - self.observer.since_s;
         }
@@ -291,9 +299,9 @@ impl Controller {
         }
     }
 
-    fn turn_window(&mut self, phase: Phase, may_probe: bool, view: &View) {
+    fn turn_window(&mut self, phase: ServingPhase, may_probe: bool, view: &View) {
         self.observer.book(&mut self.learners, view);
-        let terms = Terms {
+        let terms = ChoiceInputs {
             axes: &self.axes,
             bound: self.bound(phase),
             idling: self.idling(phase),
@@ -302,25 +310,26 @@ impl Controller {
         };
         let learner = &mut self.learners[phase];
         learner.begin_window(&terms);
-        self.stretches[phase] = learner.stretch(learner.window.setting, &self.axes);
+        self.slowdowns[phase] = learner.slowdown(learner.window.setting, &self.axes);
     }
 
-    fn bound(&self, phase: Phase) -> TimeBound {
+    fn bound(&self, phase: ServingPhase) -> TimeBound {
         // It speeds up under load, so its mean time says little of its tail. Hurrying guards that.
-        let is_guarded = phase == Phase::Prefill && (self.can_hurry || self.ease() > 0.5);
+        let is_guarded =
+            phase == ServingPhase::Prefill && (self.can_hurry || self.reserve_left() > 0.5);
         let spares_stock = is_guarded && self.spec.max_slowdown.is_none();
         let top =
             |limit| TimeBound { reference: self.axes.top, limit, std_devs: 0.0, spares_stock };
         let (own, other) = (&self.learners[phase], &self.learners[phase.other()]);
         let streams = self.learners.decode.worked_s > 0.0;
         let unrelated = match phase {
-            Phase::Prefill => streams.then_some(Figure::TokenGap),
-            Phase::Decode => Some(Figure::FirstToken),
+            ServingPhase::Prefill => streams.then_some(Metric::TokenGap),
+            ServingPhase::Decode => Some(Metric::FirstToken),
         };
         let mut known =
-            Figure::ALL.into_iter().zip(&self.headrooms).filter(|(_, it)| !it.is_empty());
+            Metric::ALL.into_iter().zip(&self.error_budgets).filter(|(_, it)| !it.is_empty());
         let slowdown_limit = self.spec.max_slowdown.map(|bound| 1.0 + bound.pct() / 100.0);
-        let is_covered = known.any(|(figure, _)| Some(figure) != unrelated);
+        let is_covered = known.any(|(metric, _)| Some(metric) != unrelated);
         // Unmeasured, a request that no clock would help looks like one that was slowed too much.
         let is_guess_failing = own.is_blind && self.is_in_debt();
         if is_guess_failing || (!self.has_answered && self.spec.targets.is_any_set()) {
@@ -333,11 +342,15 @@ impl Controller {
             return TimeBound { reference, limit, std_devs: 1.0, spares_stock: false };
         }
         // The phase with more of the work has the first call on the room.
-        let other =
-            if other.worked_s > own.worked_s { other.stretch(other.home, &self.axes) } else { 1.0 };
+        let other = if other.worked_s > own.worked_s {
+            other.slowdown(other.incumbent, &self.axes)
+        } else {
+            1.0
+        };
         let tail = self.spec.targets.percentile.tail();
-        let known = self.headrooms.iter().filter(|it| !it.is_empty());
-        let limits = known.map(|headroom| headroom.limit(tail, phase, other)).chain(slowdown_limit);
+        let known = self.error_budgets.iter().filter(|it| !it.is_empty());
+        let limits =
+            known.map(|error_budget| error_budget.limit(tail, phase, other)).chain(slowdown_limit);
         top(if is_covered || slowdown_limit.is_some() {
             limits.fold(f64::MAX, f64::min)
         } else {
@@ -345,7 +358,7 @@ impl Controller {
         })
     }
 
-    fn idling(&self, phase: Phase) -> Idling {
+    fn idling(&self, phase: ServingPhase) -> Idling {
         let is_batched = self.learners[phase].is_batched();
         // A slower reply keeps the GPU busy for longer only where it is alone, unless the next
         // request waits for its end.
@@ -359,12 +372,12 @@ impl Controller {
     }
 
     /// The energy of the work alone, and what all of the time so far came to.
-    pub fn account(&mut self, view: &View) -> (Option<f64>, Result<AgainstStock, NoClaim>) {
+    pub fn against_stock(&mut self, view: &View) -> (Option<f64>, Result<AgainstStock, NoClaim>) {
         let mut balance = Balance::default();
-        for phase in Phase::BOTH {
+        for phase in ServingPhase::BOTH {
             let learner = &self.learners[phase];
-            learner.ledger.add_served_to(&mut balance, &learner.history, self.idling(phase));
-            balance.assume(learner.unsampled, RelativeError::both(TUNING.unsampled_doubt));
+            learner.ledger.add_served_to(&mut balance, &learner.observations, self.idling(phase));
+            balance.assume(learner.unsampled, RelativeError::both(TUNING.unsampled_std_dev));
         }
         let base_j = view.base_w * view.age;
         let idle = Cost { time_s: 0.0, energy_j: Joules(self.observer.idle_j) + base_j };

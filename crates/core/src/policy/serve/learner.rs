@@ -2,14 +2,14 @@
 //! the choice among settings are those of training.
 
 use super::tuning::TUNING;
-use super::window::Window;
+use super::window::ServingWindow;
 use crate::account::{Balance, Idling, Ledger};
-use crate::fit::{Arm, History, Prior, Stretch};
-use crate::search::{Axes, Basis, Outlook, Prospect, TimeBound, View};
+use crate::fit::{Arm, Observation, Observations, Prior};
+use crate::search::{Axes, Candidate, Ranking, RankingInputs, TimeBound, View};
 use crate::types::{Cost, Exponents, Hertz, Knob, Setting, Watts};
 
 /// What a phase's next setting is chosen under.
-pub struct Terms<'a> {
+pub struct ChoiceInputs<'a> {
     pub axes: &'a Axes,
     pub bound: TimeBound,
     pub idling: Idling,
@@ -17,12 +17,12 @@ pub struct Terms<'a> {
     pub view: &'a View<'a>,
 }
 
-pub struct Learner {
-    pub history: History,
+pub struct PhaseLearner {
+    pub observations: Observations,
     pub ledger: Ledger,
-    pub window: Window,
+    pub window: ServingWindow,
     /// The cheapest setting that keeps the bound.
-    pub home: Setting,
+    pub incumbent: Setting,
     /// The sensor gives nothing, or always the same, or no window has been undisturbed.
     pub is_blind: bool,
     pub worked_s: f64,
@@ -34,15 +34,15 @@ pub struct Learner {
     was_probe: bool,
 }
 
-impl Learner {
+impl PhaseLearner {
     pub fn new(first: Setting) -> Self {
-        let mut history = History::default();
-        history.never_fades = true;
+        let mut observations = Observations::default();
+        observations.never_fades = true;
         Self {
-            history,
+            observations,
             ledger: Ledger::default(),
-            window: Window::new(first, 0.0),
-            home: first,
+            window: ServingWindow::new(first, 0.0),
+            incumbent: first,
             is_blind: false,
             worked_s: 0.0,
             unsampled: Cost::default(),
@@ -59,7 +59,7 @@ impl Learner {
     }
 
     pub fn is_batched(&self) -> bool {
-        self.history.usual.bins().iter().any(|bin| bin.log_rows > 0.0)
+        self.observations.usual.bins().iter().any(|bin| bin.log_rows > 0.0)
     }
 
     pub fn has_measured_stock(&self) -> bool {
@@ -67,11 +67,11 @@ impl Learner {
     }
 
     /// The time at `setting` over that at the top. Unmeasured work is taken only to compute.
-    pub fn stretch(&self, setting: Setting, axes: &Axes) -> f64 {
-        match self.history.fit().filter(|_| !self.is_blind) {
+    pub fn slowdown(&self, setting: Setting, axes: &Axes) -> f64 {
+        match self.observations.fit().filter(|_| !self.is_blind) {
             Some(fit) => {
                 let [own, top] = [setting, axes.top].map(Arm::Whole);
-                libm::exp(fit.compare(own, top, &self.history.usual).time.mean)
+                libm::exp(fit.compare(own, top, &self.observations.usual).time.mean)
             }
             None if setting == Setting::STOCK => 1.0,
             None => axes.worst_time_ratio(setting),
@@ -80,10 +80,10 @@ impl Learner {
 
     /// Takes in the window, which is then to be replaced.
     pub fn learn(&mut self, view: &View) {
-        let Window { setting, work, opened_s, is_spoiled, .. } = &self.window;
+        let ServingWindow { setting, work, opened_s, is_spoiled, .. } = &self.window;
         let passes = self.window.passes();
         if *is_spoiled || passes.is_empty() {
-            self.is_blind |= *is_spoiled && self.history.fit().is_none();
+            self.is_blind |= *is_spoiled && self.observations.fit().is_none();
             return;
         }
         self.is_blind = work.rise_w.abs() < 1e-9;
@@ -92,33 +92,34 @@ impl Learner {
         }
         let at_s = (opened_s + view.now.as_secs_f64()) / 2.0;
         let [read_w, rise] = [work.read_j.max(1e-3), work.rise_w].map(|total| total / work.time_s);
-        self.history.count(&passes);
-        self.history.add(Stretch::new(Arm::Whole(*setting), at_s, passes, read_w, rise));
+        self.observations.count(&passes);
+        self.observations.add(Observation::new(Arm::Whole(*setting), at_s, passes, read_w, rise));
         self.windows += 1.0;
         self.control_windows += f64::from(*setting == Setting::STOCK);
         // What compares nothing can wait.
-        if *setting != self.home || self.was_probe || self.windows % 8.0 == 1.0 {
+        if *setting != self.incumbent || self.was_probe || self.windows % 8.0 == 1.0 {
             let hint_hz = Hertz::from_mhz(TUNING.hint_share * view.capabilities.cap.mhz());
-            self.history.refit(Prior::new(view.capabilities, hint_hz).of_requests());
+            self.observations.refit(Prior::new(view.capabilities, hint_hz).of_requests());
         }
     }
 
-    /// Chooses home anew, and opens the next window.
-    pub fn begin_window(&mut self, terms: &Terms) {
-        self.was_probe = self.window.setting != self.home;
+    /// Chooses the incumbent anew, and opens the next window.
+    pub fn begin_window(&mut self, terms: &ChoiceInputs) {
+        self.was_probe = self.window.setting != self.incumbent;
         let probe = self.choose(terms).filter(|_| terms.may_probe && !self.was_probe);
-        self.window = Window::new(probe.unwrap_or(self.home), terms.view.now.as_secs_f64());
+        self.window =
+            ServingWindow::new(probe.unwrap_or(self.incumbent), terms.view.now.as_secs_f64());
     }
 
     /// Gives the setting that is most worth measuring, if any is.
-    fn choose(&mut self, terms: &Terms) -> Option<Setting> {
-        let Terms { axes, bound, idling, view, .. } = *terms;
-        let (history, home) = (&self.history, self.home);
-        let Some(fit) = history.fit().filter(|_| !self.is_blind) else {
-            self.home = if self.is_blind { guess(terms) } else { bound.reference };
+    fn choose(&mut self, terms: &ChoiceInputs) -> Option<Setting> {
+        let ChoiceInputs { axes, bound, idling, view, .. } = *terms;
+        let (observations, incumbent) = (&self.observations, self.incumbent);
+        let Some(fit) = observations.fit().filter(|_| !self.is_blind) else {
+            self.incumbent = if self.is_blind { guess(terms) } else { bound.reference };
             return None;
         };
-        let busy_w = fit.forecast(Arm::Whole(home), &history.usual).cost.power().0;
+        let busy_w = fit.forecast(Arm::Whole(incumbent), &observations.usual).cost.power().0;
         let may_use = |setting| {
             axes.admits(setting, view.capabilities)
                 && !setting.gpu_hz.is_some_and(|clock| view.applied.is_over_budget(clock))
@@ -126,10 +127,17 @@ impl Learner {
         let exponents = Exponents { energy: 1.0, time: idling.time_weight(busy_w) - 1.0 };
         // A server is up for as long at any clock, so a base power favours none.
         let base_w = Watts(0.0);
-        let basis =
-            Basis { fit, history, axes, exponents, base_w, bound: Some(bound), may_use: &may_use };
-        let outlook = Outlook::new(&basis, home);
-        self.home = outlook.home.map_or(bound.reference, |it| it.setting);
+        let inputs = RankingInputs {
+            fit,
+            observations,
+            axes,
+            exponents,
+            base_w,
+            bound: Some(bound),
+            may_use: &may_use,
+        };
+        let ranking = Ranking::new(&inputs, incumbent);
+        self.incumbent = ranking.incumbent.map_or(bound.reference, |it| it.setting);
 
         let is_control_due =
             self.control_windows + 1.0 < TUNING.control_factor * (self.windows + 1.0).sqrt();
@@ -139,26 +147,30 @@ impl Learner {
         if bound.reference == Setting::STOCK && !self.is_within(bound.limit, idling) {
             return None;
         }
-        let passes = &history.latest()?.passes;
-        let noise = fit.slice_noise(passes.count(), passes.time_s());
-        let worth = |rival: &Prospect| outlook.worth(rival, noise, self.windows + 50.0);
-        let rivals =
-            outlook.rivals.iter().filter(|it| it.time.plus(-1.0) <= libm::log(bound.limit));
-        let best = rivals.map(|it| (it.setting, worth(it))).max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (outlook.home.is_some() && best.1 > 0.0).then_some(best.0)
+        let passes = &observations.latest()?.passes;
+        let noise = fit.trial_noise(passes.count(), passes.time_s());
+        let knowledge_gradient = |challenger: &Candidate| {
+            ranking.knowledge_gradient(challenger, noise, self.windows + 50.0)
+        };
+        let challengers =
+            ranking.challengers.iter().filter(|it| it.time.plus(-1.0) <= libm::log(bound.limit));
+        let best = challengers
+            .map(|it| (it.setting, knowledge_gradient(it)))
+            .max_by(|a, b| a.1.total_cmp(&b.1))?;
+        (ranking.incumbent.is_some() && best.1 > 0.0).then_some(best.0)
     }
 
     /// Whether all work so far, probes included, has kept `limit` against the stock governor.
     fn is_within(&self, limit: f64, idling: Idling) -> bool {
         let mut balance = Balance::default();
-        self.ledger.add_served_to(&mut balance, &self.history, idling);
+        self.ledger.add_served_to(&mut balance, &self.observations, idling);
         balance.spent.time_s <= limit * balance.baseline.time_s
     }
 }
 
 /// With no sensor to go by, only a target lowers the clock, and not beyond where energy is often least.
-fn guess(terms: &Terms) -> Setting {
-    let Terms { axes, bound, view, .. } = terms;
+fn guess(terms: &ChoiceInputs) -> Setting {
+    let ChoiceInputs { axes, bound, view, .. } = terms;
     if bound.reference == Setting::STOCK {
         return Setting::STOCK;
     }

@@ -1,7 +1,7 @@
 //! Holds a server's targets at the least energy, and lets go of the GPU when no one asks.
 
 mod controller;
-mod headroom;
+mod error_budget;
 mod latencies;
 mod learner;
 mod miss_causes;
@@ -9,7 +9,7 @@ mod observer;
 mod phase;
 mod shortfall;
 mod tally;
-mod telling;
+mod throttle;
 mod token_energy;
 mod traffic;
 mod tuning;
@@ -19,18 +19,18 @@ mod window;
 use std::time::Duration;
 
 use self::controller::Controller;
-use self::phase::Phase;
+use self::phase::ServingPhase;
 use self::tally::Tally;
-use self::telling::Telling;
+use self::throttle::NoticeThrottle;
 use self::token_energy::TokenEnergy;
-use self::traffic::{Progress, Traffic};
+use self::traffic::{TokenProgress, Traffic};
 use self::tuning::TUNING;
 use super::Policy;
 use crate::outcome::{
     AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, RunSummary, Served,
 };
 use crate::search::{Event, View};
-use crate::types::{Answer, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
+use crate::types::{Completion, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
 
 #[derive(Clone)]
 pub(crate) struct ServingSpec {
@@ -57,7 +57,7 @@ pub(crate) struct Serving {
     traffic: Traffic,
     tally: Tally,
     controller: Option<Box<Controller>>,
-    telling: Telling,
+    throttle: NoticeThrottle,
     has_reported: bool,
     /// Of the last request.
     heard_s: Option<f64>,
@@ -76,7 +76,7 @@ impl Serving {
             traffic: Traffic::default(),
             tally: Tally::default(),
             controller: None,
-            telling: Telling::default(),
+            throttle: NoticeThrottle::default(),
             has_reported: false,
             heard_s: None,
             doublings: 0,
@@ -92,7 +92,7 @@ impl Serving {
     pub fn respecify(&mut self, spec: &ServingSpec) {
         let targets = Targets { fps: self.spec.targets.fps, ..spec.targets };
         self.spec = ServingSpec { targets, ..spec.clone() };
-        self.telling = Telling::default();
+        self.throttle = NoticeThrottle::default();
     }
 
     pub fn is_server(&self) -> bool {
@@ -125,7 +125,7 @@ impl Serving {
         let Self { traffic, controller, .. } = self;
         let now_s = now.as_secs_f64();
         let mut steering = controller.as_deref_mut().zip(view);
-        let passed_s = now_s - std::mem::replace(&mut traffic.odometer.at_s, now_s);
+        let passed_s = now_s - std::mem::replace(&mut traffic.totals.at_s, now_s);
         if let (Some((controller, view)), Some(phase)) = (&mut steering, traffic.phase()) {
             controller.work(phase, passed_s, traffic, view);
         }
@@ -141,49 +141,54 @@ impl Serving {
             }
             ServerEvent::Withdrawal { id } => drop(traffic.remove(id)),
             ServerEvent::Tokens { id, count } => match (traffic.flow(id, count), steering) {
-                (Some(Progress::FirstToken(flight)), Some((controller, view))) => {
-                    controller.first_token(&flight, traffic, view);
+                (Some(TokenProgress::FirstToken(request)), Some((controller, view))) => {
+                    controller.first_token(&request, traffic, view);
                 }
-                (Some(Progress::Rounds(rounds)), Some((controller, view))) => {
+                (Some(TokenProgress::Rounds(rounds)), Some((controller, view))) => {
                     controller.rounds(&rounds, traffic, view);
                 }
                 _ => {}
             },
-            ServerEvent::Request(answer) => self.finish(now_s, &answer, view, notices),
+            ServerEvent::Request(completion) => self.finish(now_s, &completion, view, notices),
         }
     }
 
     fn finish(
         &mut self,
         now_s: f64,
-        answer: &Answer,
+        completion: &Completion,
         view: Option<&View>,
         notices: &mut Vec<Notice>,
     ) {
         let Self { spec, traffic, tally, controller, .. } = self;
-        let is_retargeted = answer.fps.is_some() && spec.targets.fps.is_none();
-        spec.targets.fps = answer.fps.or(spec.targets.fps);
-        let latency_s = answer.latency_s.unwrap_or(0.0);
+        let is_retargeted = completion.fps.is_some() && spec.targets.fps.is_none();
+        spec.targets.fps = completion.fps.or(spec.targets.fps);
+        let latency_s = completion.latency_s.unwrap_or(0.0);
         let interval_s = traffic.ended_s.map_or(latency_s, |ended_s| now_s - ended_s);
-        let announced = traffic.remove(answer.id);
+        let announced = traffic.remove(completion.id);
         if announced.is_none() {
             tally.crowding.arrive(now_s - latency_s);
         }
-        let seen_s = announced.map_or(0.0, |flight| now_s - flight.arrived.at_s);
-        self.energy.finish(now_s, answer, seen_s, traffic.phase().is_none(), view);
-        let judged = tally.add(now_s, interval_s, answer, &spec.targets);
+        let seen_s = announced.map_or(0.0, |request| now_s - request.arrived.at_s);
+        self.energy.finish(now_s, completion, seen_s, traffic.phase().is_none(), view);
+        let judged = tally.add(now_s, interval_s, completion, &spec.targets);
         self.is_queue_hidden = judged.is_queue_hidden() && spec.targets.is_any_set();
         if let Some((controller, view)) = controller.as_deref_mut().zip(view) {
             if is_retargeted {
                 controller.retarget(spec, view);
             }
             controller.spec.targets.fps = spec.targets.fps;
-            let flight = announced.unwrap_or_else(|| {
+            let request = announced.unwrap_or_else(|| {
                 // The GPU turned to it when it came, or when the one before it left.
                 if traffic.phase().is_none() {
-                    controller.work(Phase::Prefill, latency_s.min(interval_s), traffic, view);
+                    controller.work(
+                        ServingPhase::Prefill,
+                        latency_s.min(interval_s),
+                        traffic,
+                        view,
+                    );
                 }
-                traffic.unannounced(answer, controller.speed(Phase::Prefill, view))
+                traffic.unannounced(completion, controller.speed(ServingPhase::Prefill, view))
             });
             let late = judged.late(&spec.targets);
             let cause =
@@ -194,11 +199,11 @@ impl Serving {
                     TUNING.most_doublings.min(self.doublings + u32::from(self.is_resting));
             }
             let warnings =
-                self.telling.warnings(late, cause, self.is_queue_hidden, spec.targets, view);
+                self.throttle.warnings(late, cause, self.is_queue_hidden, spec.targets, view);
             notices.extend(warnings.map(Notice::Warning));
-            controller.judge(&flight, &judged, traffic, view);
-            if answer.latency_s.is_some() && !self.is_resting {
-                controller.finish(&flight, answer, traffic, view);
+            controller.judge(&request, &judged, traffic, view);
+            if completion.latency_s.is_some() && !self.is_resting {
+                controller.finish(&request, completion, traffic, view);
             }
         }
         traffic.ended_s = Some(now_s);
@@ -219,16 +224,16 @@ impl Serving {
 
     fn choice(&self, view: &View) -> Option<Choice> {
         let controller = self.controller.as_ref()?;
-        let [prefill, decode] = Phase::BOTH.map(|phase| controller.home(phase));
+        let [prefill, decode] = ServingPhase::BOTH.map(|phase| controller.incumbent(phase));
         let streams = self.traffic.streams;
         let apart = Some(prefill).filter(|_| streams && prefill != decode);
         let reason = Reason::Serving { targets: self.spec.targets, prefill: apart };
         Some(Choice::new(if streams { decode } else { prefill }, reason, view.capabilities))
     }
 
-    fn settle_account(&mut self, view: &View) {
+    fn update_claim(&mut self, view: &View) {
         if let Some(controller) = &mut self.controller {
-            (self.work_j, self.claim) = controller.account(view);
+            (self.work_j, self.claim) = controller.against_stock(view);
         }
     }
 
@@ -259,13 +264,13 @@ impl Policy for Serving {
         }
         if event == Event::End {
             self.controller.iter_mut().for_each(|controller| controller.close(view));
-            self.settle_account(view);
+            self.update_claim(view);
         } else if event == Event::Tick {
             if !self.is_resting {
-                notices.extend(self.telling.news(self.choice(view), view.now).map(Notice::Chose));
+                notices.extend(self.throttle.news(self.choice(view), view.now).map(Notice::Chose));
             }
-            if self.telling.is_report_due(self.tally.requests, view.now) {
-                self.settle_account(view);
+            if self.throttle.is_report_due(self.tally.requests, view.now) {
+                self.update_claim(view);
                 notices.push(Notice::ServedSoFar(Box::new(self.served())));
             }
         }

@@ -1,7 +1,7 @@
 //! Books a server's time and energy to the phase and the setting that they were spent in.
 
-use super::learner::Learner;
-use super::phase::{PerPhase, Phase};
+use super::learner::PhaseLearner;
+use super::phase::{PerPhase, ServingPhase};
 use crate::account::Spent;
 use crate::fit::Arm;
 use crate::measure::{Disturbance, Reading, Snapshot};
@@ -17,7 +17,7 @@ const RECENT_RESTS: f64 = 8.0;
 #[derive(Default)]
 pub struct Observer {
     /// None while the server rests.
-    pub spell: Option<(Phase, Setting)>,
+    pub in_force: Option<(ServingPhase, Setting)>,
     pub since_s: f64,
     start: Option<Snapshot>,
     /// The part with requests in flight.
@@ -48,11 +48,11 @@ impl Observer {
     }
 
     pub fn is_due(&self, now_s: f64) -> bool {
-        self.start.is_none() || (self.spell.is_none() && now_s >= self.since_s + REST_S)
+        self.start.is_none() || (self.in_force.is_none() && now_s >= self.since_s + REST_S)
     }
 
-    /// Books the spell up to now.
-    pub fn book(&mut self, learners: &mut PerPhase<Learner>, view: &View) {
+    /// Books the period up to now.
+    pub fn book(&mut self, learners: &mut PerPhase<PhaseLearner>, view: &View) {
         let now_s = view.now.as_secs_f64();
         let has_read = view.meter.energy(view.rails()).is_some();
         let start = std::mem::replace(&mut self.start, has_read.then(|| view.snapshot()));
@@ -62,7 +62,7 @@ impl Observer {
         let held_s = now_s - std::mem::replace(&mut self.since_s, now_s);
         let busy_s = std::mem::take(&mut self.busy_s);
         let mean_w = read.cost(view.capabilities.sensor_lag.seconds()).power().0;
-        let Some((phase, setting)) = self.spell else {
+        let Some((phase, setting)) = self.in_force else {
             // Whatever else the board does only adds to its power.
             if read.time_s >= REST_S && read.read_j > 0.0 {
                 self.rests = (self.rests + 1.0).min(RECENT_RESTS);
@@ -95,10 +95,11 @@ impl Observer {
         self.idle_j += idle_j;
         let work = Reading { time_s: busy_s, read_j: read.read_j - idle_j, ..read };
 
-        let Learner { ledger, window, worked_s, history, unsampled, .. } = &mut learners[phase];
+        let PhaseLearner { ledger, window, worked_s, observations, unsampled, .. } =
+            &mut learners[phase];
         *worked_s += busy_s;
         // Its passes are taken to be like the last that were measured.
-        let mut passes = history.latest().map(|it| it.passes.clone()).unwrap_or_default();
+        let mut passes = observations.latest().map(|it| it.passes.clone()).unwrap_or_default();
         passes.fade(busy_s / passes.time_s());
         match disturbance {
             Some(kind) => ledger.add_disturbed(&passes, work, kind),

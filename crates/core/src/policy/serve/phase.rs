@@ -3,13 +3,13 @@
 use std::ops::{Index, IndexMut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum ServingPhase {
     /// Some request has had no token yet. Where nothing is streamed, that is all of the work.
     Prefill,
     Decode,
 }
 
-impl Phase {
+impl ServingPhase {
     pub const BOTH: [Self; 2] = [Self::Prefill, Self::Decode];
 
     pub fn other(self) -> Self {
@@ -24,27 +24,27 @@ pub struct PerPhase<T> {
 }
 
 impl<T> PerPhase<T> {
-    pub fn from_fn(of: impl Fn(Phase) -> T) -> Self {
-        Self { prefill: of(Phase::Prefill), decode: of(Phase::Decode) }
+    pub fn from_fn(of: impl Fn(ServingPhase) -> T) -> Self {
+        Self { prefill: of(ServingPhase::Prefill), decode: of(ServingPhase::Decode) }
     }
 }
 
-impl<T> Index<Phase> for PerPhase<T> {
+impl<T> Index<ServingPhase> for PerPhase<T> {
     type Output = T;
 
-    fn index(&self, phase: Phase) -> &T {
+    fn index(&self, phase: ServingPhase) -> &T {
         match phase {
-            Phase::Prefill => &self.prefill,
-            Phase::Decode => &self.decode,
+            ServingPhase::Prefill => &self.prefill,
+            ServingPhase::Decode => &self.decode,
         }
     }
 }
 
-impl<T> IndexMut<Phase> for PerPhase<T> {
-    fn index_mut(&mut self, phase: Phase) -> &mut T {
+impl<T> IndexMut<ServingPhase> for PerPhase<T> {
+    fn index_mut(&mut self, phase: ServingPhase) -> &mut T {
         match phase {
-            Phase::Prefill => &mut self.prefill,
-            Phase::Decode => &mut self.decode,
+            ServingPhase::Prefill => &mut self.prefill,
+            ServingPhase::Decode => &mut self.decode,
         }
     }
 }

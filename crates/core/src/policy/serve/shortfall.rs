@@ -2,13 +2,13 @@
 
 /// The late requests at the fastest setting, since the percentile last held there.
 #[derive(Default)]
-pub struct Shortfall {
+pub struct LateRequests {
     since_s: f64,
     requests: f64,
     excess: f64,
 }
 
-impl Shortfall {
+impl LateRequests {
     /// Says whether they are too many for a passing queue.
     pub fn add(&mut self, now_s: f64, tail: f64, is_late: bool) -> bool {
         if self.excess <= 0.0 {

@@ -5,11 +5,11 @@ use super::miss_causes::MissCauses;
 use super::tuning::TUNING;
 use super::unseen::{Backlog, Crowding};
 use crate::outcome::{MissCause, Served};
-use crate::types::{Answer, Figure, Targets};
+use crate::types::{Completion, Metric, Targets};
 
 /// One request, as far as it can be judged.
 pub struct Judged {
-    /// One for each [`Figure`], without the time for loading a model.
+    /// One for each [`Metric`], without the time for loading a model.
     times_s: [Option<f64>; 4],
     /// The frames before it that never reached the server.
     pub dropped: u64,
@@ -19,15 +19,15 @@ pub struct Judged {
 
 impl Judged {
     /// Of its target.
-    pub fn share(&self, figure: Figure, targets: &Targets) -> Option<f64> {
-        Some(self.times_s[figure as usize]? / targets.limit_s(figure)?)
+    pub fn share(&self, metric: Metric, targets: &Targets) -> Option<f64> {
+        Some(self.times_s[metric as usize]? / targets.limit_s(metric)?)
     }
 
     /// The first target that it missed.
-    pub fn late(&self, targets: &Targets) -> Option<Figure> {
-        Figure::ALL.into_iter().find(|figure| match figure {
-            Figure::Frame => self.dropped > 0,
-            _ => self.share(*figure, targets).is_some_and(|share| share > 1.0),
+    pub fn late(&self, targets: &Targets) -> Option<Metric> {
+        Metric::ALL.into_iter().find(|metric| match metric {
+            Metric::Frame => self.dropped > 0,
+            _ => self.share(*metric, targets).is_some_and(|share| share > 1.0),
         })
     }
 
@@ -56,52 +56,55 @@ impl Tally {
         &mut self,
         now_s: f64,
         interval_s: f64,
-        answer: &Answer,
+        completion: &Completion,
         targets: &Targets,
     ) -> Judged {
         let sum = |total: Option<u64>, more: Option<u64>| {
             more.map(|more| more.saturating_add(total.unwrap_or(0))).or(total)
         };
         self.requests += 1;
-        self.tokens = sum(self.tokens, answer.tokens);
-        self.prompt_tokens = sum(self.prompt_tokens, answer.prompt_tokens);
-        self.has_first_tokens |= answer.first_token_s.is_some();
-        let latency_s = answer.latency_s.unwrap_or(0.0);
+        self.tokens = sum(self.tokens, completion.tokens);
+        self.prompt_tokens = sum(self.prompt_tokens, completion.prompt_tokens);
+        self.has_first_tokens |= completion.first_token_s.is_some();
+        let latency_s = completion.latency_s.unwrap_or(0.0);
         self.crowding.finish(now_s, latency_s);
-        let dropped = answer.fps.map_or(0, |fps| self.backlog.dropped(fps, interval_s, latency_s));
+        let dropped =
+            completion.fps.map_or(0, |fps| self.backlog.dropped(fps, interval_s, latency_s));
         self.dropped += dropped;
 
         // A request that has no tokens shows its first when it ends.
         let stands_in =
-            answer.abandoned || (!self.has_first_tokens && targets.first_token_s.is_some());
+            completion.abandoned || (!self.has_first_tokens && targets.first_token_s.is_some());
         let mut times_s = [
-            answer.latency_s,
-            answer.first_token_s.or(answer.latency_s.filter(|_| stands_in)),
-            answer.tokens_per_s().map(f64::recip),
-            answer.fps.map(|_| if dropped > 0 { interval_s } else { latency_s.min(interval_s) }),
+            completion.latency_s,
+            completion.first_token_s.or(completion.latency_s.filter(|_| stands_in)),
+            completion.tokens_per_s().map(f64::recip),
+            completion
+                .fps
+                .map(|_| if dropped > 0 { interval_s } else { latency_s.min(interval_s) }),
         ];
         // What was cut short would have taken longer, so it counts only if it was late already.
-        if answer.abandoned {
+        if completion.abandoned {
             let cut = [
-                Some(Figure::Latency),
-                answer.first_token_s.is_none().then_some(Figure::FirstToken),
+                Some(Metric::Latency),
+                completion.first_token_s.is_none().then_some(Metric::FirstToken),
             ];
-            for figure in cut.into_iter().flatten() {
-                let limit_s = targets.limit_s(figure).unwrap_or(f64::INFINITY);
-                times_s[figure as usize].take_if(|time_s| *time_s <= limit_s);
+            for metric in cut.into_iter().flatten() {
+                let limit_s = targets.limit_s(metric).unwrap_or(f64::INFINITY);
+                times_s[metric as usize].take_if(|time_s| *time_s <= limit_s);
             }
         }
         for (times, time_s) in self.times.iter_mut().zip(times_s) {
             time_s.into_iter().for_each(|time_s| times.add(time_s));
         }
         let mut was_late = false;
-        for figure in [Figure::Latency, Figure::FirstToken] {
-            let Some(time_s) = &mut times_s[figure as usize] else { continue };
-            was_late |= targets.limit_s(figure).is_some_and(|limit_s| *time_s > limit_s);
-            *time_s = (*time_s - answer.load_s.unwrap_or(0.0)).max(0.0);
+        for metric in [Metric::Latency, Metric::FirstToken] {
+            let Some(time_s) = &mut times_s[metric as usize] else { continue };
+            was_late |= targets.limit_s(metric).is_some_and(|limit_s| *time_s > limit_s);
+            *time_s = (*time_s - completion.load_s.unwrap_or(0.0)).max(0.0);
         }
         let Crowding { following_share, .. } = self.crowding;
-        let hidden_load = self.crowding.hidden_load(answer);
+        let hidden_load = self.crowding.hidden_load(completion);
         let judged = Judged { times_s, dropped, hidden_load, following_share };
         if was_late && judged.late(targets).is_none() {
             self.miss_causes.add(MissCause::Loading);
@@ -112,15 +115,15 @@ impl Tally {
 
     pub fn served(&self, targets: &Targets, joules_per_token: Option<f64>) -> Served {
         let percentile = targets.percentile;
-        let at = |figure: Figure| self.times[figure as usize].at(percentile, self.dropped);
+        let at = |metric: Metric| self.times[metric as usize].at(percentile, self.dropped);
         let mut served = Served {
             requests: self.requests,
             latency_percentile: percentile,
-            latency_s: at(Figure::Latency),
+            latency_s: at(Metric::Latency),
             latency_target_s: targets.latency_s,
-            first_token_s: at(Figure::FirstToken),
+            first_token_s: at(Metric::FirstToken),
             first_token_target_s: targets.first_token_s,
-            tokens_per_second: at(Figure::TokenGap).map(f64::recip),
+            tokens_per_second: at(Metric::TokenGap).map(f64::recip),
             tokens_per_second_target: targets.tokens_per_s,
             tokens: self.tokens,
             prompt_tokens: self.prompt_tokens,

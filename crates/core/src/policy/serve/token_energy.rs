@@ -2,7 +2,7 @@
 
 use crate::measure::{Reading, Snapshot};
 use crate::search::View;
-use crate::types::Answer;
+use crate::types::Completion;
 
 /// A figure needs at least this share of the tokens to have been measured.
 const LEAST_SHARE: f64 = 0.95;
@@ -44,20 +44,20 @@ impl TokenEnergy {
     pub fn finish(
         &mut self,
         now_s: f64,
-        answer: &Answer,
+        completion: &Completion,
         seen_s: f64,
         is_last: bool,
         view: Option<&View>,
     ) {
-        if answer.tokens.is_none() && answer.first_token_s.is_none() {
+        if completion.tokens.is_none() && completion.first_token_s.is_none() {
             return;
         }
         let start = self.start.take();
-        let Some(tokens) = answer.tokens.filter(|_| answer.load_s.is_none()) else {
+        let Some(tokens) = completion.tokens.filter(|_| completion.load_s.is_none()) else {
             self.has_left_out = true;
             return;
         };
-        let (tokens, latency_s) = (tokens as f64, answer.latency_s.unwrap_or(0.0));
+        let (tokens, latency_s) = (tokens as f64, completion.latency_s.unwrap_or(0.0));
         self.tokens += tokens;
         if self.blind_s.is_some_and(|blind_s| blind_s >= now_s - latency_s) {
             self.blind_tokens += tokens;

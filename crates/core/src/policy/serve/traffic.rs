@@ -2,15 +2,15 @@
 
 use std::collections::VecDeque;
 
-use super::phase::{PerPhase, Phase};
+use super::phase::{PerPhase, ServingPhase};
 use super::tuning::TUNING;
-use crate::types::Answer;
+use crate::types::Completion;
 
 const MOST_IN_FLIGHT: usize = 1024;
 
 /// Running totals, whose difference describes some part of a request's life.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Odometer {
+pub struct RunningTotals {
     pub at_s: f64,
     /// Each phase's time, as the top setting would have had it.
     pub top_s: PerPhase<f64>,
@@ -21,12 +21,12 @@ pub struct Odometer {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Flight {
+pub struct InFlight {
     id: Option<u64>,
     /// Unlike an id, it is never used again.
     pub serial: u64,
-    pub arrived: Odometer,
-    pub first_token: Option<Odometer>,
+    pub arrived: RunningTotals,
+    pub first_token: Option<RunningTotals>,
     heard_s: f64,
     /// For how long others had been waiting without a break when it came.
     pub backlog_s: f64,
@@ -39,16 +39,16 @@ pub struct Rounds {
     pub rows: usize,
 }
 
-pub enum Progress {
-    FirstToken(Flight),
+pub enum TokenProgress {
+    FirstToken(InFlight),
     Rounds(Rounds),
 }
 
 #[derive(Default)]
 pub struct Traffic {
-    flights: VecDeque<Flight>,
+    requests: VecDeque<InFlight>,
     serials: u64,
-    pub odometer: Odometer,
+    pub totals: RunningTotals,
     pub announces: bool,
     pub streams: bool,
     /// Those who wait do so for a slot, while the others' replies flow on.
@@ -59,69 +59,69 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn phase(&self) -> Option<Phase> {
+    pub fn phase(&self) -> Option<ServingPhase> {
         let is_prefill = self.waiting().next().is_some() && !self.is_queued;
-        (!self.flights.is_empty()).then_some(if is_prefill {
-            Phase::Prefill
+        (!self.requests.is_empty()).then_some(if is_prefill {
+            ServingPhase::Prefill
         } else {
-            Phase::Decode
+            ServingPhase::Decode
         })
     }
 
     pub fn in_flight(&self) -> usize {
-        self.flights.len()
+        self.requests.len()
     }
 
     /// Those without a token, the oldest first.
-    pub fn waiting(&self) -> impl Iterator<Item = &Flight> {
-        self.flights.iter().filter(|flight| flight.first_token.is_none())
+    pub fn waiting(&self) -> impl Iterator<Item = &InFlight> {
+        self.requests.iter().filter(|request| request.first_token.is_none())
     }
 
     pub fn has(&self, serial: u64) -> bool {
-        self.flights.iter().any(|flight| flight.serial == serial)
+        self.requests.iter().any(|request| request.serial == serial)
     }
 
     pub fn arrive(&mut self, id: Option<u64>) {
         self.announces = true;
         if self.waiting().next().is_none() {
-            self.waiting_since_s = self.odometer.at_s;
+            self.waiting_since_s = self.totals.at_s;
         }
-        if self.flights.len() < MOST_IN_FLIGHT {
-            let flight = self.flight(id, self.odometer);
-            self.flights.push_back(flight);
+        if self.requests.len() < MOST_IN_FLIGHT {
+            let request = self.request(id, self.totals);
+            self.requests.push_back(request);
         }
     }
 
-    fn flight(&mut self, id: Option<u64>, arrived: Odometer) -> Flight {
+    fn request(&mut self, id: Option<u64>, arrived: RunningTotals) -> InFlight {
         self.serials += 1;
         let (heard_s, backlog_s) = (arrived.at_s, arrived.at_s - self.waiting_since_s);
-        Flight { id, serial: self.serials, arrived, first_token: None, heard_s, backlog_s }
+        InFlight { id, serial: self.serials, arrived, first_token: None, heard_s, backlog_s }
     }
 
-    pub fn flow(&mut self, id: Option<u64>, count: u32) -> Option<Progress> {
+    pub fn flow(&mut self, id: Option<u64>, count: u32) -> Option<TokenProgress> {
         self.streams = true;
-        let index = self.flights.iter().position(|flight| flight.id == id)?;
-        let flight = &mut self.flights[index];
-        let since_s = std::mem::replace(&mut flight.heard_s, self.odometer.at_s);
-        if flight.first_token.is_none() {
-            flight.first_token = Some(self.odometer);
-            return Some(Progress::FirstToken(*flight));
+        let index = self.requests.iter().position(|request| request.id == id)?;
+        let request = &mut self.requests[index];
+        let since_s = std::mem::replace(&mut request.heard_s, self.totals.at_s);
+        if request.first_token.is_none() {
+            request.first_token = Some(self.totals);
+            return Some(TokenProgress::FirstToken(*request));
         }
-        let is_oldest = self.flights.iter().position(|it| it.first_token.is_some()) == Some(index);
-        let rows = self.flights.len() - self.waiting().count();
-        is_oldest.then_some(Progress::Rounds(Rounds { count, since_s, rows }))
+        let is_oldest = self.requests.iter().position(|it| it.first_token.is_some()) == Some(index);
+        let rows = self.requests.len() - self.waiting().count();
+        is_oldest.then_some(TokenProgress::Rounds(Rounds { count, since_s, rows }))
     }
 
-    pub fn remove(&mut self, id: Option<u64>) -> Option<Flight> {
-        let index = self.flights.iter().position(|flight| flight.id == id || id.is_none())?;
+    pub fn remove(&mut self, id: Option<u64>) -> Option<InFlight> {
+        let index = self.requests.iter().position(|request| request.id == id || id.is_none())?;
         self.is_queued = false;
-        self.flights.remove(index)
+        self.requests.remove(index)
     }
 
     /// Stands in for a request that was not announced, at a speed that is a share of the top's.
-    pub fn unannounced(&mut self, answer: &Answer, speed: f64) -> Flight {
-        let latency_s = answer.latency_s.unwrap_or(0.0);
-        let mut arrived = self.odometer;
+    pub fn unannounced(&mut self, completion: &Completion, speed: f64) -> InFlight {
+        let latency_s = completion.latency_s.unwrap_or(0.0);
+        let mut arrived = self.totals;
         arrived.at_s -= latency_s;
         arrived.top_s.prefill -= latency_s * speed;
         arrived.trial_s -= latency_s;
@@ -129,14 +129,14 @@ impl Traffic {
         if self.ended_s.is_none_or(|ended_s| ended_s < arrived.at_s + TUNING.follow_s) {
             self.waiting_since_s = arrived.at_s;
         }
-        self.flight(None, arrived)
+        self.request(None, arrived)
     }
 
     pub fn forget_lost(&mut self, latency_target_s: Option<f64>) {
         let silence_s = latency_target_s.map_or(TUNING.untargeted_lost_after_s, |target_s| {
             TUNING.least_lost_after_s.max(TUNING.lost_after_targets * target_s)
         });
-        self.flights.retain(|flight| self.odometer.at_s - flight.heard_s < silence_s);
-        self.is_queued &= self.waiting().count() < self.flights.len();
+        self.requests.retain(|request| self.totals.at_s - request.heard_s < silence_s);
+        self.is_queued &= self.waiting().count() < self.requests.len();
     }
 }

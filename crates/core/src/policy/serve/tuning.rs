@@ -51,7 +51,7 @@ pub struct ServingTuning {
     pub hint_share: f64,
     pub blind_share: f64,
     /// Of the stock governor's cost on work that it was not timed on, as a share.
-    pub unsampled_doubt: f64,
+    pub unsampled_std_dev: f64,
 
     // Holding the targets.
     /// With no target, the most that a request may take against the stock governor.
@@ -93,7 +93,7 @@ pub const TUNING: ServingTuning = ServingTuning {
     prompt_tokens_a_token: 20,
     hint_share: 0.6,
     blind_share: 0.38,
-    unsampled_doubt: 0.1,
+    unsampled_std_dev: 0.1,
     untargeted_limit: 1.05,
     tail_requests: 20.0,
     least_reserve: 3.0,

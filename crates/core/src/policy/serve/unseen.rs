@@ -1,7 +1,7 @@
 //! What a server's own reports leave out: a queue in front of it, and frames that it never got.
 
 use super::tuning::TUNING;
-use crate::types::Answer;
+use crate::types::Completion;
 
 /// Means over recent requests.
 #[derive(Default)]
@@ -44,8 +44,8 @@ impl Crowding {
     }
 
     /// The share of the time that the work fills, if a request could then be waiting unseen.
-    pub fn hidden_load(&self, answer: &Answer) -> f64 {
-        if answer.sees_queue || answer.fps.is_some() {
+    pub fn hidden_load(&self, completion: &Completion) -> f64 {
+        if completion.sees_queue || completion.fps.is_some() {
             return 0.0;
         }
         let takes_turns = self.overlapping_share < 0.1 && self.requests >= TUNING.recent_requests;

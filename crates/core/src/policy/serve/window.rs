@@ -1,12 +1,12 @@
 //! One phase's work under one setting, gathered from between the other phase's.
 
-use crate::measure::{Mix, Pass, Reading};
+use crate::measure::{Pass, Reading, ShapeHistogram};
 use crate::types::{Setting, Shape};
 
-pub struct Window {
+pub struct ServingWindow {
     pub setting: Setting,
     pub opened_s: f64,
-    passes: Mix,
+    passes: ShapeHistogram,
     /// The count and the time of requests whose size is not known.
     plain: (u32, f64),
     /// The time with requests in flight. Its energy includes what idling at this setting added.
@@ -20,7 +20,7 @@ pub struct Window {
     pub is_spoiled: bool,
 }
 
-impl Window {
+impl ServingWindow {
     pub fn new(setting: Setting, opened_s: f64) -> Self {
         let (passes, plain, work, held_s, prompts, is_full, is_spoiled) = Default::default();
         Self { setting, opened_s, passes, plain, work, held_s, prompts, is_full, is_spoiled }
@@ -40,7 +40,7 @@ impl Window {
 
     /// Plain requests have their rate for a size: the rarer they are, the more a pin's idling costs
     /// each, and the slower the stock governor is.
-    pub fn passes(&self) -> Mix {
+    pub fn passes(&self) -> ShapeHistogram {
         let (mut passes, (count, time_s)) = (self.passes.clone(), self.plain);
         if passes.is_empty() && count > 0 {
             let an_hour = 3600.0 * f64::from(count) / self.held_s.max(1e-3);
@@ -50,6 +50,6 @@ impl Window {
     }
 }
 
-fn add(passes: &mut Mix, shape: Shape, count: u32, time_s: f64) {
+fn add(passes: &mut ShapeHistogram, shape: Shape, count: u32, time_s: f64) {
     passes.add(&Pass { shape, time_s: None, count, opens_step: true }, time_s.max(1e-6));
 }

@@ -9,7 +9,7 @@ use super::{Policy, PolicySpec};
 use crate::fit::{Arm, Prior};
 use crate::measure::{Disturbance, Measurement};
 use crate::outcome::{Correction, Motive, Note, Notice, Visit, Warning};
-use crate::search::{Event, Prober, Slice, Timing, View};
+use crate::search::{Event, Prober, Timing, Trial, View};
 use crate::types::{Hertz, Setting, Wishes};
 
 /// Their corrections fit into one message.
@@ -25,7 +25,7 @@ struct QueuedVisit {
 
 struct ToldWindow {
     visit: Visit,
-    slice: Slice,
+    trial: Trial,
     energy_j: f64,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Sweep {
 impl Sweep {
     pub fn new(visits: &[Visit], timing: Timing) -> Self {
         let mut prober = Prober::new(timing);
-        prober.history.never_fades = true;
+        prober.observations.never_fades = true;
         Self {
             timing,
             prober,
@@ -62,8 +62,8 @@ impl Sweep {
         if !self.has_begun {
             self.begin_visit(view);
         }
-        if let Some(slice) = self.prober.on(event, view) {
-            self.end_visit(slice, view, notices);
+        if let Some(trial) = self.prober.on(event, view) {
+            self.end_visit(trial, view, notices);
             self.begin_visit(view);
         }
         if self.was_alone && !view.alone {
@@ -83,52 +83,52 @@ impl Sweep {
         }
     }
 
-    fn end_visit(&mut self, slice: Slice, view: &View, notices: &mut Vec<Notice>) {
+    fn end_visit(&mut self, trial: Trial, view: &View, notices: &mut Vec<Notice>) {
         let Some(QueuedVisit { visit, is_retry }) = self.queue.pop_front() else { return };
-        if !slice.read.marks.is_empty() && !is_retry {
+        if !trial.read.marks.is_empty() && !is_retry {
             self.queue.push_back(QueuedVisit { visit, is_retry: true });
-            return notices.push(Notice::Note(Note::Remeasuring(visit, slice.read.marks)));
+            return notices.push(Notice::Note(Note::Remeasuring(visit, trial.read.marks)));
         }
         // Where a window waits for the sensor, its readings stand as they are.
         if !self.timing.whole_steps {
             let middle = Hertz::from_mhz(view.capabilities.cap.mhz() / 2.0);
-            self.prober.history.refit(Prior::new(view.capabilities, middle));
+            self.prober.observations.refit(Prior::new(view.capabilities, middle));
         }
-        let measurement = self.measurement(&slice, view);
+        let measurement = self.measurement(&trial, view);
         if self.queue.is_empty() {
             self.correct(view, notices);
         }
         if self.told.len() == MOST_CORRECTED_WINDOWS {
             self.told.pop_front();
         }
-        self.told.push_back(ToldWindow { visit, slice, energy_j: measurement.cost().energy_j.0 });
+        self.told.push_back(ToldWindow { visit, trial, energy_j: measurement.cost().energy_j.0 });
         notices.push(Notice::Measured(visit, measurement));
     }
 
     /// As far as the job is known by now.
-    fn measurement(&self, slice: &Slice, view: &View) -> Measurement {
-        let history = &self.prober.history;
-        let Some(fit) = history.fit() else { return slice.read.clone() };
+    fn measurement(&self, trial: &Trial, view: &View) -> Measurement {
+        let observations = &self.prober.observations;
+        let Some(fit) = observations.fit() else { return trial.read.clone() };
         let [own, usual] =
-            [&slice.passes, &history.usual].map(|it| fit.forecast(slice.arm, it).cost);
+            [&trial.passes, &observations.usual].map(|it| fit.forecast(trial.arm, it).cost);
         // Whoever chose the wait says that the sensor needs no more.
         let lag_s = if self.timing.settle.is_some() { 0.0 } else { fit.lag_s() };
-        let usual_work = history.usual.count() * history.unit(view.work);
+        let usual_work = observations.usual.count() * observations.unit(view.work);
         let work = usual_work * (own.energy_j / usual.energy_j);
         let time_work = usual_work * own.time_s / usual.time_s;
         Measurement {
             work: Some(work),
             time_work: ((time_work / work - 1.0).abs() > SAME_WORK).then_some(time_work),
-            ..slice.measurement(lag_s, view.rails())
+            ..trial.measurement(lag_s, view.rails())
         }
     }
 
     fn correct(&self, view: &View, notices: &mut Vec<Notice>) {
-        if self.prober.history.fit().is_none() || self.told.is_empty() {
+        if self.prober.observations.fit().is_none() || self.told.is_empty() {
             return;
         }
         let correction = |told: &ToldWindow| {
-            let measurement = self.measurement(&told.slice, view);
+            let measurement = self.measurement(&told.trial, view);
             let clock = told.visit.setting.gpu_hz.unwrap_or(view.capabilities.cap);
             let energy_j = measurement.energy_j.map(|energy| energy.0);
             Correction {

@@ -1,4 +1,4 @@
-//! Turns a deadline into a bound on the rest of the job, anew after every slice.
+//! Turns a deadline into a bound on the rest of the job, anew after every trial.
 //!
 //! The bound is the time that is left over what the steps that are left would take at the top
 //! clock. Time that a fast clock saves loosens it, so a job runs its faster clock first and its
@@ -8,7 +8,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::fit::{Arm, History};
+use crate::fit::{Arm, Observations};
 use crate::outcome::Warning;
 use crate::search::{Event, View};
 use crate::types::Setting;
@@ -58,12 +58,13 @@ impl Deadline {
     }
 
     /// The steps that are left at the `top` setting, and how many times the work so far they are.
-    fn rest(&self, top: Setting, history: &History, view: &View) -> Option<(f64, f64)> {
+    fn rest(&self, top: Setting, observations: &Observations, view: &View) -> Option<(f64, f64)> {
         let steps_left = view.steps_left.filter(|left| *left > 0)?;
         let steps = Some(view.work.steps as f64).filter(|steps| *steps > 0.0)?;
-        let usual_s = history.fit()?.forecast(Arm::Whole(top), &history.usual).cost.time_s;
-        let step_s = usual_s / history.usual.count() * view.work.passes as f64 / steps;
-        let closing_steps = view.job.course.closing_steps.unwrap_or(0);
+        let usual_s =
+            observations.fit()?.forecast(Arm::Whole(top), &observations.usual).cost.time_s;
+        let step_s = usual_s / observations.usual.count() * view.work.passes as f64 / steps;
+        let closing_steps = view.job.length.closing_steps.unwrap_or(0);
         let top_s = steps_left.saturating_add(closing_steps) as f64 * step_s;
         Some((top_s, steps_left as f64 / steps))
     }
@@ -72,10 +73,12 @@ impl Deadline {
         &self,
         deadline: Duration,
         top: Setting,
-        history: &History,
+        observations: &Observations,
         view: &View,
     ) -> Allowance {
-        let Some((top_s, multiple)) = self.rest(top, history, view) else { return Allowance::NONE };
+        let Some((top_s, multiple)) = self.rest(top, observations, view) else {
+            return Allowance::NONE;
+        };
         let whole_s = deadline.as_secs_f64();
         let left_s = whole_s - view.age.as_secs_f64();
         // Saving a model takes about as long as loading it did, and a pause may be about to begin.
@@ -89,8 +92,8 @@ impl Deadline {
             0.0 => TUNING.unseen_pause_share * whole_s,
             longest_s => longest_s,
         };
-        let doubt = TUNING.doubt_of_rest + TUNING.early_error_s / self.trained_s();
-        let sure_s = likely_s - next_s * multiple - top_s * doubt;
+        let std_dev = TUNING.std_dev_of_rest + TUNING.early_error_s / self.trained_s();
+        let sure_s = likely_s - next_s * multiple - top_s * std_dev;
         // The first step down from the top clock saves most for its time, and risks little.
         let slack_s = sure_s.max(TUNING.share_of_unsure_slack * likely_s).max(0.0);
         Allowance { limit: 1.0 + slack_s / top_s, slack_s, left_s }
@@ -102,7 +105,7 @@ impl Deadline {
         deadline: Duration,
         event: Event,
         top: Setting,
-        history: &History,
+        observations: &Observations,
         view: &View,
     ) -> Option<Warning> {
         if view.steps_left.is_none() {
@@ -111,14 +114,14 @@ impl Deadline {
             return is_new.then_some(Warning::DeadlineBlind);
         }
         let (top_s, multiple) =
-            self.rest(top, history, view).filter(|_| !self.has_told_unmeetable)?;
+            self.rest(top, observations, view).filter(|_| !self.has_told_unmeetable)?;
         let left_s = deadline.saturating_sub(view.age).as_secs_f64();
         let needs_s = top_s + (self.paused_s - self.longest_pause_s) * multiple;
         // A job's first seconds may be far slower than the rest.
         let cold_s =
             TUNING.deadline_grace_s.min(TUNING.deadline_grace_share * deadline.as_secs_f64());
-        let doubt = 1.0 + 2.0 * TUNING.doubt_of_rest + (cold_s / self.trained_s()).powi(2);
-        self.has_told_unmeetable = needs_s / doubt > left_s;
+        let std_dev = 1.0 + 2.0 * TUNING.std_dev_of_rest + (cold_s / self.trained_s()).powi(2);
+        self.has_told_unmeetable = needs_s / std_dev > left_s;
         self.has_told_unmeetable.then_some(Warning::DeadlineUnmeetable { needs_s, left_s })
     }
 }

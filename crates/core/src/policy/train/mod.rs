@@ -1,13 +1,13 @@
 //! Starts at the likeliest setting, tries others and the stock governor on the running job, and
 //! keeps checking the best.
 
-mod account;
+mod backoff;
 mod deadline;
 mod findings;
-mod moment;
-mod refusal;
+mod notices;
+mod probe_scheduler;
 mod search;
-mod telling;
+mod slowdown_budget;
 mod tuning;
 
 use std::time::Duration;
@@ -21,15 +21,15 @@ use crate::fit::Arm;
 use crate::measure::Disturbance;
 use crate::outcome::{Case, Choice, Motive, NoClaim, Note, Notice, Reason, RunSummary, Warning};
 use crate::search::{
-    Axes, ClockSource, Event, FirstChoice, Prober, Slice, SteadySpec, Timing, View,
+    Axes, ClockSource, ClockSpec, Event, FirstChoice, Prober, Timing, Trial, View,
 };
-use crate::types::{Features, Goal, Hertz, Knob, Limits, Platform, Setting, Wishes};
+use crate::types::{Features, Goal, Knob, Limits, Platform, Setting, Wishes};
 
 pub(super) struct Refine {
-    spec: SteadySpec,
+    spec: ClockSpec,
     knobs: Vec<Knob>,
     /// Makes the first choice, and tells of each one.
-    steady: FirstChoice,
+    chooser: FirstChoice,
     /// Until a search has a better one, it is in force whenever nothing can be measured.
     first: Setting,
     prober: Prober,
@@ -39,7 +39,7 @@ pub(super) struct Refine {
     subject: Option<Subject>,
     /// How long the job has not cost what the fit says.
     surprised_s: f64,
-    spoiled_slices: u32,
+    spoiled_trials: u32,
     has_probed: bool,
     has_warned: bool,
     deadline: Deadline,
@@ -58,9 +58,9 @@ struct Subject {
 }
 
 impl Refine {
-    pub fn new(spec: SteadySpec, knobs: Vec<Knob>) -> Self {
+    pub fn new(spec: ClockSpec, knobs: Vec<Knob>) -> Self {
         Self {
-            steady: FirstChoice::provisional(spec.clone()),
+            chooser: FirstChoice::provisional(spec.clone()),
             spec,
             knobs,
             first: Setting::STOCK,
@@ -68,7 +68,7 @@ impl Refine {
             search: None,
             subject: None,
             surprised_s: 0.0,
-            spoiled_slices: 0,
+            spoiled_trials: 0,
             has_probed: false,
             has_warned: false,
             deadline: Deadline::default(),
@@ -108,9 +108,9 @@ impl Refine {
             }
         }
         self.subject = Some(subject);
-        if self.search.is_none() || self.prober.history.arms().len() < 2 {
+        if self.search.is_none() || self.prober.observations.arms().len() < 2 {
             self.begin(view, notices);
-        } else if self.steady.choice().is_none() {
+        } else if self.chooser.choice().is_none() {
             self.announce(view, notices);
         }
     }
@@ -125,15 +125,15 @@ impl Refine {
         match recalled_setting {
             // No memory is trusted with a bound until this run has checked it.
             Some(setting) if !self.spec.is_bounded() => {
-                self.steady
+                self.chooser
                     .take(Choice::new(setting, Reason::Recalled, view.capabilities), notices);
             }
-            _ => self.steady.choose(view, notices),
+            _ => self.chooser.choose(view, notices),
         }
-        let first_before = std::mem::replace(&mut self.first, self.steady.setting());
-        self.prober.history.memory = recalled.map(|it| it.curve).unwrap_or_default();
+        let first_before = std::mem::replace(&mut self.first, self.chooser.setting());
+        self.prober.observations.memory = recalled.map(|it| it.curve).unwrap_or_default();
         let hint_hz =
-            recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.steady.predicted(view));
+            recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.chooser.predicted(view));
         match &mut self.search {
             // A job may describe itself again and again.
             Some(search) if self.first == first_before => search.hint_hz = hint_hz,
@@ -143,27 +143,27 @@ impl Refine {
 
     fn start_search(&mut self, search: Search, view: &View) {
         self.prober.rest_at(Arm::Whole(self.first), view);
-        self.prober.visit(Arm::Whole(search.home), view);
+        self.prober.visit(Arm::Whole(search.incumbent), view);
         self.search = Some(search);
         self.surprised_s = 0.0;
     }
 
-    fn end_slice(&mut self, slice: &Slice, view: &View, notices: &mut Vec<Notice>) {
-        if self.is_surprised(slice) {
+    fn end_trial(&mut self, trial: &Trial, view: &View, notices: &mut Vec<Notice>) {
+        if self.is_surprised(trial) {
             return self.wait_out_surprise(view, notices);
         }
         let Some(search) = &mut self.search else { return };
-        let (usual, was_probe) = (search.home, search.is_probing());
-        search.learn(slice, &mut self.prober, view);
+        let (usual, was_probe) = (search.incumbent, search.is_probing());
+        search.learn(trial, &mut self.prober, view);
         if search.trained_s >= TUNING.memory_grace_s || self.spec.is_bounded() {
             search.check_memory(&mut self.prober, view);
         }
         self.renew_allowance(view);
         let Some(search) = &mut self.search else { return };
         if was_probe {
-            notices.push(telling::probed(slice, usual, &self.prober));
+            notices.push(notices::probed(trial, usual, &self.prober));
         }
-        match search.next(slice, &self.prober, view) {
+        match search.next(trial, &self.prober, view) {
             Next::Probe(setting) => {
                 if !std::mem::replace(&mut self.has_probed, true) {
                     notices.push(Notice::Note(Note::SearchBegins));
@@ -173,89 +173,94 @@ impl Refine {
             Next::Run { setting, length_s } => self.prober.run(Arm::Whole(setting), length_s, view),
         }
         let is_settled = search.is_settled;
-        self.rest_at_home(view);
+        self.rest_at_incumbent(view);
         if is_settled {
             self.announce(view, notices);
         }
-        self.count_spoiled(slice, notices);
+        self.count_spoiled(trial, notices);
     }
 
-    /// Once the fit can be trusted, a slice far from it is a disturbance or another job.
-    fn is_surprised(&mut self, slice: &Slice) -> bool {
-        let history = &self.prober.history;
+    /// Once the fit can be trusted, a trial far from it is a disturbance or another job.
+    fn is_surprised(&mut self, trial: &Trial) -> bool {
+        let observations = &self.prober.observations;
         let is_trusted = self.search.as_ref().is_some_and(|search| {
             search.trained_s >= TUNING.trusted_after_s
                 && !search.is_probing()
-                && !slice.is_spoiled()
+                && !trial.is_spoiled()
         });
-        let surprise = || history.fit()?.surprise(history.latest()?);
+        let surprise = || observations.fit()?.surprise(observations.latest()?);
         let noise = self.prober.visit_noise().unwrap_or(0.0);
         let usual = TUNING.surprise.max(TUNING.surprise_noises * noise);
         let is_surprised = is_trusted && surprise().is_some_and(|size| size > usual);
-        self.surprised_s = if is_surprised { self.surprised_s + slice.read.time_s } else { 0.0 };
+        self.surprised_s = if is_surprised { self.surprised_s + trial.read.time_s } else { 0.0 };
         is_surprised
     }
 
     fn wait_out_surprise(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let Some(search) = self.search.take() else { return };
-        let Search { home, hint_hz, .. } = search;
+        let Search { incumbent, hint_hz, .. } = search;
         if self.surprised_s < TUNING.lasting_surprise_s {
-            let setting = if self.spec.is_bounded() { search.axes.top } else { home };
-            self.prober.run(Arm::Whole(setting), TUNING.shortest_slice_s, view);
+            let setting = if self.spec.is_bounded() { search.axes.top } else { incumbent };
+            self.prober.run(Arm::Whole(setting), TUNING.shortest_trial_s, view);
             self.search = Some(search);
             return;
         }
         notices.push(Notice::Note(Note::SearchRestarts));
         self.prober.begin_anew(Arm::Whole(search.axes.top), view);
         if !self.spec.is_bounded() {
-            self.first = home;
+            self.first = incumbent;
         }
         self.start_search(
-            Search::new(search.axes, &self.spec, home, home.gpu_hz.unwrap_or(hint_hz)),
+            Search::new(search.axes, &self.spec, incumbent, incumbent.gpu_hz.unwrap_or(hint_hz)),
             view,
         );
     }
 
     fn renew_allowance(&mut self, view: &View) {
         if let (Some(deadline), Some(search)) = (self.spec.deadline, &mut self.search) {
-            let history = &self.prober.history;
-            let allowance = self.deadline.allowance(deadline, search.axes.top, history, view);
-            search.allow(allowance, history);
+            let observations = &self.prober.observations;
+            let allowance = self.deadline.allowance(deadline, search.axes.top, observations, view);
+            search.allow(allowance, observations);
         }
     }
 
-    /// The time runs on while no slice ends.
+    /// The time runs on while no trial ends.
     fn mind_deadline(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let (Some(deadline), Some(search)) = (self.spec.deadline, &self.search) else { return };
-        let warning =
-            self.deadline.warning(deadline, event, search.axes.top, &self.prober.history, view);
+        let warning = self.deadline.warning(
+            deadline,
+            event,
+            search.axes.top,
+            &self.prober.observations,
+            view,
+        );
         notices.extend(warning.map(Notice::Warning));
         if self.prober.is_resting() && view.now >= self.rested_at + TUNING.rest_check {
             self.rested_at = view.now;
             self.renew_allowance(view);
-            self.rest_at_home(view);
+            self.rest_at_incumbent(view);
         }
     }
 
     /// What a pause or a neighbour does at a clock is not known, so a bound allows a safe one. A
     /// deadline counts what a pause really takes.
-    fn rest_at_home(&mut self, view: &View) {
+    fn rest_at_incumbent(&mut self, view: &View) {
         let Some(search) = &self.search else { return };
-        let is_safe = |limit| search.axes.worst_time_ratio(search.home) <= limit;
+        let is_safe = |limit| search.axes.worst_time_ratio(search.incumbent) <= limit;
         let may_stay = match self.spec.deadline {
             Some(_) => view.alone,
             None => self.goal().time_limit().is_none_or(is_safe),
         };
-        let resting = if may_stay { search.home } else { self.first };
+        let resting = if may_stay { search.incumbent } else { self.first };
         self.prober.rest_at(Arm::Whole(resting), view);
     }
 
     fn pause(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let Some(search) = &mut self.search else { return };
         // The job may never report again, so the part of a probe that is done counts now.
-        if search.is_probing() && self.prober.history.unfitted_s() > 0.0 {
+        if search.is_probing() && self.prober.observations.unfitted_s() > 0.0 {
             search.refit(&mut self.prober, view);
-            self.rest_at_home(view);
+            self.rest_at_incumbent(view);
         }
         if self.prober.is_starved() {
             self.give_up(view, notices);
@@ -270,13 +275,13 @@ impl Refine {
         search.step_aside();
         let is_guess = matches!(self.spec.source, ClockSource::BuiltIn(_))
             && !self.spec.is_bounded()
-            && self.prober.history.memory.is_empty()
-            && self.prober.history.arms().len() < 2;
+            && self.prober.observations.memory.is_empty()
+            && self.prober.observations.arms().len() < 2;
         if is_guess && search.axes.has_stock {
-            search.home = Setting::STOCK;
-            self.steady
+            search.incumbent = Setting::STOCK;
+            self.chooser
                 .take(Choice::new(Setting::STOCK, Reason::Unchecked, view.capabilities), notices);
-            self.rest_at_home(view);
+            self.rest_at_incumbent(view);
         }
         self.prober.visit(self.prober.in_force(), view);
     }
@@ -288,16 +293,16 @@ impl Policy for Refine {
         // Without a power sensor there is nothing to refine by.
         if view.rails().is_empty() {
             if event == Event::Described {
-                self.steady.choose(view, notices);
+                self.chooser.choose(view, notices);
             }
-            return self.prober.rest_at(Arm::Whole(self.steady.setting()), view);
+            return self.prober.rest_at(Arm::Whole(self.chooser.setting()), view);
         }
         if event == Event::Described {
             self.described(view, notices);
         }
         self.deadline.hear(event, view);
-        if let Some(slice) = self.prober.on(event, view) {
-            self.end_slice(&slice, view, notices);
+        if let Some(trial) = self.prober.on(event, view) {
+            self.end_trial(&trial, view, notices);
         }
         self.mind_deadline(event, view, notices);
         match event {
@@ -314,10 +319,10 @@ impl Policy for Refine {
         }
         let Some(search) = &self.search else { return };
         let top = Arm::Whole(search.axes.top);
-        let history = &self.prober.history;
-        summary.choice = findings::choice(search, &self.spec, history, view);
-        summary.bargain = findings::bargain(search, &self.spec, history);
-        if summary.max_slowdown.is_some() && history.measured_at_s(top).is_some() {
+        let observations = &self.prober.observations;
+        summary.choice = findings::choice(search, &self.spec, observations, view);
+        summary.knee_point = findings::knee_point(search, &self.spec, observations);
+        if summary.max_slowdown.is_some() && observations.measured_at_s(top).is_some() {
             summary.slowdown_pct = Some(self.prober.balance(Baseline::Top(top)).slowdown_pct());
         }
         summary.against_stock = Some(self.prober.against_stock(view));
@@ -330,7 +335,7 @@ impl Policy for Refine {
     fn motive(&self) -> Motive {
         let is_probing =
             !self.prober.is_resting() && self.search.as_ref().is_some_and(Search::is_probing);
-        match self.prober.in_force().setting() == self.steady.setting() {
+        match self.prober.in_force().setting() == self.chooser.setting() {
             _ if is_probing => Motive::Probe,
             true => Motive::Choice,
             false if self.goal().max_slowdown.is_some() => Motive::Bound,
@@ -349,7 +354,7 @@ impl Policy for Refine {
         if (start, knobs) != (&self.spec, &self.knobs) {
             self.search = None;
         }
-        self.steady = FirstChoice::provisional(start.clone());
+        self.chooser = FirstChoice::provisional(start.clone());
         self.spec = start.clone();
         self.knobs = knobs.clone();
         true

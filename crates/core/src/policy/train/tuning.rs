@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 pub struct RefineTuning {
-    // Which setting is home.
+    // Which setting is the incumbent.
     /// A choice is told with its saving, which has no margin, only if that is this sure.
     pub most_told_std_dev: f64,
-    /// The choice is told without waiting for a rival that can't be better by more than this.
+    /// The choice is told without waiting for a challenger that can't be better by more than this.
     pub tie: f64,
 
     // What a probe is worth.
@@ -45,26 +45,26 @@ pub struct RefineTuning {
     pub wanted_claim_std_dev: f64,
     /// With no such need, the stock governor is left for at least this long.
     pub least_control_wait_s: f64,
-    /// A slice between probes is this share of the job so far.
-    pub slice_share: f64,
-    pub shortest_slice_s: f64,
-    pub longest_slice_s: f64,
+    /// A trial between probes is this share of the job so far.
+    pub trial_share: f64,
+    pub shortest_trial_s: f64,
+    pub longest_trial_s: f64,
     /// With no probe, the fit is renewed when it lacks this share of the job, or this much.
     pub stale_share: f64,
     pub longest_stale_s: f64,
 
     // A slowdown bound.
-    /// How sure the slack must be, a probe's time, and the time of a setting that is to be home.
-    pub account_std_devs: f64,
+    /// How sure the slack must be, a probe's time, and the time of a setting that is to be the incumbent.
+    pub slack_std_devs: f64,
     pub probe_time_std_devs: f64,
-    pub home_time_std_devs: f64,
+    pub incumbent_time_std_devs: f64,
     /// The first probes may borrow this, which is repaid by then.
     pub overdraft_s: f64,
     pub overdraft_lasts_s: f64,
     /// A debt is repaid within this.
     pub repayment_s: f64,
-    /// Beyond this doubt of its time, the top clock is measured again.
-    pub most_doubt_of_top: f64,
+    /// Beyond this uncertainty of its time, the top clock is measured again.
+    pub most_std_dev_of_top: f64,
 
     // A deadline.
     /// This much time is kept back for the job's end.
@@ -78,13 +78,13 @@ pub struct RefineTuning {
     /// The share of the whole time that a pause is taken to last, until one has been seen.
     pub unseen_pause_share: f64,
     /// The rest of the job may take longer than it seems, by this share.
-    pub doubt_of_rest: f64,
+    pub std_dev_of_rest: f64,
     /// Early on it may be longer still, by a share that is this time over the time trained so far.
     pub early_error_s: f64,
     /// The share of the slack that one probe may use up.
     pub probe_share_of_slack: f64,
-    /// The share of the time that is left that one slice may take.
-    pub slice_share_of_rest: f64,
+    /// The share of the time that is left that one trial may take.
+    pub trial_share_of_rest: f64,
     /// A deadline is not called unmeetable for a slow start of this length.
     pub deadline_grace_s: f64,
     /// That grace is at most this share of the whole time.
@@ -96,10 +96,10 @@ pub struct RefineTuning {
 
     // Disturbances.
     /// A refused clock is tried again after this, and then after twice as long each time.
-    pub first_refusal: Duration,
-    pub longest_refusal: Duration,
+    pub first_backoff: Duration,
+    pub longest_backoff: Duration,
     /// This many in a row are no passing disturbance.
-    pub most_spoiled_slices: u32,
+    pub most_spoiled_trials: u32,
     /// Once the fit has had this long, a job that lies so far from it for so long is another job.
     pub trusted_after_s: f64,
     pub surprise: f64,
@@ -135,34 +135,34 @@ pub const TUNING: RefineTuning = RefineTuning {
     urgent_control_share: 0.006,
     wanted_claim_std_dev: 0.011,
     least_control_wait_s: 60.0,
-    slice_share: 0.025,
-    shortest_slice_s: 1.7,
-    longest_slice_s: 8.0,
+    trial_share: 0.025,
+    shortest_trial_s: 1.7,
+    longest_trial_s: 8.0,
     stale_share: 0.25,
     longest_stale_s: 120.0,
-    account_std_devs: 2.0,
+    slack_std_devs: 2.0,
     probe_time_std_devs: 1.5,
-    home_time_std_devs: 0.5,
+    incumbent_time_std_devs: 0.5,
     overdraft_s: 0.3,
     overdraft_lasts_s: 60.0,
     repayment_s: 10.0,
-    most_doubt_of_top: 0.004,
+    most_std_dev_of_top: 0.004,
     deadline_reserve_s: 0.5,
     deadline_reserve_share: 0.001,
     most_share_for_saving: 0.02,
     share_of_unsure_slack: 0.5,
     unseen_pause_share: 0.005,
-    doubt_of_rest: 0.005,
+    std_dev_of_rest: 0.005,
     early_error_s: 0.5,
     probe_share_of_slack: 0.1,
-    slice_share_of_rest: 0.1,
+    trial_share_of_rest: 0.1,
     deadline_grace_s: 15.0,
     deadline_grace_share: 0.05,
     least_quiet: Duration::from_secs(120),
     rest_check: Duration::from_secs(1),
-    first_refusal: Duration::from_secs(30),
-    longest_refusal: Duration::from_secs(600),
-    most_spoiled_slices: 8,
+    first_backoff: Duration::from_secs(30),
+    longest_backoff: Duration::from_secs(600),
+    most_spoiled_trials: 8,
     trusted_after_s: 45.0,
     surprise: 0.15,
     surprise_noises: 5.0,

@@ -16,7 +16,7 @@ const READING_DELAY_S: f64 = 1.0;
 /// The card's counter moves in steps, which can be slower than the readings and would be a large
 /// part of a short window. Between them it is carried forward by the power.
 #[derive(Default)]
-pub struct Counter(Option<LastCount>);
+pub struct EnergyCounter(Option<LastCount>);
 
 #[derive(Clone, Copy)]
 struct LastCount {
@@ -25,7 +25,7 @@ struct LastCount {
     carried: Joules,
 }
 
-impl Counter {
+impl EnergyCounter {
     pub fn advance(&mut self, now: Duration, reading: Option<(u64, Watts)>) -> Option<Joules> {
         let last = self.0.take();
         let (counted_mj, power) = reading?;
@@ -46,11 +46,11 @@ impl Counter {
 #[derive(Default)]
 pub struct CrossCheck {
     verdict: CounterCheck,
-    span: Option<Span>,
+    span: Option<CheckSpan>,
 }
 
 /// From one of the counter's steps on.
-struct Span {
+struct CheckSpan {
     began: Duration,
     began_mj: u64,
     read_at: Duration,
@@ -66,7 +66,7 @@ impl CrossCheck {
     pub fn advance(&mut self, now: Duration, reading: Option<(u64, Watts)>) -> CounterCheck {
         let last = self.span.take();
         let Some((counted_mj, Watts(power_w))) = reading else { return self.verdict };
-        let begun = Span {
+        let begun = CheckSpan {
             began: now,
             began_mj: counted_mj,
             read_at: now,
@@ -76,7 +76,7 @@ impl CrossCheck {
             most_w: power_w,
         };
         let is_unbroken =
-            |span: &Span| now - span.read_at <= LONGEST_GAP && counted_mj >= span.counted_mj;
+            |span: &CheckSpan| now - span.read_at <= LONGEST_GAP && counted_mj >= span.counted_mj;
         let Some(mut span) = last.filter(is_unbroken) else {
             self.span = Some(begun);
             return self.verdict;
@@ -95,7 +95,7 @@ impl CrossCheck {
     }
 }
 
-impl Span {
+impl CheckSpan {
     /// None where a change of load, which the readings show late, could explain the difference.
     fn verdict(&self) -> Option<CounterCheck> {
         let counted_j = (self.counted_mj - self.began_mj) as f64 / 1e3;
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn the_counter_is_carried_between_its_steps_and_breaks_where_it_restarts() {
-        let mut counter = Counter::default();
+        let mut counter = EnergyCounter::default();
         let energies =
             [(0, 5000), (1, 5000), (2, 230_000), (3, 1000), (4, 2000)].map(|(at, mj)| {
                 let energy = counter.advance(Duration::from_secs(at), Some((mj, Watts(100.0))));

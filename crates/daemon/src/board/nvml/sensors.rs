@@ -8,7 +8,7 @@ use nvml_wrapper::Device;
 use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 
-use super::counter::{Counter, CrossCheck};
+use super::counter::{CrossCheck, EnergyCounter};
 use super::driver::failed;
 use crate::board::CARD_RAIL;
 
@@ -24,7 +24,7 @@ const NAMES: [(Reasons, &str); 5] = [
 
 #[derive(Default)]
 pub struct Sensors {
-    counter: Counter,
+    counter: EnergyCounter,
     cross_check: CrossCheck,
     /// NVML counts no events, so this counts the readings that found a brake on.
     brakes: u64,

@@ -2,26 +2,26 @@
 
 use std::time::Duration;
 
-use super::shortfall::Shortfall;
+use super::shortfall::LateRequests;
 use super::tuning::TUNING;
 use crate::outcome::{Choice, MissCause, Warning};
 use crate::search::View;
-use crate::types::{Figure, Targets};
+use crate::types::{Metric, Targets};
 
 #[derive(Default)]
-pub struct Telling {
+pub struct NoticeThrottle {
     /// Changes of it are told less and less often.
     choice: Option<Choice>,
     choice_due: Duration,
     choice_wait: Duration,
-    shortfall: Shortfall,
+    shortfall: LateRequests,
     unmeetable_due: Duration,
     hidden_queue_due: Duration,
     reported_requests: u64,
     report_due: Duration,
 }
 
-impl Telling {
+impl NoticeThrottle {
     pub fn news(&mut self, choice: Option<Choice>, now: Duration) -> Option<Choice> {
         if choice == self.choice || now < self.choice_due {
             return None;
@@ -44,20 +44,20 @@ impl Telling {
     /// After each request. `cause` is what it met with, whether or not it was `late`.
     pub fn warnings(
         &mut self,
-        late: Option<Figure>,
+        late: Option<Metric>,
         cause: MissCause,
         is_queue_hidden: bool,
         targets: Targets,
         view: &View,
     ) -> impl Iterator<Item = Warning> + use<> {
         if cause == MissCause::Saving {
-            self.shortfall = Shortfall::default();
+            self.shortfall = LateRequests::default();
         }
         let now_s = view.now.as_secs_f64();
         let is_short = self.shortfall.add(now_s, targets.percentile.tail(), late.is_some());
-        let unmeetable = late.filter(|_| is_short).map(|figure| Warning::LatencyUnmeetable {
+        let unmeetable = late.filter(|_| is_short).map(|metric| Warning::LatencyUnmeetable {
             targets: Box::new(targets),
-            figure,
+            metric,
             clock: match cause {
                 MissCause::TopClock => Some(view.capabilities.cap),
                 _ => view.applied.clock().map(|(clock, _)| clock),

@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::phase::{PerPhase, Phase};
-use super::traffic::Odometer;
+use super::phase::{PerPhase, ServingPhase};
+use super::traffic::RunningTotals;
 use super::tuning::TUNING;
 
 const MOST_REQUESTS: f64 = 4000.0;
@@ -13,7 +13,7 @@ const MOST_RESERVE: f64 = 200.0;
 const MOST_DEBT: f64 = 100.0;
 
 #[derive(Default)]
-pub struct Headroom {
+pub struct ErrorBudget {
     /// For each request, the share of the target that each phase would take at the top setting.
     shares: VecDeque<PerPhase<f32>>,
     /// Every request pays its tail in, and a late one takes one out.
@@ -21,14 +21,21 @@ pub struct Headroom {
     credit: f64,
 }
 
-impl Headroom {
+impl ErrorBudget {
     pub fn is_empty(&self) -> bool {
         self.shares.is_empty()
     }
 
     /// A request took `share` of the target between `from` and `to`. Queueing makes that grow as the slowdown
     /// to the power of `amplification`.
-    pub fn add(&mut self, tail: f64, share: f64, amplification: f64, from: Odometer, to: Odometer) {
+    pub fn add(
+        &mut self,
+        tail: f64,
+        share: f64,
+        amplification: f64,
+        from: RunningTotals,
+        to: RunningTotals,
+    ) {
         let scale = libm::pow(share, amplification.recip()) / (to.at_s - from.at_s).max(1e-9);
         self.shares
             .push_back(PerPhase::from_fn(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32));
@@ -48,19 +55,19 @@ impl Headroom {
     }
 
     /// 1 with the reserve in hand, and at most 2.
-    pub fn ease(&self) -> f64 {
+    pub fn reserve_left(&self) -> f64 {
         self.credit / self.reserve()
     }
 
     /// The most that `phase` may take against the top setting, while the other takes `other`.
-    pub fn limit(&self, tail: f64, phase: Phase, other: f64) -> f64 {
+    pub fn limit(&self, tail: f64, phase: ServingPhase, other: f64) -> f64 {
         let limit = |shares: &PerPhase<f32>| {
             (1.0 - other * f64::from(shares[phase.other()])) / f64::from(shares[phase]).max(1e-9)
         };
         let mut limits = Vec::from_iter(self.shares.iter().map(limit));
         limits.sort_unstable_by(f64::total_cmp);
         let count = limits.len() as f64;
-        let spared = (count * tail * self.ease()) as usize;
+        let spared = (count * tail * self.reserve_left()) as usize;
         // No clock would have helped these.
         let hopeless = limits.partition_point(|limit| *limit < 1.0);
         let limit = limits.get(spared.max(hopeless)).copied().unwrap_or(1.0);

@@ -8,15 +8,15 @@ use crate::types::Hertz;
 
 /// It bars its clock and all above.
 #[derive(Clone, Copy, Debug)]
-pub struct Refusal {
+pub struct ClockBackoff {
     pub clock: Hertz,
     pub cause: Disturbance,
     at: Duration,
     lasts: Duration,
 }
 
-impl Refusal {
-    /// What is left of `last` after a slice at `clock`, which `cause` may have refused.
+impl ClockBackoff {
+    /// What is left of `last` after a trial at `clock`, which `cause` may have refused.
     pub fn after(
         last: Option<Self>,
         now: Duration,
@@ -25,9 +25,9 @@ impl Refusal {
     ) -> Option<Self> {
         let Some(cause) = cause else { return last.filter(|last| clock < last.clock) };
         let lasts = match last.filter(|last| clock >= last.clock) {
-            Some(last) if last.is_due(now) => (last.lasts * 2).min(TUNING.longest_refusal),
+            Some(last) if last.is_due(now) => (last.lasts * 2).min(TUNING.longest_backoff),
             Some(last) => last.lasts,
-            None => TUNING.first_refusal,
+            None => TUNING.first_backoff,
         };
         Some(Self {
             clock: last.map_or(clock, |last| last.clock.min(clock)),

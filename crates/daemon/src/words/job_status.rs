@@ -1,15 +1,15 @@
 //! Why a running job has the clock that it has, and what it aims for.
 
-use jetgov_core::governor::Standing;
-use jetgov_core::outcome::{Kind, Motive, Reason, Switch};
+use jetgov_core::governor::JobStatus;
+use jetgov_core::outcome::{JobKind, Motive, Reason, Switch};
 use jetgov_core::types::Setting;
 
 use super::notice::{choice_reason, overruling, own_reason};
-use super::{Words, serving};
+use super::{Describe, serving};
 
-pub fn clock_reason(job: &Standing) -> String {
+pub fn clock_reason(job: &JobStatus) -> String {
     let switch = match (&job.loss, job.switch) {
-        (Some(loss), _) => return format!("not governed: {}", loss.words()),
+        (Some(loss), _) => return format!("not governed: {}", loss.describe()),
         (None, None) => return "it waits for the board".to_owned(),
         (None, Some(switch)) => switch,
     };
@@ -23,7 +23,7 @@ pub fn clock_reason(job: &Standing) -> String {
             choice_reason(choice)
         }
         Some(choice) => format!("{} ({})", own_reason(switch), choice_reason(choice)),
-        None if job.kind != Kind::Measurement && motive == Motive::Waiting => {
+        None if job.kind != JobKind::Measurement && motive == Motive::Waiting => {
             "not governed".to_owned()
         }
         None => own_reason(switch),
@@ -31,11 +31,11 @@ pub fn clock_reason(job: &Standing) -> String {
     why + &overruling(switch)
 }
 
-pub fn target(job: &Standing) -> Option<String> {
+pub fn target(job: &JobStatus) -> Option<String> {
     let (goal, targets) = (job.aims.goal, job.aims.targets);
     match job.kind {
-        Kind::Serving if targets.is_any_set() => Some(serving::targets(&targets)),
-        Kind::Serving | Kind::Run => (!goal.is_default()).then(|| goal.words()),
-        Kind::Measurement => None,
+        JobKind::Serving if targets.is_any_set() => Some(serving::targets(&targets)),
+        JobKind::Serving | JobKind::Run => (!goal.is_default()).then(|| goal.describe()),
+        JobKind::Measurement => None,
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::tuning::TUNING;
 use crate::types::Watts;
 
-pub struct Calm {
+pub struct IdleDetector {
     since: Duration,
     /// The readings of the last moments, smoothed.
     level_w: f64,
 }
 
-impl Calm {
+impl IdleDetector {
     pub fn new(now: Duration) -> Self {
         Self { since: now, level_w: 0.0 }
     }
@@ -19,16 +19,16 @@ impl Calm {
     /// An idle GPU's load is seldom read, so a rise in power is the first sign of work.
     pub fn see(&mut self, now: Duration, reading: Option<Watts>, is_busy: bool, budget: Watts) {
         let highest_w =
-            (TUNING.calm_share * budget.0).min(self.level_w + TUNING.stir_share * budget.0);
+            (TUNING.idle_power_share * budget.0).min(self.level_w + TUNING.wake_share * budget.0);
         if is_busy || reading.is_some_and(|reading| reading.0 > highest_w) {
             self.since = now;
         }
         if let Some(reading) = reading {
-            self.level_w += TUNING.calm_gain * (reading.0 - self.level_w);
+            self.level_w += TUNING.idle_gain * (reading.0 - self.level_w);
         }
     }
 
     pub fn has_lasted(&self, now: Duration) -> bool {
-        now >= self.since + TUNING.calming
+        now >= self.since + TUNING.idle_time
     }
 }

@@ -1,11 +1,11 @@
-//! One job's share of the board's energy, and the spells that the history is told of.
+//! One job's share of the board's energy, and the periods that the history is told of.
 
 use std::mem;
 use std::time::Duration;
 
 use super::tuning::TUNING;
 use crate::measure::Measurement;
-use crate::outcome::Spell;
+use crate::outcome::HistoryRecord;
 use crate::types::{Joules, Watts};
 
 /// What has been charged to a job since its lease opened.
@@ -20,19 +20,19 @@ struct Charged {
 }
 
 #[derive(Default)]
-pub(super) struct Tab {
+pub(super) struct EnergyShare {
     now: Charged,
-    /// Where a server's present spell began.
-    spell: Charged,
+    /// Where a server's present period began.
+    period: Charged,
     requested_at: Duration,
-    has_spells: bool,
+    has_periods: bool,
     recorded_saving_j: Joules,
 }
 
-impl Tab {
+impl EnergyShare {
     pub fn open(now: Duration) -> Self {
         let opened = Charged { at: now, ..Charged::default() };
-        Self { now: opened, spell: opened, requested_at: now, ..Self::default() }
+        Self { now: opened, period: opened, requested_at: now, ..Self::default() }
     }
 
     /// The board has drawn `board_j` since the last charge.
@@ -68,21 +68,21 @@ impl Tab {
         totals.scale_energy(totals.share.unwrap_or(1.0));
     }
 
-    /// Whether a server's spell is over. A long silence belongs to none.
-    pub fn is_spell_over(&mut self, now: Duration) -> bool {
-        let is_silent = now - self.requested_at >= TUNING.silence_of_spell;
-        if self.now.requests == self.spell.requests {
-            self.spell = if is_silent { self.now } else { self.spell };
+    /// Whether a server's period is over. A long silence belongs to none.
+    pub fn is_period_over(&mut self, now: Duration) -> bool {
+        let is_silent = now - self.requested_at >= TUNING.period_silence;
+        if self.now.requests == self.period.requests {
+            self.period = if is_silent { self.now } else { self.period };
             return false;
         }
-        is_silent || now - self.spell.at >= TUNING.longest_spell
+        is_silent || now - self.period.at >= TUNING.longest_period
     }
 
-    /// Gives the part of a server's `whole` life since the last spell, if that had any request.
-    pub fn end_spell(&mut self, whole: Spell) -> Option<Spell> {
-        let start = mem::replace(&mut self.spell, self.now);
+    /// Gives the part of a server's `whole` life since the last period, if that had any request.
+    pub fn end_period(&mut self, whole: HistoryRecord) -> Option<HistoryRecord> {
+        let start = mem::replace(&mut self.period, self.now);
         let requests = self.now.requests - start.requests;
-        if mem::replace(&mut self.has_spells, true) && requests == 0 {
+        if mem::replace(&mut self.has_periods, true) && requests == 0 {
             return None;
         }
         let energy_j = self.energy_since(start, whole.base_power_w.unwrap_or_default());
@@ -93,7 +93,7 @@ impl Tab {
             claim.of_part(claim.saved_j - self.recorded_saving_j, share, energy_j?, whole.energy_j?)
         });
         self.recorded_saving_j += claim.map(|claim| claim.saved_j).unwrap_or_default();
-        Some(Spell {
+        Some(HistoryRecord {
             time_s: (self.now.at - start.at).as_secs_f64(),
             energy_j,
             requests: Some(requests),

@@ -5,15 +5,15 @@ use super::{Refine, findings};
 use crate::fit::Arm;
 use crate::measure::Disturbance;
 use crate::outcome::{Notice, Reason, SearchResult, Settled, Warning};
-use crate::search::{Prober, Slice, View};
+use crate::search::{Prober, Trial, View};
 use crate::types::Setting;
 
 impl Refine {
-    pub(super) fn count_spoiled(&mut self, slice: &Slice, notices: &mut Vec<Notice>) {
-        let is_lost = slice.is_spoiled() && slice.refusal().is_none();
-        self.spoiled_slices = if is_lost { self.spoiled_slices + 1 } else { 0 };
-        if self.spoiled_slices >= TUNING.most_spoiled_slices {
-            self.warn(slice.read.marks.iter().copied(), notices);
+    pub(super) fn count_spoiled(&mut self, trial: &Trial, notices: &mut Vec<Notice>) {
+        let is_lost = trial.is_spoiled() && trial.refusal().is_none();
+        self.spoiled_trials = if is_lost { self.spoiled_trials + 1 } else { 0 };
+        if self.spoiled_trials >= TUNING.most_spoiled_trials {
+            self.warn(trial.read.marks.iter().copied(), notices);
         }
     }
 
@@ -30,35 +30,39 @@ impl Refine {
     /// Tells of the best setting and has it remembered, if that is news.
     pub(super) fn announce(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let Some(search) = &self.search else { return };
-        let is_told = self.steady.choice().is_some_and(|told| {
+        let is_told = self.chooser.choice().is_some_and(|told| {
             told.setting == search.chosen()
                 && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
         });
         let is_early = |at| self.spec.deadline.is_some() && view.now < at + TUNING.least_quiet;
         if !is_told
             && !self.announced_at.is_some_and(is_early)
-            && let Some(choice) = findings::choice(search, &self.spec, &self.prober.history, view)
+            && let Some(choice) =
+                findings::choice(search, &self.spec, &self.prober.observations, view)
         {
             self.announced_at = Some(view.now);
-            self.steady.take(choice, notices);
+            self.chooser.take(choice, notices);
             notices.extend(self.result(view));
         }
     }
 
     /// What the board refused today says nothing of another day.
     fn result(&self, view: &View) -> Option<Notice> {
-        let history = &self.prober.history;
-        let search =
-            self.search.as_ref().filter(|it| it.refusal.is_none() && history.arms().len() > 1)?;
-        let curve = findings::curve(search.home, history);
+        let observations = &self.prober.observations;
+        let search = self
+            .search
+            .as_ref()
+            .filter(|it| it.backoff.is_none() && observations.arms().len() > 1)?;
+        let curve = findings::curve(search.incumbent, observations);
         // The next run has another deadline, or none.
         let cheapest = curve.iter().min_by(|a, b| a.energy.total_cmp(&b.energy));
-        let setting =
-            cheapest.filter(|_| self.spec.deadline.is_some()).map_or(search.home, |it| it.setting);
+        let setting = cheapest
+            .filter(|_| self.spec.deadline.is_some())
+            .map_or(search.incumbent, |it| it.setting);
         Some(Notice::Learnt(Box::new(SearchResult {
             settled: Settled::new(self.case(view), view.job, setting, curve)?,
             job: view.job.clone(),
-            windows: findings::windows(history, view),
+            windows: findings::windows(observations, view),
         })))
     }
 
@@ -70,19 +74,19 @@ impl Refine {
         }
         // A deadline's last moments are at the top clock, which says nothing of the run.
         if let Some(busiest) = self.prober.busiest().filter(|_| self.spec.deadline.is_some()) {
-            search.home = busiest.setting();
+            search.incumbent = busiest.setting();
         }
         notices.extend(self.result(view));
     }
 }
 
-pub(super) fn probed(slice: &Slice, usual: Setting, prober: &Prober) -> Notice {
-    let history = &prober.history;
-    let fit = history.fit().filter(|_| !slice.is_spoiled());
+pub(super) fn probed(trial: &Trial, usual: Setting, prober: &Prober) -> Notice {
+    let observations = &prober.observations;
+    let fit = observations.fit().filter(|_| !trial.is_spoiled());
     Notice::Probed {
-        setting: slice.arm.setting(),
+        setting: trial.arm.setting(),
         usual,
-        gain: fit.map(|fit| fit.compare(slice.arm, Arm::Whole(usual), &history.usual).gain()),
-        marks: slice.read.marks.clone(),
+        gain: fit.map(|fit| fit.compare(trial.arm, Arm::Whole(usual), &observations.usual).gain()),
+        marks: trial.read.marks.clone(),
     }
 }

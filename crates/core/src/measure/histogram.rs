@@ -19,9 +19,9 @@ pub struct Bin {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Mix(Vec<Bin>);
+pub struct ShapeHistogram(Vec<Bin>);
 
-impl Mix {
+impl ShapeHistogram {
     pub fn add(&mut self, pass: &Pass, time_s: f64) {
         let log = |count: u64| libm::log(count.max(1) as f64);
         let log_size = pass.shape.tokens.or(pass.shape.rows).map(log);

@@ -2,7 +2,7 @@
 
 use jetgov::job::Runtime;
 use jetgov::sim::LEASE;
-use jetgov_core::outcome::{Kind, Notice, Spell};
+use jetgov_core::outcome::{HistoryRecord, JobKind, Notice};
 use jetgov_core::types::Process;
 use jetgov_daemon::engine::Request;
 
@@ -11,19 +11,21 @@ use crate::rigs::send;
 use crate::rigs::serving::{Driver, Scenario, arrivals};
 
 #[test]
-fn a_spell_ends_after_an_hour_or_a_long_silence_and_the_spells_add_up() {
+fn a_period_ends_after_an_hour_or_a_long_silence_and_the_periods_add_up() {
     let load = |at_s| if (4000.0..8000.0).contains(&at_s) { 0.0 } else { 0.1 };
     let arrivals = arrivals(1, 8600.0, load);
     let mut server = Scenario::queue(&falling(), &arrivals, 1).start(Driver::Announced);
     send(&mut server.sim, LEASE, Request::Process(Process { name: "server".into(), pid: None }));
     server.serve_until(8601.0);
     let notices = server.sim.close_lease();
-    let spells = Vec::from_iter(notices.iter().filter_map(Notice::history_record));
+    let periods = Vec::from_iter(notices.iter().filter_map(Notice::history_record));
 
-    let minutes = Vec::from_iter(spells.iter().map(|spell| (spell.time_s / 60.0).round()));
+    let minutes = Vec::from_iter(periods.iter().map(|period| (period.time_s / 60.0).round()));
     assert_eq!(minutes, [60.0, 17.0, 10.0]);
-    assert!(spells.iter().all(|spell| spell.kind == Kind::Serving && spell.extra_s().is_none()));
-    let sum = |of: fn(&Spell) -> f64| spells.iter().map(|spell| of(spell)).sum::<f64>();
+    assert!(
+        periods.iter().all(|period| period.kind == JobKind::Serving && period.extra_s().is_none())
+    );
+    let sum = |of: fn(&HistoryRecord) -> f64| periods.iter().map(|period| of(period)).sum::<f64>();
     assert_eq!(sum(|it| it.requests.unwrap() as f64), arrivals.len() as f64);
     let whole = notices.iter().find_map(|notice| match notice {
         Notice::Closed(summary) => summary.claim(),

@@ -1,0 +1,124 @@
+//! The reasons to probe a setting between two trials: it may be better, it is the baseline of a
+//! figure, or it has not been checked for long.
+
+use std::time::Duration;
+
+use super::slowdown_budget::SlowdownBudget;
+use super::tuning::TUNING;
+use crate::fit::Arm;
+use crate::search::{Axes, Candidate, Prober, Ranking};
+use crate::types::Setting;
+
+pub struct ProbeScheduler<'a> {
+    pub now: Duration,
+    pub trained_s: f64,
+    pub visit_s: f64,
+    /// Of the trial that has just ended.
+    pub last: Setting,
+    pub budget: Option<&'a SlowdownBudget>,
+    pub prober: &'a Prober,
+}
+
+impl ProbeScheduler<'_> {
+    /// The challengers whose probe is expected to pay, each with what it is worth.
+    pub fn promising<'a>(&self, ranking: &'a Ranking) -> Vec<(f64, &'a Candidate)> {
+        let Some(noise) = self.prober.visit_noise() else { return Vec::new() };
+        let visits = TUNING.horizon_visits + self.trained_s / self.visit_s;
+        let gradients = ranking
+            .challengers
+            .iter()
+            .map(|challenger| (ranking.knowledge_gradient(challenger, noise, visits), challenger));
+        gradients.filter(|(knowledge_gradient, _)| *knowledge_gradient > 0.0).collect()
+    }
+
+    pub fn allows(&self, challenger: &Candidate, axes: &Axes) -> bool {
+        challenger.setting != self.last
+            && self.budget.is_none_or(|budget| budget.affords(challenger, self.visit_s, axes))
+    }
+
+    pub fn is_timely(&self, challenger: &Candidate, incumbent: Setting) -> bool {
+        let timeliness =
+            self.prober.timeliness(Arm::Whole(challenger.setting), Arm::Whole(incumbent));
+        timeliness >= TUNING.least_timeliness
+    }
+
+    /// The top clock for a bound, or the stock governor for the claim, if either is due.
+    pub fn control<'a>(
+        &self,
+        ranking: &'a Ranking,
+        axes: &Axes,
+        claim_std_dev: f64,
+    ) -> Option<&'a Candidate> {
+        let incumbent = ranking.incumbent?.setting;
+        let is_due = |challenger: &Candidate, wait_s: f64| {
+            let overdue = self.age_s(challenger)
+                / wait_s.max(self.least_wait_s().min(TUNING.least_control_wait_s));
+            overdue >= TUNING.most_overdue
+                || (overdue >= 1.0 && self.is_timely(challenger, incumbent))
+        };
+        let is_unsure = self.budget.is_some_and(SlowdownBudget::is_unsure);
+        let top = ranking.challenger(axes.top).filter(|top| is_unsure && is_due(top, 0.0));
+        top.or_else(|| {
+            ranking.challenger(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(
+                |stock| {
+                    let is_needed = claim_std_dev > TUNING.wanted_claim_std_dev;
+                    let share =
+                        if is_needed { TUNING.urgent_control_share } else { TUNING.control_share };
+                    let least_s = if is_needed { 0.0 } else { self.least_wait_s() };
+                    let grown_s = TUNING.most_growth * (self.trained_s - self.age_s(stock));
+                    is_due(
+                        stock,
+                        (self.price_s(stock) / share)
+                            .max(least_s)
+                            .min(grown_s.max(TUNING.least_control_wait_s)),
+                    )
+                },
+            )
+        })
+    }
+
+    /// The stalest of the settings beside the best, for its price, if one is due.
+    pub fn audit<'a>(
+        &self,
+        ranking: &'a Ranking,
+        axes: &Axes,
+        audited_at_s: f64,
+    ) -> Option<&'a Candidate> {
+        let waited_s = self.trained_s - audited_at_s;
+        if waited_s < self.least_wait_s() {
+            return None;
+        }
+        let is_near = |challenger: &&Candidate| {
+            let is_close =
+                challenger.measured_at_s.is_some() && challenger.cost.mean < TUNING.close_cost;
+            is_close || axes.are_neighbours(challenger.setting, ranking.centre)
+        };
+        let urge = |challenger: &Candidate| self.age_s(challenger) / self.price_s(challenger);
+        let near = ranking
+            .challengers
+            .iter()
+            .filter(is_near)
+            .filter(|challenger| self.allows(challenger, axes));
+        near.max_by(|a, b| urge(a).total_cmp(&urge(b))).filter(|challenger| {
+            waited_s
+                >= (self.price_s(challenger) / TUNING.audit_cost_share)
+                    .min(TUNING.most_growth * audited_at_s)
+        })
+    }
+
+    fn least_wait_s(&self) -> f64 {
+        let wait_s = (self.trained_s * TUNING.audit_share)
+            .clamp(TUNING.shortest_audit_gap_s, TUNING.longest_audit_gap_s);
+        wait_s.max(TUNING.least_visits_between_audits * self.visit_s)
+    }
+
+    /// One that was never measured is older than any.
+    fn age_s(&self, challenger: &Candidate) -> f64 {
+        challenger.measured_at_s.map_or(1e9, |at_s| self.now.as_secs_f64() - at_s)
+    }
+
+    /// The excess cost of a visit, as seconds of the job at the incumbent.
+    fn price_s(&self, challenger: &Candidate) -> f64 {
+        self.visit_s * (libm::exp(challenger.cost.mean.max(0.0)) - 1.0 + TUNING.close_cost)
+    }
+}
