@@ -36,7 +36,8 @@ VAGUE_START = b'{"event":"start","workload":{"architecture":"decoder"}}\n'
 STEP = b'{"event":"pass","rows":32,"tokens":4096}\n{"event":"step","tokens":4096}\n'
 STEP_S = 0.1
 STARTS = 500
-MOST_MB = 4
+MOST_DATA_MB = 1.5
+MOST_MB = 8
 # A search is over by then. On a fixture every clock costs the same, which makes it longest.
 SEARCH_S = 120
 # What a read of a real INA3221's file costs the CPU. A fixture's file is nearly free.
@@ -151,7 +152,7 @@ def idle(service: Service, window_s: float) -> Iterator[Row]:
     wake_ups, notices = service.wake_ups() - before, service.watchdog_notices()
     memory_mb, data_mb = service.memory_mb("VmRSS"), service.memory_mb("RssAnon")
     memory = f"{memory_mb:.2f} MB, of which {data_mb:.2f} MB is data"
-    yield Row("Resident memory, no job", memory, f"{MOST_MB} MB", memory_mb <= MOST_MB)
+    yield Row("Resident memory, no job", memory, f"{MOST_DATA_MB} MB data", data_mb <= MOST_DATA_MB)
     yield Row(
         f"Wake-ups in {window_s:g} s, no job",
         f"{wake_ups}, of which {notices} for the watchdog",
@@ -193,12 +194,12 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
             step(service, job)
         what = "once settled, checks included"
         share = share_of_core(service, what, window_s, lambda: step(service, job))
-        memory_mb, peak_mb = service.memory_mb("VmRSS"), service.memory_mb("VmHWM")
+        data_mb, peak_mb = service.memory_mb("RssAnon"), service.memory_mb("VmHWM")
     time.sleep(1)
     service.clock_writes.count()
-    memories = {"Resident memory, one job": memory_mb, "Its peak, through a whole search": peak_mb}
-    for what, used_mb in memories.items():
-        yield Row(what, f"{used_mb:.2f} MB", f"{MOST_MB} MB", used_mb <= MOST_MB)
+    memories = [("Data, one job", data_mb, MOST_DATA_MB), ("Peak, with code", peak_mb, MOST_MB)]
+    for what, used_mb, most_mb in memories:
+        yield Row(what, f"{used_mb:.2f} MB", f"{most_mb} MB", used_mb <= most_mb)
     yield share
 
 

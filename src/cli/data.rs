@@ -48,7 +48,7 @@ impl DataFlags {
         Self { power_mode: self.power_mode.clone().or(mode), ..self.clone() }
     }
 
-    /// As they were given.
+    /// The flags, as they were given.
     pub fn describe(&self) -> Vec<String> {
         let flags =
             [("rails", &self.rails), ("board", &self.board), ("power-mode", &self.power_mode)];

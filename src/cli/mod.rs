@@ -1,4 +1,4 @@
-//! One file a command: parse, call, print.
+//! Each command has one file, which parses its flags, calls the library and prints the result.
 
 mod compare;
 mod data;

@@ -17,7 +17,7 @@ use crate::report::excursions;
 use crate::report::live::{LiveView, Size};
 use crate::report::ticker::Ticker;
 
-/// About the sensor's lag.
+/// The default interval is about the sensor's lag.
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
 /// Each reading costs the board a few milliseconds of I2C.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);

@@ -35,7 +35,7 @@ struct PredictDocument<'a> {
     path: Vec<String>,
     missing: Option<Feature>,
     curves: usize,
-    /// False for a job or a board unlike the tree's data.
+    /// This is false for a job or a board unlike the tree's data.
     saving_applies: bool,
     saving_pct: Option<f64>,
     slowdown_pct: Option<f64>,

@@ -60,7 +60,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
             out.display()
         );
     }
-    // Before --out may replace its model.
+    // The config is read before --out may replace its model.
     let in_use = config::load(&global.root).unwrap_or_else(|error| {
         log::warn!("the config is left out of the verdict: {error:#}");
         Options::default()

@@ -26,10 +26,10 @@ const BOUND_TOLERANCE_PCT: f64 = 1.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SearchMethod {
-    /// From the clock of a tree that has not seen the job.
+    /// The search starts from the clock of a tree that has not seen the job.
     Refine,
     RefineWithoutTree,
-    /// Also the CPU's and the memory's clock.
+    /// The search also tunes the CPU's and the memory's clock.
     RefineKnobs,
     ProbeEveryClock,
 }
@@ -37,7 +37,7 @@ pub enum SearchMethod {
 #[derive(Clone, Debug, Default)]
 pub struct ReplayOptions {
     pub goal: Goal,
-    /// Those besides the GPU's.
+    /// The clocks besides the GPU's that may be set.
     pub knobs: Vec<Knob>,
     pub seeds: u64,
 }
@@ -68,9 +68,9 @@ pub struct OnWorkload {
 /// by what the policy measured.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Figures {
-    /// Against the best setting that the method could have chosen.
+    /// The regret against the best setting that the method could have chosen.
     pub regret_pct: f64,
-    /// At the settled setting, against the top clock.
+    /// The gain of the settled setting against the top clock.
     #[serde(flatten)]
     pub gain: Gain,
     pub best_saving_pct: f64,

@@ -36,7 +36,7 @@ pub struct Entry {
     pub gpu_hz: Option<Hertz>,
     pub energy_j: Estimate,
     pub time_s: Estimate,
-    /// One for each round.
+    /// There is one run for each round.
     pub runs: Vec<Measurement>,
 }
 

@@ -45,7 +45,8 @@ pub struct Comparison<'a> {
     /// Whether the rails hold all of the module's power, if that is known.
     pub whole_module: Option<bool>,
     pub tree: PickSource,
-    /// Of a tree that was not fitted here. Every saving below is of the data, not of this.
+    /// Where the tree was measured, if it was not fitted here. Every saving below is from the data,
+    /// not from there.
     pub tree_measured_on: Option<Origin>,
     #[serde(flatten)]
     pub goal: Goal,

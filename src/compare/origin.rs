@@ -21,7 +21,7 @@ impl Origin {
     }
 }
 
-/// Whether `rails` hold all of a module's or a card's power. None if they are not known ones.
+/// Whether `rails` hold all of a module's or a card's power. Gives None if they are not known ones.
 pub fn covers_module(rails: &[String]) -> Option<bool> {
     let has = |label: &str| rails.iter().any(|rail| rail == label);
     let is_whole = has(CARD_RAIL) || has("VIN") || module_rails(has).is_some();

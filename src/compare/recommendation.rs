@@ -6,15 +6,15 @@ use jetgov_core::types::{Knob, Objective};
 use super::{Comparison, PickSource, Strategy, StrategySummary};
 use crate::learn::{self, TreeOutcome};
 
-/// In points. Less than this is within the noise of most measurements.
+/// A saving of fewer percentage points than this is within the noise of most measurements.
 const WORTHWHILE_PCT: f64 = 3.0;
-/// In points of regret: what a tree must gain on one clock to be worth keeping.
+/// A tree is worth keeping if it beats one clock by this many percentage points of regret.
 const LEAD_OF_TREE_PCT: f64 = 0.5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Advice {
     KeepStock,
-    /// These, beside the GPU's.
+    /// Tuning these clocks beside the GPU's would pay.
     TuneMoreClocks(Vec<Knob>),
     TrainTree,
     UseGivenTree,
@@ -28,7 +28,8 @@ impl Comparison<'_> {
         self.summaries.iter().rfind(|summary| summary.held_out).unwrap_or(&self.summaries[0])
     }
 
-    /// As `train` would say, on a board with no config. The tree must be cross-validated.
+    /// Whether the tree wins, as `train` would say on a board with no config. The tree must be
+    /// cross-validated.
     fn beats_first_clocks(&self) -> bool {
         let curves = Vec::from_iter(self.workloads.iter().map(|one| one.curve.clone()));
         let picks =

@@ -26,7 +26,7 @@ pub struct StrategySummary {
     pub curves: usize,
     /// The workloads or models that cross-validation left out.
     pub groups: Option<usize>,
-    /// As many as `groups` where each was left out alone.
+    /// The number of folds. It equals `groups` where each group was left out alone.
     pub folds: Option<usize>,
     pub policies: BTreeMap<Strategy, RegretScore>,
 }
@@ -38,21 +38,21 @@ pub struct RegretScore {
     /// The curves that it makes slower than --max-slowdown allows.
     pub broken_bounds: usize,
     pub against_top: Mean,
-    /// Over only the curves that measured the stock governor.
+    /// The mean against the stock governor, over only the curves that measured it.
     pub against_stock: Option<Mean>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Mean {
     pub curves: usize,
-    /// Those of `curves` that the slowdown is a mean over.
+    /// How many of `curves` the slowdown is a mean over.
     pub timed_curves: usize,
     #[serde(flatten)]
     pub gain: Gain,
 }
 
 impl StrategySummary {
-    /// `None` if no workload has this `scope`.
+    /// Gives `None` if no workload has this `scope`.
     pub fn of(scope: Scope, workloads: &[Workload]) -> Option<Self> {
         let workloads: Vec<_> = workloads.iter().filter(|one| one.scope == scope).collect();
         let score = |policy| {

@@ -29,7 +29,7 @@ impl Appender {
         Ok((appender, parsed.rows))
     }
 
-    /// As [`Self::open`], for a file of either kind.
+    /// Does what [`Self::open`] does, for a file of either kind.
     pub fn open_as(kind: FileKind, path: &Path, rail_labels: &[String]) -> Result<(Self, Parsed)> {
         let appender =
             Self { path: path.to_owned(), kind, rail_labels: rail_labels.to_vec(), tail: None };
@@ -130,7 +130,7 @@ impl Appender {
         Ok(needed)
     }
 
-    /// `None` if there is no file or nothing in it.
+    /// Gives `None` if there is no file or nothing in it.
     fn text(&self) -> Result<Option<String>> {
         let name = self.path.display();
         let metadata = match fs::metadata(&self.path) {

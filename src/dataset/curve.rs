@@ -34,12 +34,12 @@ pub struct Point {
     pub energy_j: Joules,
     pub time_s: Option<f64>,
     pub repeats: usize,
-    /// Of the energy, for 95%, from how far the repeats differ over the whole curve.
+    /// The energy's 95% margin, from how far the repeats differ over the whole curve.
     pub margin_pct: Option<f64>,
 }
 
 impl Point {
-    /// Of one measurement.
+    /// Makes a point from one measurement.
     pub fn new(energy_j: Joules, time_s: Option<f64>) -> Self {
         Self { energy_j, time_s, repeats: 1, margin_pct: None }
     }
@@ -64,7 +64,7 @@ pub struct Curve {
     pub features: Features,
     pub platform: Platform,
     pub basis: WorkUnit,
-    /// Never empty.
+    /// A curve has at least one point.
     pub points: BTreeMap<Hertz, Point>,
     /// The stock governor, where it was measured.
     pub stock: Option<Point>,
@@ -94,7 +94,7 @@ impl Curve {
         self.points.iter().map(|(clock, point)| (Setting::gpu(Some(*clock)), *point))
     }
 
-    /// Among the GPU's clocks, beside the best of them.
+    /// Looks for a knee point among the GPU's clocks, beside the best of them.
     pub fn knee_point(&self) -> Option<KneePoint> {
         let costs =
             self.gpu_settings().filter_map(|(setting, point)| Some((setting, point.cost()?)));

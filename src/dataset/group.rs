@@ -11,7 +11,7 @@ use super::{Curve, Point, WorkUnit, tidy};
 
 #[derive(Debug, Default)]
 pub struct Loaded {
-    /// By workload, then features, then platform.
+    /// The curves, sorted by workload, then features, then platform.
     pub curves: Vec<Curve>,
     pub warnings: Vec<String>,
 }

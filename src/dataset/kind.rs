@@ -43,7 +43,8 @@ impl FileKind {
         }
     }
 
-    /// As [`heading::named`]. In a dataset, `phase` and `count` stay the user's own.
+    /// Does what [`heading::named`] does, for this kind of file. In a dataset, `phase` and `count`
+    /// stay the user's own.
     fn column(self, heading: &str) -> Option<Column> {
         match (self, squashed(heading).as_str()) {
             (Self::Profile, "phase" | "kernel") => Some(Column::Phase),
@@ -53,14 +54,14 @@ impl FileKind {
         }
     }
 
-    /// As [`heading::resembling`].
+    /// Does what [`heading::resembling`] does, for this kind of file.
     pub fn resembling(self, heading: &str) -> Option<Column> {
         let name = squashed(heading);
         let counts = ["count", "calls"].iter().any(|word| strsim::osa_distance(word, &name) <= 1);
         heading::resembling(heading).or((self == Self::Profile && counts).then_some(Column::Count))
     }
 
-    /// As [`Column::standard`].
+    /// Does what [`Column::standard`] does, for this kind of file.
     pub fn standard(self, rail_labels: &[String]) -> Vec<Column> {
         let mut columns = Column::standard(rail_labels);
         if self == Self::Profile {

@@ -14,7 +14,7 @@ use super::{FileKind, read_file, tidy};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub platform: Platform,
-    /// In the order in which they run; never empty.
+    /// The phases, in the order in which they run. There is at least one.
     pub phases: Vec<Phase>,
 }
 
@@ -23,7 +23,8 @@ pub struct Phase {
     pub name: String,
     /// How often it runs in a row.
     pub count: u64,
-    /// Of all those runs together. Never empty, and every setting pins the GPU's clock.
+    /// The cost of all those runs together. There is at least one setting, and each pins the GPU's
+    /// clock.
     pub costs: BTreeMap<Setting, Cost>,
 }
 
@@ -94,7 +95,7 @@ impl Phase {
     }
 }
 
-/// In order of first appearance.
+/// Groups the rows by phase, in order of first appearance.
 fn by_phase<'a>(parts: &'a [Part], rows: &'a [Row]) -> Vec<Gathered<'a>> {
     let mut places = HashMap::new();
     let mut phases = Vec::new();

@@ -20,7 +20,7 @@ const ESSENTIAL_CELLS: usize = 3;
 #[derive(Debug, Default)]
 pub struct Parsed {
     pub rows: Vec<Row>,
-    /// In a profile, one for each row.
+    /// A profile has one part for each row.
     pub parts: Vec<Part>,
     pub warnings: Vec<String>,
     /// The last line, if the writing of it was cut short.
@@ -84,7 +84,7 @@ fn misspelt_headings(sheet: &Sheet) -> Vec<String> {
     unknown.filter_map(warning).collect()
 }
 
-/// As when files are joined with `cat`.
+/// Whether `record` is the header again, as when files are joined with `cat`.
 pub fn repeats_header(sheet: &Sheet, record: &SheetRecord) -> bool {
     let same = |at: usize| record.cell(at).eq_ignore_ascii_case(&sheet.headings[at]);
     // Columns that were added to the file later are empty here.

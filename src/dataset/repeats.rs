@@ -45,7 +45,7 @@ pub fn per_unit(row: &Row, basis: WorkUnit) -> Option<Point> {
 /// How far repeats differ. The few of one setting say little, so those of a curve are pooled.
 #[derive(Clone, Copy)]
 pub struct Scatter {
-    /// Of one repeat, as a share of its mean.
+    /// The variance of one repeat, as a share of its mean.
     variance: f64,
     freedom: f64,
 }
@@ -78,7 +78,7 @@ fn mean_energy(repeats: &[Point]) -> Joules {
     Joules(sum(repeats.iter().map(|point| point.energy_j.0).collect()) / repeats.len() as f64)
 }
 
-/// In sorted order, since rounding depends on the order.
+/// Adds in sorted order, since rounding depends on the order.
 fn sum(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values.iter().sum()

@@ -17,7 +17,7 @@ const MAX_COLUMNS: usize = 1_000;
 const MAX_TITLE_LINES: usize = 100;
 
 pub struct Sheet<'a> {
-    /// From the header on.
+    /// The text from the header on.
     pub table: &'a str,
     pub kind: FileKind,
     pub separator: char,

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jetgov_daemon::text::listed;
 
-/// At least as many as a message shows.
+/// At least as many are kept as a message shows.
 const KEPT: usize = 10;
 /// With this many skipped lines to each reading, the readings are strays in another kind of file.
 const MOST_FOR_EACH_READING: usize = 5;

@@ -9,9 +9,9 @@ const TIMES: [&str; 4] = ["%H:%M:%S", "%H-%M-%S", "%H.%M.%S", "%H%M%S"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stamp {
-    /// Since 1970, or since a boot.
+    /// The seconds since 1970, or since a boot.
     Seconds(f64),
-    /// Since midnight. A date such as 03/09 is left alone, as it has two meanings.
+    /// The seconds since midnight. A date such as 03/09 is left alone, as it has two meanings.
     OfDay(f64),
 }
 
@@ -38,7 +38,8 @@ impl Stamp {
         last
     }
 
-    /// On a scale that goes on past midnight, given the stamp before it on that scale.
+    /// Gives the time on a scale that goes on past midnight, given the stamp before it on that
+    /// scale.
     pub fn seconds(self, before_s: Option<f64>) -> f64 {
         match self {
             Self::Seconds(time_s) => time_s,

@@ -27,16 +27,16 @@ const MOST_ROW_BYTES: usize = 1 << 20;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TraceRow {
     pub time_s: f64,
-    /// Of the module.
+    /// The module's power.
     pub power_w: Option<Watts>,
-    /// In the order of their source's rails.
+    /// The rails' powers, in the order of their source's rails.
     pub rail_w: Vec<Option<Watts>>,
     pub gpu_hz: Option<Hertz>,
     pub load_pct: Option<f64>,
     pub temp_c: Option<f64>,
-    /// By heat.
+    /// Heat held the clock down.
     pub throttled: Option<bool>,
-    /// Since boot.
+    /// The over-current events since boot.
     pub overcurrent_events: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ pub struct Trace<'a> {
     sheet: Sheet<'a>,
     fields: Vec<Option<Field>>,
     pub rails: Vec<String>,
-    /// Those of the rails that make up its power, if known.
+    /// The rails that make up module power, if they are known.
     pub module: Vec<String>,
 }
 
@@ -131,7 +131,7 @@ impl<'a> Trace<'a> {
         Some(format!("the power comes from column {heading:?}, which {doubt}"))
     }
 
-    /// None where the cell holds no time.
+    /// Gives None where the cell holds no time.
     fn stamp(&self, reader: &RowReader, record: &SheetRecord, at: usize) -> Result<Option<Stamp>> {
         let cell = record.cell(at);
         let is_number = number::read(split_unit(cell).0).is_some();

@@ -40,7 +40,7 @@ const WATTS: [(&str, f64); 4] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit {
     pub name: String,
-    /// In seconds or watts.
+    /// The unit's size, in seconds or watts.
     pub size: f64,
 }
 
@@ -86,7 +86,7 @@ impl Field {
     }
 }
 
-/// One for each heading. Of several that could hold the same thing, the plainest does.
+/// Gives each heading its field. Where several could hold the same thing, the plainest does.
 pub fn fields(headings: &[String]) -> Vec<Option<Field>> {
     let (is_card, is_jtop) = (is_nvidia_smi(headings), is_jtop(headings));
     let headings = Vec::from_iter(headings.iter().map(|heading| with_unit(heading, is_jtop)));

@@ -20,7 +20,8 @@ const MEASURABLE: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 
 pub struct RowReader<'a> {
     sheet: &'a Sheet<'a>,
-    /// For each column and then for the whole file; gathered only if a cell is ambiguous.
+    /// The decimal marks of each column, and of the whole file. They are gathered only if a cell is
+    /// ambiguous.
     evidence: OnceCell<(Vec<DecimalMarks>, DecimalMarks)>,
 }
 
@@ -40,7 +41,7 @@ impl<'a> RowReader<'a> {
         Self { sheet, evidence: OnceCell::new() }
     }
 
-    /// `None` where the energy was left blank.
+    /// Gives `None` where the energy was left blank.
     pub fn row(&self, record: &SheetRecord) -> Result<Option<(Part, Row)>> {
         let line = record.line;
         let mut draft = Draft::default();

@@ -32,7 +32,7 @@ pub struct Figure {
     pub margin: Option<f64>,
     /// Why there is no value.
     pub why_not: Option<Missing>,
-    /// None where it rests on a figure that is missing.
+    /// This is None where it rests on a figure that is missing.
     pub covered: Option<[f64; 2]>,
     pub outside: Option<Side>,
 }

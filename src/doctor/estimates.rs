@@ -1,4 +1,4 @@
-//! From a self-test's trace to figures.
+//! Estimates the board's figures from a self-test's trace.
 
 use std::ops::Range;
 
@@ -22,7 +22,8 @@ fn exactly(mean: f64) -> Estimate {
     Estimate { mean, margin: None }
 }
 
-/// Of the rounds that agree with most others, as a checkpoint or an evaluation spoils one.
+/// Estimates from the rounds that agree with most others, as a checkpoint or an evaluation spoils
+/// one.
 fn agreed(values: &[f64], slack: f64) -> Option<Estimate> {
     let middle = median(values.iter().copied())?;
     let is_near = |value: &f64| (value - middle).abs() <= slack + 0.35 * middle;
@@ -43,7 +44,7 @@ pub fn mean_power_w(readings: &[TimedStatus]) -> Option<f64> {
     (!powers.is_empty()).then(|| powers.iter().sum::<f64>() / powers.len() as f64)
 }
 
-/// At the low clock, which is side 0 of a round, or at the high one.
+/// The power under load at the low clock, which is side 0 of a round, or at the high one.
 pub fn working_power_w(trace: &TestTrace, side: usize) -> Option<f64> {
     let halves = trace.held_rounds().map(|round| round[side].later_half());
     median(halves.filter_map(|half| mean_power_w(trace.readings_in(&half))))
@@ -98,7 +99,7 @@ fn round_lag_s(trace: &TestTrace, [low, high]: &[Stay; 2]) -> Option<f64> {
     (correlation >= 0.5_f64.sqrt()).then_some(lag_s)
 }
 
-/// None if either value never changes.
+/// Gives None if either value never changes.
 fn correlation(points: &[(f64, f64)]) -> Option<f64> {
     let count = points.len() as f64;
     let mean_x = points.iter().map(|point| point.0).sum::<f64>() / count;
@@ -161,8 +162,8 @@ fn switch(trace: &TestTrace, stay: &Stay) -> Option<Range<f64>> {
     Some(before.unwrap_or(stay.written_s)..readings[first].during_s.end)
 }
 
-/// From asking for a clock until it is written and the driver shows it. The margin comes from the
-/// gap between two readings.
+/// The time from asking for a clock until it is written and the driver shows it. The margin comes
+/// from the gap between two readings.
 pub fn switch_s(trace: &TestTrace) -> Found {
     let mut switches = Vec::new();
     for stay in rounds(trace)?.into_iter().flatten() {
@@ -224,7 +225,7 @@ pub fn overcurrent_per_s(trace: &TestTrace, side: usize) -> Found {
     alarm_rate(rounds(trace)?.iter().map(|round| trace.readings_in(&round[side].during_s)))
 }
 
-/// By the governor's own test.
+/// Whether over-current alarms grow with the clock, by the governor's own test.
 pub fn overcurrent_grows(trace: &TestTrace) -> bool {
     let mut rates = AlarmRates::default();
     for stay in trace.held_rounds().flatten() {

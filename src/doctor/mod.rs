@@ -19,7 +19,7 @@ use serde::Serialize;
 
 /// All that the findings rest on. An error is worded "cause; remedy".
 pub struct Facts {
-    /// From the service if that answers, and else from the board.
+    /// The status comes from the service if that answers, and else from the board.
     pub status: Result<Status, String>,
     pub power_mode: Option<PowerMode>,
     pub quirks: Vec<Quirk>,
@@ -37,7 +37,7 @@ pub struct Facts {
 pub enum ServiceState {
     Answers,
     Absent,
-    /// It holds its socket, and says nothing.
+    /// The service holds its socket, and says nothing.
     Silent,
     Denied,
 }

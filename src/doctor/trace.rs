@@ -37,7 +37,7 @@ pub struct TimedPass {
     pub tokens: Option<u64>,
 }
 
-/// From asking for a clock until asking for the next.
+/// The time from asking for one clock until asking for the next.
 #[derive(Clone, Debug)]
 pub struct Stay {
     pub clock: Hertz,
@@ -85,7 +85,7 @@ impl TestTrace {
         &self.readings[index(span_s.start)..index(span_s.end)]
     }
 
-    /// Those that ran wholly at its clock.
+    /// The passes that ran wholly at the stay's clock.
     pub fn passes_in(&self, stay: &Stay) -> &[TimedPass] {
         /// A report may trail its work a little, and a switch takes a moment.
         const SLACK_S: f64 = 0.05;
@@ -95,7 +95,7 @@ impl TestTrace {
         &rest[..rest.partition_point(|pass| pass.during_s.end <= end)]
     }
 
-    /// Those in which neither heat nor a power budget took the clock off its pin.
+    /// The rounds in which neither heat nor a power budget took the clock off its pin.
     pub fn held_rounds(&self) -> impl Iterator<Item = &[Stay; 2]> {
         let is_held = |stay: &Stay| {
             let is_pinned =

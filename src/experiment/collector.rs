@@ -20,7 +20,7 @@ pub trait Collector {
     /// The job has warmed up, as `reported`. It `is_even` if its passes were all alike.
     fn begin(&mut self, reported: &Job, is_even: bool) -> Result<()>;
     fn is_still(&self, reported: &Job) -> bool;
-    /// It may grow when a window is recorded.
+    /// The visits that are still to be measured. The list may grow when a window is recorded.
     fn missing(&self) -> Vec<Visit>;
     /// Stores a finished window, and reports it with the time left at `each_s` a window.
     fn record(&mut self, visit: Visit, measurement: Measurement, each_s: f64) -> Result<()>;
@@ -39,13 +39,13 @@ pub trait Collector {
     fn best_options(&self, goal: Goal) -> Option<Options>;
 }
 
-/// For a run that stopped early.
+/// Says what was kept of a run that stopped early.
 pub fn kept_so_far(new_rows: usize) -> Option<String> {
     let kept = counted(new_rows, "new row");
     (new_rows > 0).then(|| format!("stopped with {kept} kept (the same command resumes)"))
 }
 
-/// None if the stock governor beats every clock by more than its own margin.
+/// Gives None if the stock governor beats every clock by more than its own margin.
 fn best_clock(mut curve: Curve, goal: Goal) -> Option<Hertz> {
     goal.base_power_w.inspect(|base| curve.add_base(*base));
     let judge = Judge::new(&curve, goal);

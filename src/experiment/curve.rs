@@ -32,7 +32,7 @@ pub struct CurveCollector<'a> {
     stored: usize,
     /// What the rows being measured say of the job.
     job: Job,
-    /// Its passes are all alike, as far as is known.
+    /// The job's passes are all alike, as far as is known.
     pub is_even: bool,
     /// Measured in this run, marked or not.
     visited: BTreeMap<Visit, Window>,
@@ -159,12 +159,12 @@ impl<'a> CurveCollector<'a> {
         dataset::curves(self.own_rows().cloned().collect()).curves.pop()
     }
 
-    /// None if a setting has no row at all, as the best clock may then be among those.
+    /// Gives None if a setting has no row at all, as the best clock may then be among those.
     pub fn whole_curve(&self) -> Option<Curve> {
         self.curve().filter(|_| self.settings().all(|setting| self.has_row(setting)))
     }
 
-    /// For a run that stopped early.
+    /// Says what was kept of a run that stopped early.
     pub fn kept_so_far(&self) -> Option<String> {
         super::collector::kept_so_far(self.rows.len() - self.stored)
     }

@@ -74,7 +74,7 @@ pub struct Collection {
     pub command_id: Option<String>,
     /// Outranks what the job reports.
     pub flags: Job,
-    /// Those besides the GPU's.
+    /// The clocks besides the GPU's that are measured.
     pub knobs: Vec<Knob>,
     pub repeats: Option<u32>,
     pub method: CollectMethod,

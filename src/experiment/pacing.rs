@@ -48,7 +48,7 @@ impl WarmUp {
         self.passes.windows(2).all(|pair| pair[0].1 == pair[1].1)
     }
 
-    /// From the pass at `index` to the last.
+    /// The time from the pass at `index` to the last.
     fn span(&self, index: usize) -> Duration {
         let ends = self.passes.get(index).zip(self.passes.last());
         ends.map_or(Duration::ZERO, |(first, last)| last.0 - first.0)
@@ -67,10 +67,10 @@ impl WarmUp {
 
 pub struct Pacing {
     timing: Timing,
-    /// At the top clock.
+    /// The time of one pass, or one whole step, at the top clock.
     each_s: f64,
     counted_at: Duration,
-    /// Of the windows that are done, the latest weighing most.
+    /// The time of the windows that are done, the latest weighing most.
     taken_s: f64,
     forecast_s: f64,
     windows: f64,

@@ -6,12 +6,12 @@ use jetgov_core::types::{Capabilities, Goal, Job, Joules, Setting};
 
 use crate::dataset::{Curve, Point};
 
-/// Of a point that has no margin, as a share.
+/// A point that has no margin is taken to have this standard deviation, as a share.
 const UNKNOWN_STD_DEV: f64 = 0.02;
 /// A window is of the work that takes this long at the top clock, so that rounding loses nothing.
 const WINDOW_S: f64 = 2.0;
 
-/// None for a job that can't be told from others.
+/// Gives None for a job that can't be told from others.
 pub fn result(curve: &Curve, job: &Job, capabilities: &Capabilities) -> Option<SearchResult> {
     let work = WINDOW_S / curve.top().1.time_s?;
     let window = |(setting, point): (Setting, Point)| {

@@ -80,7 +80,7 @@ fn probe_each<R: Rig>(
     Ok(())
 }
 
-/// None if a power budget rules the clock out just now.
+/// Gives None if a power budget rules the clock out just now.
 fn probe<R: Rig>(bench: &mut Bench<R>, clock: Hertz) -> Result<Option<Probe>> {
     bench.pin(clock)?;
     let given_up_s = bench.now_s() + PATIENCE.as_secs_f64();

@@ -44,7 +44,7 @@ struct Sweeper<'a> {
     result: Option<SearchResult>,
     reported: Job,
     now: Duration,
-    /// Of the job as it last described itself.
+    /// The warm-up of the job as it last described itself.
     warming: WarmUp,
     has_stepped: bool,
     has_hinted: bool,

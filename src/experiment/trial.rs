@@ -17,7 +17,7 @@ use crate::job::JobRunner;
 pub struct TrialOptions {
     /// How the tree's runs are governed.
     pub options: Options,
-    /// Else the model's best single clock.
+    /// The fixed clock to compare with. Without it, that is the model's best single clock.
     pub fixed: Option<Hertz>,
     pub flags: Job,
     pub repeats: u32,

@@ -19,7 +19,7 @@ pub struct Total {
     /// The runs' margins in full, since one board's errors are alike.
     pub saved_margin_j: Joules,
     pub extra_s: f64,
-    /// With a price: of `energy_j`, and of `saved_j`.
+    /// The price of `energy_j`, where a price is given. The next field is that of `saved_j`.
     pub cost: Option<f64>,
     pub saved_cost: Option<f64>,
 }
@@ -46,7 +46,8 @@ impl Total {
         total
     }
 
-    /// Of what the compared runs would have taken under the stock governor.
+    /// The saving, as a percentage of what the compared runs would have taken under the stock
+    /// governor.
     pub fn saving_pct(&self) -> Option<f64> {
         let stock_j = self.compared_energy_j + self.saved_j;
         (stock_j.0 > 0.0).then(|| 100.0 * (self.saved_j / stock_j))
@@ -55,7 +56,7 @@ impl Total {
 
 #[derive(Debug, Serialize)]
 pub struct Group {
-    /// None for the runs that name no model or board.
+    /// This is None for the runs that name no model or board.
     pub name: Option<String>,
     #[serde(flatten)]
     pub total: Total,
@@ -65,7 +66,7 @@ pub struct Group {
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub total: Total,
-    /// By the local day on which each run started, the oldest first.
+    /// The runs, grouped by the local day on which each started, the oldest first.
     pub days: Vec<Group>,
     /// These have the most energy first.
     pub jobs: Vec<Group>,

@@ -79,7 +79,7 @@ pub enum Action {
 pub enum Exit {
     Code(i32),
     Signal(i32),
-    /// At the experiment's wish.
+    /// jetgov ended the job, at the experiment's wish.
     Ended,
 }
 
@@ -110,7 +110,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// For an experiment whose failure leaves nothing of use.
+    /// Turns a failure into an error, for an experiment whose failure leaves nothing of use.
     pub fn or_failure(mut self) -> Result<Self> {
         match (self.failure.take(), self.interrupt) {
             (None, _) => Ok(self),

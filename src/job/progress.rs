@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-/// Of a line that has not ended, only so much is kept.
+/// At most this many bytes are kept of a line that has not ended.
 const LONGEST_LINE_BYTES: usize = 4096;
 
 static ESCAPES: LazyLock<Regex> =
@@ -13,7 +13,7 @@ static ESCAPES: LazyLock<Regex> =
 static TOTAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^ *(?:/|of) *([0-9][0-9,]*)").expect("it is a valid pattern"));
 
-/// Its first group is the counter.
+/// A pattern whose first group is the counter.
 #[derive(Clone, Debug)]
 pub struct ProgressPattern(Regex);
 
@@ -55,7 +55,7 @@ fn number(text: &[u8]) -> Option<u64> {
 /// A line that shows the counter.
 struct CounterLine {
     count: u64,
-    /// It is the 50 of `7/50`.
+    /// The total is the 50 of `7/50`.
     total: Option<u64>,
     /// The line without its numbers tells which statement printed it.
     wording: Vec<u8>,

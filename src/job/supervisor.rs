@@ -275,7 +275,7 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         }
     }
 
-    /// After a panic.
+    /// Drops the lease after a panic.
     fn give_up(&mut self) {
         self.runtime.abandon_lease();
         self.record.was_lost = true;

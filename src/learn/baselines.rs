@@ -99,7 +99,7 @@ pub fn forest(
     }
 }
 
-/// For a row, the clock of least regret for the nearest of `rows`.
+/// Gives a function from a row to the clock of least regret for the nearest of `rows`.
 pub fn neighbours<'a>(samples: &'a Samples, rows: &[usize]) -> impl Fn(usize) -> Hertz + use<'a> {
     let searched = fastrand::Rng::with_seed(0).choose_multiple(rows.iter().copied(), MAX_SEARCHED);
     let places = places(samples, rows);

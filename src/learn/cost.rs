@@ -16,7 +16,7 @@ const MOST_OUTWARD_SLOPE: f64 = 1.0;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interpolated {
     pub energy_j: Joules,
-    /// `None` where the curve has no times, and outside its measured range.
+    /// This is `None` where the curve has no times, and outside its measured range.
     pub time_s: Option<f64>,
     /// Whether the clock lies between the lowest and the highest that the curve measured.
     pub in_range: bool,

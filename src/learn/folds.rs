@@ -25,7 +25,8 @@ pub struct Folds {
 }
 
 impl Folds {
-    /// One fold a group where that is affordable. `None` unless `rows` have two groups.
+    /// Makes one fold for each group where that is affordable. Gives `None` unless `rows` have two
+    /// groups.
     pub fn new(curves: &[Curve], rows: &[usize], grouping: Grouping) -> Option<Self> {
         if grouping == Grouping::Model && rows.iter().all(|&row| curves[row].labels.model.is_none())
         {

@@ -12,7 +12,7 @@ use super::{Grouping, Judge};
 
 /// A rule that saves no curve more than this is not worth having.
 const SMALL_REGRET: f64 = 0.01;
-/// Those that an owner can choose freely, and that move a curve's bottom.
+/// An owner can choose these features freely, and they move a curve's bottom.
 const CHOSEN: [Feature; 3] = [Feature::Params, Feature::BatchSize, Feature::SeqLen];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub struct LoneLeaf {
     pub best_hz: BTreeSet<Hertz>,
     /// What the leaf's clock costs the curve that it suits least.
     pub worst_regret_pct: f64,
-    /// Of [`CHOSEN`], those that are the same in every curve, or unknown.
+    /// The features of [`CHOSEN`] that are the same in every curve, or unknown.
     pub unvaried: Vec<Feature>,
 }
 

@@ -38,7 +38,7 @@ pub struct Trained {
     pub candidates: Vec<CandidateTree>,
     /// Each curve's clock, picked without its workload; None if there is only one.
     pub held_out_hz: Option<Vec<Hertz>>,
-    /// Where the tree has no rule.
+    /// Why the tree has no rule, where it has none.
     pub lone_leaf: Option<LoneLeaf>,
     /// What the user should know of the data, each with its remedy.
     pub warnings: Vec<String>,
@@ -65,7 +65,7 @@ pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
     })
 }
 
-/// Each curve's clock, picked without its group. `None` if there are not two such groups.
+/// Each curve's clock, picked without its group. Gives `None` if there are not two such groups.
 pub fn held_out(
     curves: &[Curve],
     grouping: Grouping,

@@ -23,7 +23,7 @@ pub struct Samples<'a> {
     pub columns: Vec<FeatureColumn>,
     /// Where among `clocks` each curve's bottom lies. Unlike the best clock, noise hardly moves it.
     pub soft_labels: Vec<f64>,
-    /// By curve and clock.
+    /// The regrets, by curve and clock.
     regrets: Array2<f64>,
 }
 
@@ -81,7 +81,7 @@ impl<'a> Samples<'a> {
         self.of(row)[self.clocks.partition_point(|&other| other < clock)]
     }
 
-    /// Of equally good clocks, the faster.
+    /// Chooses the best clock for `rows`. Of equally good clocks it takes the faster.
     pub fn choose(&self, rows: &[usize]) -> BestClock {
         let mut sums = vec![0.0; self.clocks.len()];
         for &row in rows {

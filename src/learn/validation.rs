@@ -59,7 +59,7 @@ pub struct CandidateTree {
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeldOut {
     pub groups: usize,
-    /// As many as `groups` where each group was left out alone.
+    /// The number of folds. It equals `groups` where each group was left out alone.
     pub folds: usize,
     pub tree: Vec<Hertz>,
     pub fixed: Vec<Hertz>,

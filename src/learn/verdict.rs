@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{Judge, was_trained_on};
 use crate::dataset::Curve;
 
-/// In points of regret. A smaller difference is not worth a change of the config.
+/// A difference of fewer percentage points of regret is not worth a change of the config.
 const LEAST_DIFFERENCE_PCT: f64 = 0.2;
 
 /// What gives a job its first clock today.
@@ -23,7 +23,7 @@ pub enum Incumbent {
     BuiltInTree,
     /// The built-in tree is of another board or power mode.
     StockGovernor,
-    /// Likewise, in data that lacks the stock governor.
+    /// The top clock stands in for the stock governor, in data that lacks it.
     TopClock,
 }
 
@@ -54,7 +54,7 @@ pub struct Margin {
     pub workloads: usize,
     pub regret_pct: f64,
     pub in_use_regret_pct: f64,
-    /// Of their difference, for 95%.
+    /// The 95% margin of their difference.
     pub margin_pct: Option<f64>,
 }
 
@@ -125,7 +125,7 @@ pub fn verdict(
     TreeVerdict { outcome, in_use, margin: Some(margin) }
 }
 
-/// As on the board, a clock above its top becomes that.
+/// A clock above the board's top becomes that top, as it would on the board.
 fn settable(clock: Hertz, curves: &[Curve]) -> Hertz {
     curves.iter().map(|curve| curve.top().0).max().map_or(clock, |top| clock.min(top))
 }

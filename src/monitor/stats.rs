@@ -21,17 +21,18 @@ pub struct Report {
     pub time_s: f64,
     /// The usual time between readings.
     pub interval_s: f64,
-    /// Those that make up module power, if known.
+    /// The rails that make up module power, if they are known.
     pub rails: Vec<String>,
     pub power_w: Option<Spread>,
     pub energy_j: Option<Joules>,
     pub rail_w: BTreeMap<String, Spread>,
     pub gpu_hz: Option<Spread>,
     pub temp_c: Option<Spread>,
-    /// For how long heat held the clock down.
+    /// How long heat held the clock down.
     pub throttled_s: Option<f64>,
     pub overcurrent_events: Option<u64>,
-    /// None without a limit, or without a reading of power.
+    /// The excursions over the limit. There are none without a limit, or without a reading of
+    /// power.
     pub excursions: Option<Excursions>,
     #[serde(skip)]
     pub envelope: PowerEnvelope,
@@ -40,7 +41,7 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Spread {
     pub min: f64,
-    /// Over time, not over readings.
+    /// The mean over time, not over readings.
     pub mean: f64,
     pub max: f64,
     #[serde(skip)]
@@ -67,7 +68,7 @@ pub struct Excursions {
     pub peak_w: Option<Watts>,
     pub longest_s: f64,
     pub total_s: f64,
-    /// Of the time in which power was read.
+    /// The percentage of the time in which power was read.
     pub share_pct: f64,
     /// The highest few, in order of time.
     pub highest: Vec<Excursion>,

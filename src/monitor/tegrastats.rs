@@ -19,7 +19,7 @@ const MOST_RAILS: usize = 64;
 #[derive(Debug)]
 pub struct Log {
     pub rails: Vec<String>,
-    /// Those that make up module power.
+    /// The rails that make up module power.
     pub module: Vec<String>,
     pub warning: Option<String>,
 }

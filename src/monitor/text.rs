@@ -9,7 +9,7 @@ use jetgov_daemon::files;
 
 /// This much of a file is enough to tell its kind and its decimal mark.
 const HEAD_BYTES: u64 = 1 << 20;
-/// So that a device of endless zeros is refused.
+/// A longer run of zeros is an error, so that a device of endless zeros is refused.
 const MOST_ZEROS: u64 = 1 << 30;
 
 /// The first whole lines of `path`, and the rest of it.

@@ -13,7 +13,7 @@ const MARGIN: usize = 2_048;
 pub struct Readings {
     source: Source,
     stats: TraceStats,
-    /// Those of the rows, after those of the last rows that were summed up.
+    /// The stamps of the rows, after those of the last rows that were summed up.
     stamps: Vec<Option<f64>>,
     rows: Vec<TraceRow>,
     /// Each block's usual interval.

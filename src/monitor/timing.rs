@@ -40,7 +40,8 @@ pub enum Source {
 }
 
 impl Span {
-    /// Of a reading that comes `step_s` after the last, where one is due every `interval_s`.
+    /// The span of a reading that comes `step_s` after the last, where one is due every
+    /// `interval_s`.
     pub fn live(step_s: Option<f64>, interval_s: f64) -> Self {
         match step_s {
             None => Self { time_s: interval_s, join: Join::Begins },
@@ -135,7 +136,7 @@ pub fn ratio(a: f64, b: f64) -> f64 {
     a.max(b) / a.min(b)
 }
 
-/// Of an even number, the lower.
+/// The median. Of an even number of values it takes the lower.
 pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values = Vec::from_iter(values);
     let middle = values.len().checked_sub(1)? / 2;

@@ -5,7 +5,7 @@ use super::problem::PartCost;
 #[derive(Clone, Copy, Debug)]
 pub struct Partial {
     pub spent: PartCost,
-    /// No whole step that begins so takes less.
+    /// No whole step that begins this way takes less energy than this.
     pub bound_j: f64,
     pub link: BackPointer,
 }

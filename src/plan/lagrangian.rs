@@ -20,7 +20,7 @@ pub struct LagrangianBound<'a> {
     problem: &'a Problem,
     /// Joules a tick.
     prices: Lanes,
-    /// By phase and its setting: the least that the phases after it take.
+    /// The least that the phases after each phase take, by that phase and its setting.
     rest: Vec<Lanes>,
 }
 

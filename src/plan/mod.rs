@@ -31,7 +31,7 @@ pub struct SolverOptions {
 pub struct Plan {
     #[serde(flatten)]
     pub best: StepOutcome,
-    /// `None` if no setting of all the phases keeps the bound.
+    /// This is `None` if no setting of all the phases keeps the bound.
     pub single_clock: Option<SingleClock>,
     pub free_switching: StepOutcome,
     /// The baseline.
@@ -46,7 +46,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-/// One step, against the top clock.
+/// What one step takes, against the top clock.
 #[derive(Debug, Serialize)]
 pub struct StepTotals {
     pub saving_pct: f64,

@@ -49,7 +49,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// With free switching.
+    /// Sets up the problem with free switching.
     pub fn new(phases: &[Phase], max_slowdown: Percent) -> Result<Self> {
         let settings: BTreeSet<_> = phases.iter().flat_map(|phase| phase.costs.keys()).collect();
         ensure!(
@@ -107,7 +107,7 @@ impl Problem {
         Cost { time_s, energy_j: Joules(spent.energy_j) }
     }
 
-    /// `None` if the schedule uses a setting that was not measured.
+    /// Gives `None` if the schedule uses a setting that was not measured.
     pub fn spent(&self, schedule: &[usize]) -> Option<PartCost> {
         let switching = (0..switches(schedule)).fold(PartCost::NOTHING, |sum, _| sum + self.switch);
         let mut chosen = self.options.iter().zip(schedule);

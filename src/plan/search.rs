@@ -39,7 +39,7 @@ struct Start {
     bound_j: f64,
 }
 
-/// Improves on `known`, which must keep the bound. `None` if no schedule does.
+/// Improves on `known`, which must keep the bound. Gives `None` if no schedule does.
 pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Option<Solution> {
     let lagrangian = LagrangianBound::new(problem);
     let mut search =

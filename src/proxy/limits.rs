@@ -4,11 +4,13 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ProxyLimits {
-    /// Of clients. Each takes two descriptors, and a process usually may have 1,024.
+    /// At most this many clients are connected. Each takes two descriptors, and a process usually
+    /// may have 1,024.
     pub connections: usize,
-    /// Of each read and write buffer, and so of a request's or a reply's head.
+    /// The size of each read and write buffer, and so the most that a request's or a reply's head
+    /// may take.
     pub buffer_bytes: usize,
-    /// For a request's whole head, from the connection's start or the last reply.
+    /// A request's whole head must come within this, from the connection's start or the last reply.
     pub head_time: Duration,
     /// With no connection free, a client that has kept the proxy waiting this long makes way.
     pub make_way_time: Duration,
@@ -19,7 +21,7 @@ pub struct ProxyLimits {
     pub stall_time: Duration,
     /// Closing with unread bytes resets a connection, which can destroy the last reply.
     pub linger_time: Duration,
-    /// For the replies in flight when the proxy ends.
+    /// The replies in flight get this long to finish when the proxy ends.
     pub drain_time: Duration,
     /// That the supervisor has yet to take.
     pub waiting_events: usize,

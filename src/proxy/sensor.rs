@@ -12,7 +12,7 @@ use super::watch::GpuLoad;
 const IDLE_LOAD: f64 = 0.02;
 
 pub struct LoadSensor {
-    /// None on a card, whose load is a mean over up to a second.
+    /// There is no board on a card, whose load is a mean over up to a second.
     board: Option<Jetson>,
     first_w: Vec<Watts>,
     /// Some reading has shown that the sensors follow the board.

@@ -155,7 +155,7 @@ pub(super) fn selection_note(comparison: &Comparison) -> Option<String> {
     })
 }
 
-/// Against the top clock and, apart, against the stock governor.
+/// Makes one table against the top clock, and another against the stock governor.
 pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
     let shown = shown(comparison);
     let mut top = Titled::new("Energy saved against the top clock");

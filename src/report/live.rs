@@ -31,7 +31,7 @@ struct GraphPoint {
 pub struct LiveView {
     limit: Option<Watts>,
     readings: VecDeque<GraphPoint>,
-    /// Of the picture on the screen.
+    /// The height of the picture on the screen, in lines.
     height: usize,
 }
 
@@ -129,7 +129,7 @@ fn clock_line(status: &Status) -> String {
     format!("GPU clock {clock}{}", load.unwrap_or_default())
 }
 
-/// From 0 to `top`. The first of `values` is the latest, and stands at the right.
+/// Draws a graph from 0 to `top`. The first of `values` is the latest, and stands at the right.
 fn graph(
     values: &[Option<f64>],
     top: f64,

@@ -11,7 +11,7 @@ use super::table::{percent, wrapped};
 use crate::compare::live::{Contender, LiveComparison};
 use crate::compare::{Advice, Comparison, Strategy};
 
-/// As in `--help`.
+/// This stands for the user's job, as in `--help`.
 const JOB: &str = "CMD";
 /// From this slowdown on, in percent, the bound is worth a word.
 const NOTABLE_SLOWDOWN_PCT: f64 = 20.0;

@@ -24,18 +24,18 @@ const SLIP_PCT: f64 = 1.0;
 pub struct RunDocument<'a> {
     exit_code: Option<i32>,
     signal: Option<i32>,
-    /// From the job's start to its end.
+    /// The job was governed from its start to its end.
     governed: bool,
     features: Features,
     /// The last one chosen.
     #[serde(flatten)]
     setting: Setting,
     reason: Option<String>,
-    /// Of the settled setting against the top clock, where refinement measured both.
+    /// The saving of the settled setting against the top clock, where refinement measured both.
     saving_pct: Option<f64>,
     top_hz: Option<Hertz>,
     slowdown_pct: Option<f64>,
-    /// Of the whole run.
+    /// What the whole run saved.
     against_stock: Option<AgainstStock>,
     time_s: f64,
     /// The job's share, with the base power.
@@ -58,7 +58,7 @@ pub struct RunDocument<'a> {
 pub struct DeadlineRecord {
     deadline_s: f64,
     met: bool,
-    /// Negative if it was missed.
+    /// This is negative if the deadline was missed.
     spare_s: f64,
 }
 
@@ -207,7 +207,7 @@ fn budget(outcome: &Outcome) -> Option<BudgetRecord> {
     Some(record.out_of(outcome.time.as_secs_f64()))
 }
 
-/// None unless one lease governed the whole run.
+/// Gives None unless one lease governed the whole run.
 fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
     record.summary.as_ref().filter(|_| record.was_governed())?.against_stock.clone()
 }
@@ -285,7 +285,7 @@ fn totals(outcome: &Outcome) -> Measurement {
     outcome.record.totals().cloned().unwrap_or_else(timed)
 }
 
-/// Those that the other lines do not tell of.
+/// The marks that the other lines do not tell of.
 fn marks(record: &RunRecord) -> BTreeSet<Disturbance> {
     let mut marks = record.totals().map(|totals| totals.marks.clone()).unwrap_or_default();
     marks.retain(|mark| !matches!(mark, Disturbance::Sensor | Disturbance::Budget));

@@ -57,7 +57,7 @@ pub fn text(status: &Status) -> String {
         + &String::from_iter(status.running.iter().map(|it| format!("\n{}\n", job(it).join("\n"))))
 }
 
-/// Its name, and then its indented lines.
+/// Gives the job's name, and then its indented lines.
 pub(super) fn job(job: &RunningJob) -> Vec<String> {
     let about = [job.model.clone(), job.pid.map(|pid| format!("process {pid}"))];
     let steps = job.steps.map(|steps| match job.total_steps {

@@ -22,7 +22,7 @@ impl Ticker {
         Self { headings, limit, lines: 0, overcurrent_events: None }
     }
 
-    /// With the header above it now and then.
+    /// Gives the line for one reading, with the header above it now and then.
     pub fn line(&mut self, moment: &TraceRow) -> String {
         let mut figures = vec![(Some(moment.time_s), 1)];
         let powers = std::iter::once(&moment.power_w).chain(&moment.rail_w);

@@ -14,9 +14,9 @@ const REPORT_PERIOD: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug)]
 pub struct Batching {
-    /// In the order of their arrival.
+    /// The prompts, in the order of their arrival.
     pub prompts: Rc<[Prompt]>,
-    /// Of one token of a prompt, and of one round for a single reply.
+    /// The cost of one token of a prompt. The next table is that of one round for a single reply.
     pub prefill: Rc<CostTable>,
     pub decode: Rc<CostTable>,
     /// Further requests wait.

@@ -27,7 +27,7 @@ impl KernelLimits {
 #[derive(Clone)]
 pub struct SimulatedBoard {
     pub device: DeviceInfo,
-    /// One for each of the device's controls.
+    /// There is one request for each of the device's controls.
     pub requests: Vec<KernelLimits>,
     pub load: f64,
     pub physics: Physics,

@@ -18,7 +18,7 @@ const POLLS_BETWEEN_MOVES: u32 = 2;
 pub(super) struct RunningClocks {
     pub in_force: Setting,
     pub switches: u64,
-    /// Each with its time of arrival.
+    /// The settings that have been asked for, each with the time at which it takes hold.
     on_their_way: VecDeque<(Duration, Setting)>,
     /// Some while the utilisation governor has the choice.
     next_poll: Option<Duration>,

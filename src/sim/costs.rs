@@ -15,7 +15,8 @@ const CLOCK_BOUND_SHARE: f64 = 0.6;
 
 #[derive(Clone, Debug)]
 pub struct CostTable {
-    /// Every measured setting, and perhaps the stock governor's. Never empty.
+    /// The cost at every measured setting, and perhaps under the stock governor. There is at least
+    /// one.
     costs: BTreeMap<Setting, Cost>,
     /// The highest of each clock.
     pub top: Setting,
@@ -31,7 +32,8 @@ impl CostTable {
         Self { top: Knob::ALL.into_iter().fold(Setting::default(), highest), lowest_hz, costs }
     }
 
-    /// Of one step. Keeps the ratios between the curve's energies, and between its times where it has them.
+    /// The cost of one step. It keeps the ratios between the curve's energies, and between its
+    /// times where it has them.
     pub fn of(curve: &Curve) -> Self {
         let (top_hz, top) = curve.top();
         let mut points: BTreeMap<_, _> = curve.pinned_settings().collect();

@@ -56,7 +56,7 @@ pub enum Extent {
 pub enum Arrival {
     /// When the task so many before it ends: with 4, four clients that each wait for their answer.
     After(usize),
-    /// From the job's start.
+    /// The task arrives this long after the job's start.
     At(Duration),
 }
 
@@ -71,7 +71,7 @@ pub enum Ending {
     BareStep,
     /// What follows is not training.
     Pause,
-    /// With what it tells besides its latency.
+    /// The job reports a request, with what it tells besides its latency.
     Request(Completion),
 }
 
@@ -91,7 +91,7 @@ impl Task {
 }
 
 impl SimJob {
-    /// Once through `tasks`, without noise.
+    /// Makes a job that goes once through `tasks`, without noise.
     pub fn of(tasks: impl IntoIterator<Item = Task>) -> Self {
         let tasks = tasks.into_iter().collect();
         Self {
@@ -110,7 +110,7 @@ impl SimJob {
         Self { rounds: 0, batching: Some(batching), ..Self::of(tasks) }
     }
 
-    /// Even steps that cost what `curve` says.
+    /// Makes a job of even steps that cost what `curve` says.
     pub fn training(curve: &Curve, steps: u64) -> Self {
         let features = curve.features;
         let rows = features.batch_size.unwrap_or(32);

@@ -39,7 +39,7 @@ pub struct Simulator {
     /// What each run plays.
     pub job: SimJob,
     pub incidents: Vec<Incident>,
-    /// Those that no one has taken yet.
+    /// The notices that no one has taken yet.
     pub notices: Vec<(LeaseId, Notice)>,
     /// The truth: each task of every run, and all the energy, idling included.
     pub finished: Vec<FinishedTask>,

@@ -14,12 +14,12 @@ pub struct Physics {
     pub sensor_noise_w: f64,
     /// Meanwhile the GPU works on at the old clock.
     pub switch_latency: Duration,
-    /// With no work, at the lowest clock.
+    /// The power with no work, at the lowest clock.
     pub idle_w: f64,
     /// What the top clock adds to that, and the share of it at each share of the way up the table.
     pub idle_top_clock_w: f64,
     pub idle_rise: fn(f64) -> f64,
-    /// Once the GPU has had no work for `power_down_after`.
+    /// The power once the GPU has had no work for `power_down_after`.
     pub powered_down_w: f64,
     pub power_down_after: Duration,
     pub stock: StockModel,
@@ -39,12 +39,12 @@ pub enum StockModel {
 /// the self-test sets a real board against them.
 pub struct Coverage {
     pub sensor_lag_s: RangeInclusive<f64>,
-    /// As a share of the job's power at the top clock.
+    /// The sensor's step, as a share of the job's power at the top clock.
     pub sensor_step: RangeInclusive<f64>,
     /// In steps, before a reading is rounded to one.
     pub sensor_noise: RangeInclusive<f64>,
     pub switch_latency_s: RangeInclusive<f64>,
-    /// As a share of the job's power at the lowest clock.
+    /// The idle power, as a share of the job's power at the lowest clock.
     pub idle_power: RangeInclusive<f64>,
     /// The share that a pin at the top clock adds to that, until the GPU powers down.
     pub pinned_idle_rise: f64,

@@ -16,7 +16,7 @@ pub struct FinishedTask {
     pub arrived: Duration,
     pub ended: Duration,
     pub energy_j: Joules,
-    /// In force when it began.
+    /// The setting that was in force when the task began.
     pub setting: Setting,
     /// What noise and wander multiplied its time and its power by, as they would at any setting.
     pub time_factor: f64,
@@ -25,7 +25,7 @@ pub struct FinishedTask {
 
 struct RunningTask {
     task: Task,
-    /// Its end is not known yet.
+    /// The task so far. Its end is not known yet.
     so_far: FinishedTask,
     left: Extent,
 }
@@ -130,7 +130,7 @@ impl Playback {
         self.running = Some(RunningTask { task, so_far, left });
     }
 
-    /// The GPU's load, from 0 to 1. None without work.
+    /// The GPU's load, from 0 to 1. Gives None without work.
     pub fn load(&self) -> Option<f64> {
         Some(self.running.as_ref().filter(|_| !self.was_ended)?.task.weight.min(1.0))
     }

@@ -37,7 +37,7 @@ pub fn gpu(root: &Path) -> Option<Gpu> {
     files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card
 }
 
-/// Only the limits on power, which a mistake elsewhere in the file must not lift.
+/// Loads only the limits on power, which a mistake elsewhere in the file must not lift.
 pub fn load_limits(root: &Path) -> Config {
     let lines: Vec<PolicyFlags> = files::read_toml_lines(&root.join(FOLDER).join(FILE));
     let defaults = Options {

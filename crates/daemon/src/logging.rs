@@ -50,7 +50,7 @@ pub fn silenced<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// For the lines that a client can cause, so that none can flood the log.
+/// Rations the lines that a client can cause, so that none can flood the log.
 pub struct Throttle {
     minute_began: Instant,
     lines: u32,

@@ -40,7 +40,7 @@ pub struct Status {
     /// Whether the service gave this answer, and how many jobs it governs.
     pub service: bool,
     pub jobs: usize,
-    /// Also those that run without the service.
+    /// The running jobs, including those that run without the service.
     #[serde(default)]
     pub running: Vec<RunningJob>,
 }
@@ -54,7 +54,7 @@ pub struct RunningJob {
     /// The clock that is in force, whoever chose it, and why.
     pub gpu_hz: Option<Hertz>,
     pub reason: String,
-    /// It has a share in the board's energy just now.
+    /// The job has a share in the board's energy just now.
     pub uses_gpu: bool,
     pub time_s: f64,
     pub energy_j: Option<Joules>,
@@ -96,7 +96,7 @@ impl From<JobStatus> for RunningJob {
 /// What only a desktop or server card tells.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CardStatus {
-    /// Since the driver was loaded.
+    /// The card's energy since the driver was loaded.
     pub energy_j: Option<Joules>,
     pub throttle_reasons: Vec<String>,
 }

@@ -45,7 +45,7 @@ pub fn watt_hours(energy: Joules) -> String {
     format!("{} Wh", in_wh(energy))
 }
 
-/// As [`watt_hours`], without the unit.
+/// Writes what [`watt_hours`] does, without the unit.
 pub fn in_wh(energy: Joules) -> String {
     two_digits(energy.0 / 3600.0)
 }

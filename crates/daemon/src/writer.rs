@@ -32,7 +32,7 @@ impl<T: Send + 'static> Writer<T> {
         Self { queue: Some(queue), ended }
     }
 
-    /// Never waits. False if the item will not be written.
+    /// Queues `item` without waiting. Gives false if it will not be written.
     #[must_use]
     pub fn submit(&self, item: T) -> bool {
         self.queue.as_ref().is_some_and(|queue| queue.try_send(item).is_ok())

@@ -29,7 +29,7 @@ use crate::report;
 use crate::report::run::{DeadlineRecord, RunDocument};
 
 const CANNOT_GOVERN: u8 = 125;
-/// Those that would have a clock set.
+/// These flags would have a clock set.
 pub const CLOCK_FLAGS: [&str; 8] = [
     "model",
     "fixed",
@@ -181,7 +181,7 @@ pub fn within_limits<R: Runtime>(
     Ok(outcome)
 }
 
-/// For a job that told jetgov too little.
+/// Gives advice on a job that told jetgov too little.
 fn advise(outcome: &Outcome, args: &RunArgs) {
     let record = &outcome.record;
     let is_fixed = args.schedule.is_some()

@@ -35,7 +35,7 @@ pub struct WorkloadResult {
     pub workload: String,
     pub outcome: WorkloadOutcome,
     pub error: Option<String>,
-    /// Only a complete one.
+    /// The workload's curve, if it is complete.
     pub curve: Option<Curve>,
 }
 
@@ -48,7 +48,7 @@ impl WorkloadResult {
 pub struct Campaign<'a> {
     plan: &'a CollectPlan,
     runner: ProcessRunner,
-    /// One for each of the plan's workloads.
+    /// There is one collection for each of the plan's workloads.
     collections: Vec<Collection>,
     store: &'a mut dyn CurveStore,
     cool_down: Duration,

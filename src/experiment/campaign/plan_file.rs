@@ -20,7 +20,7 @@ use crate::dataset;
 pub struct CollectPlan {
     #[serde(deserialize_with = "words")]
     command: Vec<OsString>,
-    /// For each run of a job.
+    /// Each run of a job may take this long.
     #[serde(default, deserialize_with = "timeout")]
     pub timeout: Option<Duration>,
     #[serde(default, rename = "workload")]

@@ -16,7 +16,7 @@ use crate::job::{Action, Experiment, Interrupted, JobRunner, Outcome};
 pub struct Unattended<'a> {
     pub runner: &'a mut dyn JobRunner,
     pub timeout: Option<Duration>,
-    /// False if the user wants each job to finish, whatever becomes of its sweep.
+    /// This is false if the user wants each job to finish, whatever becomes of its sweep.
     pub ends_jobs: bool,
 }
 

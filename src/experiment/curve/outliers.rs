@@ -10,8 +10,8 @@ use jetgov_core::types::Setting;
 const LEAST_SPAN: f64 = 0.03;
 const USUAL_SPANS: f64 = 2.0;
 
-/// Of each setting whose repeats disagree, the one that lies furthest from the rest, the worst
-/// first. `windows` has each visit's energy for the same work.
+/// Finds, for each setting whose repeats disagree, the visit that lies furthest from the rest. The
+/// worst comes first. `windows` has each visit's energy for the same work.
 pub fn find(windows: &[(Visit, f64)]) -> Vec<Visit> {
     let mut by_setting: BTreeMap<Setting, Vec<(f64, Visit)>> = BTreeMap::new();
     for (visit, energy) in windows {

@@ -14,9 +14,9 @@ use crate::experiment::CollectMethod;
 const MOST_RETAKES: usize = 4;
 
 pub(super) struct Window {
-    /// As it was first told.
+    /// The measurement as it was first told.
     measurement: Measurement,
-    /// Its place among the rows.
+    /// The window's place among the rows.
     row: Option<usize>,
 }
 

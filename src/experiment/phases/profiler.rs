@@ -28,7 +28,7 @@ pub struct Profiler<'a> {
     rows: Vec<(Part, Row)>,
     stored: usize,
     job: Job,
-    /// Empty until the first window has shown them.
+    /// The phases are unknown until the first window has shown them.
     phases: Vec<PhaseSummary>,
     /// Measured in this run, marked or not.
     measurements: BTreeMap<Visit, Measurement>,

@@ -63,7 +63,8 @@ pub fn windows(stop: Visit, phases: &[PhaseSummary], capabilities: &Capabilities
         .collect()
 }
 
-/// From the top, with the gaps growing: a tight bound leaves long phases only the highest clocks.
+/// Picks clocks from the top down, with growing gaps, since a tight bound leaves long phases only
+/// the highest clocks.
 fn thinned_downwards(clocks: &[Hertz]) -> Vec<Hertz> {
     let last = clocks.len() - 1;
     let below_top = |place: usize| {

@@ -95,7 +95,8 @@ fn idle<R: Rig>(bench: &mut Bench<R>, spec: LeaseSpec, window_s: f64) -> Result<
     }
 }
 
-/// Until the GPU has worked for a good part of a window; loading a model only wakes it briefly.
+/// Waits until the GPU has worked for a good part of a window. Loading a model only wakes it
+/// briefly.
 fn await_work<R: Rig>(
     bench: &mut Bench<R>,
     idle_w: Option<f64>,

@@ -9,7 +9,7 @@ use crate::job::{JobRunner, Runtime};
 use crate::sim::Simulator;
 
 pub trait Rig: Runtime {
-    /// Since any fixed moment.
+    /// The time since any fixed moment.
     fn time(&self) -> Duration;
     fn read(&mut self) -> Result<Status>;
 }

@@ -37,7 +37,7 @@ impl Connection {
         Ok(Self { stream: fd.into(), lines: Lines::default(), unsent: Vec::new() })
     }
 
-    /// For a lease.
+    /// Connects for a lease.
     fn open(path: &Path) -> io::Result<Self> {
         let mut connection = Self::dial(path)?;
         if log::log_enabled!(Level::Debug) {
@@ -74,7 +74,7 @@ impl Connection {
     }
 }
 
-/// None if no service answers.
+/// Gives None if no service answers.
 pub fn status(path: &Path) -> Option<Result<Status>> {
     let mut connection = Connection::dial(path).ok()?;
     let started = Instant::now();
@@ -108,7 +108,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// None if no service is listening.
+    /// Gives None if no service is listening.
     pub fn open(path: &Path) -> Option<Self> {
         let connection = match Connection::open(path) {
             Ok(connection) => Some(connection),

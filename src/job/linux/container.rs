@@ -16,8 +16,9 @@ pub struct Prepared {
     pub advice: Option<String>,
 }
 
-/// None unless `words` start a container. The mount, the socket's name and `variables` are harmless,
-/// and are added. PYTHONPATH is left to the user, as setting it would replace the image's own.
+/// Gives None unless `words` start a container. The mount, the socket's name and `variables` are
+/// harmless, and are added. PYTHONPATH is left to the user, as setting it would replace the image's
+/// own.
 pub fn prepare(
     words: &[OsString],
     folder: &Path,

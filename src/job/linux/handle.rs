@@ -36,7 +36,7 @@ enum Holder {
     Alone(Box<Engine<Machine, RunDir>>, Roster),
 }
 
-/// For a service that is not up yet.
+/// A client that waits for a service which is not up yet.
 struct Standby {
     client: Box<Client>,
     /// This process can't get at the board.
@@ -49,12 +49,14 @@ impl GovernorHandle {
         Self::with_defaults(selector, |_| true, config::load)
     }
 
-    /// For a job that is only measured, which this process can do if the service won't have it.
+    /// Opens a handle for a job that is only measured, which this process can do if the service
+    /// won't have it.
     pub fn for_watching(selector: &DeviceSelector) -> Result<Self> {
         Self::with_defaults(selector, Client::is_connected, config::load)
     }
 
-    /// With only the config's limits on power, which a mistake in it must not lift.
+    /// Opens a handle with only the config's limits on power, which a mistake in the config must
+    /// not lift.
     pub fn for_limits(selector: &DeviceSelector) -> Result<Self> {
         Self::with_defaults(selector, |_| true, |root| Ok(config::load_limits(root).defaults))
     }
@@ -199,7 +201,7 @@ impl GovernorHandle {
         matches!(&self.holder, Holder::Alone(engine, _) if engine.actuator.device().is_none())
     }
 
-    /// From the board that this process holds, which spaces its reads of the load.
+    /// The status from the board that this process holds, which spaces its reads of the load.
     pub fn own_status(&mut self) -> Option<Result<Status>> {
         match &mut self.holder {
             Holder::Service(_) => None,

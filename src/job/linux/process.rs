@@ -22,10 +22,10 @@ use crate::job::progress::ProgressPattern;
 /// How long a job may take to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Not `Clone`, and used up by starting it.
+/// A command that has yet to start. It is not `Clone`, and starting it uses it up.
 #[derive(Debug)]
 pub struct JobCommand {
-    /// Never empty.
+    /// The program and its arguments. There is at least the program.
     pub words: Vec<OsString>,
     pub options: JobOptions,
 }
@@ -38,7 +38,7 @@ pub struct JobOptions {
     pub asks_for_phases: bool,
     /// The job is only a sample, and is ended before it saves over a file from before this time.
     pub keeps_before: Option<SystemTime>,
-    /// Its steps are read off its output.
+    /// The pattern by which the job's steps are read off its output.
     pub progress: Option<ProgressPattern>,
 }
 
@@ -49,7 +49,7 @@ pub struct SpawnError {
 }
 
 impl SpawnError {
-    /// As a shell would give.
+    /// The exit code that a shell would give.
     pub fn exit_code(&self) -> u8 {
         if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
     }

@@ -75,7 +75,7 @@ impl Relays {
         Ok(writer)
     }
 
-    /// For a moment only, so that jetgov's closing lines come after the job's.
+    /// Waits a moment for the relays, so that jetgov's closing lines come after the job's.
     pub fn await_end(&mut self) {
         let started = Instant::now();
         // A relay's standbys inherit its stderr, which closes only when the last of them has gone.
@@ -205,14 +205,15 @@ fn write_all(to: &mut File, mut bytes: &[u8]) -> io::Result<()> {
                 wait(&[], Some(to.as_fd()), None)
             }
             Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error),
-            // As on a full disk. Were the relay to end, SIGPIPE would kill the job.
+            // A write can fail, as on a full disk. Were the relay to end, SIGPIPE would kill the
+            // job.
             Err(_) => break,
         }
     }
     Ok(())
 }
 
-/// It never waits for jetgov.
+/// Sends the relay's reports, and never waits for jetgov.
 struct Reporter {
     stream: Option<UnixStream>,
     /// Time with some steps missing must not be measured.

@@ -12,7 +12,7 @@ pub struct Replay {
     process: Option<Process>,
     start: Option<JobEvent>,
     is_subscribed: bool,
-    /// Since the lease opened, and by the job's own count.
+    /// The steps since the lease opened, and by the job's own count.
     steps: u64,
     steps_done: u64,
 }

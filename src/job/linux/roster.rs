@@ -60,7 +60,8 @@ pub fn jobs(root: &Path) -> Vec<RunningJob> {
     jobs
 }
 
-/// Each with the process id of its jetgov. The file of one that was killed is cleared away.
+/// Gives each job with the process id of its jetgov. The file of one that was killed is cleared
+/// away.
 fn listed(root: &Path) -> impl Iterator<Item = (u32, RunningJob)> {
     let entries = fs::read_dir(RunDir::new(root).path()).into_iter().flatten().flatten();
     entries.filter_map(|entry| {

@@ -11,7 +11,7 @@ use jetgov_daemon::status::Status;
 use super::{JobCommand, JobOptions, ProcessRuntime};
 use crate::job::{Experiment, JobRunner, NotStarted, Outcome, Runtime, supervise};
 
-/// For the commands whose user has asked for a job to be run again and again.
+/// Runs a job again and again, for the commands whose user has asked for that.
 pub struct ProcessRunner {
     pub runtime: ProcessRuntime,
     pub words: Vec<OsString>,

@@ -66,7 +66,7 @@ impl OpenLease {
 
 struct ChildJob {
     process: JobProcess,
-    /// None if it could not be made.
+    /// The job's socket, unless it could not be made.
     socket: Option<JobSocket>,
     options: JobOptions,
     relays: Relays,
@@ -184,7 +184,7 @@ impl JobCommand {
         }
     }
 
-    /// For a job that another reports on. It can import the Python package as under `run`, and
+    /// Prepares a job that another reports on. It can import the Python package as under `run`, and
     /// reaches no governor with it.
     pub fn muted(self) -> PreparedJob {
         PreparedJob { command: self, socket: JobSocket::open().ok(), is_muted: true }

@@ -15,7 +15,7 @@ use crate::proxy::watch::ReplyEnding;
 type Polled = Poll<Option<hyper::Result<Frame<Bytes>>>>;
 
 pub struct Upload {
-    /// None if there is no body.
+    /// The request's body, if it has one.
     body: Option<Incoming>,
     /// hyper tells the client to continue once the body is first polled, so that waits for this.
     pub permission: Option<Pin<Box<dyn Future<Output = ()>>>>,

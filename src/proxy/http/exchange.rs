@@ -14,17 +14,17 @@ use crate::proxy::watch::{BodyFormat, ReplyEnding, ReplyTally, Sign};
 const CHUNKS: &str = "a stream states no count of its tokens, so its chunks are counted where each \
     looks like one token; for exact figures, let clients ask with stream_options.include_usage";
 
-/// One that is dropped before its end was cut.
+/// One request and its reply. An exchange that is dropped before its end was cut.
 pub struct Exchange {
     shared: Rc<ProxyState>,
-    /// None if the request does not count, or has ended.
+    /// The request's timing, unless it does not count or has ended.
     timed: RefCell<Option<Timed>>,
 }
 
 struct Timed {
     tally: ReplyTally,
     before: Duration,
-    /// None while the client is waited for.
+    /// The clock is stopped while the client is waited for.
     running_since: Option<Instant>,
     /// The governor knows of the request.
     reservation: Option<Reservation>,

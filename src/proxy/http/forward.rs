@@ -168,7 +168,7 @@ impl ClientSession {
             }
             Failure::HangUp(error) => return Err(error),
         };
-        // In the shape that OpenAI's clients show to their user.
+        // The error has the shape that OpenAI's clients show to their user.
         let error = serde_json::json!({"message": format!("jetgov proxy: {message}"), "code": 502});
         let text = format!("{}\n", serde_json::json!({ "error": error }));
         let level = if self.shared.is_failing.replace(true) { Level::Debug } else { Level::Warn };

@@ -15,7 +15,8 @@ pub fn asks_for_tunnel(version: Version, headers: &HeaderMap) -> bool {
         && items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case("upgrade"))
 }
 
-/// Keeps the order of the rest. Those that frame a body stay, as hyper frames it again by them.
+/// Drops the headers of one hop, and keeps the order of the rest. Those that frame a body stay, as
+/// hyper frames it again by them.
 pub fn for_next_hop(headers: &HeaderMap, is_upgrade: bool) -> HeaderMap {
     let passes = |name: &HeaderName, value: &HeaderValue| match *name {
         CONTENT_LENGTH | TRANSFER_ENCODING | HOST => true,

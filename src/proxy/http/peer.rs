@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
 
-/// Each since when. The earlier kinds make way for a new client first.
+/// What a connection waits for, and since when. The earlier kinds make way for a new client first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
     Request(Instant),
-    /// For the client to send more of a body, or to take more of one.
+    /// It waits for the client to send more of a body, or to take more of one.
     Body(Instant),
-    /// For a byte in either direction.
+    /// It waits for a byte in either direction.
     Tunnel(Instant),
     Server,
 }
@@ -46,7 +46,7 @@ impl ClientState {
         }
     }
 
-    /// None unless the client has kept the proxy waiting for at `least` that long.
+    /// Gives None unless the client has kept the proxy waiting for at `least` that long.
     pub fn delay(&self, least: Duration) -> Option<Wait> {
         let wait = self.blocked_since.get().map_or(self.wait.get(), Wait::Body);
         match wait {

@@ -28,7 +28,7 @@ impl Room {
     pub async fn admit(&mut self, stream: TcpStream) {
         while self.is_full() {
             if self.evict() {
-                // Its descriptors close only when its task runs.
+                // A connection's descriptors close only when its task runs.
                 yield_now().await;
             } else {
                 self.shared.is_crowded.set(true);

@@ -19,9 +19,9 @@ pub use self::witness::{GpuLoad, Witness};
 pub enum Sign {
     /// Its reply is a stream that goes on without a token.
     Feed,
-    /// It gives the server nothing to work on.
+    /// The request gives the server nothing to work on.
     Bare,
-    /// It has a body or a query.
+    /// The request has a body or a query.
     Input,
     Tokens,
     /// The user says that it is work.

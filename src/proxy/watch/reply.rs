@@ -72,7 +72,7 @@ struct Counts {
 pub struct Chunk {
     /// The length of what the model wrote, of which only the start is looked at.
     pub bytes: usize,
-    /// It holds more text than one token does.
+    /// The chunk holds more text than one token does.
     pub is_several: bool,
     /// A bit for each of the choices that it names.
     pub choices: u64,
@@ -148,7 +148,7 @@ impl Stated {
         self.timed.tokens.or(self.usage.tokens)
     }
 
-    /// Without the cached part, where the server names that.
+    /// The prompt's tokens, without the cached part where the server names that.
     pub fn prompt_tokens(&self) -> Option<u64> {
         let by_usage = self.usage.prompt_tokens.map(|all| all.saturating_sub(self.cached_tokens));
         self.timed.prompt_tokens.or(by_usage)

@@ -23,7 +23,7 @@ const LISTS: &str = "/health /models /v1/models /v2/models /api/ps /api/status /
 const LIST_NAMES: &str = "info models stats status version";
 /// The endings of a web page's files.
 const PAGE_FILES: &str = "css html ico js map mjs ttf wasm webmanifest woff woff2";
-/// Likewise, unless there is a query, from which they may be made.
+/// So do files of these types, unless there is a query, from which they may be made.
 const PLAIN_FILES: &str = "gif jpeg jpg json png svg txt webp";
 
 /// A path, and all below it.
@@ -49,7 +49,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// None for what is known to be no work.
+    /// Gives None for what is known to be no work.
     pub fn sign(&self, method: &Method, uri: &Uri) -> Option<Sign> {
         if ![Method::GET, Method::POST, Method::PUT, Method::PATCH].contains(method) {
             return None;

@@ -13,7 +13,7 @@ pub enum Found<'a> {
     Text { path: &'a [u8], start: &'a [u8] },
     /// A number, `true`, `false` or `null`.
     Bare { path: &'a [u8], word: &'a [u8] },
-    /// Of an outermost object.
+    /// An outermost object has ended.
     End,
 }
 

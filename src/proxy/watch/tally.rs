@@ -27,7 +27,7 @@ pub enum ReplyEnding {
 pub struct ReplyTally {
     id: u64,
     route: u64,
-    /// As the request itself shows it.
+    /// What the request itself shows of being work.
     sign: Sign,
     reply: ReplyHead,
     flow: Flow,

@@ -11,9 +11,9 @@ use jetgov_core::types::{Completion, ServerEvent};
 
 use super::{RequestNews, Sign};
 
-/// The driver's load is of about the last 25 ms, so looks this close miss nothing...
+/// The driver's load is of about the last 25 ms, so looks this close miss nothing.
 const LOOK_PERIOD: Duration = Duration::from_millis(10);
-/// ...if they go on for this long after a request's end.
+/// The looks go on for this long after a request's end.
 const AFTERGLOW: Duration = Duration::from_millis(60);
 /// A look keeps the GPU awake, so a settled route or an old request gets one only this often.
 const RARE_PERIOD: Duration = Duration::from_secs(5);
@@ -57,10 +57,10 @@ struct PendingRequest {
     sign: Sign,
     arrived: Duration,
     ended: Option<Duration>,
-    /// Its end, while that waits for the last looks.
+    /// The request's end, while that waits for the last looks.
     answer: Option<Completion>,
     is_announced: bool,
-    /// None while it needs no looks.
+    /// When the load is next looked at for this request, if it needs that.
     look_due: Option<Duration>,
     looked_at: Duration,
     /// The time that the GPU was seen to work for it, and to idle.
@@ -76,7 +76,8 @@ pub struct Witness {
     routes: BTreeMap<u64, Route>,
     /// The likeliest kind of request that has counted.
     best: Sign,
-    /// Whether the requests that have counted were all only presumed to be work. None before any.
+    /// Whether the requests that have counted were all only presumed to be work. This is None
+    /// before any.
     are_all_presumed: Option<bool>,
     look: GpuLoad,
     looked_at: Duration,

@@ -12,7 +12,7 @@ use crate::report::table::percent;
 
 /// More bars would not fit a phone.
 const MOST_DAYS: u64 = 62;
-/// In pixels: the tallest bar, and the labels above and below.
+/// The heights in pixels of the tallest bar, and of the labels above and below.
 const BAR_HEIGHT: f64 = 180.0;
 const LABEL_HEIGHT: f64 = 22.0;
 

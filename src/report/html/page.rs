@@ -91,7 +91,7 @@ pub struct Bar {
     pub name: String,
     /// One of the style sheet's colours: tree, fixed, best or stock.
     pub class: &'static str,
-    /// Of the full width; a negative share draws nothing.
+    /// The bar's share of the full width. A negative share draws nothing.
     pub share: f64,
     pub label: String,
 }

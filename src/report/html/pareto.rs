@@ -12,11 +12,11 @@ use crate::dataset::Point;
 
 /// Settings that are slower than this multiple of the front's slowest would only squeeze it.
 const SHOWN_PAST_FRONT: f64 = 1.25;
-/// Of the width: room for the labels at the left.
+/// This share of the width is room for the labels at the left.
 const LABEL_SHARE: f64 = 0.12;
 const CLOUD: RGBColor = RGBColor(0xb8, 0xc0, 0xcb);
 
-/// Both axes are in percent of the top clock's. None if the curve has no times.
+/// Both axes are in percent of the top clock's. Gives None if the curve has no times.
 pub fn draw(workload: &Workload, goal: Goal) -> Result<Option<String>> {
     let curve = workload.curve;
     let top = curve.top().1;

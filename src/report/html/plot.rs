@@ -18,7 +18,7 @@ pub const STOCK: RGBColor = RGBColor(0xa2, 0x1c, 0xaf);
 const CURVE: RGBColor = RGBColor(0x64, 0x70, 0x80);
 const INK: RGBColor = RGBColor(0x18, 0x21, 0x2c);
 const GRID: RGBColor = RGBColor(0xe8, 0xeb, 0xef);
-/// In pixels.
+/// A label's width and height, in pixels.
 const LABEL_SIZE: (i32, i32) = (30, 12);
 
 /// Energy is in percent of the top clock's, so that curves of any size compare.

@@ -13,12 +13,13 @@ use crate::report::table::{percent, time_change};
 /// Below this a drawing is too wide to follow.
 const MAX_LEVELS: usize = 5;
 
-/// Without the leaves' savings, which would pass for those of the job or the data at hand.
+/// Draws the tree without the leaves' savings, which would pass for those of the job or the data at
+/// hand.
 pub fn draw(model: &Model) -> Markup {
     drawing(model, false)
 }
 
-/// For a page on the very curves that the tree was fitted to.
+/// Draws the tree with its savings, for a page on the very curves that it was fitted to.
 pub fn draw_with_savings(model: &Model) -> Markup {
     drawing(model, true)
 }

@@ -25,7 +25,7 @@ impl RelativeError {
 }
 
 impl Balance {
-    /// Of the baseline.
+    /// The standard deviation of the baseline's time and energy.
     pub fn std_dev(&self) -> Cost {
         Cost {
             time_s: libm::hypot(self.fitted.time_s, self.assumed.time_s),
@@ -38,7 +38,7 @@ impl Balance {
         self.baseline += baseline;
     }
 
-    /// With `base` drawn on top for as long as each side takes.
+    /// Adds the power `base` to each side, for as long as that side takes.
     pub fn with_base(self, base: Watts) -> Self {
         let [spent, baseline, fitted, assumed] =
             [self.spent, self.baseline, self.fitted, self.assumed].map(|it| it.with_base(base));

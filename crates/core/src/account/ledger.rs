@@ -1,7 +1,16 @@
 //! Where each second and joule of a run went, and what the same work would have taken otherwise.
 //!
-//! What an arm's passes really cost is scaled by the fitted ratio between the two arms for those
-//! very passes. So a cold start or a drift, which no arm is to blame for, is on both sides.
+//! What an arm's passes really cost is scaled by the fitted ratio between two arms for those very
+//! passes. So a cold start or a drift, which no arm is to blame for, is on both sides:
+//!
+//! ```text
+//! baseline time   = Σ over arms  time(arm)   × T(baseline) / T(arm)
+//! baseline energy = Σ over arms  energy(arm) × T(baseline) / T(arm) × P(baseline) / P(arm)
+//! saving          = 1 − energy spent / baseline energy
+//! ```
+//!
+//! `time` and `energy` are measured, and `T` and `P` are the fit's time and power. A pause is scaled
+//! only by the share of it in which the GPU worked.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +54,8 @@ pub struct Ledger {
 #[derive(Clone, Copy, Debug)]
 pub enum Baseline {
     Stock,
-    /// For a bound. Only training counts, so that no guess about a pause can be spent.
+    /// A slowdown bound is against the top clock. Only training counts, so that no guess about a
+    /// pause can be spent.
     Top(Arm),
 }
 
@@ -239,7 +249,8 @@ impl Ratios {
         Self { time: baseline.time_s / own.time_s, power: baseline.power() / own.power() }
     }
 
-    /// Of a cost whose time and power follow the clock only by these shares.
+    /// Converts a cost to the baseline, where its time and power follow the clock only by these
+    /// shares.
     fn scale(self, cost: Cost, time_share: f64, power_share: f64) -> Cost {
         let time = 1.0 + time_share * (self.time - 1.0);
         let power = 1.0 + power_share * (self.power - 1.0);
@@ -265,7 +276,7 @@ impl Balance {
         self.assume(otherwise, RelativeError { time, energy });
     }
 
-    /// Of a job that ended before anything was fitted.
+    /// Books an entry as saving nothing, for a job that ended before anything was fitted.
     fn add_unjudged(&mut self, entry: &LedgerEntry, is_baseline: bool) {
         for reading in [entry.training, entry.pausing, entry.starting] {
             let cost = reading.cost(0.0);

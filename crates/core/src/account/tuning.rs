@@ -15,13 +15,15 @@ pub struct AccountTuning {
     /// The fit smooths over the knee where short batches begin to wait for the CPU. The uncertainty, as
     /// a share, for each unit of the sizes' spread and of the clock's logarithm.
     pub shape_std_dev: f64,
-    /// Likewise of the time alone, for passes of a size that the baseline never ran.
+    /// The time of passes of a size that the baseline never ran is uncertain by this share, for
+    /// each unit of the clock's logarithm.
     pub unseen_std_dev: f64,
     /// A server's short periods of work blur into each other, so its saving is uncertain by this share.
     pub serving_effect_std_dev: f64,
     /// What is allowed for batching is uncertain by this share.
     pub batching_std_dev: f64,
-    /// In points. Switching, and jetgov's own work, are in no fit.
+    /// Every margin is at least this many percentage points, since switching and jetgov's own work
+    /// are in no fit.
     pub least_margin_pct: f64,
     /// A wider margin, in points, says nothing.
     pub widest_margin_pct: f64,

@@ -13,7 +13,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// With a power on top that no sensor sees, and that is therefore free of uncertainty.
+    /// Adds a base power that no sensor sees. The user states it, so it adds no uncertainty.
     pub fn with_base(mut self, base: Watts) -> Self {
         let read_j = self.cost.energy_j;
         self.cost = self.cost.with_base(base);
@@ -73,7 +73,8 @@ impl Normal {
         self.mean + std_devs * self.std_dev
     }
 
-    /// Of a logarithm: by how many percent the ratio is above 1.
+    /// Takes this for the logarithm of a ratio, and gives by how many percent that ratio is above
+    /// 1.
     pub fn percent(self) -> Estimate {
         let ratio = libm::exp(self.mean);
         let margin = Some(100.0 * ratio * Self::MARGIN * self.std_dev);
@@ -93,7 +94,7 @@ impl Contrast {
         self.cost(1.0, 0.0)
     }
 
-    /// Of energy and time, each to its power, multiplied.
+    /// The logarithm of the product of energy and time, each raised to its power.
     pub fn cost(self, energy_power: f64, time_power: f64) -> Normal {
         let time_power = energy_power + time_power;
         let variance =

@@ -27,7 +27,7 @@ impl Arm {
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub arm: Arm,
-    /// Its middle.
+    /// The time of the observation's middle.
     pub at_s: f64,
     pub passes: ShapeHistogram,
     /// The mean of the sensor's readings, and how fast they rose.
@@ -41,7 +41,7 @@ pub struct Observation {
 pub(super) struct Diagnostics {
     /// The variance of a jump of the level just before it.
     pub jump: f64,
-    /// From the job's level at the end of the series.
+    /// How far the observation's logarithm lies from the job's level at the end of the series.
     pub distance: f64,
 }
 

@@ -1,6 +1,6 @@
 //! Symmetric positive definite systems.
 
-/// The lower triangle, row by row.
+/// A symmetric matrix, stored as its lower triangle, row by row.
 #[derive(Clone, Debug, Default)]
 pub struct Symmetric {
     size: usize,
@@ -80,7 +80,7 @@ impl Cholesky {
         vector
     }
 
-    /// `matrix⁻¹ vector`.
+    /// Gives `matrix⁻¹ vector`.
     pub fn solve(&self, vector: Vec<f64>) -> Vec<f64> {
         let mut vector = self.whiten(vector);
         for row in (0..self.0.size).rev() {

@@ -1,7 +1,29 @@
 //! A job's time and power against the setting and the shape of its passes, and how sure that is.
 //!
-//! Time and power are fitted apart, in logarithms: a pass has its own time, which the sensor's lag
-//! does not touch. Energy is their product. The noise and the lag come from the job too.
+//! Time and power are fitted apart, in logarithms, because a pass has its own time, which the
+//! sensor's lag does not touch. Energy is their product. For observation `i`, at time `t_i` under
+//! the arm `a_i`, each of the two regressions has this model:
+//!
+//! ```text
+//! y_i     = m(a_i, s_i) + f(a_i) + w · φ(a_i, s_i) + level_i + e_i
+//! level_i = level_(i-1) + d_i + jump_i
+//!
+//! f   ~ GP(0, k)                  the arms' effects, over the logarithms of their clocks
+//! w   ~ N(0, I)                   the weights of the terms φ
+//! e_i ~ N(0, scatter² / n_i)      n_i is the passes, or the seconds of power, up to a limit
+//! d_i ~ N(0, wander² × (t_i − t_(i-1)))
+//! ```
+//!
+//! - `y_i` is the logarithm of a pass's time, or of the power. The power is the reading plus the
+//!   sensor's lag times the reading's rate of rise. That lag is one more weight.
+//! - `s_i` is the shape of the passes, and `φ` has the ways in which shape may matter (`shape.rs`).
+//! - `m` and `k` are the prior's mean and covariance (`prior.rs`).
+//! - `level` is the job's own drift, as when the board warms. `jump_i` is zero, except where an
+//!   observation would otherwise lie far out.
+//!
+//! A Kalman filter takes the level out, which leaves a Bayesian linear regression for `f` and `w`
+//! (`regression.rs`). `scatter` and `wander` are estimated from the job's own residuals. A point
+//! that is remembered from an earlier run is one more row, with a level of its own.
 
 mod comparison;
 mod evidence;
@@ -41,7 +63,8 @@ pub struct Evidence<'a> {
 }
 
 impl Fit {
-    /// It goes on from the `last` fit's noise and lag.
+    /// Fits time and power. The estimates of the noise and the lag start from those of the `last`
+    /// fit.
     pub fn new(prior: Prior, mut evidence: Evidence, last: Option<&Self>) -> Self {
         let mut places: Vec<Place> = Vec::new();
         let remembered = evidence.memory.iter().map(|point| Arm::Whole(point.setting));
@@ -102,7 +125,7 @@ impl Fit {
         }
     }
 
-    /// Of two forecasts for the same passes.
+    /// Compares two forecasts that are for the same passes.
     pub fn contrast(&self, own: &Forecast, other: &Forecast) -> Contrast {
         let mut sensitivity = Sensitivity::default();
         sensitivity.add(1.0, own, other);
@@ -165,7 +188,7 @@ impl Fit {
     }
 
     /// How far the logarithm of an observation's time or power lies from the forecast, whichever is
-    /// further. None for an arm or a shape that the fit has not seen.
+    /// further. Gives None for an arm or a shape that the fit has not seen.
     pub fn surprise(&self, observation: &Observation) -> Option<f64> {
         if !self.knows(observation.arm) || !self.design.shapes.covers(&observation.passes) {
             return None;

@@ -8,14 +8,14 @@ use crate::outcome::Remembered;
 #[derive(Debug, Default)]
 pub struct Observations {
     series: Vec<Observation>,
-    /// From earlier runs.
+    /// What earlier runs of the job found.
     pub memory: Vec<Remembered>,
     /// The passes that arms are compared on.
     pub usual: ShapeHistogram,
     /// All passes so far count alike, rather than the latest most.
     pub never_fades: bool,
     fit: Option<Fit>,
-    /// With the memory too, where there is one.
+    /// A second fit that also uses the memory, where there is one.
     guided: Option<Fit>,
     /// The training that the fit has not seen.
     unfitted_s: f64,
@@ -40,7 +40,8 @@ impl Observations {
         }
     }
 
-    /// The oldest long observation in the midst of one arm's, which compares nothing. Else the oldest.
+    /// The index of the observation to drop: the oldest long one between two of its own arm, which
+    /// compares nothing, or else the oldest of all.
     fn most_redundant(&self) -> usize {
         let is_idle = |three: &[Observation]| {
             three.iter().all(|observation| observation.arm == three[0].arm)
@@ -50,7 +51,7 @@ impl Observations {
         older.windows(3).position(is_idle).map_or(0, |first| first + 1)
     }
 
-    /// Those that were measured in this run.
+    /// The arms that were measured in this run.
     pub fn arms(&self) -> Vec<Arm> {
         let mut arms = Vec::new();
         for observation in &self.series {
@@ -89,12 +90,12 @@ impl Observations {
         self.usual.size().filter(|_| work.passes_without_tokens == 0).unwrap_or(1.0)
     }
 
-    /// Of this run alone, so that no claim or bound rests on a memory.
+    /// The fit to this run alone. Claims and bounds use it, so that none rests on a memory.
     pub fn fit(&self) -> Option<&Fit> {
         self.fit.as_ref()
     }
 
-    /// For choosing what to try.
+    /// The fit that includes the memory. It is only used to choose what to try.
     pub fn guided_fit(&self) -> Option<&Fit> {
         self.guided.as_ref().or(self.fit())
     }

@@ -10,9 +10,9 @@ use crate::types::{Capabilities, Hertz, Knob, Setting};
 #[derive(Clone, Copy, Debug)]
 pub struct Prior {
     top: Setting,
-    /// Where energy is expected to be least.
+    /// Where energy is expected to be least, as the logarithm of the top clock over that clock.
     hint: f64,
-    /// What the board states of its sensor.
+    /// The sensor's lag, as the board states it.
     pub lag_s: f64,
     /// The work comes and goes, so it is noisier, and the stock governor may be at any clock.
     is_of_requests: bool,

@@ -18,18 +18,18 @@ pub struct DesignRow {
     /// Its variance is `share` of the scatter's, and `variance` besides.
     pub share: f64,
     pub variance: f64,
-    /// Since the row before. None if it stands apart from the series and its level.
+    /// The time since the row before. A row without it stands apart from the series and its level.
     pub gap_s: Option<f64>,
     /// The variance that was added to explain it.
     pub jump: f64,
 }
 
-/// Standard deviations, of a logarithm.
+/// The noise of a series of logarithms, as standard deviations.
 #[derive(Clone, Copy, Debug)]
 pub struct Noise {
-    /// Of an row whose share is 1.
+    /// The standard deviation of a row whose share is 1.
     pub scatter: f64,
-    /// Of the level's change in one second.
+    /// The standard deviation of the level's change in one second.
     pub wander: f64,
 }
 
@@ -101,14 +101,14 @@ impl Regression {
         Self { mean, precision, noise, level }
     }
 
-    /// Of the sum of the parameters, each times its factor.
+    /// The variance of the sum of the parameters, each times its factor.
     pub fn variance(&self, factors: Vec<f64>) -> f64 {
         let whitened = self.precision.whiten(factors);
         dot(&whitened, &whitened)
     }
 }
 
-/// Of up to three values. Of two, it takes the first.
+/// The median of up to three values. Of two values it takes the first.
 fn median(mut values: impl Iterator<Item = f64>) -> f64 {
     match (values.next(), values.next(), values.next()) {
         (Some(a), Some(b), Some(c)) => a.clamp(b.min(c), b.max(c)),

@@ -63,7 +63,7 @@ pub struct ResponseFit {
 }
 
 pub struct ResponseForecast {
-    /// For a pass of each bin.
+    /// The logarithm of the response, for one pass of each bin.
     pub logs: Vec<f64>,
     /// These two are of the weighted mean of those.
     pub factors: Vec<f64>,

@@ -19,7 +19,7 @@ pub struct ShapeBasis {
     most: f64,
     /// The standard deviation of the logarithms of the sizes.
     pub spread: f64,
-    /// Where the bumps lie that bend the curve, and how far apart.
+    /// The logarithms of the sizes at which a bump may bend the curve. They are `spacing` apart.
     bumps: Vec<f64>,
     spacing: f64,
     /// These are Some where the job varies in that way.
@@ -29,7 +29,7 @@ pub struct ShapeBasis {
 }
 
 impl ShapeBasis {
-    /// For the passes of `histogram`.
+    /// Chooses the terms that the passes of `histogram` need.
     pub fn of(histogram: &ShapeHistogram) -> Self {
         let bins = histogram.bins();
         let sized = || bins.iter().filter(|bin| bin.log_size.is_some());
@@ -78,7 +78,7 @@ impl ShapeBasis {
         response.prior().size_slope * self.offset(bin)
     }
 
-    /// Replaces `terms`.
+    /// Fills `terms` with the regression's factors for one bin of passes.
     pub fn terms(&self, response: Response, place: &Place, bin: &Bin, terms: &mut Vec<f64>) {
         let prior = response.prior();
         let offset = self.offset(bin);

@@ -3,7 +3,7 @@
 
 use super::regression::Noise;
 
-/// Along one clock's logarithm.
+/// The prior of a response along one clock's logarithm.
 pub struct AxisPrior {
     pub slope: f64,
     pub curvature: f64,
@@ -12,10 +12,10 @@ pub struct AxisPrior {
     pub wavelength: f64,
 }
 
-/// Of time, or of power.
+/// The prior of one response: time or power.
 pub struct ResponsePrior {
     pub gpu: AxisPrior,
-    /// The CPU's and the memory's clock.
+    /// The prior along the CPU's clock, and along the memory's.
     pub other: AxisPrior,
     /// How far the clocks' effects may depend on each other.
     pub together: f64,
@@ -23,16 +23,17 @@ pub struct ResponsePrior {
     pub own_step: f64,
     /// How far the stock governor may lie from the top clock.
     pub stock_step: f64,
-    /// Against the logarithm of a pass's size: the expected slope, its uncertainty, and a bend.
+    /// The expected slope of the response against the logarithm of a pass's size. The next two are
+    /// that slope's standard deviation, and the size of a bend in it.
     pub size_slope: f64,
     pub size_slope_std_dev: f64,
     pub size_bend: f64,
-    /// A local departure from that.
+    /// The size of a local departure from that line.
     pub bump: f64,
     /// How far that slope may change with the clock's logarithm, and under the stock governor.
     pub by_depth: f64,
     pub by_stock: f64,
-    /// For one pass, or one second of power.
+    /// The usual noise of one pass's time, or of one second's power.
     pub noise: Noise,
 }
 
@@ -41,10 +42,10 @@ pub struct FitTuning {
     pub power: ResponsePrior,
 
     // The expected curve.
-    /// The share of a pass that observations as the GPU's clock falls, and as another's does.
+    /// The share of a pass that takes longer as the GPU's clock falls, and as another's does.
     pub gpu_bound_share: f64,
     pub other_bound_share: f64,
-    /// Of energy's U, about as deep as the shipped curves'.
+    /// The curvature of energy's U, which is about as deep as in the shipped curves.
     pub gpu_curvature: f64,
     /// The other clocks matter less, and are first looked for this far under their top.
     pub other_curvature: f64,
@@ -53,9 +54,10 @@ pub struct FitTuning {
     pub mixed_step: f64,
 
     // Shapes.
-    /// In the logarithm of the size: fine enough for the knee where a batch waits for the CPU.
+    /// Bumps lie this far apart in the logarithm of the size. That is fine enough for the knee
+    /// where a batch waits for the CPU.
     pub bump_spacing: f64,
-    /// Each costs four weights.
+    /// There are at most this many bumps, as each costs four weights.
     pub most_bumps: usize,
     /// A bump's dependence on the arm, as a share of the slope's.
     pub bump_share: f64,
@@ -67,7 +69,8 @@ pub struct FitTuning {
     // Noise.
     /// A server's requests scatter this many times more than a training job's passes.
     pub request_scatter_factor: f64,
-    /// Seconds. Sensors of one kind differ, and so does a kernel's averaging.
+    /// The standard deviation of the sensor's lag about the stated one. Sensors of one kind differ,
+    /// and so does a kernel's averaging.
     pub lag_std_dev_s: f64,
     /// Beyond this many passes and seconds, what the model lacks no longer averages out.
     pub most_passes: f64,
@@ -80,7 +83,8 @@ pub struct FitTuning {
     pub least_noise: f64,
     /// A surprise beyond this is a jump of the level.
     pub jump_std_devs: f64,
-    /// At each refit. The jumps carry over, so a few are enough.
+    /// Each refit estimates the noise and the jumps this many times. The jumps carry over, so a few
+    /// are enough.
     pub reweightings: usize,
     /// The uncertainty that evidence gains for each second of its age.
     pub ageing_per_s: f64,
@@ -92,7 +96,8 @@ pub struct FitTuning {
     /// A fit's time grows with the first, and with the square of the second.
     pub most_observations: usize,
     pub most_arms: usize,
-    /// Of the passes that count as the job's usual ones: many rounds of a length-grouped loader.
+    /// A pass's weight among the job's usual ones halves in this time, which spans many rounds of a
+    /// loader that groups by length.
     pub usual_half_life_s: f64,
     /// An observation that is longer than this, amid others of its arm, is the first to be dropped.
     pub redundant_s: f64,

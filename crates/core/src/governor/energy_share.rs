@@ -14,7 +14,7 @@ struct Charged {
     at: Duration,
     own_j: Joules,
     board_j: Joules,
-    /// Its share of the time, for the base power.
+    /// The job's share of the time, which its base power is charged for.
     own_s: f64,
     requests: u64,
 }
@@ -22,7 +22,7 @@ struct Charged {
 #[derive(Default)]
 pub(super) struct EnergyShare {
     now: Charged,
-    /// Where a server's present period began.
+    /// The totals when a server's present period began.
     period: Charged,
     requested_at: Duration,
     has_periods: bool,
@@ -51,7 +51,8 @@ impl EnergyShare {
         self.now.requests
     }
 
-    /// None until the sensors have been read twice.
+    /// The job's own energy so far, with its base power. It is unknown until the sensors have been
+    /// read twice.
     pub fn energy(&self, base: Watts) -> Option<Joules> {
         self.energy_since(Charged::default(), base)
     }

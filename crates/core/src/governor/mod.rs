@@ -1,12 +1,18 @@
-//! Keeps the leases, and passes their wishes through the arbiter and the power budget.
+//! Keeps the leases, and turns their wishes into one setting for the board.
+//!
+//! A lease is one job's claim on the clock. [`Governor::handle`] takes each input in, and
+//! [`Governor::advance`] then asks the leases, lets the arbiter settle their wishes, and lowers the
+//! result to what the limits allow.
 
 mod arbiter;
 mod energy_share;
+mod input;
 mod lease;
 mod options;
 mod other_work;
 mod power;
 mod progress;
+mod sensing;
 mod spec;
 mod tuning;
 
@@ -17,6 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::arbiter::arbitrate;
+pub use self::input::{Access, Input};
 pub use self::lease::JobStatus;
 use self::lease::Lease;
 pub use self::options::Options;
@@ -25,56 +32,13 @@ pub use self::spec::LeaseSpec;
 use self::spec::{Aims, Defaults, Terms};
 use self::tuning::TUNING;
 use crate::limit::Budget;
-use crate::measure::{AlarmRates, Applied, CounterCheck, Disturbance, Meter, Sample};
+use crate::measure::{AlarmRates, Applied, Disturbance, Meter};
 use crate::model::Model;
-use crate::outcome::{Loss, Note, Notice, ResultCache, SearchResult, Warning};
+use crate::outcome::{Loss, Note, Notice, ResultCache, Warning};
 use crate::types::{
-    Capabilities, Demand, GpuProcess, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, Process,
-    ServerEvent, Setting, Watts, Wishes,
+    Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, ServerEvent, Setting,
+    Watts, Wishes,
 };
-
-/// What the board may be used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// The jobs have given way to another program, and the budget has not.
-    BudgetOnly,
-    Full,
-}
-
-#[derive(Debug)]
-pub enum Input<'a> {
-    /// Opens a lease, or changes what it is for.
-    Open(LeaseId, LeaseSpec),
-    /// Opens a lease under the defaults, if need be.
-    Job(LeaseId, JobEvent),
-    /// What the lease's holder has measured of a job, for later runs of it.
-    Remember(LeaseId, Box<SearchResult>),
-    /// A job now runs under the lease.
-    Process(LeaseId, Process),
-    /// So many jobs of other jetgov processes use the GPU, and so share the energy.
-    Neighbours(usize),
-    /// Whether the lease's holder is stopped, as by Ctrl-Z.
-    Stopped(LeaseId, bool),
-    Close(LeaseId),
-    /// With what went wrong since the last one.
-    Sample(&'a Sample, &'a [Disturbance]),
-    /// All that have the GPU open, where the kernel lists them.
-    GpuProcesses(Vec<GpuProcess>),
-    Gained(Capabilities, Access),
-    /// The board is not held, and its sensors are read all the same.
-    Surveyed(Capabilities),
-    /// The CPU or the memory clock can no longer be set.
-    Narrowed(Capabilities),
-    /// About the board, for every lease.
-    Warning(Warning),
-    Lost(Loss),
-    Defaults(Box<Options>),
-    /// Whether the default budget holds with no job too.
-    BudgetAlways(bool),
-    /// The tightest budget of jobs that ran under the last service, and have yet to reconnect.
-    AbsentBudget(Option<Watts>),
-    Cache(ResultCache),
-}
 
 /// What every lease sees of the governor.
 #[derive(Default)]
@@ -86,7 +50,8 @@ struct Shared {
     /// Several jobs use the GPU, as far as jetgov knows.
     is_crowded: bool,
     applied: Applied,
-    /// As last read, while there are jobs.
+    /// The sensors have been read since the first lease opened. The next two are from the last
+    /// reading.
     has_sampled: bool,
     power_w: Option<Watts>,
     read_hz: Option<Hertz>,
@@ -123,7 +88,7 @@ pub struct Governor {
     charged_j: Joules,
     /// The last count of over-current events, and when it was read.
     alarm_count: Option<(u64, Duration)>,
-    /// Those that no open lease holds.
+    /// The notices that belong to no open lease.
     notices: Vec<(LeaseId, Notice)>,
 }
 
@@ -210,7 +175,7 @@ impl Governor {
         }
     }
 
-    /// As of the last [`Self::advance`].
+    /// What the board should be set to, as of the last [`Self::advance`].
     pub fn demand(&self) -> Demand {
         self.demand
     }
@@ -252,7 +217,7 @@ impl Governor {
         !self.budget.is_in_force() && !self.leases.values().any(Lease::is_measuring)
     }
 
-    /// Of the module, while there were jobs.
+    /// The module's energy over all the time in which there were jobs.
     pub fn energy(&self) -> Option<Joules> {
         self.shared.meter.energy(module_rails(&self.capabilities))
     }
@@ -351,84 +316,9 @@ impl Governor {
         }
     }
 
-    fn record(&mut self, sample: &Sample, disturbances: &[Disturbance]) {
-        let now = self.shared.now;
-        let has_idled = self.gpu_idle_for() >= TUNING.unpinning;
-        self.budget.check_sensor(now, sample, module_rails(&self.capabilities), has_idled);
-        let without_power;
-        let sample = if self.budget.is_sensor_frozen() {
-            without_power = Sample { rail_w: BTreeMap::new(), ..sample.clone() };
-            &without_power
-        } else {
-            sample
-        };
-        if !self.leases.is_empty() {
-            let are_jobs_idle = !self.leases.values().any(Lease::may_cause_load);
-            self.other_work.see_load(now, sample.load, are_jobs_idle);
-            self.shared.meter.record(now, sample);
-            self.shared.has_sampled = true;
-            self.charge();
-        }
-        if let CounterCheck::Disagrees(ratio) = sample.counter_check {
-            self.handle(now, Input::Warning(Warning::CounterDisagrees(ratio)));
-        }
-        disturbances.iter().for_each(|disturbance| self.shared.meter.disturb(*disturbance));
-        let power = sample.power(module_rails(&self.capabilities));
-        self.shared.power_w = power;
-        self.shared.read_hz = sample.gpu_hz.filter(|clock| clock.0 > 0);
-        let alarms = self.count_alarms(sample);
-        let is_busy = sample.load.is_some_and(|load| load > TUNING.idle_load);
-        self.budget.record(now, power, is_busy, alarms);
-        self.shared.applied.is_throttled = sample.throttled;
-        self.has_guest = disturbances.contains(&Disturbance::Shared);
-        if sample.load.is_some_and(|load| load <= TUNING.idle_load) {
-            self.idle_since.get_or_insert(now);
-        } else {
-            self.idle_since = None;
-        }
-        if self.gpu_idle_for() >= TUNING.idleness {
-            self.other_work.see_idling();
-        }
-    }
-
-    /// Of the leases that have a job.
+    /// The status of each lease that has a job.
     pub fn job_statuses(&self, now: Duration) -> impl Iterator<Item = JobStatus> {
         self.leases.values().filter_map(move |lease| lease.job_status(now, &self.shared))
-    }
-
-    /// Shares the energy since the last time among the jobs that use the GPU, or else among all.
-    fn charge(&mut self) {
-        let total_j = self.shared.meter.energy(module_rails(&self.capabilities));
-        let drawn_j = total_j.unwrap_or(self.charged_j) - self.charged_j;
-        self.charged_j += drawn_j;
-        let users =
-            self.leases.values().filter(|it| it.job_state().uses_gpu()).count() + self.neighbours;
-        let all = self.leases.len();
-        for lease in self.leases.values_mut() {
-            let share = match users {
-                0 => 1.0 / all as f64,
-                _ => f64::from(lease.job_state().uses_gpu()) / users as f64,
-            };
-            lease.energy_share.charge(self.shared.now, drawn_j, share);
-        }
-    }
-
-    /// Tells the jobs' own processes on the GPU from the others.
-    fn sort_processes(&mut self, listed: Vec<GpuProcess>) {
-        // To a governed job, one that is merely measured is other work.
-        let is_any_governed = self.is_any_governed();
-        let is_ours = |lease: &Lease| !is_any_governed || !lease.spec.is_passive();
-        let is_owned = |process: &GpuProcess| {
-            self.leases.values().any(|lease| is_ours(lease) && lease.owns(process))
-        };
-        let (owned, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_owned);
-        self.other_work.see_processes(others, self.idle_since.is_some());
-        let has_strangers = self.other_work.has_strangers();
-        let excused = self.leases.values_mut().filter(|lease| is_ours(lease)).map(|lease| {
-            let owns_any = owned.iter().any(|process| lease.owns(process));
-            usize::from(lease.may_own_a_stranger(owns_any, has_strangers))
-        });
-        self.other_work.excuse(excused.sum());
     }
 
     fn is_any_governed(&self) -> bool {

@@ -33,7 +33,8 @@ pub struct Options {
     /// The clocks that may be set. The GPU's always may.
     pub knobs: Option<Vec<Knob>>,
     pub base_power: Option<BasePower>,
-    /// From the lease's opening. It takes the place of any bound, and of a default fixed clock.
+    /// The time that the job may take, from the lease's opening. It takes the place of any bound,
+    /// and of a default fixed clock.
     pub deadline: Option<Duration>,
     /// Choose no clock. The limits on power still hold.
     pub only_measures: bool,

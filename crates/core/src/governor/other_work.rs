@@ -14,13 +14,14 @@ use crate::types::{GpuProcess, Process};
 pub(super) struct OtherWork {
     /// Since when the GPU has been busy while no job could be the cause.
     busy_since: Option<Duration>,
-    /// When such a load was taken for other work.
+    /// When that load was taken for other work.
     noticed_at: Option<Duration>,
     /// The listed processes that belong to no job and have not been seen idle.
     strangers: Vec<GpuProcess>,
     /// How many of the strangers may be the jobs' own after all.
     excused: usize,
-    /// None until the list has been read.
+    /// The processes that were listed while the GPU idled. This is None until the list has been
+    /// read.
     idlers: Option<BTreeSet<u32>>,
     /// A job that is only measured has not agreed to a lower clock either.
     pub is_ungoverned_job_working: bool,

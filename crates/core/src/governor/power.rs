@@ -27,7 +27,7 @@ impl Governor {
         self.leases.values().filter_map(entry)
     }
 
-    /// Of the budget that applies, else of the one that a job would bring.
+    /// The state of the budget that applies, or else of the one that a job would bring.
     pub fn budget_state(&self) -> Option<BudgetState> {
         let in_force = self.access.is_some() && self.budget.is_in_force();
         Some(BudgetState {
@@ -44,7 +44,7 @@ impl Governor {
         Watts::least(self.leases.values().map(|lease| lease.terms.power_limit_w))
     }
 
-    /// Those who are told of the budget.
+    /// The leases that are told of the budget. With no job, that is the board's.
     pub(super) fn listeners(&self) -> impl Iterator<Item = LeaseId> {
         self.leases.keys().copied().chain(self.leases.is_empty().then_some(LeaseId::BOARD))
     }

@@ -82,7 +82,7 @@ impl Progress {
         Some(length.total_steps?.saturating_sub(self.steps_done()))
     }
 
-    /// At the pace of the job's later half or so, pauses included.
+    /// The time that the job still needs, at the pace of its later half or so, pauses included.
     pub fn left_s(&self, length: JobLength) -> Option<f64> {
         let [(from, since), _, (to, until)] = self.marks.filter(|marks| marks[0].0 < marks[2].0)?;
         let steps = self.steps_left(length)?.saturating_add(length.closing_steps.unwrap_or(0));

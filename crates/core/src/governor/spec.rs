@@ -28,7 +28,7 @@ pub enum LeaseSpec {
     Reserve,
     /// Keep one setting, to measure a whole run.
     Hold(Setting),
-    /// Likewise, with the stock governor free beneath this clock.
+    /// Caps the GPU at this clock for a measurement, with the stock governor free beneath it.
     Cap(Hertz),
     Sweep {
         visits: Vec<Visit>,
@@ -41,12 +41,12 @@ pub(crate) struct Terms {
     pub policy: PolicySpec,
     /// This is None for a measurement, which pays no heed to requests.
     pub serving: Option<ServingSpec>,
-    /// Outranks what the job reports.
+    /// What the command's flags say of the job. It outranks what the job reports.
     pub flags: Job,
     pub min_clock_hz: Option<Hertz>,
     pub power_budget_w: Option<Watts>,
     pub power_limit_w: Option<Watts>,
-    /// Those besides the GPU's.
+    /// The clocks besides the GPU's that the job may set.
     pub knobs: Vec<Knob>,
     pub is_cap: bool,
     /// The user named the clock, or asked for a measurement, so it holds beside other work too.
@@ -54,12 +54,12 @@ pub(crate) struct Terms {
     pub aims: Aims,
 }
 
-/// What a job asked for, for people.
+/// What a job asked for, as `status` shows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Aims {
     pub goal: Goal,
     pub targets: Targets,
-    /// From the lease's opening.
+    /// The time that the job may take, from the lease's opening.
     pub deadline: Option<Duration>,
 }
 
@@ -83,7 +83,7 @@ impl LeaseSpec {
         !matches!(self, Self::Govern { .. } | Self::Ungoverned { .. })
     }
 
-    /// Whether it wishes for no clock.
+    /// Whether the lease wishes for no clock.
     pub fn is_passive(&self) -> bool {
         match self {
             Self::Govern { options, .. } => options.only_measures,
@@ -91,7 +91,7 @@ impl LeaseSpec {
         }
     }
 
-    /// The budget that it brings of its own.
+    /// The power budget that the lease brings of its own.
     pub fn power_budget(&self) -> Option<Watts> {
         match self {
             Self::Govern { options, .. } => options.power_budget_w,

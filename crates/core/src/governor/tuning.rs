@@ -3,26 +3,29 @@
 use std::time::Duration;
 
 pub struct GovernorTuning {
-    /// Enough for a sensor that lags by about half a second, over a long run.
+    /// A settled job's sensors are read this often. Over a long run, that is enough for a sensor
+    /// that lags by half a second.
     pub settled_sample_period: Duration,
     /// Waking costs more than the work, so a sample waits this long for a job's event to share with.
     pub settled_sample_slack: Duration,
     /// Averages the sensor's coarse steps out of a probe, which later ones will repeat.
     pub probing_sample_period: Duration,
-    /// For rows that are kept, and to catch a burst of power within a small part of a second.
+    /// The sensors are read this often for rows that are kept, and under a budget, which must catch
+    /// a burst within a small part of a second.
     pub measuring_sample_period: Duration,
-    /// Under a budget while the board idles. A burst is then still seen in time to make up for it.
+    /// The sensors are read this often under a budget while the board idles. A burst is then still
+    /// seen in time to make up for it.
     pub idle_sample_period: Duration,
     /// The GPU idles at a load up to this share; a desktop's redraws keep it above zero.
     pub idle_load: f64,
     /// A pin holds the voltage and the memory's clock up, so after this much idling it becomes a cap.
     pub unpinning: Duration,
-    /// A job is dormant after this long without a step, which outlasts saving a checkpoint...
+    /// A job is silent after this long without a step, which outlasts saving a checkpoint.
     pub silence: Duration,
-    /// ...or after this many of its steps, if that is longer...
+    /// A job with slow steps is silent only after this many of them.
     pub silent_steps: u32,
-    /// ...provided that another job works or the GPU has idled for this long, as evaluation sends
-    /// no steps.
+    /// A silent job loses its clock once another job works, or the GPU has idled for this long.
+    /// Until then it may be evaluating, which sends no steps.
     pub idleness: Duration,
     /// While no job can be the cause, a load of this share for this long is other work. A lighter one
     /// runs at the lowest clock anyway, and a shorter one may be a desktop's redraw.
@@ -30,9 +33,9 @@ pub struct GovernorTuning {
     pub other_work_time: Duration,
     /// A subscriber is told no more often. It is just under the slowest sampling.
     pub gauges_period: Duration,
-    /// A server's period ends when no request has come for this long...
+    /// A server's period ends when no request has come for this long.
     pub period_silence: Duration,
-    /// ...or at this age, so that a power cut loses little and each day gets its own.
+    /// A period also ends at this age, so that a power cut loses little and each day gets its own.
     pub longest_period: Duration,
 }
 

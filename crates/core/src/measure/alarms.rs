@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 
 use crate::types::Hertz;
 
-/// A rate counts as higher when it is this many times another...
+/// A rate counts as higher when it is this many times another.
 const GROWTH: f64 = 1.5;
-/// ...by this log likelihood ratio, which chance gives less than once in a hundred times.
+/// The rate must be higher by this log likelihood ratio, which chance gives less than once in a
+/// hundred times.
 const EVIDENCE: f64 = 3.5;
 const HALF_LIFE_S: f64 = 600.0;
 /// A lower clock can tell once this many alarms would have come there, if they did not care for it.
 const SIGNIFICANT_ALARMS: f64 = 8.0;
-/// A slower rate is not worth that wait.
+/// Alarms that are rarer than this are not worth a test at a lower clock.
 const FREQUENT_PER_S: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,7 +43,7 @@ impl AlarmRates {
         self.0.get(&clock).copied().unwrap_or_default()
     }
 
-    /// Of `clock` and all under it together.
+    /// The alarms at `clock` and at all lower clocks together.
     pub fn up_to(&self, clock: Hertz) -> AlarmCount {
         let mut sum = AlarmCount::default();
         for (_, count) in self.0.range(..=clock) {

@@ -28,7 +28,8 @@ impl Applied {
         self.pin.map_or(1.0, |(clock, _)| clock.mhz() / cap.mhz())
     }
 
-    /// The clock, and since when. None under the stock governor or heat, which hide it.
+    /// The pinned clock, and since when it has held. The stock governor and heat both hide the
+    /// clock, and give None.
     pub fn clock(self) -> Option<(Hertz, Duration)> {
         if self.is_throttled { None } else { self.pin }
     }

@@ -7,12 +7,14 @@
 use super::Pass;
 use crate::types::Shape;
 
-/// Against the usual step, both as a whole and for each token, so that no shape explains it.
+/// A step is a wait if it takes this many times the usual one, both as a whole and for each token,
+/// so that no shape explains it.
 const LONG: f64 = 1.6;
 const SHORT: f64 = 0.5;
 /// Less than this is the scheduler's doing.
 const LEAST_WAIT_S: f64 = 0.05;
-/// Each wait counts 1 and fades with each step. It takes two, as one can be jetgov's own delay.
+/// Each wait counts 1, and this share of the count is left after each step. It takes two waits, as
+/// one can be jetgov's own delay.
 const KEPT_OF_WAITS: f64 = 0.99;
 const ENOUGH_WAITS: f64 = 1.3;
 const MOST_STEPS: u32 = 120;

@@ -23,7 +23,7 @@ impl Estimate {
         Self { mean, margin: Some(Self::margin_of(variance / count, count - 1.0)) }
     }
 
-    /// For a mean whose `variance` was estimated with so many degrees of `freedom`.
+    /// The 95% margin of a mean whose `variance` was estimated with so many degrees of `freedom`.
     pub fn margin_of(variance: f64, freedom: f64) -> f64 {
         StudentsT::ppf(0.975, freedom) * variance.sqrt()
     }

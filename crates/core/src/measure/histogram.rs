@@ -2,7 +2,8 @@
 
 use super::Pass;
 
-/// In the logarithm of the size. Within so narrow a bin, time is as good as linear in that.
+/// A bin is this wide in the logarithm of the size. Within it, time is as good as linear in that
+/// logarithm.
 const BIN_WIDTH: f64 = 0.15;
 
 /// Passes of about one size. The logarithms and the share are means over them.
@@ -11,7 +12,7 @@ pub struct Bin {
     key: Option<i32>,
     pub count: f64,
     pub time_s: f64,
-    /// Of the tokens, else of the rows.
+    /// The logarithm of a pass's tokens, or else of its rows.
     pub log_size: Option<f64>,
     pub log_rows: f64,
     /// The share that open a step, and so include the optimizer and the loading of data.

@@ -18,7 +18,7 @@ impl Integral {
         Self { total: self.total - earlier.total, time_s: self.time_s - earlier.time_s }
     }
 
-    /// Over time, not over readings.
+    /// The mean over time, which weighs each reading by how long it stood.
     pub fn mean(self) -> Option<f64> {
         (self.time_s > 0.0).then(|| self.total / self.time_s)
     }

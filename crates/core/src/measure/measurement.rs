@@ -21,7 +21,7 @@ pub enum Disturbance {
 }
 
 impl Disturbance {
-    /// Its mark in a dataset.
+    /// The name that marks a row of a dataset.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pin => "pin",
@@ -39,24 +39,26 @@ impl Disturbance {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub time_s: f64,
-    /// Of the module's rails.
+    /// The energy of the module's rails.
     pub energy_j: Option<Joules>,
     pub rail_j: BTreeMap<String, Joules>,
-    /// Of a job's whole run: its base power, which `energy_j` leaves out.
+    /// The job's base power, which `energy_j` leaves out. Only a whole run has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_power_w: Option<Watts>,
-    /// Likewise: its share of the board's energy, if other jobs had the rest. The energies are
-    /// that share already.
+    /// A whole run's share of the board's energy, if other jobs had the rest. The energies are that
+    /// share already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<f64>,
     pub steps: u64,
     /// A step of a job that reports no passes counts as one.
     pub passes: u64,
     pub tokens: Option<u64>,
-    /// Of a sweep's window: the job's average tokens, or else passes, that take as much energy.
+    /// For a sweep's window, how many of the job's average tokens, or else passes, take as much
+    /// energy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<f64>,
-    /// Likewise for time, where that differs: a short batch that waits for the CPU draws less.
+    /// How many of them take as much time, where that differs. A short batch that waits for the CPU
+    /// draws less power.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_work: Option<f64>,
     pub overcurrent_events: u64,
@@ -64,7 +66,7 @@ pub struct Measurement {
     pub temp_c: Option<f64>,
     pub uses_counter: bool,
     pub marks: BTreeSet<Disturbance>,
-    /// Of a window, in the order in which they last ran.
+    /// A window's phases, in the order in which they last ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub phases: Vec<PhaseTime>,
 }
@@ -74,7 +76,7 @@ impl Measurement {
         Cost { time_s: self.time_s, energy_j: self.energy_j.unwrap_or_default() }
     }
 
-    /// With the base power.
+    /// The energy with the base power added.
     pub fn whole_energy(&self) -> Option<Joules> {
         let base_w = self.base_power_w.unwrap_or_default().0 * self.share.unwrap_or(1.0);
         Some(self.energy_j? + Joules(base_w * self.time_s))

@@ -104,7 +104,7 @@ pub struct Meter {
 pub struct Snapshot {
     pub at: Duration,
     pub work: Work,
-    /// Each with its level.
+    /// Each rail's integral, and its latest level in watts.
     rail_j: BTreeMap<String, (Integral, f64)>,
     disturbances: BTreeMap<Disturbance, u64>,
     load: Integral,
@@ -209,7 +209,7 @@ impl Snapshot {
         self.disturbances.get(&kind) != start.disturbances.get(&kind)
     }
 
-    /// Its energy is that of `module_rails`.
+    /// What happened between `start` and this snapshot. The energy is that of `module_rails`.
     pub fn since(&self, start: &Self, module_rails: &[String]) -> Measurement {
         let time_s = self.at.saturating_sub(start.at).as_secs_f64();
         let rails = self.rail_j.iter().filter_map(|(label, (until_now, _))| {

@@ -1,4 +1,4 @@
-//! From sensor samples and a job's reports to what some stretch of work cost.
+//! Turns sensor samples and a job's reports into what some stretch of work cost.
 
 mod alarms;
 mod applied;

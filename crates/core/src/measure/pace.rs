@@ -17,7 +17,7 @@ const KEPT_OF_LONGEST: f64 = 0.99;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pass {
     pub shape: Shape,
-    /// Since the pass before. None if a pause lies between them.
+    /// The time since the pass before. It is unknown if a pause lies between them.
     pub time_s: Option<f64>,
     /// More than 1 where only a run of steps can be timed. The shape is then their mean.
     pub count: u32,
@@ -89,7 +89,7 @@ impl Pace {
         if has_paused { None } else { Some(now.saturating_sub(heard_at?).as_secs_f64()) }
     }
 
-    /// `time_s`, unless it was a stall.
+    /// Gives `time_s` back, unless the pass was a stall.
     fn timed(&mut self, time_s: Option<f64>, speed: f64) -> Option<f64> {
         let has_stalled = mem::take(&mut self.has_stalled);
         // Stalls that keep coming are the job's pace after all.

@@ -12,7 +12,7 @@ pub struct Sample {
     /// The GPU may stay under a pin by itself, as a card does for its power limit or its voltage,
     /// and then that is what the pin gives.
     pub may_sag: bool,
-    /// From 0 to 1; one reading, not a mean.
+    /// The GPU's load, from 0 to 1. It is one reading, not a mean.
     pub load: Option<f64>,
     /// Each rail's power by its label, or the board's error.
     pub rail_w: BTreeMap<String, Result<Watts, String>>,
@@ -20,7 +20,7 @@ pub struct Sample {
     pub counted_j: Option<Joules>,
     pub counter_check: CounterCheck,
     pub temp_c: Option<f64>,
-    /// By heat.
+    /// Heat is holding the clock down.
     pub throttled: bool,
     /// What holds the clock back, where the driver names that.
     pub throttle_reasons: Vec<String>,
@@ -33,12 +33,12 @@ pub enum CounterCheck {
     #[default]
     Pending,
     Agrees,
-    /// By this ratio.
+    /// The counter's energy is this multiple of the readings' integral.
     Disagrees(f64),
 }
 
 impl Sample {
-    /// Of `rails` together.
+    /// The power of `rails` together.
     pub fn power(&self, rails: &[String]) -> Option<Watts> {
         sum_rails(rails, |label| self.rail_w.get(label)?.as_ref().ok().copied())
     }
@@ -49,7 +49,8 @@ impl Sample {
     }
 }
 
-/// None unless there are `rails` and each has a figure: a part of them would pass for the whole.
+/// Gives None unless there are `rails` and each has a figure, since a part of them would pass for
+/// the whole.
 pub fn sum_rails<T: Sum>(rails: &[String], of_rail: impl Fn(&str) -> Option<T>) -> Option<T> {
     if rails.is_empty() {
         return None;

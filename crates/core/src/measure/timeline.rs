@@ -20,9 +20,9 @@ pub struct PhaseTime {
 
 #[derive(Debug, Default)]
 pub struct Timeline {
-    /// In the order in which they last began.
+    /// The phases, in the order in which they last began.
     totals: Vec<PhaseTime>,
-    /// When the last of them began.
+    /// When the last of those phases began.
     marked_at: Duration,
     is_current: bool,
     /// When the last step ended, and how long it took.

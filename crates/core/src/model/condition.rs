@@ -14,7 +14,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// `None` where the job lacks the feature.
+    /// Whether the job meets the condition. Gives `None` where the job lacks the feature.
     pub fn holds(&self, features: &Features) -> Option<bool> {
         Some(match (features.get(self.feature)?, self.value) {
             (Value::Count(count), Value::Count(limit)) => count <= limit,

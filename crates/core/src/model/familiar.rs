@@ -16,7 +16,7 @@ pub enum Seen {
 }
 
 impl Seen {
-    /// `None` if there are no values.
+    /// Gives `None` if there are no values.
     pub fn of(values: impl IntoIterator<Item = Value>) -> Option<Self> {
         let values = BTreeSet::from_iter(values);
         Some(match (*values.first()?, *values.last()?) {
@@ -49,7 +49,7 @@ pub enum Unfamiliar {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outlier {
     pub feature: Feature,
-    /// As model cards write it.
+    /// The job's value, as model cards write it.
     pub value: String,
     pub seen: Seen,
 }
@@ -63,8 +63,8 @@ impl Model {
         agree(&self.board, &platform.board) && agree(&self.power_mode, &platform.power_mode)
     }
 
-    /// At most one difference of the job and one of the board. What is unknown, to the model or to
-    /// the caller, is not judged.
+    /// Gives at most one way in which the job differs from what the model has seen, and one in
+    /// which the board does. What is unknown, to the model or to the caller, is not judged.
     pub fn unfamiliar(
         &self,
         features: &Features,

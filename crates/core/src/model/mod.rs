@@ -66,7 +66,7 @@ impl Model {
         is_foreign.then(|| board.allow(Hertz::from_mhz(share * board.cap.mhz())))
     }
 
-    /// Of the format.
+    /// The version of the model's file format.
     pub const VERSION: u64 = 1;
 
     /// The tree that datasets/orin-finetune.csv trains to.
@@ -80,7 +80,7 @@ impl Model {
         (*self == Self::shipped()).then_some("fine-tuning")
     }
 
-    /// Where its curves were measured.
+    /// Where the model's curves were measured.
     pub fn platform(&self) -> Platform {
         let mut rails = self.rails.clone();
         rails.sort();
@@ -129,7 +129,7 @@ impl Scores {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub groups: usize,
-    /// As many as `groups` where each group was left out alone.
+    /// The number of folds. It equals `groups` where each group was left out alone.
     pub folds: usize,
     pub mean_regret_pct: f64,
     pub worst_regret_pct: f64,

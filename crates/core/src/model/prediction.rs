@@ -16,7 +16,7 @@ pub struct Prediction {
     pub curves: usize,
     pub saving_pct: Option<f64>,
     pub slowdown_pct: Option<f64>,
-    /// It stopped because no feature at all was known.
+    /// The walk down the tree stopped because no feature at all was known.
     pub is_featureless: bool,
 }
 

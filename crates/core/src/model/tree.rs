@@ -8,7 +8,7 @@ use crate::types::Hertz;
 
 /// A level nests two JSON objects, and serde_json stops at 128.
 pub const MAX_DEPTH: usize = 48;
-/// So many still fit the limit on a model file.
+/// A tree of this many nodes still fits the limit on a model file.
 pub const MAX_NODES: usize = 8191;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

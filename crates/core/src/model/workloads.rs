@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// Some 800 names of the usual length. The service holds a model for every job that brings one.
+/// This holds some 800 names of the usual length. The service holds a model for every job that
+/// brings one.
 const MAX_BYTES: usize = 16 << 10;
 
 /// All of the names or none: a part of them would make the rest look held out.
@@ -18,7 +19,7 @@ impl Workloads {
         Self(fits.then(|| names.into_iter().map(str::to_owned).collect()))
     }
 
-    /// `None` if the names are not recorded. As in a dataset, case makes no other workload.
+    /// Gives `None` if the names are not recorded. As in a dataset, case makes no other workload.
     pub fn contains(&self, name: &str) -> Option<bool> {
         let name = name.to_lowercase();
         Some(self.0.as_ref()?.iter().any(|known| known.to_lowercase() == name))

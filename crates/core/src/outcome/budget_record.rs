@@ -10,10 +10,10 @@ const BLIND_START_S: f64 = 1.5;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BudgetState {
     pub budget_w: Watts,
-    /// It is to hold with no job too.
+    /// The budget is to hold with no job too.
     pub always: bool,
     pub in_force: bool,
-    /// What it keeps the GPU down to just now.
+    /// The clock that the budget keeps the GPU down to just now.
     pub holding_hz: Option<Hertz>,
     /// How long power has been over a budget, since the service started.
     pub over_s: f64,
@@ -22,7 +22,7 @@ pub struct BudgetState {
 /// Its powers are means over one second, with the sensor's lag undone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BudgetRecord {
-    /// The last one in force.
+    /// The last budget that was in force.
     pub budget_w: Watts,
     pub peak_w: Option<Watts>,
     /// How long power was known, and how much of that it was over the budget.
@@ -58,7 +58,7 @@ impl BudgetRecord {
         self.peak_w = self.peak_w.filter(|_| self.watched_s > 0.0);
     }
 
-    /// For a job that took `time_s` in all.
+    /// Counts as unwatched whatever this record lacks of a job that took `time_s` in all.
     pub fn out_of(self, time_s: f64) -> Self {
         let unwatched_s = time_s - self.watched_s;
         Self { unwatched_s: if unwatched_s > BLIND_START_S { unwatched_s } else { 0.0 }, ..self }

@@ -80,7 +80,7 @@ pub struct Settled {
     pub setting: Setting,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
-    /// It holds for any goal.
+    /// The measured curve, which holds for any goal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub curve: Vec<Remembered>,
     /// Only format 1 wrote it. It is carried along, so that a stored entry stays whole.
@@ -96,7 +96,8 @@ struct UnitCost {
 }
 
 impl Settled {
-    /// None for a job that can't be told from others, and so would pass its clock on to them.
+    /// Gives None for a job that can't be told from others, since it would pass its clock on to
+    /// them.
     pub fn new(
         case: Case,
         job: &Job,
@@ -119,7 +120,7 @@ impl Settled {
         job.is_recognisable().then_some(Self { case, setting, command, curve, unit: None })
     }
 
-    /// Under any goal.
+    /// Whether this entry is of `job`, under whatever goal.
     fn is_of(&self, job: &Job, platform: &Platform) -> bool {
         let Case { features, model, .. } = &self.case;
         let is_alike =

@@ -13,9 +13,9 @@ pub struct Choice {
     pub reason: Reason,
     /// The highest clock that the job could have had.
     pub top_hz: Hertz,
-    /// Only where the top clock was measured on this very run.
+    /// The gain against the top clock, where that was measured on this very run.
     pub against_top: Option<Gain>,
-    /// Likewise for the stock governor.
+    /// The gain against the stock governor, where that was measured on this very run.
     pub against_stock: Option<Gain>,
 }
 
@@ -35,7 +35,8 @@ pub enum Reason {
     /// built-in tree is of another board or power mode.
     UnknownJob,
     ForeignTree,
-    /// So does this: the built-in tree's clock could not be checked on the job.
+    /// The stock governor keeps the clock, since the built-in tree's could not be checked on the
+    /// job.
     Unchecked,
     /// And this: a lower clock would slow work that has no lease.
     OtherWork,
@@ -88,9 +89,9 @@ pub struct Switch {
 /// Why a policy wishes what it does just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Motive {
-    /// It is the last [`Choice`].
+    /// The wish is the policy's last [`Choice`].
     Choice,
-    /// A search has not settled on it yet.
+    /// The wish is the best setting so far of a search that has not settled.
     BestSoFar,
     /// It keeps the whole job just within its slowdown bound.
     Bound,

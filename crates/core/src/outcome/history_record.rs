@@ -15,7 +15,7 @@ pub enum JobKind {
     Measurement,
 }
 
-/// Its names are keys of the history's file.
+/// One record of the history. The names of its fields are keys of the history's file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HistoryRecord {
     /// The program and its script, without any other argument.
@@ -28,11 +28,11 @@ pub struct HistoryRecord {
     pub features: Features,
     #[serde(flatten)]
     pub platform: Platform,
-    /// The last one chosen.
+    /// The last setting that was chosen.
     #[serde(flatten)]
     pub setting: Setting,
     pub time_s: f64,
-    /// The job's share, with the base power.
+    /// The job's share of the energy, with the base power.
     pub energy_j: Option<Joules>,
     pub base_power_w: Option<Watts>,
     pub steps: Option<u64>,

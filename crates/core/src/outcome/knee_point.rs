@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::{Cost, Gain, Setting};
 
-/// As multiples of the cheapest setting's.
+/// A knee point takes at most these multiples of the cheapest setting's energy and time.
 const MOST_ENERGY: f64 = 1.03;
 const MOST_TIME: f64 = 0.9;
-/// In points. A bound just at a setting's time would rule it out as often as not.
+/// The advised bound leaves this many percentage points of room. A bound just at a setting's time
+/// would rule it out as often as not.
 const ROOM_PCT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,7 +16,7 @@ pub struct KneePoint {
     #[serde(flatten)]
     pub setting: Setting,
     pub against_best: Gain,
-    /// The bound that would choose it.
+    /// The slowdown bound that would choose this setting.
     pub max_slowdown_pct: f64,
 }
 

@@ -40,7 +40,7 @@ pub enum Notice {
     Verdict(Verdict),
     /// What a server has achieved so far. It is sent now and then.
     ServedSoFar(Box<Served>),
-    /// For a job that has subscribed, about twice a second.
+    /// A job that has subscribed gets these about twice a second.
     Gauges(Gauges),
     /// For the history: a period of serving has ended, and the server goes on.
     Recorded(Box<HistoryRecord>),
@@ -81,7 +81,7 @@ pub enum Note {
     Dormant,
     Sharing,
     BudgetInForce(Watts),
-    /// After giving way to another program.
+    /// The jobs have given way to another program, and this budget still holds.
     BudgetGoesOn(Watts),
     /// The service has stopped, and the job's own command has taken the budget over.
     BudgetKeptByCommand,

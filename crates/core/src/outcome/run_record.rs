@@ -6,11 +6,11 @@ use crate::types::Capabilities;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRecord {
-    /// As they last were. None if the lease was never in force.
+    /// What the board last offered. This is None if the lease was never in force.
     pub capabilities: Option<Capabilities>,
     /// The lease was out of force for some of the run.
     pub was_lost: bool,
-    /// The last one.
+    /// The last choice that was made for the job.
     pub choice: Option<Choice>,
     pub verdict: Option<Verdict>,
     /// How the budget held, over all the leases that the job had.
@@ -57,7 +57,7 @@ impl RunRecord {
         self.summary.as_ref()?.served.as_ref()
     }
 
-    /// From the job's start to its end.
+    /// Whether the job was governed from its start to its end.
     pub fn was_governed(&self) -> bool {
         self.capabilities.is_some() && !self.was_lost
     }

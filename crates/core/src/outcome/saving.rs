@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::measure::Disturbance;
 use crate::types::Joules;
 
-/// Margins are in points, and hold 95%.
+/// What a run saved against the stock governor. Margins are in percentage points, and hold 95%.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgainstStock {
-    /// Negative where the run took more.
+    /// This is negative where the run took more energy.
     pub saved_j: Joules,
     pub saving_pct: f64,
     pub saving_margin_pct: f64,

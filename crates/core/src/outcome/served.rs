@@ -22,7 +22,8 @@ pub struct Served {
     pub joules_per_token: Option<f64>,
     pub fps_target: Option<f64>,
     pub dropped_frames: Option<u64>,
-    /// So many requests met a queue that the server does not time that its figures are too low.
+    /// The figures are too low, because many requests waited in a queue that the server does not
+    /// time.
     pub hidden_queue: bool,
     /// What most of the late requests met with, if a target was missed under jetgov.
     pub missed_because: Option<MissCause>,

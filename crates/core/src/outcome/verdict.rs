@@ -11,9 +11,9 @@ use crate::types::{Percent, PhaseName};
 pub enum Verdict {
     Untried(Obstacle),
     Tried {
-        /// Against the single clock.
+        /// The schedule's saving against its single clock.
         saving_pct: Estimate,
-        /// Against the top clock.
+        /// The schedule's slowdown against the top clock.
         slowdown_pct: Estimate,
         rejection: Option<Rejection>,
     },

@@ -7,7 +7,7 @@ use crate::types::{PhaseName, Setting};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Visit {
     pub setting: Setting,
-    /// From 1.
+    /// The round that the visit belongs to, counted from 1.
     pub repeat: u32,
     /// The setting is for this phase alone, and the others keep the top clock.
     pub phase: Option<PhaseName>,
@@ -27,7 +27,7 @@ pub struct Correction {
     pub time_s: f64,
     pub work: Option<f64>,
     pub time_work: Option<f64>,
-    /// For the energy that was told.
+    /// The energy that was first told is to be multiplied by this.
     pub energy_factor: f64,
     pub is_overcurrent: bool,
 }

@@ -62,7 +62,7 @@ pub enum Warning {
     },
     /// The job has not said how many steps it has.
     DeadlineBlind,
-    /// At the top clock.
+    /// The job needs more time than is left, even at the top clock.
     DeadlineUnmeetable {
         needs_s: f64,
         left_s: f64,

@@ -4,7 +4,7 @@ use super::tuning::TUNING;
 use crate::types::{Capabilities, Hertz, Knob, Setting, thinned};
 
 pub struct Axes {
-    /// The GPU's comes first. None is empty.
+    /// The clocks of each knob, the GPU's first. Each knob has at least one.
     axes: Vec<(Knob, Vec<Hertz>)>,
     pub top: Setting,
     /// The stock governor has a say.

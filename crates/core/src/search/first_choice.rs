@@ -48,7 +48,7 @@ impl FirstChoice {
         Self { spec, is_final: true, choice: None, warnings: Vec::new() }
     }
 
-    /// For the first clock of a search.
+    /// Makes a choice that a search will go on to check.
     pub fn provisional(spec: ClockSpec) -> Self {
         Self { is_final: false, ..Self::new(spec) }
     }

@@ -1,8 +1,11 @@
 //! The one loop that tries a setting on a running job, for `collect`, refinement and schedules.
 //!
-//! A policy names an arm and a length. The prober switches between two passes, lets the switch take
+//! A policy names an arm, which is a setting or a schedule, and the length of a trial. A visit is a
+//! trial of the shortest useful length.
+//!
+//! The prober switches between two passes, lets the switch take
 //! hold, times passes until the trial is long enough, and says so. It steps aside for a pause or a
-//! neighbour, and keeps a history for the fit and a ledger of the whole run.
+//! neighbour, and keeps observations for the fit and a ledger of the whole run.
 
 use std::mem;
 use std::time::Duration;
@@ -27,7 +30,7 @@ enum ProberState {
 pub(crate) struct Prober {
     timing: Timing,
     arm: Arm,
-    /// What is in force while it rests.
+    /// The arm that is in force while the prober rests.
     resting_arm: Arm,
     state: ProberState,
     /// When the job began to train under this arm, since the last rest.
@@ -104,7 +107,7 @@ impl Prober {
         self.fruitless_pauses >= TUNING.most_fruitless_pauses
     }
 
-    /// Of one visit, at the job's present pace.
+    /// How long one visit takes, at the job's present pace.
     pub fn visit_s(&self, view: &View) -> f64 {
         self.timing.length_s(view.capabilities.sensor_lag, self.observations.pass_s())
     }
@@ -178,7 +181,7 @@ impl Prober {
                 passes.merge(&latest);
                 let observation_s = (view.now - start.at).as_secs_f64();
                 let trial_s = observation_s + self.trial.as_ref().map_or(0.0, |it| it.read.time_s);
-                // It ends with the pass that comes nearest.
+                // The trial ends with the pass that comes nearest to its length.
                 let left_s = self.wanted_s - trial_s - latest.time_s() / 2.0;
                 let full_s = (steady.as_secs_f64() / 3.0)
                     .clamp(TUNING.shortest_observation_s, TUNING.longest_observation_s);
@@ -212,7 +215,7 @@ impl Prober {
         }
     }
 
-    /// Up to the last pass.
+    /// Ends the observation at the last pass.
     fn end_observation(&mut self, view: &View) {
         let least_s = self.least_observation_s();
         let (ProberState::Timing { start, passes }, Some(end)) = (&mut self.state, &self.booked)
@@ -266,7 +269,7 @@ impl Prober {
         passes
     }
 
-    /// The job has become another: its history begins anew, and the ledger goes on.
+    /// The job has become another: its observations begin anew, and the ledger goes on.
     pub fn begin_anew(&mut self, top: Arm, view: &View) {
         self.rest(view);
         self.ledger.bank(top, &self.observations);
@@ -282,7 +285,7 @@ impl Prober {
         self.ledger.balance(baseline, &self.observations)
     }
 
-    /// Of the whole run, once it has ended.
+    /// What the whole run saved, once it has ended.
     pub fn against_stock(&mut self, view: &View) -> Result<AgainstStock, NoClaim> {
         self.book(view);
         if view.work.passes == 0 {

@@ -1,4 +1,5 @@
-//! What the fit expects of each setting, which is the best so far, and what a probe is worth.
+//! Ranks settings by what the fit expects of them. The incumbent is the best so far, and all others
+//! are its challengers. The knowledge gradient says what a probe of a challenger is worth.
 
 use distrs::Normal as Gaussian;
 
@@ -10,15 +11,16 @@ use crate::types::{Exponents, Setting, Watts};
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     pub setting: Setting,
-    /// When it was last measured in this run.
+    /// When the setting was last measured in this run.
     pub measured_at_s: Option<f64>,
-    /// Logarithms: its cost over that of the incumbent, and its time over the bound's reference.
+    /// The logarithm of the setting's cost over the incumbent's. `time` is that of its time over
+    /// the bound's reference.
     pub cost: Normal,
     pub time: Normal,
 }
 
 pub struct Ranking {
-    /// The cheapest of the known settings that keep the bound. None if none is allowed.
+    /// The cheapest of the known settings that keep the bound, if any does.
     pub incumbent: Option<Candidate>,
     /// All other settings within reach, and the stock governor.
     pub challengers: Vec<Candidate>,
@@ -28,7 +30,7 @@ pub struct Ranking {
     limit: f64,
 }
 
-/// What an [`Ranking`] is made from.
+/// What a [`Ranking`] is made from.
 pub struct RankingInputs<'a> {
     pub fit: &'a Fit,
     pub observations: &'a Observations,
@@ -46,7 +48,7 @@ pub struct TimeBound {
     pub reference: Setting,
     /// The most that time may be, as a multiple of the reference's.
     pub limit: f64,
-    /// Of uncertainty, which the incumbent must have to spare.
+    /// The incumbent must keep the bound by this many standard deviations.
     pub std_devs: f64,
     /// The stock governor may be the incumbent whatever its time.
     pub spares_stock: bool,

@@ -9,7 +9,8 @@ use crate::types::SensorLag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timing {
-    /// Not timed after each switch or pause. None is as little as will do.
+    /// This long after each switch or pause is not timed. Without it, the wait is as short as will
+    /// do.
     pub settle: Option<Duration>,
     pub window: Duration,
     /// For phases: a window holds whole steps, and waits until the sensor has caught up, since
@@ -36,7 +37,7 @@ impl Timing {
         }
     }
 
-    /// Of one visit, where a pass, or a whole step, takes `each_s`.
+    /// How long one visit takes, where a pass, or a whole step, takes `each_s`.
     pub fn length_s(self, lag: SensorLag, each_s: f64) -> f64 {
         let settle_s = self.settling_time(lag).as_secs_f64();
         let untimed_s =

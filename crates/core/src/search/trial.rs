@@ -10,7 +10,7 @@ use crate::types::{Joules, Watts};
 pub struct Trial {
     pub arm: Arm,
     pub passes: ShapeHistogram,
-    /// As the sensor read it, with its lag.
+    /// The totals as the sensor read them, with its lag.
     pub read: Measurement,
     /// How far each rail's readings rose in that time.
     pub(super) rise_w: BTreeMap<String, Watts>,

@@ -11,9 +11,9 @@ pub struct SearchTuning {
     pub long_pass_s: f64,
     /// The share of a switch's effect that a sensor may still lack where its lag is not undone.
     pub settled_error: f64,
-    /// An observation is this short after a switch, so that a disturbance spoils little...
+    /// An observation is this short after a switch, so that a disturbance spoils little.
     pub shortest_observation_s: f64,
-    /// ...and grows to this while nothing changes, so that the history reaches far back.
+    /// An observation grows to this length while nothing changes, so that the fit reaches far back.
     pub longest_observation_s: f64,
     /// An observation that a pause cuts shorter than this has too few readings.
     pub least_observation_s: f64,
@@ -48,7 +48,7 @@ pub struct SearchTuning {
     /// The fit's uncertainties are widened by this, for what it does not model.
     pub humility: f64,
     pub probes_in_view: f64,
-    /// A smaller gain is not looked for.
+    /// No probe looks for a gain that is smaller than this.
     pub indifference: f64,
     /// Even a probe at no loss keeps the sensors and the CPU busy.
     pub least_price: f64,

@@ -25,7 +25,7 @@ pub(crate) enum Event {
 /// What a policy may know when it decides.
 pub(crate) struct View<'a> {
     pub now: Duration,
-    /// Of the lease.
+    /// The time since the lease opened.
     pub age: Duration,
     pub base_w: Watts,
     pub capabilities: &'a Capabilities,
@@ -33,10 +33,10 @@ pub(crate) struct View<'a> {
     pub alarms: &'a AlarmRates,
     pub cache: &'a ResultCache,
     pub job: &'a Job,
-    /// It has described itself, or told of its work.
+    /// The job has described itself, or told of its work.
     pub has_reported: bool,
     pub work: Work,
-    /// If the job has said how many it has.
+    /// The steps that are left, if the job has said how many it has.
     pub steps_left: Option<u64>,
     pub phases: &'a Timeline,
     /// No other job is using the GPU, as far as jetgov knows.
@@ -49,7 +49,7 @@ impl View<'_> {
         self.meter.snapshot(self.now, self.work, self.phases.totals(self.now))
     }
 
-    /// Those of module power.
+    /// The rails that make up module power.
     pub fn rails(&self) -> &[String] {
         &self.capabilities.platform.rails
     }

@@ -48,7 +48,7 @@ pub enum Quirk {
     ScalingOff,
     /// nvpmodel names a mode, and its configuration does not give that mode's cap.
     ModeCapUnknown,
-    /// With the driver's error.
+    /// The driver lists no clocks. This holds its error.
     NoClocks(String),
 }
 
@@ -142,7 +142,7 @@ impl Capabilities {
         Some(Adjustment { wanted, allowed, cause })
     }
 
-    /// These, without the clocks under `min_clock`. The cap outranks it.
+    /// These capabilities, without the clocks under `min_clock`. The cap outranks it.
     pub fn above(&self, min_clock: Option<Hertz>) -> Self {
         let high_enough =
             |clock: &Hertz| min_clock.is_none_or(|min| *clock >= min || min.means(*clock));

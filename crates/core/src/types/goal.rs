@@ -46,7 +46,7 @@ impl Objective {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub objective: Objective,
-    /// Against the top clock.
+    /// How much slower than at the top clock the job may be.
     pub max_slowdown: Option<Percent>,
     /// What the sensors miss. It counts as the job's for as long as that runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,7 +62,7 @@ impl Goal {
         }
     }
 
-    /// 0 W takes the goal's own away.
+    /// Sets the base power. A base of 0 W takes the goal's own away.
     pub fn with_base(self, base: Option<BasePower>) -> Self {
         let base_power_w = base.map(|base| base.0).or(self.base_power_w);
         Self { base_power_w: base_power_w.filter(|power| power.0 > 0.0), ..self }

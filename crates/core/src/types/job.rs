@@ -40,9 +40,9 @@ pub struct Process {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuProcess {
     pub pid: u32,
-    /// None if it can't be seen from here, as from a container.
+    /// The name is unknown if the process can't be seen from here, as from a container.
     pub name: Option<String>,
-    /// Its parent, that one's parent, and so on.
+    /// The process's parent, that one's parent, and so on.
     pub ancestors: Vec<u32>,
 }
 
@@ -129,7 +129,7 @@ pub struct Completion {
     pub first_token_s: Option<f64>,
     /// The part of both times that went to loading a model, which no clock shortens.
     pub load_s: Option<f64>,
-    /// Those that were computed, so without a cached part.
+    /// The prompt's tokens that were computed, so without a cached part.
     pub prompt_tokens: Option<u64>,
     pub tokens: Option<u64>,
     pub rate: Rate,
@@ -147,12 +147,12 @@ pub enum Rate {
     /// They came one by one, from the first token to the request's end.
     #[default]
     Even,
-    /// In tokens a second. None where the reply does not show it.
+    /// The rate in tokens a second, where the reply shows it.
     Given(Option<f64>),
 }
 
 impl Completion {
-    /// After the first one.
+    /// The rate of the tokens after the first one.
     pub fn tokens_per_s(&self) -> Option<f64> {
         if let Rate::Given(per_s) = self.rate {
             return per_s.filter(|per_s| *per_s > 0.0);

@@ -9,12 +9,12 @@ use super::{BadValue, Expected};
 
 const MAX: f64 = 10_000.0;
 
-/// From 0% to 10,000%. It is text to serde, such as "0.6%".
+/// A percentage from 0% to 10,000%. Serde reads and writes it as text, such as "0.6%".
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Percent(f64);
 
 impl Percent {
-    /// 0.6 for 0.6%.
+    /// Gives 0.6 for 0.6%.
     pub fn pct(self) -> f64 {
         self.0
     }

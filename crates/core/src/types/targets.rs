@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BadValue, Expected};
 
-/// From a millisecond to an hour.
+/// A latency target, from a millisecond to an hour.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Latency(f64);
@@ -66,7 +66,7 @@ impl FromStr for TokenRate {
     }
 }
 
-/// From 50 to 99.99.
+/// The percentile that a target holds for, from 50 to 99.99.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Percentile(f64);

@@ -165,7 +165,7 @@ impl Cost {
         Watts(self.energy_j.0 / self.time_s)
     }
 
-    /// With `base` drawn on top for all of its time.
+    /// Adds the power `base` for all of the time.
     pub fn with_base(self, base: Watts) -> Self {
         Self { energy_j: self.energy_j + Joules(base.0 * self.time_s), ..self }
     }
@@ -189,13 +189,13 @@ impl Sum for Cost {
 /// How some work stands to a baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gain {
-    /// Negative where it takes more energy.
+    /// This is negative where the work takes more energy.
     pub saving_pct: f64,
     pub slowdown_pct: Option<f64>,
 }
 
 impl Gain {
-    /// From the energy and the time as multiples of the baseline's.
+    /// Takes the energy and the time as multiples of the baseline's.
     pub fn of_ratios(energy: f64, time: Option<f64>) -> Self {
         Self {
             saving_pct: 100.0 * (1.0 - energy),

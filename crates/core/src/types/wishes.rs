@@ -7,7 +7,7 @@ use super::{Capabilities, Hertz, Setting};
 /// What a job wants of one clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wish {
-    /// Whatever suits the others.
+    /// The job accepts whatever suits the others.
     NoOpinion,
     /// The stock governor, which under load goes to the top.
     Stock,
@@ -22,11 +22,11 @@ pub struct Wishes {
 }
 
 impl Wishes {
-    /// Of a job that runs and leaves the GPU's clock to others. It has not agreed to a slow CPU or
-    /// memory.
+    /// The wishes of a job that runs and leaves the GPU's clock to others. It has not agreed to a
+    /// slow CPU or memory.
     pub const BYSTANDER: Self = Self { gpu: Wish::NoOpinion, cpu: Wish::Stock, mem: Wish::Stock };
 
-    /// For just `setting`: what that does not pin is the stock governor's.
+    /// The wishes for just `setting`. A clock that it does not pin is left to the stock governor.
     pub fn of(setting: Setting) -> Self {
         let wish = |clock: Option<Hertz>| clock.map_or(Wish::Stock, Wish::Pin);
         Self { gpu: wish(setting.gpu_hz), cpu: wish(setting.cpu_hz), mem: wish(setting.mem_hz) }
@@ -37,7 +37,8 @@ impl Wishes {
         Setting { gpu_hz: pin(self.gpu), cpu_hz: pin(self.cpu), mem_hz: pin(self.mem) }
     }
 
-    /// These wishes, without any that could slow other work. Of pins, only the GPU's at `top_hz` can't.
+    /// These wishes, without any that could slow other work. The only pin that stays is the GPU's
+    /// at `top_hz`.
     pub fn no_slower_than_stock(self, top_hz: Hertz) -> Self {
         let is_slower = matches!(self.gpu, Wish::Pin(clock) if clock < top_hz);
         Self { gpu: if is_slower { Wish::Stock } else { self.gpu }, ..Self::BYSTANDER }

@@ -151,7 +151,7 @@ pub trait JournalStore {
     fn has_guests(&self) -> bool;
 }
 
-/// For a board that no other process can see.
+/// A journal in memory, for a board that no other process can see.
 #[derive(Clone, Debug, Default)]
 pub struct InProcessStore(pub Option<Journal>);
 

@@ -37,7 +37,8 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         barred.any(|knob| setting.get(*knob).is_some())
     }
 
-    /// Gives `knob` up until the board is next taken. Only the GPU's loses the board.
+    /// Gives `knob` up until the board is next taken. Only a failure of the GPU's knob loses the
+    /// whole board.
     pub(super) fn fail(&mut self, knob: Knob, error: &anyhow::Error) -> Result<(), Loss> {
         let session = match &mut self.session {
             Some(session) if knob != Knob::Gpu => session,

@@ -34,16 +34,17 @@ pub struct Actuator<B: Board, C: JournalStore> {
 /// What is to be written to one control.
 struct Change {
     control: Control,
-    /// None frees it.
+    /// The clock to set. None frees the control.
     clock: Option<Hertz>,
     is_cap: bool,
 }
 
-/// From taking the board to releasing it.
+/// What the actuator holds from taking the board until releasing it.
 struct Session {
-    /// As it was found. Discovering it anew could lose a sensor for the rest of the session.
+    /// The board as it was found. Discovering it anew could lose a sensor for the rest of the
+    /// session.
     device: DeviceInfo,
-    /// Those that may be set: the GPU's, then those of the knobs that were asked for.
+    /// The controls that may be set: the GPU's, then those of the knobs that were asked for.
     controls: Vec<Control>,
     capabilities: Capabilities,
     /// The capabilities have lost a knob, and nobody has been told.

@@ -18,7 +18,7 @@ pub(super) struct PastWrites {
 }
 
 struct PastWrite {
-    /// As it stood.
+    /// The claim as it stood after the write.
     claim: SavedLimits,
     /// A budget's caps pass through every clock, and one that the owner sets must not be lifted. So
     /// such a cap counts only after this take, when another foreign write has come between.
@@ -112,7 +112,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         undone.map(|_| controls)
     }
 
-    /// Once no job is left that could have saved them.
+    /// Forgets jetgov's past writes, once no job is left that could have saved them.
     pub fn forget_past_writes(&mut self) {
         self.past_writes = PastWrites::default();
     }

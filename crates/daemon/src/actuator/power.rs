@@ -41,7 +41,7 @@ fn lower(
     let seen = board.power_limit(gpu)?;
     let ours = journal.power.take().filter(|claim| claim.written_w.contains(&seen.now));
     let found_w = ours.as_ref().map_or(seen.now, |claim| claim.found_w);
-    // In whole watts, so that it reads back as it was written.
+    // The limit is in whole watts, so that it reads back as it was written.
     let limit = Watts(wanted.0.floor().max(seen.least.0).min(found_w.0));
     let written_w = ours.map(|_| seen.now).into_iter().chain([limit]).collect();
     journal.power = Some(SavedPowerLimit { control: gpu.to_owned(), found_w, written_w });

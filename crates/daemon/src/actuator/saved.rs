@@ -19,7 +19,7 @@ pub struct SavedLimits {
     /// The clocks that a limit may hold on jetgov's account: the pin, and during a switch the
     /// previous one too. Any other value is someone else's, and is left alone.
     pub written_hz: Vec<Hertz>,
-    /// For a clock with a lock in place of limits.
+    /// Only a clock that has a lock in place of limits has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<Lock>,
     /// It could not be undone, and has outlived the power mode that it was made under.

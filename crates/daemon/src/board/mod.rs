@@ -68,8 +68,8 @@ pub trait Board {
 
 /// A kind of board that a Linux machine may have.
 pub trait Backend: Board {
-    /// After `error` from discovery: why this machine seems to have no such board. None if it has
-    /// one, and then no other kind is tried.
+    /// Explains, after `error` from discovery, why this machine seems to have no such board. Gives
+    /// None if it has one, and then no other kind is tried.
     fn absence(&self, error: &anyhow::Error) -> Option<String>;
 
     /// Whether a journal's control is one of this kind's, where its name tells.
@@ -84,7 +84,7 @@ fn backends(selector: &DeviceSelector) -> Vec<Box<dyn Backend>> {
     vec![Box::new(jetson::Jetson::selected(selector)), Box::new(nvml::Cards::new(selector))]
 }
 
-/// Their names are stored in the journal.
+/// The values that undo a lock, by name. The names are stored in the journal.
 pub type LockState = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -152,7 +152,7 @@ pub struct PowerLimit {
 pub struct Control {
     pub knob: Knob,
     pub id: String,
-    /// Ascending, and never empty.
+    /// The clocks, ascending. There is at least one.
     pub clocks: Vec<Hertz>,
     /// What the power mode sets, as table entries.
     pub mode_limits: Option<Limits>,

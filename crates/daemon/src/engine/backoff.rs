@@ -10,9 +10,9 @@ use crate::board::ExternalState;
 /// A tool that sets several clocks one after the other is done within this time.
 const FIRST_QUIET_TIME: Duration = Duration::from_secs(2);
 /// The quiet time doubles with each loss, so it soon outlasts the pauses of a program that keeps
-/// writing. It starts anew once the jobs have had the board for this long...
+/// writing. It starts anew once the jobs have had the board for this long.
 const FORGETTING_TIME: Duration = Duration::from_secs(600);
-/// ...and grows no further than this.
+/// The wait grows no further than this.
 const LONGEST_QUIET_TIME: Duration = Duration::from_secs(3600);
 
 /// What the board shows of its other managers.
@@ -32,7 +32,7 @@ pub struct Backoff {
     changed_at: Duration,
     /// A pinned CPU was the only sign of jetson_clocks, so only a free one shows its end.
     awaits_free_cpu: bool,
-    /// When the jobs last got the board back. None while they wait.
+    /// When the jobs last got the board back. This is None while they wait.
     ended_at: Option<Duration>,
 }
 

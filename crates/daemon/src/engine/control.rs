@@ -165,7 +165,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.asked |= self.access == Access::BudgetOnly && self.backoff.is_over(now);
     }
 
-    /// None while the GPU's limits can't be read in full.
+    /// Gives None while the GPU's limits can't be read in full.
     fn traces(&self) -> Option<Traces> {
         let board = &self.actuator.board;
         let limits = match self.actuator.gpu_claim() {

@@ -141,7 +141,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.governor.has_lease(lease)
     }
 
-    /// For a service that stops. Gives the leases' last notices.
+    /// Closes every lease, for a service that stops, and gives their last notices.
     pub fn close_all(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         for lease in Vec::from_iter(self.governor.lease_ids()) {
             self.submit(now, lease, Request::Close);
@@ -172,7 +172,8 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         notices
     }
 
-    /// None while there is nothing to do but wait for a job.
+    /// When the engine next needs a tick. Gives None while there is nothing to do but wait for a
+    /// job.
     pub fn next_wake(&self) -> Option<Duration> {
         let control_state = match self.control_state {
             ControlState::GivingWay { until: at } | ControlState::Retrying { at } => Some(at),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Each line has its own, so that files of different releases can be joined.
 pub const FORMAT: u32 = 1;
-/// Some 7,000 records. A full file takes the place of the one before it.
+/// This holds some 7,000 records. A full file takes the place of the one before it.
 const FULL_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

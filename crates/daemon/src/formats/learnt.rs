@@ -24,7 +24,7 @@ pub fn rows_of(result: &SearchResult) -> Vec<Row> {
     let command = job.command.as_deref();
     // Runs that differ only in their arguments are one workload, or folds would leak.
     let script = command.map(|name| name.rsplit_once('-').map_or(name, |(script, _)| script));
-    // Unless they train models of different sizes.
+    // They stay apart if they train models of different sizes.
     let sized =
         script.zip(job.features.params).map(|(it, size)| format!("{it}/{}", short_count(size)));
     let name = job.labels.model.as_deref().or(sized.as_deref()).or(script);
@@ -72,7 +72,7 @@ pub fn add(path: &Path, curve: &[Row]) -> Result<()> {
     files::write_whole(path, &writer.into_inner()?)
 }
 
-/// None if it is not as jetgov wrote it.
+/// Gives None if the text is not as jetgov wrote it.
 fn parse(text: &str) -> Option<(Vec<String>, Vec<Cells>)> {
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let headings = Vec::from_iter(reader.headers().ok()?.iter().map(str::to_owned));

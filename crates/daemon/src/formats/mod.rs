@@ -11,5 +11,5 @@ pub mod settled;
 pub use self::column::{ClockUnit, Column};
 pub use self::row::{Part, Row};
 
-/// Under the root: what is kept across boots.
+/// This folder under the root holds what is kept across boots.
 pub const STATE_FOLDER: &str = "var/lib/jetgov";

@@ -40,7 +40,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// None if the energy is unknown.
+    /// Gives None if the energy is unknown.
     pub fn of(
         measurement: &Measurement,
         workload: &str,

@@ -22,7 +22,7 @@ struct Version {
     format: u32,
 }
 
-/// Empty if the file is missing, or damaged and now set aside.
+/// Gives an empty cache if the file is missing, or is damaged and has now been set aside.
 pub fn load(path: &Path) -> Result<ResultCache> {
     match read(path)? {
         Some(jobs) => Ok(jobs),
@@ -36,7 +36,8 @@ pub fn add(path: &Path, settled: Settled) -> Result<()> {
     files::write_whole(path, &serde_json::to_vec(&SettledFile { format: FORMAT, jobs })?)
 }
 
-/// None if it is damaged. A newer one is an error, as it must stay for the release that wrote it.
+/// Gives None if the file is damaged. A newer one is an error, as it must stay for the release that
+/// wrote it.
 fn read(path: &Path) -> Result<Option<ResultCache>> {
     let Some(text) = files::read_own(path, LIMIT_BYTES)? else { return Ok(None) };
     if text.is_empty() {

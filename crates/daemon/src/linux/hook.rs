@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::files;
 
-/// Its name beside the socket.
+/// The hook's folder has this name, beside the socket.
 pub const FOLDER: &str = "hook";
 
 include!(concat!(env!("OUT_DIR"), "/hook_files.rs"));

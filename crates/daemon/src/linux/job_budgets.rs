@@ -18,7 +18,7 @@ type ByProcess = BTreeMap<u32, Watts>;
 pub struct JobBudgets {
     file: PathBuf,
     stored: ByProcess,
-    /// Of the last service's jobs that still run, and hold no lease with this one.
+    /// The budgets of the last service's jobs that still run, and hold no lease with this one.
     absent: ByProcess,
 }
 

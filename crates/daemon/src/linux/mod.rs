@@ -25,7 +25,7 @@ use crate::actuator::Actuator;
 use crate::board::DeviceSelector;
 use crate::board::machine::Machine;
 
-/// For this machine's own board.
+/// Makes the actuator for this machine's own board.
 pub fn actuator(selector: &DeviceSelector, run_dir: RunDir) -> Actuator<Machine, RunDir> {
     Actuator::new(Machine::new(selector), run_dir)
 }

@@ -19,12 +19,12 @@ use crate::protocol::Lines;
 const MAX_PEERS: usize = 2048;
 /// Descriptors kept free for the board's files.
 const SPARE_DESCRIPTORS: u64 = 64;
-/// Of unfinished lines, over all clients.
+/// The unfinished lines of all clients together may take this many bytes.
 const MAX_HELD_BYTES: usize = 4 << 20;
 /// One turn reads at most this much from each of at most `TURN_PEERS` clients.
 const TURN_BYTES: usize = 4096;
 const TURN_PEERS: usize = 64;
-/// Each costs the reading of a file.
+/// At most this many clients' processes are watched, as each costs the reading of a file.
 const MOST_WATCHED_PEERS: usize = 16;
 const LISTENER: u64 = u64::MAX;
 
@@ -129,12 +129,12 @@ impl SocketServer {
         changes
     }
 
-    /// False if the client is gone, or has stopped reading.
+    /// Gives false if the client is gone, or has stopped reading.
     pub fn send(&mut self, id: PeerId, line: &[u8]) -> bool {
         self.peers.get_mut(&id).is_some_and(|peer| peer.stream.write_all(line).is_ok())
     }
 
-    /// For a line that a client need not read.
+    /// Sends a line that the client need not read.
     pub fn offer(&mut self, id: PeerId, line: &[u8]) {
         if self.has_room(id) {
             self.send(id, line);
@@ -145,7 +145,8 @@ impl SocketServer {
         self.peers.contains_key(&id)
     }
 
-    /// By the kernel's name for it. Reading its command line could wait on the process's memory.
+    /// Names the client's process as the kernel does. Reading its command line could wait on the
+    /// process's memory.
     pub fn process(&self, id: PeerId) -> Process {
         let pid = self.peers.get(&id).and_then(|peer| peer.pid);
         let name = pid.and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).ok());

@@ -90,7 +90,7 @@ impl StateDir {
 /// The writer's side.
 struct Disk {
     root: PathBuf,
-    /// Of the history.
+    /// When the history was last flushed to the disk.
     synced_at: Option<Instant>,
 }
 

@@ -15,7 +15,8 @@ const MOST_SERVERS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
-    /// Of each of [`LATENCY_BUCKETS_S`] alone, and last of those beyond them all.
+    /// The count of each of [`LATENCY_BUCKETS_S`] alone. The last one counts what lies beyond them
+    /// all.
     pub counts: [u64; LATENCY_BUCKETS_S.len() + 1],
     pub sum_s: f64,
 }
@@ -34,7 +35,7 @@ pub struct Metrics {
     pub totals: Totals,
     /// The highest that the meter has shown.
     metered_j: Joules,
-    /// None until its sensor has been read.
+    /// The count is unknown until its sensor has been read.
     pub overcurrent_events: Option<u64>,
     pub heat_events: u64,
     pub latencies: Histogram,

@@ -12,7 +12,7 @@ use super::{Metrics, Totals};
 pub struct ServiceInfo {
     pub is_up: bool,
     pub jobs: usize,
-    /// None under a fixed clock.
+    /// The digest of the tree in use. A fixed clock has none.
     pub model_digest: Option<String>,
     pub latency_target_s: Option<f64>,
     pub budget: Option<BudgetState>,

@@ -15,7 +15,7 @@ use crate::formats::model::digest;
 use crate::writer::Writer;
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// With a budget and no job, which can last for ever.
+/// The page is renewed this often under a budget with no job, which can last for ever.
 const IDLE_PERIOD: Duration = Duration::from_secs(30);
 /// Changes are written no closer together than this, to spare a board's flash.
 const SPACING: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ enum FileChange {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Urgent {
     jobs: usize,
-    /// While one is in force.
+    /// The power budget, while one is in force.
     budget_w: Option<Watts>,
     gpu_hz: Option<Hertz>,
     heat_events: u64,
@@ -48,7 +48,7 @@ struct Cadence {
 }
 
 impl Cadence {
-    /// Some only for a change that is not written yet. The engine's samples serve for the period.
+    /// Asks for a wake only while a change is unwritten. The engine's samples serve for the period.
     fn next_wake(&self) -> Option<Duration> {
         self.is_stale.then(|| self.written_at.map_or(Duration::ZERO, |at| at + SPACING))
     }
@@ -153,7 +153,7 @@ impl Textfile {
     }
 }
 
-/// Of a run of failures, it logs the first.
+/// Starts the writing thread, which logs only the first of a run of failures.
 fn start_writer() -> Writer<FileChange> {
     let mut has_complained = false;
     Writer::start(move |change| match change {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Totals {
-    /// None until a sensor has been read.
+    /// The energy used is unknown until a sensor has been read.
     pub used_j: Option<Joules>,
     pub saved_j: Joules,
     pub lost_j: Joules,

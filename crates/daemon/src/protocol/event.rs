@@ -14,12 +14,12 @@ const KEYS: &str = "event count rows tokens time_s workload name id latency_s fi
     prompt_tokens fps abandoned sees_queue total_steps steps_done closing_steps";
 const COUNTS: Range<f64> = 1.0..1e12;
 const MAX_LABEL_CHARS: usize = 200;
-/// Of a line or a value that is quoted in the log.
+/// The log quotes at most this many characters of a line or a value.
 const MAX_QUOTED_CHARS: usize = 120;
 
 pub const TOO_LONG: &str = "dropped a line that is too long; keep events under 64 KiB";
 
-/// None for anything but a known event. A value that makes no sense counts as not given.
+/// Gives None for anything but a known event. A value that makes no sense counts as not given.
 /// `complain` is told of whatever is passed over.
 pub fn parse_event(line: &[u8], complain: &mut dyn FnMut(String)) -> Option<JobEvent> {
     let line = line.trim_ascii();

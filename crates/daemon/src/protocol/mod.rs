@@ -21,10 +21,10 @@ const VERSION: u32 = 5;
 const PRIVATE_PREFIX: &[u8] = b"{\"jetgov\":";
 /// Several times what a whole curve takes. All jobs together must fit into their file.
 const MAX_MEMORY_BYTES: usize = 16 << 10;
-/// Of a job's name, which goes into the history.
+/// A job's name, which goes into the history, has at most this many bytes.
 const MAX_NAME_BYTES: usize = 256;
 
-/// From a command to the service. No call holds a path.
+/// What a command asks of the service. No call holds a path.
 #[derive(Debug, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly every call is the large one")]
 pub enum Call {

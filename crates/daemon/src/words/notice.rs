@@ -365,7 +365,7 @@ impl Describe for Warning {
     }
 }
 
-/// Each is worded "cause; remedy".
+/// Each quirk is worded as "cause; remedy".
 impl Describe for Quirk {
     fn describe(&self) -> String {
         const NO_BASELINE: &str = "so the clock does not follow the load, and no saving can be \

@@ -19,7 +19,7 @@ const LEAST_TIME_SHARE: f64 = 0.95;
 const LEAST_POWER_SHARE: f64 = 0.08;
 
 impl Profiler<'_> {
-    /// None until its windows and the top clock's rows are there.
+    /// Gives None until its windows and the top clock's rows are there.
     pub(super) fn rows_of(&self, stop: Visit) -> Option<Vec<Row>> {
         let windows = self.windows(stop);
         let measurements: Vec<_> =

@@ -24,16 +24,16 @@ pub(super) struct Lease {
     policy: Box<dyn Policy>,
     serving: Option<Serving>,
     state: LeaseState,
-    /// None until a job runs under it.
+    /// The job's process, once one runs under the lease.
     pub process: Option<Process>,
     reported: Option<Job>,
-    /// What the job reported, under its flags.
+    /// What the job reported, with its command's flags taking precedence.
     job: Job,
     pub progress: Progress,
     phases: Timeline,
     pub opened: Snapshot,
     pub energy_share: EnergyShare,
-    /// None unless the job has subscribed.
+    /// When the job is next told its gauges, if it has subscribed to them.
     gauges_due: Option<Duration>,
     is_silent: bool,
     is_dormant: bool,
@@ -50,15 +50,15 @@ pub(super) struct Lease {
 }
 
 enum LeaseState {
-    /// For the board. The policies start afresh when it comes.
+    /// The lease waits for the board. The policies start afresh when it comes.
     Waiting,
-    /// With the clocks that this job may have.
+    /// The lease is in force, with the clocks that this job may have.
     InForce(Box<Capabilities>),
     /// A measurement that has lost the board, until it is asked for again.
     Cancelled,
 }
 
-/// What need not be said again.
+/// What the lease's holder has been told, so that it is not said again.
 #[derive(Default)]
 struct Told {
     sharing: bool,

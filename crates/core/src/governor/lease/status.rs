@@ -14,7 +14,7 @@ pub struct JobStatus {
     pub labels: Labels,
     pub aims: Aims,
     pub power_budget_w: Option<Watts>,
-    /// The board's, whoever chose it.
+    /// The board's clock, whoever chose it.
     pub gpu_hz: Option<Hertz>,
     /// Why the lease is not in force.
     pub loss: Option<Loss>,

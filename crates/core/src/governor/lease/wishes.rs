@@ -56,7 +56,8 @@ impl Lease {
                 || self.server().is_some_and(Serving::has_requests))
     }
 
-    /// Only a clock that the user named may slow work that holds no lease.
+    /// Steps back to the stock governor while work without a lease uses the GPU. Only a clock that
+    /// the user named may slow such work.
     pub fn heed(&mut self, other_work: &OtherWork) {
         let LeaseState::InForce(capabilities) = &self.state else { return };
         let stock = Choice::new(Setting::STOCK, Reason::OtherWork, capabilities);

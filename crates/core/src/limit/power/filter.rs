@@ -20,7 +20,7 @@ pub struct Hypothesis {
 }
 
 impl Hypothesis {
-    /// One standard deviation.
+    /// The standard deviation of the estimated power.
     pub fn std_dev_w(&self) -> f64 {
         self.power_variance.sqrt()
     }
@@ -41,7 +41,7 @@ impl Hypothesis {
 
 pub struct KalmanBank {
     lag_s: f64,
-    /// The likeliest first.
+    /// The hypotheses, the likeliest first.
     hypotheses: Vec<Hypothesis>,
     /// The log likelihood of the recent readings, if the sensor has this lag.
     pub evidence: f64,

@@ -16,7 +16,7 @@ struct PendingSwitch {
     before_w: f64,
 }
 
-/// What over-current has ruled out.
+/// The clocks that over-current alarms have ruled out.
 struct OvercurrentBar {
     ceiling: Hertz,
     at: Duration,
@@ -27,10 +27,11 @@ pub struct Limiter {
     clocks: Vec<Hertz>,
     slope: PowerSlope,
     sensor_lag: SensorLag,
-    /// None before the first reading, and while the sensor is blind.
+    /// The estimate of true power. There is none before the first reading, or while the sensor is
+    /// blind.
     tracker: Option<PowerTracker>,
     read_at: Duration,
-    /// What the GPU runs at.
+    /// The clock that the GPU runs at.
     clock: Hertz,
     ceiling: Hertz,
     /// The clock that each recent reading would have climbed to, the newest first.
@@ -87,7 +88,7 @@ impl Limiter {
         self.tracker.is_none() && self.ceiling == self.clocks[0]
     }
 
-    /// The estimated mean of the last second.
+    /// The estimated mean power of the last second.
     pub fn window_mean(&self) -> Option<Watts> {
         self.tracker.as_ref()?.window_mean_w().map(Watts)
     }

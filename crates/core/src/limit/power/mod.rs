@@ -31,7 +31,7 @@ pub(crate) struct Alarms {
 pub(crate) struct Budget {
     enforcing: Option<Enforcing>,
     leases: BTreeMap<LeaseId, LeaseBudget>,
-    /// Under every budget so far.
+    /// How long power has been over the budget, summed over every budget so far.
     pub over_s: f64,
 }
 
@@ -39,7 +39,7 @@ struct Enforcing {
     budget: Watts,
     limiter: Limiter,
     idle_detector: IdleDetector,
-    /// None while there is no reading under the budget.
+    /// The check for a frozen sensor. It runs only while the readings are under the budget.
     sensor_check: Option<SensorCheck>,
     cap: Hertz,
     /// How long the sensor takes to forget a lowered clock.

@@ -14,7 +14,7 @@ pub struct PowerSlope {
 struct Piece {
     from: Hertz,
     to: Hertz,
-    /// Added to the prior slope.
+    /// What was learnt for this range of clocks. It is added to the prior slope.
     own: f64,
 }
 
@@ -43,7 +43,8 @@ impl PowerSlope {
     /// Takes the `ratio` that a switch gave, which may be off by the share `std_dev`.
     pub fn learn(&mut self, from: Hertz, to: Hertz, ratio: f64, std_dev: f64) {
         let distance = (to.mhz() - from.mhz()) / self.top_mhz;
-        // No clock explains more than this: the load changed at the same moment.
+        // No clock explains a slope outside this range, so the load must have changed at the same
+        // moment.
         if !(-TUNING.prior_slope / 2.0..TUNING.most_slope).contains(&(libm::log(ratio) / distance))
         {
             return;

@@ -20,9 +20,10 @@ struct Segment {
 }
 
 pub struct PowerTracker {
-    /// One for each lag. The first is for the board's own.
+    /// There is one bank of filters for each candidate lag. The first is for the lag that the board
+    /// states.
     filters: Vec<KalmanBank>,
-    /// The newest first.
+    /// The recent segments, the newest first.
     segments: VecDeque<Segment>,
     readings_w: VecDeque<f64>,
     until: Duration,
@@ -60,7 +61,7 @@ impl PowerTracker {
         })
     }
 
-    /// None until a whole window has been seen.
+    /// The mean power of the last second, once a whole second has been seen.
     pub fn window_mean_w(&self) -> Option<f64> {
         let (time_s, energy_j) = self.trailing().last()?;
         (time_s > 0.99 * WINDOW.as_secs_f64()).then(|| energy_j / time_s)

@@ -6,7 +6,7 @@ pub struct BudgetTuning {
     // The room that is left.
     /// Finer steps than these would only make the clock fidget.
     pub most_clocks: usize,
-    /// Left under the budget at all times.
+    /// This share of the budget is left unused at all times.
     pub margin_share: f64,
     /// A window that ends sooner than this can't be saved any more.
     pub reaction_s: f64,
@@ -14,18 +14,19 @@ pub struct BudgetTuning {
     pub patience: Duration,
 
     // Idling.
-    /// The board is idle once its GPU has idled for this long...
+    /// The board is idle once its GPU has idled for this long.
     pub idle_time: Duration,
-    /// ...with power under this share, and no reading this much above those just before.
+    /// The board counts as idle only while power is under this share, and no reading is
+    /// `wake_share` above the recent ones.
     pub idle_power_share: f64,
     pub wake_share: f64,
-    /// The weight of a reading in those.
+    /// The weight of a new reading in the mean of the recent ones.
     pub idle_gain: f64,
 
     // Alarms and faults.
-    /// How long over-current bars a clock. It doubles each time that the alarm comes back...
+    /// How long over-current bars a clock. It doubles each time that the alarm comes back.
     pub first_bar: Duration,
-    /// ...up to this, as the load may have changed by then.
+    /// A bar lasts no longer than this, as the load may have changed by then.
     pub longest_bar: Duration,
     /// Alarms within this time of the last one may come from before its step down.
     pub alarm_delay: Duration,
@@ -64,8 +65,8 @@ pub struct BudgetTuning {
     pub sensor_dip: Duration,
 
     // The estimate of power.
-    /// Tried beside the board's own. Too short a lag lets bursts through, and too long a one makes
-    /// the clock swing.
+    /// These lags are tried beside the one that the board states. Too short a lag lets bursts
+    /// through, and too long a one makes the clock swing.
     pub other_lags_s: [f64; 4],
     /// The log likelihood by which one of those must beat the board's own. An idle board's readings
     /// favour one by chance, which would misjudge the first burst.
@@ -78,15 +79,15 @@ pub struct BudgetTuning {
     pub noise_span_readings: usize,
     /// The weight of a reading in the scatter, which so spans a few seconds.
     pub noise_gain: f64,
-    /// How far a steady load wanders.
+    /// A steady load wanders by this share in a second.
     pub drift_share_per_s: f64,
-    /// The usual size of a change of load.
+    /// A change of load is usually this share in size.
     pub jump_share: f64,
     /// That one comes between two readings: every few seconds.
     pub jump_chance: f64,
-    /// Of a switch's foretold effect, the share that may be wrong.
+    /// This share of a switch's predicted effect may be wrong.
     pub switch_error_share: f64,
-    /// Enough to cover the half second in which the sensor shows a jump.
+    /// This many hypotheses cover the half second in which the sensor shows a jump.
     pub most_hypotheses: usize,
     /// The share that one reading leaves to the next: about a minute's worth.
     pub evidence_kept: f64,
@@ -95,9 +96,9 @@ pub struct BudgetTuning {
     /// Until it is learnt, power grows by e to this from no clock to the top: about 11% a step on
     /// an AGX Orin. Assumed.
     pub prior_slope: f64,
-    /// Power never falls as the clock rises...
+    /// The slope is at least this, since power never falls as the clock rises.
     pub least_slope: f64,
-    /// ...and never rises much faster than its cube.
+    /// The slope is at most this, since power never rises much faster than the clock's cube.
     pub most_slope: f64,
     /// A switch teaches only if the power before it was known to within this share of itself.
     pub sure_share: f64,

@@ -17,7 +17,7 @@ pub struct AbTest {
     schedule: Arm,
     top: Arm,
     bound: Option<Percent>,
-    /// The first is being measured.
+    /// The arms that are still to be measured. The first is being measured now.
     queue: VecDeque<Arm>,
     spoiled: u32,
 }

@@ -27,13 +27,13 @@ enum ScheduleStage {
 pub(super) struct Scheduled {
     schedule: Schedule,
     knobs: Vec<Knob>,
-    /// Made when the board is first in view.
+    /// The schedule in this board's clocks. It is made when the board is first in view.
     resolved: Option<ResolvedSchedule>,
     stage: ScheduleStage,
     prober: Prober,
     /// The last one, unless the job has changed since.
     verdict: Option<Verdict>,
-    /// Of the job that the stage is about.
+    /// The features of the job that the stage is about.
     features: Features,
     phase: Option<PhaseName>,
 }
@@ -77,7 +77,7 @@ impl Scheduled {
         }
     }
 
-    /// Until the next check.
+    /// Runs the job under `arm` until the next check.
     fn hold(&mut self, arm: Arm, view: &View) {
         self.prober.rest_at(arm, view);
         self.prober.run(arm, TUNING.between_checks.as_secs_f64(), view);

@@ -7,7 +7,7 @@ use crate::model::{Clocks, Schedule};
 use crate::outcome::{Rejection, Verdict, Warning};
 use crate::types::{Capabilities, Hertz, Knob, PhaseName, Setting};
 
-/// More would only repeat the point.
+/// At most this many adjusted clocks are warned of, as more would only repeat the point.
 const MOST_ADJUSTMENTS: usize = 3;
 
 pub struct ResolvedSchedule {

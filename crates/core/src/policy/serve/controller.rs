@@ -18,7 +18,7 @@ pub struct Controller {
     pub axes: Axes,
     learners: PerPhase<PhaseLearner>,
     observer: Observer,
-    /// One for each [`Metric`].
+    /// There is one error budget for each [`Metric`].
     error_budgets: [ErrorBudget; 4],
     /// The time at each phase's window's setting, as a multiple of the time at the top setting.
     slowdowns: PerPhase<f64>,
@@ -89,7 +89,8 @@ impl Controller {
         ServingPhase::BOTH.into_iter().for_each(|phase| self.turn_window(phase, false, view));
     }
 
-    /// As a share of the top's. Another job or the budget may have decided it.
+    /// How fast `phase` runs, as a share of its speed at the top setting. Another job or the budget
+    /// may have decided it.
     pub fn speed(&self, phase: ServingPhase, view: &View) -> f64 {
         let is_forced = |clock| !view.alone || view.applied.ceiling == Some(clock);
         match view.applied.clock().filter(|(clock, _)| is_forced(*clock)) {
@@ -223,12 +224,13 @@ impl Controller {
         }
     }
 
-    /// Of its target, what a wait may be set to take before it is hurried.
+    /// The share of its target that a wait may be set to take before it is hurried.
     fn urgent_share(&self) -> f64 {
         TUNING.urgent_share + TUNING.urgent_share_of_reserve * self.reserve_left()
     }
 
-    /// Of the emptiest account.
+    /// How much of its reserve of late requests is left, for the target that has the least. It is 1
+    /// with the whole reserve in hand, and negative in debt.
     fn reserve_left(&self) -> f64 {
         let known = self.error_budgets.iter().filter(|it| !it.is_empty());
         known.map(ErrorBudget::reserve_left).reduce(f64::min).unwrap_or(0.0)

@@ -1,5 +1,8 @@
-//! How much slower each phase could run within one target, from recent requests and from an account
-//! of the late ones, which holds the percentile where those mislead.
+//! How much slower each phase could run within one target.
+//!
+//! Recent requests give a first answer. A target at the 95th percentile also allows 5% of requests
+//! to be late, and that allowance is kept as a balance, which holds the percentile where recent
+//! requests mislead.
 
 use std::collections::VecDeque;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::types::Percentile;
 
-/// Bins are 1% wide.
+/// There are this many bins for each factor of e, so a bin is 1% wide.
 const BINS_PER_E: f64 = 100.0;
 const SHORTEST_S: f64 = 1e-5;
 
@@ -19,8 +19,9 @@ impl Latencies {
         (*count, *longest_s) = (*count + 1, longest_s.max(latency_s));
     }
 
-    /// Never under the true figure, and at most 1% over it. `misses` never ended, and so are later
-    /// than any; if they fill the tail, it gives the longest that did.
+    /// The latency at `percentile`, never under the true figure and at most 1% over it. `misses`
+    /// never ended, and so are later than any. If they fill the tail, it gives the longest request
+    /// that did end.
     pub fn at(&self, percentile: Percentile, misses: u64) -> Option<f64> {
         let total: u64 = self.0.values().map(|(count, _)| count).sum();
         let (spared, mut seen) =

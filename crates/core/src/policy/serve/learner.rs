@@ -26,8 +26,8 @@ pub struct PhaseLearner {
     /// The sensor gives nothing, or always the same, or no window has been undisturbed.
     pub is_blind: bool,
     pub worked_s: f64,
-    /// Work that was hurried, or whose prompts waited for each other. No window times the stock
-    /// governor on such work, and it speeds up under load.
+    /// The cost of work that was hurried, or whose prompts waited for each other. No window times
+    /// the stock governor on such work, and that governor raises the clock under load.
     pub unsampled: Cost,
     windows: f64,
     control_windows: f64,
@@ -52,7 +52,7 @@ impl PhaseLearner {
         }
     }
 
-    /// Of the work in a window.
+    /// How much work a window is to hold, in seconds.
     pub fn window_s(&self) -> f64 {
         (TUNING.window_share * self.worked_s)
             .clamp(TUNING.shortest_window_s, TUNING.longest_window_s)

@@ -37,7 +37,7 @@ pub(crate) struct ServingSpec {
     pub aim: ServingAim,
     pub targets: Targets,
     pub max_slowdown: Option<Percent>,
-    /// Those besides the GPU's.
+    /// The clocks besides the GPU's that may be set.
     pub knobs: Vec<Knob>,
     /// The job's own flags named a target, so it is a server before its first request.
     pub is_declared: bool,
@@ -59,7 +59,7 @@ pub(crate) struct Serving {
     controller: Option<Box<Controller>>,
     throttle: NoticeThrottle,
     has_reported: bool,
-    /// Of the last request.
+    /// When the last request ended.
     heard_s: Option<f64>,
     doublings: u32,
     is_resting: bool,

@@ -16,16 +16,16 @@ const RECENT_RESTS: f64 = 8.0;
 /// The time since the phase or the setting last changed.
 #[derive(Default)]
 pub struct Observer {
-    /// None while the server rests.
+    /// The phase and the setting that are in force. There are none while the server rests.
     pub in_force: Option<(ServingPhase, Setting)>,
     pub since_s: f64,
     start: Option<Snapshot>,
-    /// The part with requests in flight.
+    /// The part of the period with requests in flight.
     pub busy_s: f64,
-    /// The part of that with several prompts.
+    /// The part of `busy_s` with several prompts waiting.
     pub crowded_s: f64,
     idle_w: Option<f64>,
-    /// All that was booked to no phase.
+    /// All the energy that was booked to no phase.
     pub idle_j: f64,
     /// The mean of the last `rests`. Unlike `idle_w` it is never a guess.
     rest_w: f64,

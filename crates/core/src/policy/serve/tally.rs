@@ -18,12 +18,12 @@ pub struct Judged {
 }
 
 impl Judged {
-    /// Of its target.
+    /// The share of its target that the request took.
     pub fn share(&self, metric: Metric, targets: &Targets) -> Option<f64> {
         Some(self.times_s[metric as usize]? / targets.limit_s(metric)?)
     }
 
-    /// The first target that it missed.
+    /// The first target that the request missed.
     pub fn late(&self, targets: &Targets) -> Option<Metric> {
         Metric::ALL.into_iter().find(|metric| match metric {
             Metric::Frame => self.dropped > 0,

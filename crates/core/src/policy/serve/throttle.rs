@@ -41,7 +41,8 @@ impl NoticeThrottle {
         is_due
     }
 
-    /// After each request. `cause` is what it met with, whether or not it was `late`.
+    /// Gives the warnings that are due after a request. `cause` is what the request met with,
+    /// whether or not it was `late`.
     pub fn warnings(
         &mut self,
         late: Option<Metric>,

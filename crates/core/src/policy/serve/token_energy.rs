@@ -27,7 +27,7 @@ pub struct TokenEnergy {
 }
 
 impl TokenEnergy {
-    /// Without a `view`, the governor lacks the board.
+    /// Lets time pass up to `now_s`. There is no `view` while the governor lacks the board.
     pub fn pass(&mut self, now_s: f64, view: Option<&View>) {
         if !view.is_some_and(|view| view.alone && view.meter.is_reading(view.now, view.rails())) {
             self.blind_s = Some(now_s);

@@ -14,7 +14,7 @@ pub struct RunningTotals {
     pub at_s: f64,
     /// Each phase's time, as the top setting would have had it.
     pub top_s: PerPhase<f64>,
-    /// That of prefill, as the setting that is being measured would have.
+    /// The time of prefill, as the setting that is being measured would have had it.
     pub trial_s: f64,
     /// The integral of the requests in flight.
     pub request_s: f64,
@@ -23,12 +23,12 @@ pub struct RunningTotals {
 #[derive(Clone, Copy, Debug)]
 pub struct InFlight {
     id: Option<u64>,
-    /// Unlike an id, it is never used again.
+    /// A number for the request. Unlike an id, it is never used again.
     pub serial: u64,
     pub arrived: RunningTotals,
     pub first_token: Option<RunningTotals>,
     heard_s: f64,
-    /// For how long others had been waiting without a break when it came.
+    /// How long other requests had been waiting without a break when this one came.
     pub backlog_s: f64,
 }
 
@@ -51,7 +51,7 @@ pub struct Traffic {
     pub totals: RunningTotals,
     pub announces: bool,
     pub streams: bool,
-    /// Those who wait do so for a slot, while the others' replies flow on.
+    /// The waiting requests wait for a slot, while the others' replies flow on.
     pub is_queued: bool,
     waiting_since_s: f64,
     /// When the last request ended.
@@ -72,7 +72,7 @@ impl Traffic {
         self.requests.len()
     }
 
-    /// Those without a token, the oldest first.
+    /// The requests that have had no token yet, the oldest first.
     pub fn waiting(&self) -> impl Iterator<Item = &InFlight> {
         self.requests.iter().filter(|request| request.first_token.is_none())
     }

@@ -13,13 +13,13 @@ pub struct ServingTuning {
     pub most_doublings: u32,
     /// A request that has gone silent may hold the clock for this many latency targets.
     pub lost_after_targets: f64,
-    /// It may always hold the clock for this long.
+    /// A silent request may always hold the clock for this long.
     pub least_lost_after_s: f64,
     /// With no latency target it may hold it for this long, as it may be a reply that is not streamed.
     pub untargeted_lost_after_s: f64,
     /// Warnings and changes of clock are told no more often in the end, to spare the log.
     pub quiet_time: Duration,
-    /// Of the figures for the metrics.
+    /// The figures for the metrics are renewed this often.
     pub report_period: Duration,
 
     // Reading the traffic.
@@ -47,14 +47,16 @@ pub struct ServingTuning {
     pub control_factor: f64,
     /// A reply's token takes about as long as this many of a prompt.
     pub prompt_tokens_a_token: u64,
-    /// Of the top clock: where energy is first looked for, and the lowest that is used unmeasured.
+    /// Energy is first expected to be least at this share of the top clock. Without a sensor, no
+    /// clock under `blind_share` of the top is used.
     pub hint_share: f64,
     pub blind_share: f64,
-    /// Of the stock governor's cost on work that it was not timed on, as a share.
+    /// The stock governor's cost on work that it was not timed on is uncertain by this share.
     pub unsampled_std_dev: f64,
 
     // Holding the targets.
-    /// With no target, the most that a request may take against the stock governor.
+    /// With no target, a request may take at most this multiple of its time under the stock
+    /// governor.
     pub untargeted_limit: f64,
     /// The bounds rest on as many recent requests as have this many in their tail.
     pub tail_requests: f64,

@@ -3,7 +3,7 @@
 use super::tuning::TUNING;
 use crate::types::Completion;
 
-/// Means over recent requests.
+/// Means over the recent requests, which show a queue that the server does not time.
 #[derive(Default)]
 pub struct Crowding {
     requests: f64,

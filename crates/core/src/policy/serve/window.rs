@@ -11,11 +11,11 @@ pub struct ServingWindow {
     plain: (u32, f64),
     /// The time with requests in flight. Its energy includes what idling at this setting added.
     pub work: Reading,
-    /// With that idling.
+    /// How long the setting was held, the idling between requests included.
     pub held_s: f64,
     /// The times of prompts whose length only their request's end will tell, by its serial.
     pub prompts: Vec<(u64, f64)>,
-    /// It only waits for those.
+    /// The window has enough work, and only waits for its prompts to end.
     pub is_full: bool,
     pub is_spoiled: bool,
 }

@@ -12,14 +12,14 @@ use crate::outcome::{Correction, Motive, Note, Notice, Visit, Warning};
 use crate::search::{Event, Prober, Timing, Trial, View};
 use crate::types::{Hertz, Setting, Wishes};
 
-/// Their corrections fit into one message.
+/// The corrections of this many windows fit into one message.
 const MOST_CORRECTED_WINDOWS: usize = 200;
 /// Two measures of work within this share of each other are one.
 const SAME_WORK: f64 = 0.01;
 
 struct QueuedVisit {
     visit: Visit,
-    /// It has been spoiled once already.
+    /// The visit has been spoiled once already.
     is_retry: bool,
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Sweep {
     queue: VecDeque<QueuedVisit>,
     has_begun: bool,
     told: VecDeque<ToldWindow>,
-    /// None while nothing is measured.
+    /// The setting that is being measured, if any is.
     wanted: Option<Setting>,
     was_alone: bool,
     has_warned: bool,
@@ -105,7 +105,7 @@ impl Sweep {
         notices.push(Notice::Measured(visit, measurement));
     }
 
-    /// As far as the job is known by now.
+    /// The trial's totals, corrected by what is known of the job by now.
     fn measurement(&self, trial: &Trial, view: &View) -> Measurement {
         let observations = &self.prober.observations;
         let Some(fit) = observations.fit() else { return trial.read.clone() };

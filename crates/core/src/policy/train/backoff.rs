@@ -6,7 +6,7 @@ use super::tuning::TUNING;
 use crate::measure::Disturbance;
 use crate::types::Hertz;
 
-/// It bars its clock and all above.
+/// A clock that the board refused. It bars that clock and all above for a while.
 #[derive(Clone, Copy, Debug)]
 pub struct ClockBackoff {
     pub clock: Hertz,

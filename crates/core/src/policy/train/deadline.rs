@@ -16,9 +16,9 @@ use crate::types::Setting;
 /// What the rest of the job may take.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
-    /// As a multiple of the top clock's time. It is never under 1.
+    /// The most that the rest may take, as a multiple of the top clock's time. It is never under 1.
     pub limit: f64,
-    /// What is left over at the top clock.
+    /// The time that would be left over at the top clock.
     pub slack_s: f64,
     pub left_s: f64,
 }
@@ -99,7 +99,7 @@ impl Deadline {
         Allowance { limit: 1.0 + slack_s / top_s, slack_s, left_s }
     }
 
-    /// Each is given once.
+    /// Warns that the deadline can't be judged, or can't be met. Each warning is given once.
     pub fn warning(
         &mut self,
         deadline: Duration,

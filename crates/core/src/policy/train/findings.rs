@@ -8,7 +8,7 @@ use crate::outcome::{Choice, KneePoint, Reason, Remembered};
 use crate::search::{ClockSpec, View};
 use crate::types::{Joules, Objective, Setting};
 
-/// None until two settings have been set against each other.
+/// The search's choice. There is none until two settings have been set against each other.
 pub fn choice(
     search: &Search,
     spec: &ClockSpec,
@@ -49,7 +49,8 @@ pub fn choice(
     })
 }
 
-/// Among the settings that were measured well, for a job that has put no price on its time.
+/// Looks for a knee point among the settings that were measured well, if the job has put no price
+/// on its time.
 pub fn knee_point(
     search: &Search,
     spec: &ClockSpec,
@@ -85,7 +86,7 @@ pub fn curve(incumbent: Setting, observations: &Observations) -> Vec<Remembered>
     fit.arms().map(point).filter(Remembered::is_plausible).collect()
 }
 
-/// See [`super::SearchResult::windows`].
+/// Gives [`crate::outcome::SearchResult::windows`].
 pub fn windows(observations: &Observations, view: &View) -> Vec<(Setting, Measurement)> {
     let Some(fit) = observations.guided_fit() else { return Vec::new() };
     let work = view.work;

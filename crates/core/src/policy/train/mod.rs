@@ -33,9 +33,9 @@ pub(super) struct Refine {
     /// Until a search has a better one, it is in force whenever nothing can be measured.
     first: Setting,
     prober: Prober,
-    /// None until the board is in view, and after a change of the options.
+    /// There is no search until the board is in view, nor just after a change of the options.
     search: Option<Search>,
-    /// What the prober's history is of.
+    /// The job and the board that the prober's observations are of.
     subject: Option<Subject>,
     /// How long the job has not cost what the fit says.
     surprised_s: f64,
@@ -115,7 +115,7 @@ impl Refine {
         }
     }
 
-    /// From what is remembered of the job, else from the tree.
+    /// Starts from what is remembered of the job, or else from the tree.
     fn begin(&mut self, view: &View, notices: &mut Vec<Notice>) {
         let axes = Axes::of(view.capabilities, &self.knobs);
         let may_use = |setting| axes.admits(setting, view.capabilities);
@@ -224,7 +224,7 @@ impl Refine {
         }
     }
 
-    /// The time runs on while no trial ends.
+    /// Looks at the deadline between trials too, since the time runs on while none ends.
     fn mind_deadline(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         let (Some(deadline), Some(search)) = (self.spec.deadline, &self.search) else { return };
         let warning = self.deadline.warning(

@@ -13,7 +13,7 @@ pub struct ProbeScheduler<'a> {
     pub now: Duration,
     pub trained_s: f64,
     pub visit_s: f64,
-    /// Of the trial that has just ended.
+    /// The setting of the trial that has just ended.
     pub last: Setting,
     pub budget: Option<&'a SlowdownBudget>,
     pub prober: &'a Prober,
@@ -112,7 +112,7 @@ impl ProbeScheduler<'_> {
         wait_s.max(TUNING.least_visits_between_audits * self.visit_s)
     }
 
-    /// One that was never measured is older than any.
+    /// The time since a challenger was measured. One that never was is older than any.
     fn age_s(&self, challenger: &Candidate) -> f64 {
         challenger.measured_at_s.map_or(1e9, |at_s| self.now.as_secs_f64() - at_s)
     }

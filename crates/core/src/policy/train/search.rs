@@ -23,7 +23,7 @@ pub enum Next {
 pub struct Search {
     pub axes: Axes,
     goal: Goal,
-    /// Under a deadline, where it takes the place of the goal's bound.
+    /// What a deadline allows. It takes the place of the goal's bound.
     allowance: Option<Allowance>,
     /// Where energy was first expected to be least.
     pub hint_hz: Hertz,
@@ -40,9 +40,9 @@ pub struct Search {
     probed_s: f64,
     /// What the job began at, until that has been measured again.
     cold: Option<Setting>,
-    /// By `trained_s`.
+    /// What `trained_s` was at the last audit.
     audited_at_s: f64,
-    /// The last trial.
+    /// The board refused the clock of the last trial.
     was_refused: bool,
     /// The trial that is running is a probe.
     is_probe: bool,
@@ -227,7 +227,7 @@ impl Search {
         self.goal.max_slowdown.is_some() && self.ranking.as_ref().is_some_and(partners)
     }
 
-    /// For a trial that is no part of the search.
+    /// Notes that the next trial is no part of the search.
     pub fn step_aside(&mut self) {
         self.is_probe = false;
     }

@@ -62,7 +62,8 @@ impl SlowdownBudget {
         if self.slack_s < 0.0 {
             let earns =
                 |it: &Candidate| libm::log(self.limit) - it.time.plus(TUNING.slack_std_devs);
-            // Within a few trials, and at the least energy for each second.
+            // The debt is to be repaid within a few trials, at the least energy for each second
+            // that is won.
             let is_enough = |it: &Candidate| earns(it) * TUNING.repayment_s >= -self.slack_s;
             if is_enough(&incumbent) {
                 return incumbent.setting;

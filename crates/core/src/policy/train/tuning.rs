@@ -54,14 +54,17 @@ pub struct RefineTuning {
     pub longest_stale_s: f64,
 
     // A slowdown bound.
-    /// How sure the slack must be, a probe's time, and the time of a setting that is to be the incumbent.
+    /// The slack is counted this many standard deviations short.
     pub slack_std_devs: f64,
+    /// A probe is taken to be this many standard deviations slower than expected.
     pub probe_time_std_devs: f64,
+    /// The incumbent must keep the bound by this many standard deviations.
     pub incumbent_time_std_devs: f64,
-    /// The first probes may borrow this, which is repaid by then.
+    /// The first probes may borrow this much time.
     pub overdraft_s: f64,
+    /// That loan shrinks to nothing over this much training.
     pub overdraft_lasts_s: f64,
-    /// A debt is repaid within this.
+    /// A job that is over its bound makes that up within this time.
     pub repayment_s: f64,
     /// Beyond this uncertainty of its time, the top clock is measured again.
     pub most_std_dev_of_top: f64,
@@ -71,7 +74,7 @@ pub struct RefineTuning {
     pub deadline_reserve_s: f64,
     /// So is this share of the whole time.
     pub deadline_reserve_share: f64,
-    /// Also kept: as long as the job took to start, up to this share of the whole time.
+    /// As long as the job took to start is kept back too, up to this share of the whole time.
     pub most_share_for_saving: f64,
     /// So much is used of the time that is likely to be spare, but not surely.
     pub share_of_unsure_slack: f64,

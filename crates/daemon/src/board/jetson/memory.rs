@@ -22,13 +22,13 @@ const TABLE: &str = "emc/possible_rates";
 /// nvpmodel's cap, which is only ever read.
 const CAPS: [&str; 2] =
     ["sys/kernel/nvpmodel_clk_cap/emc", "sys/kernel/nvpmodel_emc_cap/emc_iso_cap"];
-/// For firmware that lists no rates.
+/// These rates stand in where the firmware lists none.
 const ORIN_MHZ: [f64; 4] = [204.0, 665.6, 2133.0, 3199.0];
 
 struct Emc {
     bpmp: Bpmp,
     control: Control,
-    /// In the order in which they are set.
+    /// The flags that lock the clock, in the order in which they are set.
     flags: Vec<&'static str>,
     cap_file: Option<PathBuf>,
 }

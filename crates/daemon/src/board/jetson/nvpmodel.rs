@@ -86,7 +86,8 @@ impl Mode {
     /// 1120 MHz for 1134.75, and its driver rounds that up.
     pub fn step_meant(&self, control: &Control) -> Option<Hertz> {
         const MOST_SHORTFALL: f64 = 0.015;
-        /// Of the way down to the next step, so that a fine table is hardly rounded up at all.
+        /// A cap is rounded up by at most this share of the way down to the next step, so that a
+        /// fine table is hardly rounded up at all.
         const MOST_OF_GAP: f64 = 0.2;
         let cap = self.clock("GPU", "MAX_FREQ", 1)?;
         let above = control.clocks.iter().copied().find(|clock| *clock > cap)?;

@@ -31,7 +31,7 @@ const ALLOWED: &[(&str, &str)] = &[
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Its paths are relative to the root.
+/// The files that describe a board. Their paths are relative to the root.
 #[derive(Debug, Default)]
 pub struct BoardFiles {
     pub files: Vec<(PathBuf, Vec<u8>)>,

@@ -8,7 +8,7 @@ use jetgov_core::types::{Joules, Watts};
 /// Long enough for many of the counter's steps.
 const SPAN: Duration = Duration::from_secs(2);
 const LONGEST_GAP: Duration = Duration::from_millis(1200);
-/// Of the readings' integral.
+/// The counter may differ from the readings' integral by this share.
 const TOLERANCE: f64 = 0.15;
 /// A reading may be a mean over the last second, and is taken to stand for the time before it.
 const READING_DELAY_S: f64 = 1.0;
@@ -49,7 +49,7 @@ pub struct CrossCheck {
     span: Option<CheckSpan>,
 }
 
-/// From one of the counter's steps on.
+/// The readings since one of the counter's steps, which the counter is checked against.
 struct CheckSpan {
     began: Duration,
     began_mj: u64,
@@ -96,7 +96,8 @@ impl CrossCheck {
 }
 
 impl CheckSpan {
-    /// None where a change of load, which the readings show late, could explain the difference.
+    /// Gives None where a change of load, which the readings show late, could explain the
+    /// difference.
     fn verdict(&self) -> Option<CounterCheck> {
         let counted_j = (self.counted_mj - self.began_mj) as f64 / 1e3;
         let excess_j = (counted_j - self.read_j).abs() - TOLERANCE * self.read_j;

@@ -29,7 +29,8 @@ pub fn library(root: &Path) -> Option<OsString> {
 
 pub struct Driver {
     nvml: Box<Nvml>,
-    /// By index. One card that has fallen off the bus must not hide the others.
+    /// Each card's UUID or error, by index. One card that has fallen off the bus must not hide the
+    /// others.
     uuids: Vec<Result<String, String>>,
 }
 
@@ -81,7 +82,7 @@ pub fn memory_clocks(card: &Device) -> Result<Vec<Hertz>> {
     table(card.supported_memory_clocks().map_err(failed("list the memory clocks"))?)
 }
 
-/// Those that go with the top memory clock, which is the one used under load.
+/// The core clocks that go with the top memory clock, which is the one used under load.
 pub fn core_clocks(card: &Device) -> Result<Vec<Hertz>> {
     let memory_mhz = memory_clocks(card)?.into_iter().map(whole_mhz).max().unwrap_or_default();
     table(graphics_clocks(card, memory_mhz).map_err(failed("list the core clocks"))?)

@@ -1,0 +1,49 @@
+//! Everything that can happen to the governor.
+
+use super::{LeaseSpec, Options};
+use crate::measure::{Disturbance, Sample};
+use crate::outcome::{Loss, ResultCache, SearchResult, Warning};
+use crate::types::{Capabilities, GpuProcess, JobEvent, LeaseId, Process, Watts};
+
+/// What the board may be used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The jobs have given way to another program, and the budget has not.
+    BudgetOnly,
+    Full,
+}
+
+#[derive(Debug)]
+pub enum Input<'a> {
+    /// Opens a lease, or changes what it is for.
+    Open(LeaseId, LeaseSpec),
+    /// Opens a lease under the defaults, if need be.
+    Job(LeaseId, JobEvent),
+    /// What the lease's holder has measured of a job, for later runs of it.
+    Remember(LeaseId, Box<SearchResult>),
+    /// A job now runs under the lease.
+    Process(LeaseId, Process),
+    /// So many jobs of other jetgov processes use the GPU, and so share the energy.
+    Neighbours(usize),
+    /// Whether the lease's holder is stopped, as by Ctrl-Z.
+    Stopped(LeaseId, bool),
+    Close(LeaseId),
+    /// A reading of the sensors, with whatever went wrong since the last one.
+    Sample(&'a Sample, &'a [Disturbance]),
+    /// All that have the GPU open, where the kernel lists them.
+    GpuProcesses(Vec<GpuProcess>),
+    Gained(Capabilities, Access),
+    /// The board is not held, and its sensors are read all the same.
+    Surveyed(Capabilities),
+    /// The CPU or the memory clock can no longer be set.
+    Narrowed(Capabilities),
+    /// A warning about the board, which every lease is told.
+    Warning(Warning),
+    Lost(Loss),
+    Defaults(Box<Options>),
+    /// Whether the default budget holds with no job too.
+    BudgetAlways(bool),
+    /// The tightest budget of jobs that ran under the last service, and have yet to reconnect.
+    AbsentBudget(Option<Watts>),
+    Cache(ResultCache),
+}
