@@ -101,7 +101,8 @@ impl Curve {
         KneePoint::among(costs, self.best().1.cost()?, self.top().1.cost()?)
     }
 
-    /// Adds `base` for as long as each point takes. The curve is timed, but its stock point need not be.
+    /// Adds `base` for as long as each point takes. The curve is timed, but its stock point need
+    /// not be.
     pub fn add_base(&mut self, base: Watts) {
         self.stock.take_if(|stock| stock.time_s.is_none());
         for point in self.points.values_mut().chain(self.grid.values_mut()).chain(&mut self.stock) {

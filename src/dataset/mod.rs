@@ -38,7 +38,7 @@ pub use platform::{rail_labels, single_platform};
 pub use profile::{Phase, Profile};
 pub use skipped::Skipped;
 pub use stamp::Stamp;
-pub use trace::{Trace, TraceRow};
+pub use trace::{TraceReader, TraceRow};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 

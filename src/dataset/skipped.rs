@@ -23,7 +23,12 @@ impl Skipped {
     }
 
     /// A warning if some lines were skipped, and an error if nearly all were.
-    pub fn judge(&self, readings: usize, cause: &str, remedy: &str) -> Result<Option<String>> {
+    pub fn warn_or_fail(
+        &self,
+        readings: usize,
+        cause: &str,
+        remedy: &str,
+    ) -> Result<Option<String>> {
         let Self { first, count } = self;
         let lines = listed(first.iter().chain(std::iter::repeat_n(&0, count - first.len())));
         ensure!(

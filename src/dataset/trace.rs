@@ -21,6 +21,7 @@ use super::{FileKind, Skipped, Stamp};
 const MOST_W: f64 = 2000.0;
 /// A resting rail can read a count or two below zero.
 const LEAST_W: f64 = -1.0;
+const LEAST_UNIX_TIME_S: f64 = 1e9;
 const MOST_TIME_S: f64 = 1e10;
 const MOST_ROW_BYTES: usize = 1 << 20;
 
@@ -41,7 +42,7 @@ pub struct TraceRow {
 }
 
 /// The header of a trace, and so how to read its rows.
-pub struct Trace<'a> {
+pub struct TraceReader<'a> {
     sheet: Sheet<'a>,
     fields: Vec<Option<Field>>,
     pub rails: Vec<String>,
@@ -49,7 +50,7 @@ pub struct Trace<'a> {
     pub module: Vec<String>,
 }
 
-impl<'a> Trace<'a> {
+impl<'a> TraceReader<'a> {
     /// `head` is the first whole lines of a file, with plain newlines. Its numbers settle the
     /// decimal mark.
     pub fn find(head: &'a str) -> Result<Self> {
@@ -100,7 +101,7 @@ impl<'a> Trace<'a> {
             rows += 1;
         }
         let time = printable(&sheet.headings[time_at]);
-        let skipped = skipped.judge(
+        let skipped = skipped.warn_or_fail(
             rows,
             &format!("cut short, or no time in column {time}"),
             "give timestamps down to the second, or numbers under a heading with their unit, \
@@ -137,11 +138,14 @@ impl<'a> Trace<'a> {
         let is_number = number::read(split_unit(cell).0).is_some();
         match &self.fields[at] {
             Some(Field::Time(Some(unit))) if is_number => {
-                let time_s = within(reader, at, cell, unit, 0.0, MOST_TIME_S);
-                Ok(Some(Stamp::Seconds(time_s.map_err(|fault| self.at(record, at, fault))?)))
+                let time_s = read_in_range(reader, at, cell, unit, 0.0, MOST_TIME_S);
+                Ok(Some(Stamp::Seconds(
+                    time_s.map_err(|fault| self.cell_error(record, at, fault))?,
+                )))
             }
-            // Of bare numbers, only a unix time shows its unit.
-            _ => Ok(Stamp::find(cell).filter(|stamp| !is_number || stamp.seconds(None) >= 1e9)),
+            // A bare number counts only if it is large enough to be a unix time.
+            _ => Ok(Stamp::find(cell)
+                .filter(|stamp| !is_number || stamp.seconds(None) >= LEAST_UNIX_TIME_S)),
         }
     }
 
@@ -171,7 +175,8 @@ impl<'a> Trace<'a> {
             // nvidia-smi gives its reason in brackets, as in [N/A].
             let is_excuse = cell.starts_with('[') && !cell.contains(|c: char| c.is_ascii_digit());
             if !(is_missing(cell) || is_excuse || cell.eq_ignore_ascii_case("nan")) {
-                row.fill(reader, at, field, cell).map_err(|fault| self.at(record, at, fault))?;
+                row.fill(reader, at, field, cell)
+                    .map_err(|fault| self.cell_error(record, at, fault))?;
             }
         }
         if self.power_at().is_none() {
@@ -183,7 +188,7 @@ impl<'a> Trace<'a> {
         Ok(row)
     }
 
-    fn at(&self, record: &SheetRecord, at: usize, fault: anyhow::Error) -> anyhow::Error {
+    fn cell_error(&self, record: &SheetRecord, at: usize, fault: anyhow::Error) -> anyhow::Error {
         let shown: String = record.cell(at).chars().take(40).collect();
         anyhow!("line {}, column {}: {shown:?} {fault}", record.line, self.sheet.headings[at])
     }
@@ -192,24 +197,25 @@ impl<'a> Trace<'a> {
 impl TraceRow {
     fn fill(&mut self, reader: &RowReader, at: usize, field: &Field, cell: &str) -> Result<()> {
         let plain = |cell: &str, name: &str, least: f64, most: f64| {
-            within(reader, at, cell, &Unit { name: name.to_owned(), size: 1.0 }, least, most)
+            read_in_range(reader, at, cell, &Unit { name: name.to_owned(), size: 1.0 }, least, most)
         };
-        let watts = |unit| within(reader, at, cell, unit, LEAST_W, MOST_W).map(|w| w.max(0.0));
+        let watts =
+            |unit| read_in_range(reader, at, cell, unit, LEAST_W, MOST_W).map(|w| w.max(0.0));
         match field {
             Field::Time(_) | Field::Card => {}
             Field::Power(unit) => self.power_w = Some(Watts(watts(unit)?)),
             Field::Rail(_, unit) => {
                 *self.rail_w.last_mut().context("has no rail")? = Some(Watts(watts(unit)?));
             }
-            Field::Temperature { is_own } => {
+            Field::Temperature { is_jetgov_column } => {
                 let read = plain(cell, "°C", -100.0, 300.0);
-                self.temp_c = if *is_own { Some(read?) } else { read.ok() };
+                self.temp_c = if *is_jetgov_column { Some(read?) } else { read.ok() };
             }
             // A sleeping GPU's clock can read 0.
             Field::Clock { .. } if cell == "0" => {}
-            Field::Clock { unit, is_own } => {
+            Field::Clock { unit, is_jetgov_column } => {
                 let read = reader.clock(at, cell, Knob::Gpu, *unit);
-                self.gpu_hz = if *is_own { read? } else { read.ok().flatten() };
+                self.gpu_hz = if *is_jetgov_column { read? } else { read.ok().flatten() };
             }
             Field::Load => {
                 self.load_pct = Some(plain(cell.trim_end_matches('%'), "%", 0.0, 100.0)?)
@@ -227,8 +233,8 @@ impl TraceRow {
     }
 }
 
-/// The cell's value, and its bounds, are in the unit that `unit` is a multiple of.
-fn within(
+/// Reads a cell in `unit`, and converts it to watts or seconds. `least` and `most` are in those too.
+fn read_in_range(
     reader: &RowReader,
     at: usize,
     cell: &str,

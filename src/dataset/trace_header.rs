@@ -50,13 +50,14 @@ pub enum Field {
     Time(Option<Unit>),
     Power(Unit),
     Rail(String, Unit),
-    /// `is_own` where it has jetgov's name. Another program's bad cell is only a missing one.
+    /// `is_jetgov_column` where it has jetgov's name. Another program's bad cell is only a missing
+    /// one.
     Temperature {
-        is_own: bool,
+        is_jetgov_column: bool,
     },
     Clock {
         unit: ClockUnit,
-        is_own: bool,
+        is_jetgov_column: bool,
     },
     Load,
     Throttled,
@@ -191,8 +192,8 @@ fn claim(heading: &str, is_card: bool) -> Option<(Field, u8)> {
     let own = match (heading::named(heading), squashed(heading).as_str()) {
         (Some(Column::Time), _) => Field::Time(Some(unit("s"))),
         (Some(Column::Power), _) => Field::Power(unit("W")),
-        (Some(Column::Temperature), _) => Field::Temperature { is_own: true },
-        (Some(Column::Clock(Knob::Gpu, unit)), _) => Field::Clock { unit, is_own: true },
+        (Some(Column::Temperature), _) => Field::Temperature { is_jetgov_column: true },
+        (Some(Column::Clock(Knob::Gpu, unit)), _) => Field::Clock { unit, is_jetgov_column: true },
         (_, "loadpct") => Field::Load,
         (_, "throttled") => Field::Throttled,
         (_, "overcurrentevents") => Field::Overcurrent,
@@ -283,11 +284,11 @@ fn gpu(heading: &str) -> Option<(Field, u8)> {
     let (heat, clock, part) = ("temp temperature", "clock clocks freq", "gpu gr graphics sm");
     let field = match unit {
         None if has(heat) && all_in(&words, &[heat, "gpu tj c celsius"]) => {
-            Field::Temperature { is_own: false }
+            Field::Temperature { is_jetgov_column: false }
         }
         Some(unit) if has(part) && all_in(&words, &[clock, part, "current frequency"]) => {
             let unit = if unit.name == "hz" { ClockUnit::Hz } else { ClockUnit::Mhz };
-            Field::Clock { unit, is_own: false }
+            Field::Clock { unit, is_jetgov_column: false }
         }
         _ => return None,
     };

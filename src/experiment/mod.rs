@@ -1,4 +1,5 @@
-//! Experiments on a board, real or virtual: a sweep within one run, whole runs, and a live comparison.
+//! Experiments on a board, real or virtual: a sweep within one run, whole runs, and a live
+//! comparison.
 
 #[cfg(target_os = "linux")]
 pub mod campaign;

@@ -10,7 +10,7 @@ use jetgov_core::types::Watts;
 use super::timeline::Readings;
 use super::timing::{Source, ratio};
 use super::{Report, tegrastats, text};
-use crate::dataset::Trace;
+use crate::dataset::TraceReader;
 
 /// tegrastats always runs a little slower than it is told to.
 const SAME_INTERVAL: f64 = 1.02;
@@ -31,7 +31,7 @@ pub fn summarise(
 ) -> Result<MonitorSummary> {
     let (head, rest) = text::open(path)?;
     let read = || {
-        let summary = match Trace::find(&head) {
+        let summary = match TraceReader::find(&head) {
             Err(_) if head.lines().any(tegrastats::is_log_line) => {
                 log(head.as_bytes().chain(rest), interval, limit)?
             }
@@ -90,7 +90,7 @@ impl std::fmt::Display for OutOfOrder {
     }
 }
 
-fn in_order(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
+fn in_order(trace: &TraceReader, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
     let mut timeline = Readings::new(Source::Trace, limit);
     let mut last_s = f64::MIN;
     let warnings = trace.read(rest, |row| {
@@ -108,7 +108,7 @@ fn starts_again(last_s: f64, time_s: f64) -> bool {
     time_s == 0.0 || time_s > 1e9 && (3540.0..=3600.0).contains(&(last_s - time_s))
 }
 
-fn sorted(trace: &Trace, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
+fn sorted(trace: &TraceReader, rest: impl Read, limit: Option<Watts>) -> Result<MonitorSummary> {
     let mut rows = Vec::new();
     let mut warnings = trace.read(rest, |row| {
         ensure!(rows.len() < MOST_SORTED, OutOfOrder);

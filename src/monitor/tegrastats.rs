@@ -53,7 +53,7 @@ pub fn read(mut text: impl BufRead, mut take: impl FnMut(Option<f64>, TraceRow))
         number += usize::from(line.ends_with('\n'));
         bytes.clear();
     }
-    let warning = skipped.judge(
+    let warning = skipped.warn_or_fail(
         readings,
         "not from tegrastats",
         "give the log as tegrastats wrote it, or only its lines (grep RAM), or a CSV with a time \

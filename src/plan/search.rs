@@ -1,9 +1,9 @@
 //! Finds the schedule with the least energy, or a good one and a proof of how good.
 //!
 //! The step is a cycle, so each setting of the first phase is searched apart, phase by phase, in a
-//! beam. A partial schedule is lost only if it is dominated or with its lower bound noted, so the
-//! least noted bound holds for every schedule. The beams widen until that meets the best schedule
-//! or the effort is spent.
+//! beam. When the beam drops a partial schedule that no other dominates, it records a lower bound
+//! on that schedule's energy. The least of those bounds holds for every schedule that was not
+//! reached. The beams widen until that bound meets the best schedule, or the effort is spent.
 
 use super::beam::{BackPointer, Beam, Partial};
 use super::lagrangian::LagrangianBound;
@@ -20,7 +20,7 @@ const TOLERANCE: f64 = 1e-9;
 
 pub struct Solution {
     pub schedule: Vec<usize>,
-    /// No schedule within the bound saves more than this over it; 0 if it is the best.
+    /// No schedule within the time limit saves more than this over it. It is 0 for the best one.
     pub gap_j: f64,
 }
 
@@ -39,12 +39,12 @@ struct Start {
     bound_j: f64,
 }
 
-/// Improves on `known`, which must keep the bound. Gives `None` if no schedule does.
+/// Improves on `known`, which must keep the time limit. Gives `None` if no schedule does.
 pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Option<Solution> {
     let lagrangian = LagrangianBound::new(problem);
     let mut search =
         Solver { problem, lagrangian, best: None, to_beat_j: f64::INFINITY, effort_left: effort };
-    known.into_iter().for_each(|schedule| search.keep(schedule));
+    known.into_iter().for_each(|schedule| search.set_best(schedule));
     let mut starts = search.starts();
     let mut width = NARROWEST;
     while width <= WIDEST && !starts.is_empty() {
@@ -52,7 +52,7 @@ pub fn solve(problem: &Problem, known: Option<Vec<usize>>, effort: usize) -> Opt
         for start in &mut starts {
             let may_go_on = search.effort_left > 0 || search.best.is_none();
             if may_go_on && start.bound_j < search.to_beat_j {
-                start.bound_j = start.bound_j.max(search.sweep(start.setting, width));
+                start.bound_j = start.bound_j.max(search.run_beam(start.setting, width));
             }
         }
         starts.retain(|start| start.bound_j < search.to_beat_j);
@@ -71,6 +71,7 @@ impl Solver<'_> {
             let bound_j = self.lagrangian.bound_j(0, setting, spent?);
             Some(Start { setting: Some(setting), bound_j })
         });
+        // Where switches are free, the first setting does not matter to the last.
         if self.problem.switch == PartCost::NOTHING {
             let bound_j = starts.map(|start| start.bound_j).fold(f64::INFINITY, f64::min);
             return vec![Start { setting: None, bound_j }];
@@ -78,15 +79,16 @@ impl Solver<'_> {
         starts.collect()
     }
 
-    fn keep(&mut self, schedule: Vec<usize>) {
+    fn set_best(&mut self, schedule: Vec<usize>) {
         if let Some(spent) = self.problem.spent(&schedule) {
             self.to_beat_j = spent.energy_j * (1.0 - TOLERANCE);
             self.best = Some(schedule);
         }
     }
 
-    /// One pass through the step. Returns a lower bound on the schedules that it did not reach.
-    fn sweep(&mut self, first: Option<usize>, width: usize) -> f64 {
+    /// Runs one beam through the step. Gives a lower bound on the energy of the schedules that it
+    /// did not reach.
+    fn run_beam(&mut self, first: Option<usize>, width: usize) -> f64 {
         let phases = self.problem.options.len();
         let settings = self.problem.settings.len();
         self.lagrangian.end_at(first);
@@ -108,7 +110,7 @@ impl Solver<'_> {
         // After the last phase the bound is the energy itself, with the closing switch.
         let best = partials.iter().enumerate().min_by(|a, b| a.1.bound_j.total_cmp(&b.1.bound_j));
         if let Some((place, _)) = best {
-            self.keep(traced(&trail, place));
+            self.set_best(traced(&trail, place));
         }
         unreached_j
     }
@@ -143,7 +145,8 @@ impl Solver<'_> {
         }
         let mut least_j = f64::INFINITY;
         for (parent, Partial { spent, link, .. }) in partials.iter().enumerate() {
-            // A switch forgets the setting, so only those that no other beats outright need try.
+            // After a switch the old setting no longer matters, so only the partial schedules on the
+            // Pareto front of time and energy need try one.
             if spent.energy_j < least_j {
                 least_j = spent.energy_j;
                 let others = (0..options.len()).filter(|&other| other != link.setting as usize);

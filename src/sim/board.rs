@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{Bound, Hertz, Knob, Limits, Setting, Watts};
+use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd, Setting, Watts};
 use jetgov_daemon::board::{Board, DeviceInfo, ExternalState, State};
 
 use super::{Incident, IncidentKind, Physics, gaussian};
@@ -130,7 +130,7 @@ impl Board for SimulatedBoard {
         Ok(State { limits, is_max_hidden: requests.thermal_cap == Some(limits.max) })
     }
 
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         let index = self.index(control)?;
         for write in writes {
             self.requests[index].user = self.requests[index].user.with(*write);

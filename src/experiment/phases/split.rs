@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn each_phases_change_is_recovered_without_the_cost_of_switching() {
-        // At the top 1 s at 40 W and 1 s at 20 W; lower, 2 s at 15 W and 1 s at 5 W. Switches take 3 J.
+        // At the top 1 s at 40 W and 1 s at 20 W; lower, 2 s at 15 W and 1 s at 5 W. Switches take
+        // 3 J.
         let top = by_time(&[1.0, 1.0], Watts(30.0));
         let varied =
             [Some(Watts((30.0 + 20.0 + 3.0) / 3.0)), Some(Watts((40.0 + 5.0 + 3.0) / 2.0))];

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use jetgov_core::types::Watts;
 
 use super::{error, json, read, report, totals};
-use crate::dataset::{Trace, TraceRow};
+use crate::dataset::{TraceReader, TraceRow};
 use crate::monitor::TraceWriter;
 
 const TRACE: &str = include_str!("../../../tests/fixtures/formats/trace-v1.csv");
@@ -58,7 +58,7 @@ fn neither_a_gap_nor_a_second_recording_counts_as_time_or_events() {
 #[test]
 fn the_recorder_writes_the_first_format_and_mends_a_torn_row() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let trace = Trace::find(TRACE).unwrap();
+    let trace = TraceReader::find(TRACE).unwrap();
     let mut rows = Vec::new();
     let keep = |row| {
         rows.push(row);

@@ -68,7 +68,8 @@ pub fn recommendation(recommendation: &Recommendation) -> Markup {
     }
 }
 
-/// On a phone each row becomes a block of labelled cells. `above` stands between the title and the table.
+/// On a phone each row becomes a block of labelled cells. `above` stands between the title and the
+/// table.
 pub fn table(table: &Titled, above: Markup) -> Markup {
     html! {
         div.card {

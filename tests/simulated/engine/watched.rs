@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 use jetgov::sim::{Physics, SimulatedBoard};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Limits};
+use jetgov_core::types::{GpuProcess, Hertz, Knob, Limits, RangeEnd};
 use jetgov_daemon::board::modules::JETSON_SENSOR_LAG;
 use jetgov_daemon::board::{
     Board, Control, DeviceInfo, ExternalState, LockState, PowerMode, State,
@@ -106,7 +106,7 @@ impl Board for Watched {
         Ok(State { limits, is_max_hidden: state.is_max_hidden && limits.max == state.limits.max })
     }
 
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         for (_, clock) in writes {
             assert!(self.board.device.gpu().clocks.contains(clock), "{clock} is not in the table");
             assert!(*clock >= self.mode_limits(control).min, "{clock} is under the mode's floor");

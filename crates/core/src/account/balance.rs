@@ -45,7 +45,8 @@ impl Balance {
         Self { spent, baseline, fitted, assumed }
     }
 
-    /// Uncertainties these shares of the time and the energy of `cost`. Such errors are alike, and add up.
+    /// Uncertainties these shares of the time and the energy of `cost`. Such errors are alike, and
+    /// add up.
     pub fn assume(&mut self, cost: Cost, RelativeError { time, energy }: RelativeError) {
         self.assumed +=
             Cost { time_s: time * cost.time_s, energy_j: Joules(energy * cost.energy_j.0) };

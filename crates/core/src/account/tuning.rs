@@ -5,20 +5,22 @@ use super::RelativeError;
 pub struct AccountTuning {
     /// Between passes the GPU is taken to idle at this share of its power in them.
     pub idle_share: f64,
-    /// Evaluation is taken to follow the clock as training does, but is never compared. The uncertainty
-    /// of its time and of its energy, as shares of them for each unit of the clock's logarithm.
+    /// Evaluation is taken to follow the clock as training does, but is never compared. The
+    /// uncertainty of its time and of its energy, as shares of them for each unit of the clock's
+    /// logarithm.
     pub pause_std_dev: RelativeError,
     /// The uncertainty, as a share of their cost, of passes that ran at an unknown clock.
     pub disturbed_std_dev: f64,
     /// What no fit sees, as a share of the effect: a rail's gain, and heat that builds up slowly.
     pub least_std_dev: RelativeError,
-    /// The fit smooths over the knee where short batches begin to wait for the CPU. The uncertainty, as
-    /// a share, for each unit of the sizes' spread and of the clock's logarithm.
+    /// The fit smooths over the knee where short batches begin to wait for the CPU. The
+    /// uncertainty, as a share, for each unit of the sizes' spread and of the clock's logarithm.
     pub shape_std_dev: f64,
     /// The time of passes of a size that the baseline never ran is uncertain by this share, for
     /// each unit of the clock's logarithm.
     pub unseen_std_dev: f64,
-    /// A server's short periods of work blur into each other, so its saving is uncertain by this share.
+    /// A server's short periods of work blur into each other, so its saving is uncertain by this
+    /// share.
     pub serving_effect_std_dev: f64,
     /// What is allowed for batching is uncertain by this share.
     pub batching_std_dev: f64,

@@ -93,7 +93,7 @@ pub struct FitTuning {
     pub same_level: f64,
 
     // What is kept.
-    /// A fit's time grows with the first, and with the square of the second.
+    /// A fit takes time in proportion to its observations, and to the square of its arms.
     pub most_observations: usize,
     pub most_arms: usize,
     /// A pass's weight among the job's usual ones halves in this time, which spans many rounds of a

@@ -8,7 +8,7 @@ pub struct GovernorTuning {
     pub settled_sample_period: Duration,
     /// Waking costs more than the work, so a sample waits this long for a job's event to share with.
     pub settled_sample_slack: Duration,
-    /// Averages the sensor's coarse steps out of a probe, which later ones will repeat.
+    /// During a probe the sensors are read this often, which averages their coarse steps out.
     pub probing_sample_period: Duration,
     /// The sensors are read this often for rows that are kept, and under a budget, which must catch
     /// a burst within a small part of a second.
@@ -31,7 +31,8 @@ pub struct GovernorTuning {
     /// runs at the lowest clock anyway, and a shorter one may be a desktop's redraw.
     pub other_work_load: f64,
     pub other_work_time: Duration,
-    /// A subscriber is told no more often. It is just under the slowest sampling.
+    /// A subscriber is told its gauges no more often than this. It is just under the slowest
+    /// sampling.
     pub gauges_period: Duration,
     /// A server's period ends when no request has come for this long.
     pub period_silence: Duration,

@@ -58,7 +58,8 @@ pub struct Model {
 }
 
 impl Model {
-    /// On a card that this model was not trained on, the clock at the same share of the top as `clock`.
+    /// On a card that this model was not trained on, the clock at the same share of the top as
+    /// `clock`.
     pub fn scaled_to(&self, board: &Capabilities, clock: Hertz) -> Option<Hertz> {
         let is_foreign =
             board.is_card && self.board.is_some() && self.board != board.platform.board;

@@ -44,8 +44,8 @@ impl AgainstStock {
         Joules((energy_j + self.saved_j).0 * self.saving_margin_pct / 100.0)
     }
 
-    /// The claim for a part of a run that saved `saved_j`, did `share` of the work, and took `part_j` of
-    /// the `whole_j`.
+    /// The claim for a part of a run that saved `saved_j`, did `share` of the work, and took
+    /// `part_j` of the `whole_j`.
     pub(crate) fn of_part(
         self,
         saved_j: Joules,

@@ -143,7 +143,8 @@ impl Ranking {
         self.challengers.iter().find(|challenger| challenger.setting == setting)
     }
 
-    /// The share of the job that could run at `challenger`, and the rest at the incumbent, within the bound.
+    /// The share of the job that could run at `challenger`, and the rest at the incumbent, within
+    /// the bound.
     pub fn share(&self, challenger: &Candidate, time_std_devs: f64) -> f64 {
         let time = challenger.time.plus(time_std_devs);
         let incumbent = self.incumbent.map_or(0.0, |incumbent| incumbent.time.mean).min(self.limit);

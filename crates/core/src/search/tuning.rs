@@ -1,4 +1,4 @@
-//! The constants of the loop that tries a setting.
+//! The constants of the prober and the ranking. Costs are natural logarithms, so 0.01 is about 1%.
 
 use std::time::Duration;
 
@@ -38,10 +38,10 @@ pub struct SearchTuning {
     /// A challenger takes over once it leads by this much, and by this share of its uncertainty.
     pub least_lead: f64,
     pub lead_std_devs: f64,
-    /// The stock governor needs no root and suits any load, so a clock must beat it by more: less
-    /// to stay, and more to take over.
+    /// The stock governor needs no root and suits any load, so a clock must beat it by this much.
     pub lead_on_stock: f64,
-    /// A clock stays the incumbent while it beats the stock governor by this many standard deviations.
+    /// A clock stays the incumbent while it beats the stock governor by this many standard
+    /// deviations.
     pub std_devs_to_stay: f64,
     /// It takes over from the stock governor once it leads by this many.
     pub std_devs_to_leave_stock: f64,

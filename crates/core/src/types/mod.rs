@@ -26,7 +26,7 @@ pub use self::lease_id::LeaseId;
 pub use self::parse::{BadValue, Expected};
 pub use self::percent::Percent;
 pub use self::sensor_lag::SensorLag;
-pub use self::setting::{Bound, Demand, Knob, Limits, Setting};
+pub use self::setting::{Demand, Knob, Limits, RangeEnd, Setting};
 pub use self::targets::{Latency, Metric, Percentile, Targets, TokenRate};
 pub use self::units::{Cost, Gain, Hertz, Joules, Watts};
 pub(crate) use self::wishes::{Wish, Wishes};

@@ -1,4 +1,4 @@
-//! The clocks of a board, and the limits that steer one.
+//! The clocks of a board, and the range that the kernel keeps each of them in.
 
 use std::fmt;
 
@@ -57,6 +57,7 @@ impl Setting {
         }
     }
 
+    /// A setting that leaves every clock but the GPU's to the stock governor.
     pub fn gpu(gpu_hz: Option<Hertz>) -> Self {
         Self { gpu_hz, ..Self::default() }
     }
@@ -80,6 +81,7 @@ pub struct Demand {
     pub is_cap: bool,
 }
 
+/// The range that one clock may move in, such as devfreq's `min_freq` and `max_freq`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     #[serde(rename = "min_hz")]
@@ -88,8 +90,9 @@ pub struct Limits {
     pub max: Hertz,
 }
 
+/// One end of [`Limits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bound {
+pub enum RangeEnd {
     Min,
     Max,
 }
@@ -99,22 +102,23 @@ impl Limits {
         Self { min: clock, max: clock }
     }
 
-    /// Whether they leave the stock governor no choice.
+    /// Whether the range leaves the stock governor no choice. The two files are read one after the
+    /// other, so a min can read as above the max.
     pub fn is_pin(self) -> bool {
         self.min >= self.max
     }
 
     /// The writes that lead to `target` without min ever passing max, which Linux 4.9 refuses.
-    pub fn writes_to(self, target: Self) -> [(Bound, Hertz); 2] {
-        let min = (Bound::Min, target.min);
-        let max = (Bound::Max, target.max);
+    pub fn writes_to(self, target: Self) -> [(RangeEnd, Hertz); 2] {
+        let min = (RangeEnd::Min, target.min);
+        let max = (RangeEnd::Max, target.max);
         if target.max > self.max { [max, min] } else { [min, max] }
     }
 
-    pub fn with(self, (bound, clock): (Bound, Hertz)) -> Self {
+    pub fn with(self, (bound, clock): (RangeEnd, Hertz)) -> Self {
         match bound {
-            Bound::Min => Self { min: clock, ..self },
-            Bound::Max => Self { max: clock, ..self },
+            RangeEnd::Min => Self { min: clock, ..self },
+            RangeEnd::Max => Self { max: clock, ..self },
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One clock's limits as they were found, what was written over them, and how to undo that.
 
 use anyhow::{Result, ensure};
-use jetgov_core::types::{Bound, Hertz, Knob, Limits};
+use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd};
 use serde::{Deserialize, Serialize};
 
 use crate::board::{Board, Control, LockState, State};
@@ -167,12 +167,12 @@ impl SavedLimits {
                 // Only lifting the max for an instant shows whose min lies beneath it.
                 let found = Limits { min: self.found.min.min(seen.max), max: seen.max };
                 amend(Self { found, ..self.clone() });
-                board.write(&self.control, &[(Bound::Max, highest)])?;
+                board.write(&self.control, &[(RangeEnd::Max, highest)])?;
                 let lifted = board.state(&self.control)?.limits;
                 max_is_ours = lifted.max <= seen.max;
                 min_is_ours = is_ours(lifted.min) || (lifted.is_pin() && lifted.max < highest);
                 if !max_is_ours {
-                    board.write(&self.control, &[(Bound::Max, seen.max)])?;
+                    board.write(&self.control, &[(RangeEnd::Max, seen.max)])?;
                 }
             }
         }
@@ -183,9 +183,9 @@ impl SavedLimits {
             Limits { min: if min_is_ours { baseline.min } else { seen.min }.min(max), max };
         // A limit that reads right needs no write, unless the reading may hide what is stored.
         let masked = is_max_hidden || seen.max < highest && seen.min == seen.max;
-        let is_due = |(bound, _): &(Bound, Hertz)| match bound {
-            Bound::Min => target.min != seen.min || (min_is_ours && masked),
-            Bound::Max => target.max != seen.max || (max_is_ours && masked),
+        let is_due = |(bound, _): &(RangeEnd, Hertz)| match bound {
+            RangeEnd::Min => target.min != seen.min || (min_is_ours && masked),
+            RangeEnd::Max => target.max != seen.max || (max_is_ours && masked),
         };
         let writes: Vec<_> = seen.writes_to(target).into_iter().filter(is_due).collect();
         board.write(&self.control, &writes)?;

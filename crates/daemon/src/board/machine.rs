@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Watts};
+use jetgov_core::types::{GpuProcess, Hertz, Knob, RangeEnd, Watts};
 
 use super::{
     Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, LockState, PowerLimit,
@@ -70,7 +70,7 @@ impl Board for Machine {
         self.board().state(control)
     }
 
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         self.board_mut().write(control, writes)
     }
 

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 use jetgov_core::measure::Sample;
 use jetgov_core::types::{
-    Bound, GpuProcess, Hertz, Knob, Limits, Platform, Quirk, SensorLag, Watts,
+    GpuProcess, Hertz, Knob, Limits, Platform, Quirk, RangeEnd, SensorLag, Watts,
 };
 
 pub use self::selector::{DeviceSelector, Gpu};
@@ -37,7 +37,7 @@ pub trait Board {
     }
     fn state(&self, control: &str) -> Result<State>;
     /// Changes a control's limits, in the order given.
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()>;
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()>;
     /// Some clocks have a lock in place of limits. Their state is a pin or their whole range, a
     /// write can only pin them, and these values are what [`Self::unlock`] needs to undo that.
     fn lock_state(&self, _control: &str) -> Result<Option<LockState>> {

@@ -59,7 +59,8 @@ pub struct BudgetTuning {
     /// How long a doubt must last before the first dip, and before any later one.
     pub sensor_patience: Duration,
     pub longest_sensor_patience: Duration,
-    /// A job that ends when the level has been too low for this long is not told that its budget held.
+    /// A job that ends when the level has been too low for this long is not told that its budget
+    /// held.
     pub sensor_first_doubt: Duration,
     /// A dip ends as soon as the reading moves, or else after three of the sensor's lags.
     pub sensor_dip: Duration,
@@ -75,7 +76,7 @@ pub struct BudgetTuning {
     pub first_noise_share: f64,
     /// A sensor that stands on one count is no more exact than this.
     pub least_noise_share: f64,
-    /// Scatter is judged across this many each way, so that it includes a step's ripple.
+    /// Scatter is judged across this many readings each way, so that it includes a step's ripple.
     pub noise_span_readings: usize,
     /// The weight of a reading in the scatter, which so spans a few seconds.
     pub noise_gain: f64,
@@ -83,18 +84,18 @@ pub struct BudgetTuning {
     pub drift_share_per_s: f64,
     /// A change of load is usually this share in size.
     pub jump_share: f64,
-    /// That one comes between two readings: every few seconds.
+    /// The chance that the load changes between two readings, which comes to once in a few seconds.
     pub jump_chance: f64,
     /// This share of a switch's predicted effect may be wrong.
     pub switch_error_share: f64,
     /// This many hypotheses cover the half second in which the sensor shows a jump.
     pub most_hypotheses: usize,
-    /// The share that one reading leaves to the next: about a minute's worth.
+    /// Each reading keeps this share of the evidence for each lag, which so spans about a minute.
     pub evidence_kept: f64,
 
     // Power against the clock.
     /// Until it is learnt, power grows by e to this from no clock to the top: about 11% a step on
-    /// an AGX Orin. Assumed.
+    /// an AGX Orin. That is assumed.
     pub prior_slope: f64,
     /// The slope is at least this, since power never falls as the clock rises.
     pub least_slope: f64,

@@ -1,17 +1,18 @@
-//! The constants of a schedule's trial.
+//! The constants of a schedule's A/B test.
 
 use std::time::Duration;
 
 pub struct ScheduleTuning {
-    /// By then the job has shown its phases, and the hook has settled on its features.
+    /// After this many steps the job has shown its phases, and the hook has settled on its features.
     pub listening_steps: u32,
-    /// Fixed in advance, because looking after every round would find wins that are not there.
+    /// The rounds are fixed in advance, because looking after every round would find wins that are
+    /// not there.
     pub rounds: usize,
     /// The stock governor is the dearest arm, and is measured in one round of this many.
     pub rounds_a_control: usize,
-    /// A disturbance that spoils this many is not passing, and the trial is given up.
+    /// A disturbance that spoils this many windows is not passing, and the test is given up.
     pub most_spoiled_windows: u32,
-    /// After each observation this long, one more round checks the verdict.
+    /// Each time that this has passed, one more round checks the verdict.
     pub between_checks: Duration,
 }
 

@@ -29,8 +29,8 @@ impl ErrorBudget {
         self.shares.is_empty()
     }
 
-    /// A request took `share` of the target between `from` and `to`. Queueing makes that grow as the slowdown
-    /// to the power of `amplification`.
+    /// A request took `share` of the target between `from` and `to`. Queueing makes that grow as
+    /// the slowdown to the power of `amplification`.
     pub fn add(
         &mut self,
         tail: f64,

@@ -8,27 +8,33 @@ use crate::types::Percentile;
 const BINS_PER_E: f64 = 100.0;
 const SHORTEST_S: f64 = 1e-5;
 
-/// Each bin's count, and the longest latency in it.
 #[derive(Debug, Default)]
-pub struct Latencies(BTreeMap<i16, (u64, f64)>);
+pub struct Latencies(BTreeMap<i16, LatencyBin>);
+
+#[derive(Debug, Default)]
+struct LatencyBin {
+    count: u64,
+    longest_s: f64,
+}
 
 impl Latencies {
     pub fn add(&mut self, latency_s: f64) {
-        let bin = (libm::log(latency_s.max(SHORTEST_S)) * BINS_PER_E).floor() as i16;
-        let (count, longest_s) = self.0.entry(bin).or_default();
-        (*count, *longest_s) = (*count + 1, longest_s.max(latency_s));
+        let index = (libm::log(latency_s.max(SHORTEST_S)) * BINS_PER_E).floor() as i16;
+        let bin = self.0.entry(index).or_default();
+        bin.count += 1;
+        bin.longest_s = bin.longest_s.max(latency_s);
     }
 
-    /// The latency at `percentile`, never under the true figure and at most 1% over it. `misses`
-    /// never ended, and so are later than any. If they fill the tail, it gives the longest request
-    /// that did end.
-    pub fn at(&self, percentile: Percentile, misses: u64) -> Option<f64> {
-        let total: u64 = self.0.values().map(|(count, _)| count).sum();
-        let (spared, mut seen) =
-            ((((total + misses) as f64 * percentile.tail()) as u64).saturating_sub(misses), 0);
-        self.0.values().rev().find_map(|(count, longest_s)| {
-            seen += count;
-            (seen > spared).then_some(*longest_s)
+    /// The latency at `percentile`, rounded up by at most 1%. The `unfinished` requests count as
+    /// slower than all others. If they alone fill the tail, this gives the slowest that did finish.
+    pub fn at(&self, percentile: Percentile, unfinished: u64) -> Option<f64> {
+        let finished: u64 = self.0.values().map(|bin| bin.count).sum();
+        let tail = ((finished + unfinished) as f64 * percentile.tail()) as u64;
+        let allowed_slower = tail.saturating_sub(unfinished);
+        let mut seen = 0;
+        self.0.values().rev().find_map(|bin| {
+            seen += bin.count;
+            (seen > allowed_slower).then_some(bin.longest_s)
         })
     }
 }

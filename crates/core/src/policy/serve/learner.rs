@@ -168,7 +168,8 @@ impl PhaseLearner {
     }
 }
 
-/// With no sensor to go by, only a target lowers the clock, and not beyond where energy is often least.
+/// With no sensor to go by, only a target lowers the clock, and not beyond where energy is often
+/// least.
 fn guess(terms: &ChoiceInputs) -> Setting {
     let ChoiceInputs { axes, bound, view, .. } = terms;
     if bound.reference == Setting::STOCK {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 pub struct ServingTuning {
     // Letting go.
-    /// A server that announces arrivals keeps its clock for this long after a request. It gets the clock
-    /// back within milliseconds.
+    /// A server that announces arrivals keeps its clock for this long after a request. It gets the
+    /// clock back within milliseconds.
     pub announced_patience_s: f64,
     /// Any other server keeps it for this long, since it gets it back only after a whole request.
     pub unannounced_patience_s: f64,
@@ -15,7 +15,8 @@ pub struct ServingTuning {
     pub lost_after_targets: f64,
     /// A silent request may always hold the clock for this long.
     pub least_lost_after_s: f64,
-    /// With no latency target it may hold it for this long, as it may be a reply that is not streamed.
+    /// With no latency target it may hold it for this long, as it may be a reply that is not
+    /// streamed.
     pub untargeted_lost_after_s: f64,
     /// Warnings and changes of clock are told no more often in the end, to spare the log.
     pub quiet_time: Duration,
@@ -68,7 +69,8 @@ pub struct ServingTuning {
     pub urgent_share: f64,
     /// That share grows by this much while the whole reserve is in hand.
     pub urgent_share_of_reserve: f64,
-    /// A setting this near to the top's time is as good, for that.
+    /// A setting whose time is within this multiple of the top's is fast enough for a hurried
+    /// request.
     pub near_top_limit: f64,
 }
 

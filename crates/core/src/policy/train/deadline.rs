@@ -87,7 +87,8 @@ impl Deadline {
             + self.first_pass_s.min(TUNING.most_share_for_saving * whole_s)
             + self.longest_pause_s;
         let likely_s = left_s - reserve_s - top_s - self.paused_s * multiple;
-        // The job may pause more than it has so far, and its first pause has a length that nobody knows.
+        // The job may pause more than it has so far, and its first pause has a length that nobody
+        // knows.
         let next_s = match self.longest_pause_s {
             0.0 => TUNING.unseen_pause_share * whole_s,
             longest_s => longest_s,

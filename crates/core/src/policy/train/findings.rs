@@ -109,7 +109,7 @@ pub fn windows(observations: &Observations, view: &View) -> Vec<(Setting, Measur
 }
 
 /// Whether this run has measured some setting far from where memory puts it.
-pub fn is_memory_wrong(incumbent: Setting, observations: &Observations) -> bool {
+pub fn is_recalled_curve_wrong(incumbent: Setting, observations: &Observations) -> bool {
     let is_measured =
         |point: &&Remembered| observations.measured_at_s(Arm::Whole(point.setting)).is_some();
     let checked = observations.memory.iter().filter(is_measured);

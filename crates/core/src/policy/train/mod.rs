@@ -156,7 +156,7 @@ impl Refine {
         let (usual, was_probe) = (search.incumbent, search.is_probing());
         search.learn(trial, &mut self.prober, view);
         if search.trained_s >= TUNING.memory_grace_s || self.spec.is_bounded() {
-            search.check_memory(&mut self.prober, view);
+            search.drop_recalled_curve_if_wrong(&mut self.prober, view);
         }
         self.renew_allowance(view);
         let Some(search) = &mut self.search else { return };
@@ -220,7 +220,7 @@ impl Refine {
         if let (Some(deadline), Some(search)) = (self.spec.deadline, &mut self.search) {
             let observations = &self.prober.observations;
             let allowance = self.deadline.allowance(deadline, search.axes.top, observations, view);
-            search.allow(allowance, observations);
+            search.set_allowance(allowance, observations);
         }
     }
 

@@ -70,7 +70,7 @@ impl Refine {
         let Some(search) = &mut self.search else { return };
         if self.surprised_s == 0.0 {
             search.refit(&mut self.prober, view);
-            search.check_memory(&mut self.prober, view);
+            search.drop_recalled_curve_if_wrong(&mut self.prober, view);
         }
         // A deadline's last moments are at the top clock, which says nothing of the run.
         if let Some(busiest) = self.prober.busiest().filter(|_| self.spec.deadline.is_some()) {

@@ -15,7 +15,7 @@ pub struct ProbeScheduler<'a> {
     pub visit_s: f64,
     /// The setting of the trial that has just ended.
     pub last: Setting,
-    pub budget: Option<&'a SlowdownBudget>,
+    pub slowdown_budget: Option<&'a SlowdownBudget>,
     pub prober: &'a Prober,
 }
 
@@ -33,7 +33,9 @@ impl ProbeScheduler<'_> {
 
     pub fn allows(&self, challenger: &Candidate, axes: &Axes) -> bool {
         challenger.setting != self.last
-            && self.budget.is_none_or(|budget| budget.affords(challenger, self.visit_s, axes))
+            && self.slowdown_budget.is_none_or(|slowdown_budget| {
+                slowdown_budget.affords(challenger, self.visit_s, axes)
+            })
     }
 
     pub fn is_timely(&self, challenger: &Candidate, incumbent: Setting) -> bool {
@@ -47,7 +49,7 @@ impl ProbeScheduler<'_> {
         &self,
         ranking: &'a Ranking,
         axes: &Axes,
-        claim_std_dev: f64,
+        saving_std_dev: f64,
     ) -> Option<&'a Candidate> {
         let incumbent = ranking.incumbent?.setting;
         let is_due = |challenger: &Candidate, wait_s: f64| {
@@ -56,12 +58,12 @@ impl ProbeScheduler<'_> {
             overdue >= TUNING.most_overdue
                 || (overdue >= 1.0 && self.is_timely(challenger, incumbent))
         };
-        let is_unsure = self.budget.is_some_and(SlowdownBudget::is_unsure);
+        let is_unsure = self.slowdown_budget.is_some_and(SlowdownBudget::is_unsure);
         let top = ranking.challenger(axes.top).filter(|top| is_unsure && is_due(top, 0.0));
         top.or_else(|| {
             ranking.challenger(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(
                 |stock| {
-                    let is_needed = claim_std_dev > TUNING.wanted_claim_std_dev;
+                    let is_needed = saving_std_dev > TUNING.wanted_saving_std_dev;
                     let share =
                         if is_needed { TUNING.urgent_control_share } else { TUNING.control_share };
                     let least_s = if is_needed { 0.0 } else { self.least_wait_s() };

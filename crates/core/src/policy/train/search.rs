@@ -30,16 +30,18 @@ pub struct Search {
     /// The best setting so far.
     pub incumbent: Setting,
     pub backoff: Option<ClockBackoff>,
-    /// At some time only ties were left to probe, or there was no time left for a probe.
+    /// The choice is ready to be told. This stays true once only ties are left to probe, or the time
+    /// for the opening probes is over.
     pub is_settled: bool,
     ranking: Option<Ranking>,
-    /// What more probes could take off the uncertainty of the run's saving.
-    claim_std_dev: f64,
-    /// The trials so far, and the probes among them.
+    /// The part of the saving's standard deviation that more probes could lessen, as a share.
+    saving_std_dev: f64,
+    /// The time of all trials so far, and of the probes among them.
     pub trained_s: f64,
     probed_s: f64,
-    /// What the job began at, until that has been measured again.
-    cold: Option<Setting>,
+    /// The setting that the job began at. A job's first seconds are often slow, so it is measured
+    /// once more.
+    to_remeasure: Option<Setting>,
     /// What `trained_s` was at the last audit.
     audited_at_s: f64,
     /// The board refused the clock of the last trial.
@@ -57,7 +59,7 @@ impl Search {
         let incumbent = if needs_top { axes.top } else { first };
         Self {
             incumbent,
-            cold: Some(incumbent),
+            to_remeasure: Some(incumbent),
             axes,
             goal: spec.goal,
             allowance: spec.deadline.map(|_| Allowance::NONE),
@@ -65,7 +67,7 @@ impl Search {
             backoff: None,
             is_settled: false,
             ranking: None,
-            claim_std_dev: 0.0,
+            saving_std_dev: 0.0,
             trained_s: 0.0,
             probed_s: 0.0,
             audited_at_s: 0.0,
@@ -84,7 +86,7 @@ impl Search {
         self.trained_s += trial.read.time_s;
         let clock = self.axes.clock(trial.arm.setting(), Knob::Gpu);
         let barred = self.barred_hz();
-        // A budget also dips for a moment, to make up for a burst or to test the alarms.
+        // A power budget also dips for a moment, to make up for a burst or to test the alarms.
         let is_lasting = |cause: &Disturbance| {
             *cause != Disturbance::Budget || view.applied.is_over_budget(clock)
         };
@@ -108,12 +110,14 @@ impl Search {
         prober.observations.refit(Prior::new(view.capabilities, self.hint_hz));
         self.choose_incumbent(&prober.observations);
         let balance = prober.balance(Baseline::Stock);
+        // The saving is 1 − spent / baseline, so it moves by spent / baseline² for each joule of
+        // error in the baseline.
         let baseline_j = balance.baseline.energy_j.0.max(1e-9);
-        self.claim_std_dev =
+        self.saving_std_dev =
             balance.fitted.energy_j.0 * balance.spent.energy_j.0 / baseline_j.powi(2);
     }
 
-    pub fn allow(&mut self, allowance: Allowance, observations: &Observations) {
+    pub fn set_allowance(&mut self, allowance: Allowance, observations: &Observations) {
         self.allowance = Some(allowance);
         self.choose_incumbent(observations);
     }
@@ -158,8 +162,8 @@ impl Search {
         self.ranking = ranking;
     }
 
-    pub fn check_memory(&mut self, prober: &mut Prober, view: &View) {
-        if findings::is_memory_wrong(self.incumbent, &prober.observations) {
+    pub fn drop_recalled_curve_if_wrong(&mut self, prober: &mut Prober, view: &View) {
+        if findings::is_recalled_curve_wrong(self.incumbent, &prober.observations) {
             prober.observations.memory.clear();
             self.refit(prober, view);
         }
@@ -176,19 +180,21 @@ impl Search {
     /// `last` is the trial that has just ended.
     pub fn next(&mut self, last: &Trial, prober: &Prober, view: &View) -> Next {
         let balance = || prober.balance(Baseline::Top(Arm::Whole(self.axes.top)));
-        let budget = self.goal.time_limit().map(|limit| SlowdownBudget::new(balance(), limit));
-        let budget = self.allowance.map(SlowdownBudget::of_rest).or(budget);
+        let slowdown_budget =
+            self.goal.time_limit().map(|limit| SlowdownBudget::new(balance(), limit));
+        let slowdown_budget = self.allowance.map(SlowdownBudget::of_rest).or(slowdown_budget);
         let visit_s = prober.visit_s(view);
         let scheduler = ProbeScheduler {
             now: view.now,
             trained_s: self.trained_s,
             visit_s,
             last: last.arm.setting(),
-            budget: budget.as_ref(),
+            slowdown_budget: slowdown_budget.as_ref(),
             prober,
         };
-        let is_pressed = self.allowance.is_some_and(|allowance| allowance.slack_s < visit_s);
-        let probe = if last.is_spoiled() || is_pressed { None } else { self.probe(&scheduler) };
+        let is_deadline_near = self.allowance.is_some_and(|allowance| allowance.slack_s < visit_s);
+        let probe =
+            if last.is_spoiled() || is_deadline_near { None } else { self.probe(&scheduler) };
         (self.is_probe, self.was_probe) = (probe.is_some(), self.is_probe);
         if let Some(setting) = probe {
             self.probed_s += visit_s;
@@ -200,17 +206,18 @@ impl Search {
             let length_s = length_s.min((TUNING.trial_share_of_rest * left_s).max(least_s));
             return Next::Run { setting: self.incumbent, length_s };
         }
-        let setting = match (&budget, &self.ranking) {
-            (Some(budget), Some(ranking)) => {
-                budget.spend(ranking, length_s + visit_s / 2.0, &self.axes)
+        let setting = match (&slowdown_budget, &self.ranking) {
+            (Some(slowdown_budget), Some(ranking)) => {
+                slowdown_budget.spend(ranking, length_s + visit_s / 2.0, &self.axes)
             }
             _ => self.incumbent,
         };
         Next::Run { setting, length_s }
     }
 
-    /// What is told as the choice. Where the stock governor is only the faster of two settings that
-    /// take turns, that is the top clock.
+    /// The setting that is told as the choice. A slowdown bound is met by alternating the incumbent
+    /// with a slower and cheaper partner. If the incumbent is then the stock governor, it only stands
+    /// in for the top clock, so that is told instead.
     pub fn chosen(&self) -> Setting {
         if self.incumbent == Setting::STOCK && self.has_partner() {
             self.axes.top
@@ -241,11 +248,11 @@ impl Search {
             return Some(Setting::STOCK);
         }
         if self.trained_s >= TUNING.cold_start_s
-            && let Some(cold) = self.cold.take()
-            && cold != scheduler.last
-            && self.may_use(cold)
+            && let Some(to_remeasure) = self.to_remeasure.take()
+            && to_remeasure != scheduler.last
+            && self.may_use(to_remeasure)
         {
-            return Some(cold);
+            return Some(to_remeasure);
         }
         let opening_visits = if self.axes.knobs() > 1 {
             TUNING.opening_visits_with_knobs
@@ -255,6 +262,7 @@ impl Search {
         let opening_s = opening_visits * scheduler.visit_s;
         let has_time = self.probed_s < opening_s + TUNING.probing_share * self.trained_s;
         let promising = if has_time { scheduler.promising(ranking) } else { Vec::new() };
+        // Even at the optimistic end of its margin, such a challenger saves next to nothing.
         let is_tie = |(_, challenger): &(f64, &Candidate)| {
             challenger.measured_at_s.is_some()
                 && challenger.cost.plus(-Normal::MARGIN) > -TUNING.tie
@@ -264,7 +272,7 @@ impl Search {
             .into_iter()
             .filter(|(_, challenger)| scheduler.allows(challenger, &self.axes));
         let best = allowed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, challenger)| challenger);
-        // Neighbours in time are what compares, so a revisit lies beside a trial at the incumbent.
+        // Drift cancels only between adjacent trials, so a second visit must follow the incumbent.
         if self.is_probe && scheduler.last != self.incumbent {
             return best
                 .filter(|challenger| challenger.measured_at_s.is_none())
@@ -272,7 +280,7 @@ impl Search {
         }
         let best = best.filter(|challenger| scheduler.is_timely(challenger, self.incumbent));
         if let Some(challenger) =
-            best.or_else(|| scheduler.control(ranking, &self.axes, self.claim_std_dev))
+            best.or_else(|| scheduler.control(ranking, &self.axes, self.saving_std_dev))
         {
             return Some(challenger.setting);
         }

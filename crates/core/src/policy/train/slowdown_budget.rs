@@ -46,8 +46,8 @@ impl SlowdownBudget {
         self.std_dev > TUNING.most_std_dev_of_top
     }
 
-    /// Where the job runs while nothing is probed: the incumbent, a faster setting that repays a debt, or a
-    /// slower and cheaper one that the slack allows.
+    /// Where the job runs while nothing is probed: the incumbent, a faster setting that repays a
+    /// debt, or a slower and cheaper one that the slack allows.
     pub fn spend(&self, ranking: &Ranking, length_s: f64, axes: &Axes) -> Setting {
         let Some(incumbent) = ranking.incumbent else { return axes.top };
         let measured =

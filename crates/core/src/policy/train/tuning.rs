@@ -40,9 +40,9 @@ pub struct RefineTuning {
     pub close_cost: f64,
     /// This share of the job's energy may go to measuring the stock governor again.
     pub control_share: f64,
-    /// This share may, while the saving's standard deviation is above `wanted_claim_std_dev`.
+    /// This share may, while the saving's standard deviation is above `wanted_saving_std_dev`.
     pub urgent_control_share: f64,
-    pub wanted_claim_std_dev: f64,
+    pub wanted_saving_std_dev: f64,
     /// With no such need, the stock governor is left for at least this long.
     pub least_control_wait_s: f64,
     /// A trial between probes is this share of the job so far.
@@ -136,7 +136,7 @@ pub const TUNING: RefineTuning = RefineTuning {
     close_cost: 0.02,
     control_share: 0.0006,
     urgent_control_share: 0.006,
-    wanted_claim_std_dev: 0.011,
+    wanted_saving_std_dev: 0.011,
     least_control_wait_s: 60.0,
     trial_share: 0.025,
     shortest_trial_s: 1.7,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use jetgov_core::types::{Bound, Hertz, Knob, Limits};
+use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd};
 use sysfs_class::SysClass;
 
 use super::heat::{Coolers, Heat};
@@ -81,8 +81,8 @@ impl CpuPolicy {
         Ok(Limits { min: clock("scaling_min_freq")?, max: clock("scaling_max_freq")? })
     }
 
-    fn set(&self, (bound, clock): (Bound, Hertz)) -> Result<()> {
-        let file = if bound == Bound::Min { "scaling_min_freq" } else { "scaling_max_freq" };
+    fn set(&self, (bound, clock): (RangeEnd, Hertz)) -> Result<()> {
+        let file = if bound == RangeEnd::Min { "scaling_min_freq" } else { "scaling_max_freq" };
         let store = || self.store(file, clock.0 / KHZ);
         // A core that comes or goes, in any cluster, makes the write give EBUSY for a moment.
         store().or_else(|_| {
@@ -97,7 +97,7 @@ impl Clock for Cluster {
         self.coolers.state(|| self.policy.limits())
     }
 
-    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&self, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         writes.iter().try_for_each(|write| self.policy.set(*write))?;
         // From Linux 5.4 on a write only queues work, and until that has run the old limits show.
         let shows = |seen: Limits| writes.iter().all(|write| seen.with(*write) == seen);

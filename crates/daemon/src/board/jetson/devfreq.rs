@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use jetgov_core::types::{Bound, Hertz, Knob, Limits, Quirk};
+use jetgov_core::types::{Hertz, Knob, Limits, Quirk, RangeEnd};
 use sysfs_class::SysClass;
 
 use super::Clock;
@@ -118,11 +118,12 @@ impl Clock for DevfreqClock {
         })
     }
 
-    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&self, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         // Where nothing polls, NVIDIA's driver acts on the limits as they were before each write.
         let again = writes.last().filter(|_| self.stock_quirk().is_some());
         writes.iter().chain(again).try_for_each(|(bound, clock)| {
-            self.device.store(if *bound == Bound::Min { "min_freq" } else { "max_freq" }, clock.0)
+            self.device
+                .store(if *bound == RangeEnd::Min { "min_freq" } else { "max_freq" }, clock.0)
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::types::{Bound, Hertz, Knob, Limits};
+use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd};
 use sysfs_class::SysClass;
 
 use super::devfreq::DevfreqClock;
@@ -100,7 +100,7 @@ impl Clock for Emc {
         Ok(State { limits, is_max_hidden: false })
     }
 
-    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&self, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         let Some(&(_, clock)) = writes.last() else { return Ok(()) };
         for flag in &self.flags {
             if !self.is_set(flag)? {

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{Bound, GpuProcess, Hertz, Knob, Quirk};
+use jetgov_core::types::{GpuProcess, Hertz, Knob, Quirk, RangeEnd};
 
 use self::devfreq::DevfreqClock;
 use self::heat::Heat;
@@ -56,7 +56,7 @@ struct Parts {
 /// [`Board`]'s methods, for one control.
 trait Clock {
     fn state(&self) -> Result<State>;
-    fn write(&self, writes: &[(Bound, Hertz)]) -> Result<()>;
+    fn write(&self, writes: &[(RangeEnd, Hertz)]) -> Result<()>;
 
     fn lock_state(&self) -> Result<Option<LockState>> {
         Ok(None)
@@ -167,7 +167,7 @@ impl Board for Jetson {
         self.clock(control)?.state()
     }
 
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         self.clock(control)?.write(writes)
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use jetgov_core::types::{Bound, Hertz, Knob, Limits};
+use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd};
 
 use super::Jetson;
 use super::*;
@@ -217,6 +217,6 @@ fn writes_never_take_min_past_max() {
     let writes = |from: u32, to: u32| {
         Limits::pin(mhz(from)).writes_to(Limits::pin(mhz(to))).map(|write| write.0)
     };
-    assert_eq!(writes(408, 816), [Bound::Max, Bound::Min]);
-    assert_eq!(writes(816, 408), [Bound::Min, Bound::Max]);
+    assert_eq!(writes(408, 816), [RangeEnd::Max, RangeEnd::Min]);
+    assert_eq!(writes(816, 408), [RangeEnd::Min, RangeEnd::Max]);
 }

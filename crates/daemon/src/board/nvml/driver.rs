@@ -46,7 +46,8 @@ impl Driver {
         Ok(Self { nvml, uuids })
     }
 
-    /// The UUID of the card meant. CUDA numbers cards in its own way, so there is no default of several.
+    /// The UUID of the card meant. CUDA numbers cards in its own way, so there is no default of
+    /// several.
     pub fn choose(&self, wish: Option<&Gpu>) -> Result<String> {
         let is_it = |(index, uuid): &(u32, &Result<String, String>)| match wish {
             None => self.uuids.len() == 1,

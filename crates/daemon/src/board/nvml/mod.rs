@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{Bound, Hertz, Knob, Limits, Quirk, SensorLag, Watts};
+use jetgov_core::types::{Hertz, Knob, Limits, Quirk, RangeEnd, SensorLag, Watts};
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::enums::device::GpuLockedClocksSetting;
@@ -167,7 +167,7 @@ impl Board for Cards {
         Ok(State { limits, is_max_hidden: false })
     }
 
-    fn write(&mut self, control: &str, writes: &[(Bound, Hertz)]) -> Result<()> {
+    fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
         let Some(&(_, clock)) = writes.last() else { return Ok(()) };
         let mut card = self.card(control)?;
         let knob = parse(control).1;
