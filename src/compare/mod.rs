@@ -201,7 +201,7 @@ impl<'a> Comparison<'a> {
         }
         let model = &*self.model.get_or_insert_with(Model::shipped);
         self.tree_measured_on = Some(Origin::of(model));
-        self.warnings.extend(doubts(model, &self.platform, curves));
+        self.warnings.extend(model_warnings(model, &self.platform, curves));
 
         // As on a board, a clock that it lacks or that lies above its cap becomes the nearest.
         let clocks = clocks(curves);
@@ -224,26 +224,26 @@ impl<'a> Comparison<'a> {
 }
 
 /// How the data differs from all that `model` was fitted to.
-fn doubts(model: &Model, platform: &Platform, curves: &[Curve]) -> Vec<String> {
+fn model_warnings(model: &Model, platform: &Platform, curves: &[Curve]) -> Vec<String> {
     let Platform { board, power_mode, rails } = platform;
     let of_board = model.unfamiliar(&Default::default(), board.as_deref(), power_mode.as_deref());
-    let mut doubts = Vec::from_iter(of_board.iter().map(Describe::describe));
+    let mut model_warnings = Vec::from_iter(of_board.iter().map(Describe::describe));
     let own = model.platform().rails;
     if of_board.is_empty() && !own.is_empty() && !rails.is_empty() && own != *rails {
         let (trained, actual) = (own.join("+"), rails.join("+"));
-        doubts.push(Unfamiliar::Rails { trained, actual }.describe());
+        model_warnings.push(Unfamiliar::Rails { trained, actual }.describe());
     }
     let mut unlike = curves.iter().filter_map(|curve| {
         Some((&curve.workload, model.unfamiliar(&curve.features, None, None).pop()?))
     });
-    if let Some((name, doubt)) = unlike.next() {
+    if let Some((name, difference)) = unlike.next() {
         let others = match unlike.count() {
             0 => String::new(),
             more => format!(" (and {})", counted(more, "more curve")),
         };
-        doubts.push(format!("{name:?}{others}: {}", doubt.describe()));
+        model_warnings.push(format!("{name:?}{others}: {}", difference.describe()));
     }
-    doubts
+    model_warnings
 }
 
 fn clocks(curves: &[Curve]) -> BTreeSet<Hertz> {

@@ -3,7 +3,7 @@
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
 const DAY_S: f64 = 86_400.0;
-const DATES: [&str; 5] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y_%m_%d", "%Y%m%d"];
+const DATES: [&str; 6] = ["%Y-%m-%d", "%Y:%m:%d", "%Y/%m/%d", "%Y.%m.%d", "%Y_%m_%d", "%Y%m%d"];
 /// The last three are those of file names, and count only after a date.
 const TIMES: [&str; 4] = ["%H:%M:%S", "%H-%M-%S", "%H.%M.%S", "%H%M%S"];
 
@@ -19,7 +19,8 @@ impl Stamp {
     /// The last time in `text` that is a time of day, a unix time, or seconds with a fraction at
     /// its very start, as in the kernel's log.
     pub fn find(text: &str) -> Option<Self> {
-        let mut last = uptime(text);
+        // `left` is how much text follows the last stamp. A later match that ends with it is a part of it.
+        let (mut last, mut left) = (uptime(text), text.len());
         let mut rest = to_number(text);
         while !rest.is_empty() {
             let (digits, after) = split_digits(rest);
@@ -32,8 +33,11 @@ impl Stamp {
                 10 | 13 | 16 | 19 if !is_fraction => unix_time(digits, after),
                 _ => None,
             };
-            last = found.map(|(stamp, _)| stamp).or(last);
-            rest = to_number(found.map_or(after, |(_, rest)| rest));
+            if let Some((stamp, following)) = found.filter(|(_, following)| following.len() < left)
+            {
+                (last, left) = (Some(stamp), following.len());
+            }
+            rest = to_number(after);
         }
         last
     }
@@ -72,6 +76,10 @@ fn date_and_time(text: &str) -> Option<(Stamp, &str)> {
 fn time_of_day<'a>(text: &'a str, formats: &[&str]) -> Option<(f64, &'a str)> {
     let (time, rest) =
         formats.iter().find_map(|format| NaiveTime::parse_and_remainder(text, format).ok())?;
+    // chrono skips spaces, which would join a host's `orin-1: ` to the time after it.
+    if text[..text.len() - rest.len()].contains(char::is_whitespace) {
+        return None;
+    }
     let (fraction, rest) = fraction(rest).unwrap_or((0.0, rest));
     let (time_s, half_day_s) =
         (f64::from(time.num_seconds_from_midnight()) + fraction, DAY_S / 2.0);
@@ -129,6 +137,10 @@ mod tests {
             ("09.03.2026 10:00:00,5", OfDay(of_day + 0.5)),
             ("Mar  9 10:00:00 orin tegrastats[812]: ", OfDay(of_day)),
             ("Mon Mar  9 10:00:00 PM UTC 2026 ", OfDay(of_day + 43_200.0)),
+            ("orin-1: 10:00:00 ", OfDay(of_day)),
+            ("192.168.1.5: 10:00:00 ", OfDay(of_day)),
+            ("17:10:00:00 ", OfDay(of_day)),
+            ("2026:03:09:10:00:00", Seconds(unix)),
             ("[12:00:01 AM] ", OfDay(1.0)),
             ("[  123.500000] orin sh[812]: ", Seconds(123.5)),
             ("1773050999.5 03-09-2026 10:00:00 ", OfDay(of_day)),

@@ -122,14 +122,14 @@ impl<'a> TraceReader<'a> {
         let is_summed =
             |field: &Field| matches!(field, Field::Rail(label, _) if self.module.contains(label));
         let heading = &self.sheet.headings[self.power_at().or_else(|| self.position(is_summed))?];
-        let doubt = if self.power_at().is_some() && trace_header::is_partial(heading) {
+        let caveat = if self.power_at().is_some() && trace_header::is_partial(heading) {
             "may not be the whole module's"
         } else if trace_header::is_average(heading) {
             "is an average and hides peaks; record the readings themselves too"
         } else {
             return None;
         };
-        Some(format!("the power comes from column {heading:?}, which {doubt}"))
+        Some(format!("the power comes from column {heading:?}, which {caveat}"))
     }
 
     /// Gives None where the cell holds no time.

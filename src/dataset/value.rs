@@ -30,7 +30,7 @@ pub struct RowReader<'a> {
 struct Draft {
     part: Part,
     row: Row,
-    /// By [`Knob`]; `Some(None)` is `auto`.
+    /// The row's clock for each [`Knob`], where `Some(None)` stands for `auto`.
     clocks: [Option<Option<Hertz>>; 3],
     energy_j: Option<f64>,
     power_w: Option<f64>,

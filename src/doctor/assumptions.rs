@@ -41,9 +41,9 @@ impl Figure {
     fn new(found: Found, covered: Option<[f64; 2]>) -> Self {
         let outside =
             found.ok().zip(covered).and_then(|(Estimate { mean, margin }, [low, high])| {
-                let doubt = margin.unwrap_or(0.0).max(TOLERANCE * mean);
-                let above = (mean - doubt > high).then_some(Side::Above);
-                above.or((mean + doubt < low).then_some(Side::Below))
+                let tolerance = margin.unwrap_or(0.0).max(TOLERANCE * mean);
+                let above = (mean - tolerance > high).then_some(Side::Above);
+                above.or((mean + tolerance < low).then_some(Side::Below))
             });
         let (value, margin) = (found.ok().map(|it| it.mean), found.ok().and_then(|it| it.margin));
         Self { value, margin, why_not: found.err(), covered, outside }
@@ -128,7 +128,7 @@ fn shares_of([low, high]: [f64; 2], power_w: Option<f64>) -> Option<[f64; 2]> {
 
 /// A ratio must show either that speed follows the clock or that it does not.
 fn conclusive(ratio: Estimate) -> Found {
-    let doubt = ratio.margin.unwrap_or(0.0).max(TOLERANCE * ratio.mean);
-    let tells = ratio.mean - doubt > 1.0 || ratio.mean + doubt < LEAST_SPEED_RATIO;
+    let tolerance = ratio.margin.unwrap_or(0.0).max(TOLERANCE * ratio.mean);
+    let tells = ratio.mean - tolerance > 1.0 || ratio.mean + tolerance < LEAST_SPEED_RATIO;
     if tells { Ok(ratio) } else { Err(Missing::UnevenSteps) }
 }

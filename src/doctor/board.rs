@@ -213,8 +213,8 @@ fn model(status: &Status, options: &Options) -> Finding {
     let model = options.tree();
     let board = status.platform.board.as_deref();
     let mode = status.platform.power_mode.as_deref();
-    if let Some(doubt) = model.unfamiliar(&Default::default(), board, mode).pop() {
-        return Finding::new("model", Warning, doubt.describe());
+    if let Some(difference) = model.unfamiliar(&Default::default(), board, mode).pop() {
+        return Finding::new("model", Warning, difference.describe());
     }
     if board.and(mode).and(model.board.as_ref()).and(model.power_mode.as_ref()).is_none() {
         let text = format!(

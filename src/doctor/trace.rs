@@ -107,7 +107,7 @@ impl TestTrace {
 }
 
 impl Stay {
-    /// By then the sensor has caught up.
+    /// The second half of the stay, by which time the sensor has caught up.
     pub fn later_half(&self) -> Range<f64> {
         self.during_s.start.midpoint(self.during_s.end)..self.during_s.end
     }

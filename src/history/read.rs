@@ -57,7 +57,7 @@ impl LoadedRuns {
         let size = fs::metadata(path).with_context(|| files::cannot_read(path))?.len();
         ensure!(size <= MOST_BYTES, "{name} is over 256 MiB; split it, or name another file");
         let bytes = fs::read(path).with_context(|| files::cannot_read(path))?;
-        let text = files::decode(&bytes);
+        let (text, _) = files::Decoder::UTF_8.decode(&bytes);
         let before = self.runs.len();
         let (mut newer, mut damaged) = (Vec::new(), Vec::new());
         for (line, number) in text.lines().zip(1..) {
@@ -71,6 +71,9 @@ impl LoadedRuns {
                 }
             }
         }
+        // A power cut tears one record, but zeros between all the characters tear every one.
+        let is_shredded = self.runs.len() == before && damaged.len() > 2 && text.contains('\0');
+        ensure!(!is_shredded, files::not_text(path));
         ensure!(
             is_known || self.runs.len() > before || damaged.is_empty(),
             "{name} holds no record of a run; give a board's /var/lib/jetgov/history.jsonl"

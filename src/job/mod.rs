@@ -29,7 +29,7 @@ pub trait JobRunner {
     /// The clocks that a measurement could use now.
     fn capabilities(&mut self) -> Result<Capabilities>;
     fn rest(&mut self, time: Duration) -> Result<()>;
-    /// For later runs of the job.
+    /// Has the governor keep `result` for later runs of the job.
     fn remember(&mut self, result: SearchResult) -> Result<()>;
     /// Runs the job once, as [`supervise`] does.
     fn run(&mut self, experiment: &mut dyn Experiment) -> Result<Outcome>;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jetgov_core::types::Watts;
+use jetgov_daemon::files;
 
 use super::timeline::Readings;
 use super::timing::{Source, ratio};
@@ -29,17 +30,19 @@ pub fn summarise(
     interval: Option<Duration>,
     limit: Option<Watts>,
 ) -> Result<MonitorSummary> {
-    let (head, rest) = text::open(path)?;
+    let text::TextFile { head, rest, has_zeros } = text::open(path)?;
     let read = || {
         let summary = match TraceReader::find(&head) {
             Err(_) if head.lines().any(tegrastats::is_log_line) => {
                 log(head.as_bytes().chain(rest), interval, limit)?
             }
             trace => {
-                let trace = trace?;
+                let trace = trace.map_err(|error| {
+                    if has_zeros { error.context(files::not_text(path)) } else { error }
+                })?;
                 let mut summary = match in_order(&trace, rest, limit) {
                     Err(error) if error.is::<OutOfOrder>() && path.is_file() => {
-                        sorted(&trace, text::open(path)?.1, limit)?
+                        sorted(&trace, text::open(path)?.rest, limit)?
                     }
                     other => other?,
                 };

@@ -4,27 +4,29 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use jetgov_daemon::files;
+use anyhow::{Context, Result};
+use jetgov_daemon::files::{self, Decoder};
 
-/// This much of a file is enough to tell its kind and its decimal mark.
+/// This much of a file is enough to tell its encoding, its kind and its decimal mark.
 const HEAD_BYTES: u64 = 1 << 20;
 /// A longer run of zeros is an error, so that a device of endless zeros is refused.
 const MOST_ZEROS: u64 = 1 << 30;
 
-/// The first whole lines of `path`, and the rest of it.
-pub fn open(path: &Path) -> Result<(String, impl BufRead)> {
+pub struct TextFile<R> {
+    /// The first whole lines.
+    pub head: String,
+    pub rest: R,
+    /// Those lines held zero bytes, as a power cut leaves them, and as a file that is no text does.
+    pub has_zeros: bool,
+}
+
+pub fn open(path: &Path) -> Result<TextFile<impl BufRead>> {
     let cannot_read = || files::cannot_read(path);
     let mut file = File::open(path).with_context(cannot_read)?;
     let mut start = Vec::new();
-    file.by_ref()
-        .take(files::SAMPLE_BYTES as u64)
-        .read_to_end(&mut start)
-        .with_context(cannot_read)?;
-    // A power cut leaves whole stretches of zeros, but no text has one between two characters.
-    let is_lone_zero = |three: &[u8]| matches!(three, [1..=255, 0, 1..=255]);
-    ensure!(!files::decode(&start).as_bytes().windows(3).any(is_lone_zero), files::not_text(path));
-    let text = files::decoder(&start, Cursor::new(start.clone()).chain(file));
+    file.by_ref().take(HEAD_BYTES).read_to_end(&mut start).with_context(cannot_read)?;
+    let has_zeros = start.contains(&0);
+    let text = Decoder::detect(&start, false).reader(Cursor::new(start).chain(file));
     let mut rest = BufReader::new(PlainNewlines { text, after_return: false, zeros: 0 });
 
     let mut head = Vec::new();
@@ -32,7 +34,7 @@ pub fn open(path: &Path) -> Result<(String, impl BufRead)> {
     if !head.ends_with(b"\n") {
         rest.by_ref().take(HEAD_BYTES).read_until(b'\n', &mut head).with_context(cannot_read)?;
     }
-    Ok((String::from_utf8_lossy(&head).into_owned(), rest))
+    Ok(TextFile { head: String::from_utf8_lossy(&head).into_owned(), rest, has_zeros })
 }
 
 /// Makes one newline of each line end, and of each stretch of zeros that a power cut has left.

@@ -28,7 +28,7 @@ pub struct Batching {
     pub batch_power_share: f64,
     /// Tokens this far into a prompt take twice as long as its first.
     pub doubling_tokens: f64,
-    /// Else a reply shows only its end.
+    /// Whether tokens are reported as they come. Otherwise a reply shows only its end.
     pub streams: bool,
 }
 

@@ -1,11 +1,13 @@
 //! Reads text as editors save it, and writes files whole or not at all.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Reads `path` as text, and refuses it past `limit_bytes`.
@@ -91,28 +93,39 @@ fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, toml::de:
     toml::from_str(text).or_else(|_| toml::from_str(&straight()))
 }
 
-/// This much of a long stream is enough to tell its encoding.
-pub const SAMPLE_BYTES: usize = 1 << 20;
+/// What a file's bytes show of its encoding. This is the only place where jetgov decodes text.
+#[derive(Clone, Copy)]
+pub struct Decoder(&'static Encoding);
 
-/// Reads `bytes` as UTF-8, in whatever encoding they were saved. `sample` is all of them, or their
-/// first [`SAMPLE_BYTES`]. This is the only place where jetgov decodes text.
-pub fn decoder<R: Read>(sample: &[u8], bytes: R) -> impl Read + use<R> {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    // A sample that is not the whole may end inside a character.
-    detector.feed(sample, sample.len() != SAMPLE_BYTES);
-    // A western domain makes Windows-1252 the likeliest of the old code pages.
-    let encoding = detector.guess(Some(b"uk"), Utf8Detection::Allow);
-    DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(bytes)
+impl Decoder {
+    /// For a file that a program wrote as UTF-8, and that a power cut may have torn.
+    pub const UTF_8: Self = Self(encoding_rs::UTF_8);
+
+    /// `sample` is the start of a file, or all of it if `is_whole`.
+    pub fn detect(sample: &[u8], is_whole: bool) -> Self {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(sample, is_whole);
+        // Of the old code pages only one is supported. Left free, the detector takes `µs` for Chinese.
+        let is_utf_8 = detector.guess(None, Utf8Detection::Allow) == encoding_rs::UTF_8;
+        if is_utf_8 { Self::UTF_8 } else { Self(encoding_rs::WINDOWS_1252) }
+    }
+
+    /// Reads `bytes` as UTF-8. A byte order mark outranks what was detected.
+    pub fn reader<R: Read>(self, bytes: R) -> impl Read + use<R> {
+        DecodeReaderBytesBuilder::new().encoding(Some(self.0)).bom_override(true).build(bytes)
+    }
+
+    /// Gives the text, and whether any bytes were malformed.
+    pub fn decode(self, bytes: &[u8]) -> (Cow<'_, str>, bool) {
+        let (text, _, is_malformed) = self.0.decode(bytes);
+        (text, is_malformed)
+    }
 }
 
-/// Decodes a whole file that is in memory.
-pub fn decode(bytes: &[u8]) -> String {
-    std::io::read_to_string(decoder(bytes, bytes)).expect("memory is readable, and gives UTF-8")
-}
-
-/// Gives None for a binary file, and for UTF-16 without its byte order mark. Both hold zeros.
-fn as_text(bytes: &[u8]) -> Option<String> {
-    Some(decode(bytes)).filter(|text| !text.contains('\0'))
+/// Gives None for a damaged or binary file, and for UTF-16 without its byte order mark.
+pub fn as_text(bytes: &[u8]) -> Option<String> {
+    let (text, is_malformed) = Decoder::detect(bytes, true).decode(bytes);
+    (!is_malformed && !text.contains('\0')).then(|| text.into_owned())
 }
 
 /// Replaces `path` by way of a temporary file, so that a crash leaves the old contents or the new.
@@ -177,8 +190,16 @@ mod tests {
 
     #[test]
     fn every_common_encoding_gives_the_same_text() {
-        for text in ["aé", "t,°C\n", "µs,×", "Größe;naïve café", "“x” – 5 €", "Ø±½,ñ"]
-        {
+        for text in [
+            "aé",
+            "t,°C\n",
+            "µs,×",
+            "µs",
+            "time (µs),power (µW)",
+            "Größe;naïve café",
+            "“x” – 5 €",
+            "Ø±½,ñ",
+        ] {
             let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
             let marked = format!("\u{feff}{text}");
             let high = |c: char| match c {
@@ -196,6 +217,7 @@ mod tests {
             assert_eq!(as_text(&utf16(text)), None);
         }
         assert_eq!(as_text(b"a\xe9").as_deref(), Some("aé"));
+        assert_eq!(as_text(b"\xef\xbb\xbfr\xfcck"), None);
         assert_eq!(as_text(b"PK\x03\x04\0\0"), None);
     }
 

@@ -64,7 +64,7 @@ pub struct RunningJob {
     pub requests: Option<u64>,
     /// What it aims for, in words.
     pub target: Option<String>,
-    /// From now; negative once it has passed.
+    /// The time from now until the deadline. It is negative once that has passed.
     pub deadline_in_s: Option<f64>,
     pub power_budget_w: Option<Watts>,
 }

@@ -58,6 +58,11 @@ fn a_file_reads_the_same_however_it_was_saved() {
         let unmarked = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
         assert!(error(&unmarked).contains("UTF-16 without a byte order mark"));
     }
+    assert_eq!(json(log.replace("/1\n", "/1\0")), json(log));
+    let micro = "time (µs),power (µW)\n0,9000000\n2000000,7000000\n";
+    for bytes in [micro.chars().map(|c| c as u8).collect(), [micro.as_bytes(), b"\xc2"].concat()] {
+        assert_eq!(totals(&report(&bytes)), (1, 4.0, 32.0), "{bytes:?}");
+    }
     assert!(error(b"PK\x03\x04\x14\0\x06\0\0\xff\xfe").contains("not a text file"));
 }
 

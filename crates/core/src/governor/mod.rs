@@ -357,11 +357,8 @@ impl Governor {
     /// A clock that nobody asked for, or that nothing uses, is only a cap.
     fn demand_for(&self, agreed: Setting) -> Demand {
         let limited = self.budget.limit(agreed);
-        // A measurement wants just what it asked for, however idle the GPU is.
-        let keeps_pin =
-            |lease: &Lease| lease.is_measurement() || lease.job_state().needs_clock_now();
         let is_idle =
-            self.gpu_idle_for() >= TUNING.unpinning && !self.leases.values().any(keeps_pin);
+            self.gpu_idle_for() >= TUNING.unpinning && !self.leases.values().any(Lease::keeps_pin);
         let is_cap = is_idle
             || agreed.gpu_hz.is_none()
             || self.leases.values().any(|lease| lease.terms.is_cap);

@@ -11,12 +11,12 @@ use crate::types::{LeaseId, Setting, Watts};
 impl Governor {
     /// The tightest of all that apply just now.
     pub fn power_budget(&self) -> Option<Watts> {
-        let standing = self.defaults.options.power_budget_w.filter(|_| self.is_budget_always);
+        let without_job = self.defaults.options.power_budget_w.filter(|_| self.is_budget_always);
         Watts::least(
             self.leases
                 .values()
                 .map(|lease| lease.terms.power_budget_w)
-                .chain([standing, self.absent_budget]),
+                .chain([without_job, self.absent_budget]),
         )
     }
 

@@ -1,4 +1,4 @@
-//! What the history keeps of one run, or of one spell of serving.
+//! What the history keeps of one run, or of one period of serving.
 
 use serde::{Deserialize, Serialize};
 

@@ -95,7 +95,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         }
     }
 
-    /// At boot their driver may come after the service.
+    /// Whether the sensors are still missing. At boot their driver may come after the service.
     fn lacks_sensors(&self, now: Duration) -> bool {
         now >= self.taken_at + SENSOR_SEARCH_PERIOD
             && self.actuator.device().is_some_and(|device| device.module_rails.is_err())

@@ -26,12 +26,7 @@ pub enum JobState {
 impl JobState {
     /// Whether the job has shown that it is at work.
     pub fn is_working(self) -> bool {
-        self.needs_clock_now() || self == Self::Pausing
-    }
-
-    /// Whether a pass or a request may be running, even though one reading shows no load.
-    pub fn needs_clock_now(self) -> bool {
-        matches!(self, Self::Training | Self::Serving | Self::TrainingAndServing)
+        matches!(self, Self::Training | Self::Pausing | Self::Serving | Self::TrainingAndServing)
     }
 
     /// Whether the job has a share in the board's energy.

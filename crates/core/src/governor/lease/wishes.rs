@@ -49,6 +49,13 @@ impl Lease {
         self.kind() == JobKind::Serving && self.server().is_some_and(Serving::steers)
     }
 
+    /// Whether a pin stays though the GPU reads as idle. One reading may fall between two kernels,
+    /// a measurement wants just what it asked for, and the policy for requests lets go by itself.
+    pub fn keeps_pin(&self) -> bool {
+        let trains = matches!(self.job_state(), JobState::Training | JobState::TrainingAndServing);
+        trains || self.is_measurement() || self.active_serving().is_some()
+    }
+
     /// Whether the lease needs the sensors to be read often.
     pub fn is_measuring(&self) -> bool {
         matches!(self.state, LeaseState::InForce(_))

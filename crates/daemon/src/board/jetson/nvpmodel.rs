@@ -26,7 +26,7 @@ pub fn current_id(root: &Path) -> Option<u32> {
 }
 
 pub fn current(root: &Path) -> Option<Mode> {
-    parse(&files::decode(&fs::read(root.join(CONF)).ok()?), current_id(root)?)
+    parse(&files::as_text(&fs::read(root.join(CONF)).ok()?)?, current_id(root)?)
 }
 
 pub fn parse(conf: &str, id: u32) -> Option<Mode> {
