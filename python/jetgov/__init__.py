@@ -8,9 +8,9 @@ requests with `request`.
 # The hook imports this file into every Python, so it loads nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._training import training
     from ._serve import request
     from ._trainer import JetgovCallback
+    from ._training import training
 
 __all__ = ["JetgovCallback", "request", "training"]
 
