@@ -31,15 +31,14 @@ pub fn summarise(
     limit: Option<Watts>,
 ) -> Result<MonitorSummary> {
     let text::TextFile { head, rest, has_zeros } = text::open(path)?;
+    let trace = TraceReader::find(&head);
+    let is_log = trace.is_err() && head.lines().any(tegrastats::is_log_line);
+    ensure!(trace.is_ok() || is_log || !has_zeros, files::not_text(path));
     let read = || {
-        let summary = match TraceReader::find(&head) {
-            Err(_) if head.lines().any(tegrastats::is_log_line) => {
-                log(head.as_bytes().chain(rest), interval, limit)?
-            }
+        let summary = match trace {
+            _ if is_log => log(head.as_bytes().chain(rest), interval, limit)?,
             trace => {
-                let trace = trace.map_err(|error| {
-                    if has_zeros { error.context(files::not_text(path)) } else { error }
-                })?;
+                let trace = trace?;
                 let mut summary = match in_order(&trace, rest, limit) {
                     Err(error) if error.is::<OutOfOrder>() && path.is_file() => {
                         sorted(&trace, text::open(path)?.rest, limit)?
