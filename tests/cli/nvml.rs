@@ -111,7 +111,9 @@ fn energy_comes_from_the_counter_only_where_that_agrees_with_the_readings() {
 #[test]
 fn the_energy_is_that_of_the_locked_clock() {
     for (clock, watts) in [("600MHz", 44.0), ("2400MHz", 116.0)] {
-        let summary = desktop(1).json(&format!("run --fixed {clock} -- sleep 3"));
+        let board = desktop(1);
+        board.write("cards/0/follows_clock", 1);
+        let summary = board.json(&format!("run --fixed {clock} -- sleep 3"));
         let mean = summary["energy_j"].as_f64().unwrap() / summary["time_s"].as_f64().unwrap();
         // The counter reads a tenth more, and the first reading may come before the lock.
         assert!((0.95..1.25).contains(&(mean / watts)), "{summary}");
@@ -169,7 +171,7 @@ fn a_sweep_thins_the_table_and_its_tree_governs_the_card_unscaled() {
     board.write("etc/jetgov/config.toml", "power_limit = '250W'");
     let (mut collect, job) = board.start(&format!("collect --end-job --out mine.csv {QUICK}"));
     let _training = job.train(json!({"layers": 2}));
-    assert!(collect.wait().success() && state(&board, 0) == UNTOUCHED);
+    assert!(collect.wait().success() && state(&board, 0) == UNTOUCHED, "{}", collect.log());
     let rows = board.rows("mine.csv");
     assert_eq!(rows.len(), 17);
     for row in rows {

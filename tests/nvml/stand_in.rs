@@ -43,11 +43,12 @@ impl Card {
         self.text(file).parse().unwrap_or(0)
     }
 
-    /// A card draws 100 W at its own clock, and power follows a lock.
+    /// A card draws 100 W, unless its file `follows_clock` has power follow a lock. These readings
+    /// have none of the lag that jetgov undoes, so that suits only windows of seconds.
     fn watts(self) -> u32 {
         match self.number("lock") {
-            0 => 100,
-            lock => 20 + lock / 25,
+            lock @ 1.. if self.number("follows_clock") == 1 => 20 + lock / 25,
+            _ => 100,
         }
     }
 
