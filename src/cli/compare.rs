@@ -100,7 +100,7 @@ pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     let curves = learn::with_base(curves, goal)?;
     let terms = compare::adaptive::ReplayOptions {
         goal,
-        knobs: besides_gpu(&args.knobs),
+        knobs: Knob::besides_gpu(&args.knobs),
         seeds: args.seeds,
     };
     let model = model.map(Arc::unwrap_or_clone);
@@ -115,15 +115,11 @@ pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn besides_gpu(knobs: &[Knob]) -> Vec<Knob> {
-    knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect()
-}
-
 fn live(args: &CompareArgs, in_use: Options, global: &Global) -> Result<ExitCode> {
     // The governor adds the config's limits and a server's targets by itself.
     let Options { model, fixed_hz, refine, objective, max_slowdown, knobs, base_power, .. } =
         in_use;
-    let knobs = knobs.as_deref().map(besides_gpu);
+    let knobs = knobs.as_deref().map(Knob::besides_gpu);
     let options =
         Options { model, refine, objective, max_slowdown, knobs, base_power, ..Options::default() };
     let command = Some(command_name(&args.command));

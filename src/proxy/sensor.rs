@@ -21,8 +21,7 @@ pub struct LoadSensor {
 
 impl LoadSensor {
     pub fn new(selector: &DeviceSelector) -> Self {
-        let mut board = Jetson::selected(selector);
-        let mut board = board.discover().is_ok().then_some(board);
+        let mut board = Jetson::discovered(selector);
         let first_w = board.as_mut().map(powers).unwrap_or_default();
         Self { board, first_w, is_live: false }
     }

@@ -14,6 +14,7 @@ pub mod global;
 pub mod linux;
 pub mod logging;
 pub mod metrics;
+pub mod procfs;
 pub mod protocol;
 pub mod status;
 pub mod text;

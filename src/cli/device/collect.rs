@@ -150,7 +150,7 @@ impl CollectArgs {
             workload,
             command_id: None,
             flags: Job { features: self.features.features(), labels, ..Job::default() }.or(stated),
-            knobs: self.knobs.iter().copied().filter(|knob| *knob != Knob::Gpu).collect(),
+            knobs: Knob::besides_gpu(&self.knobs),
             repeats: self.timing.repeats,
             method: self.method(global),
             seed: fastrand::u64(..),

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, fs, io};
 
 use jetgov_daemon::linux::Caught;
+use jetgov_daemon::procfs;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, getpgid, getpgrp, setgid, setgroups, setuid};
 
@@ -203,10 +204,5 @@ fn namespace_depth(pid: Pid) -> Option<usize> {
 
 /// The parent of `pid`, or None if `pid` has died.
 fn living_parent(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The command's name comes first, in brackets, and can hold anything.
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.next().filter(|state| *state != "Z")?;
-    fields.next()?.parse().ok().map(Pid::from_raw)
+    procfs::stat(pid).filter(|stat| stat.state != 'Z')?.parent.try_into().ok().map(Pid::from_raw)
 }

@@ -1,5 +1,6 @@
 //! This machine as the place where a job and its lease run.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
@@ -10,8 +11,8 @@ use anyhow::{Result, bail};
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::{JobEvent, Process};
+use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::board::jetson::Jetson;
-use jetgov_daemon::board::{Board, DeviceSelector};
 use jetgov_daemon::engine::Request;
 use jetgov_daemon::linux::{RunDir, Signals, wait};
 use jetgov_daemon::status::Status;
@@ -28,6 +29,8 @@ const LAST_TURNS: usize = 100;
 
 pub struct ProcessRuntime {
     selector: DeviceSelector,
+    /// The board whose load is read. It is discovered at the first reading.
+    jetson: OnceCell<Option<Jetson>>,
     signals: Signals,
     lease: Option<OpenLease>,
     job: Option<ChildJob>,
@@ -76,9 +79,9 @@ struct ChildJob {
 
 impl ProcessRuntime {
     pub fn new(selector: DeviceSelector) -> Result<Self> {
-        let (lease, job, guest_lock, spared, awaits_service) = Default::default();
+        let (jetson, lease, job, guest_lock, spared, awaits_service) = Default::default();
         let signals = Signals::catch()?;
-        Ok(Self { selector, signals, lease, job, guest_lock, spared, awaits_service })
+        Ok(Self { selector, jetson, signals, lease, job, guest_lock, spared, awaits_service })
     }
 
     pub fn status(&mut self) -> Result<Status> {
@@ -88,8 +91,7 @@ impl ProcessRuntime {
 
     /// The service's reading of the load can be a second old, so this one comes from the board.
     pub fn load(&self) -> Option<f64> {
-        let mut board = Jetson::selected(&self.selector);
-        board.discover().ok().and_then(|_| board.load())
+        self.jetson.get_or_init(|| Jetson::discovered(&self.selector)).as_ref()?.load()
     }
 
     pub fn rest(&self, time: Duration) -> Result<()> {

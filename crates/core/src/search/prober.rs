@@ -255,9 +255,9 @@ impl Prober {
         let now = view.snapshot();
         let last = self.booked.as_ref().unwrap_or(&now);
         let reading = now.reading_since(last, view.rails());
-        let hides_clock =
-            [Disturbance::Shared, Disturbance::Busy, Disturbance::Budget, Disturbance::Pin];
-        let disturbance = hides_clock.into_iter().find(|kind| now.was_disturbed_since(last, *kind));
+        let disturbance = Disturbance::HIDING_THE_CLOCK
+            .into_iter()
+            .find(|kind| now.was_disturbed_since(last, *kind));
         match disturbance {
             _ if !self.has_trained => self.ledger.add(self.in_force(), Spent::Starting, reading),
             Some(kind) if !passes.is_empty() => self.ledger.add_disturbed(&passes, reading, kind),

@@ -25,6 +25,10 @@ pub enum Knob {
 
 impl Knob {
     pub const ALL: [Self; 3] = [Self::Gpu, Self::Cpu, Self::Mem];
+
+    pub fn besides_gpu(knobs: &[Self]) -> Vec<Self> {
+        knobs.iter().copied().filter(|knob| *knob != Self::Gpu).collect()
+    }
 }
 
 impl fmt::Display for Knob {

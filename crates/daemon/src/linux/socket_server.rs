@@ -14,6 +14,7 @@ use nix::sys::socket::getsockopt;
 use nix::sys::socket::sockopt::PeerCredentials;
 use nix::unistd::Pid;
 
+use crate::procfs;
 use crate::protocol::Lines;
 
 const MAX_PEERS: usize = 2048;
@@ -149,9 +150,8 @@ impl SocketServer {
     /// process's memory.
     pub fn process(&self, id: PeerId) -> Process {
         let pid = self.peers.get(&id).and_then(|peer| peer.pid);
-        let name = pid.and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).ok());
         Process {
-            name: name.map_or("unknown".to_owned(), |name| name.trim_end().to_owned()),
+            name: pid.and_then(procfs::name).unwrap_or_else(|| "unknown".to_owned()),
             pid: pid.map(|pid| pid.as_raw().unsigned_abs()),
         }
     }
@@ -246,10 +246,8 @@ impl SocketServer {
     }
 }
 
-/// The state follows the command's name, which is in brackets and may hold anything.
 fn is_stopped(pid: Pid) -> bool {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" T"))
+    procfs::stat(pid).is_some_and(|stat| stat.state == 'T')
 }
 
 fn open_pidfd(pid: i32) -> Option<OwnedFd> {

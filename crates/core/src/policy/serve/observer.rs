@@ -73,10 +73,10 @@ impl Observer {
             self.idle_j += read.read_j + view.capabilities.sensor_lag.seconds() * read.rise_w;
             return;
         };
-        let hides_clock =
-            [Disturbance::Shared, Disturbance::Busy, Disturbance::Budget, Disturbance::Pin];
         let disturbance = ends.and_then(|(start, end)| {
-            hides_clock.into_iter().find(|kind| end.was_disturbed_since(start, *kind))
+            Disturbance::HIDING_THE_CLOCK
+                .into_iter()
+                .find(|kind| end.was_disturbed_since(start, *kind))
         });
         // A wrong guess costs only precision: what it leaves in the work's energy is taken off again.
         if read.time_s >= REST_S && read.read_j > 0.0 {

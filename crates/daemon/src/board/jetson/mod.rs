@@ -86,6 +86,12 @@ impl Jetson {
         Self { gpu: selector.gpu.clone(), ..Self::new(&selector.root) }
     }
 
+    /// The selected board with its parts discovered, if this machine is a Jetson.
+    pub fn discovered(selector: &DeviceSelector) -> Option<Self> {
+        let mut board = Self::selected(selector);
+        board.discover().is_ok().then_some(board)
+    }
+
     /// The GPU's load just now. Each call keeps a GPU awake, so [`Board::read`] gives an older one.
     pub fn load(&self) -> Option<f64> {
         let gpu = &self.parts.as_ref()?.gpu;

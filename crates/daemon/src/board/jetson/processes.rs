@@ -6,6 +6,8 @@ use std::path::Path;
 
 use jetgov_core::types::GpuProcess;
 
+use crate::procfs;
+
 /// These hold a channel for as long as a screen is attached, and work only in short redraws.
 const DISPLAY_SERVERS: [&str; 4] = ["Xorg", "Xwayland", "gnome-shell", "weston"];
 /// Process ids are reused, so a chain of parents that is read over time could loop.
@@ -25,18 +27,7 @@ pub fn list(root: &Path, node: &str) -> Option<Vec<GpuProcess>> {
 }
 
 fn describe(pid: u32) -> GpuProcess {
-    let name = fs::read_to_string(format!("/proc/{pid}/comm")).ok();
-    let ancestors = std::iter::successors(parent(pid), |pid| parent(*pid));
-    GpuProcess {
-        pid,
-        name: name.map(|name| name.trim_end().to_owned()),
-        ancestors: ancestors.take(MOST_ANCESTORS).collect(),
-    }
-}
-
-/// The state and the parent follow the command's name, which is in brackets and may hold anything.
-fn parent(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    fields.split_whitespace().nth(1)?.parse().ok().filter(|parent| *parent > 1)
+    let parent = |pid: &u32| Some(procfs::stat(pid)?.parent).filter(|parent| *parent > 1);
+    let ancestors = std::iter::successors(parent(&pid), parent).take(MOST_ANCESTORS).collect();
+    GpuProcess { pid, name: procfs::name(pid), ancestors }
 }
