@@ -1,4 +1,5 @@
 //! What several benchmarks need.
+#![allow(dead_code, reason = "each of them uses a part")]
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,4 +29,8 @@ pub fn percentile(values: impl IntoIterator<Item = f64>, pct: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     let rank = (pct / 100.0 * values.len() as f64).ceil() as usize;
     values.get(rank.max(1) - 1).copied().unwrap_or(f64::NAN)
+}
+
+pub fn share(answers: impl IntoIterator<Item = bool>) -> String {
+    format!("{:.1}%", 100.0 * mean(answers.into_iter().map(f64::from)))
 }

@@ -10,7 +10,7 @@ use jetgov::learn::{self, Overrides};
 use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
 
-use crate::common::{mean, wanders};
+use crate::common::wanders;
 use crate::rigs::training::{Batches, Training, World};
 
 const DATASETS: [&str; 7] = [
@@ -116,9 +116,4 @@ impl Cases {
             threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
         })
     }
-}
-
-/// The share of `answers` that are yes.
-pub fn share(answers: impl IntoIterator<Item = bool>) -> String {
-    format!("{:.1}%", 100.0 * mean(answers.into_iter().map(f64::from)))
 }

@@ -4,8 +4,8 @@ use jetgov::experiment::collect;
 use jetgov::report::table::table;
 use jetgov_core::types::Setting;
 
-use crate::cases::{Cases, share};
-use crate::common::{mean, percentile};
+use crate::cases::Cases;
+use crate::common::{mean, percentile, share};
 use crate::rigs::training::{KINDS, Truth};
 use crate::rigs::{collection, sweep_method};
 

@@ -9,8 +9,8 @@ use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::Notice;
 use jetgov_core::types::{Hertz, JobEvent, Setting};
 
-use crate::cases::{Cases, share};
-use crate::common::{mean, percentile};
+use crate::cases::Cases;
+use crate::common::{mean, percentile, share};
 use crate::rigs::training::{KINDS, Training, Truth};
 
 /// As multiples of the job's time at the top clock. The draw is uniform in the logarithm of the excess.

@@ -7,8 +7,8 @@ use jetgov::sim::CostTable;
 use jetgov_core::governor::Options;
 use jetgov_core::types::{Goal, Knob};
 
-use crate::cases::{Case, Cases, share};
-use crate::common::{mean, percentile};
+use crate::cases::{Case, Cases};
+use crate::common::{mean, percentile, share};
 use crate::rigs::training::{Batches, EVEN, KINDS, Reports, Training, Truth};
 
 const BOUNDS_PCT: [f64; 3] = [5.0, 10.0, 20.0];
@@ -74,11 +74,16 @@ pub fn regret(cases: &Cases) -> String {
         for contender in contenders(cases, batches) {
             let runs = cases.each(batches, 1800.0, |case, job| {
                 let truth = contender.run(case, job, None);
-                Some((truth.from(90.0).regret_pct(), truth.regret_pct()))
+                let late = truth.from(90.0);
+                Some((late.regret_pct(), truth.regret_pct(), late.training().regret_pct()))
             });
             let late = || runs.iter().map(|run| run.0);
-            let figures =
-                [mean(late()), percentile(late(), 95.0), mean(runs.iter().map(|run| run.1))];
+            let figures = [
+                mean(late()),
+                percentile(late(), 95.0),
+                mean(runs.iter().map(|run| run.1)),
+                mean(runs.iter().map(|run| run.2)),
+            ];
             rows.push(
                 [batches.name.to_owned(), contender.name()]
                     .into_iter()
@@ -87,7 +92,17 @@ pub fn regret(cases: &Cases) -> String {
             );
         }
     }
-    table(&["job", "policy", "from 90 s, mean", "95th percentile", "whole 30 min"], rows)
+    table(
+        &[
+            "job",
+            "policy",
+            "from 90 s, mean",
+            "95th percentile",
+            "whole 30 min",
+            "passes from 90 s",
+        ],
+        rows,
+    )
 }
 
 pub fn start(cases: &Cases) -> String {

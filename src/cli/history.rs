@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use chrono::{DateTime, Local, NaiveDate, NaiveTime, TimeDelta};
+use chrono::{DateTime, Datelike, Local, NaiveDate, NaiveTime, TimeDelta};
 use jetgov_daemon::formats::STATE_FOLDER;
-use jetgov_daemon::formats::history::files_in;
 use jetgov_daemon::global::Global;
+use jetgov_daemon::text::counted;
 
 use super::output;
 use crate::history::{self, Price, Summary};
@@ -31,14 +31,24 @@ pub struct HistoryArgs {
 }
 
 pub fn execute(args: &HistoryArgs, global: &Global) -> Result<ExitCode> {
-    let own =
-        Some(global.root.join(STATE_FOLDER)).filter(|it| files_in(it).iter().any(|it| it.exists()));
+    let own = Some(global.root.join(STATE_FOLDER)).filter(|it| !history::stored_in(it).is_empty());
     let paths = if args.files.is_empty() { Vec::from_iter(own) } else { args.files.clone() };
     args.html.as_deref().map(|path| output::check_page_path(path, &paths)).transpose()?;
     let mut loaded = history::read(&paths)?;
     loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if let Some(last) = loaded.runs.last().filter(|last| Some(last.started) < args.since) {
         log::info!("--since leaves out every run; the last began {}", last.started.format("%F %R"));
+    }
+    // A board without a battery for its clock starts in 1970, until it has heard the time.
+    let undated =
+        loaded.runs.iter().filter(|it| it.started.year() <= 1970 && Some(it.started) < args.since);
+    let undated: usize = undated.map(|run| run.record.runs.unwrap_or(1)).sum();
+    if undated > 0 {
+        log::warn!(
+            "--since can't place {} dated 1970, when the board's clock was not set; leave the option \
+             out to count them",
+            counted(undated, "run")
+        );
     }
     loaded.runs.retain(|run| Some(run.started) >= args.since);
     let summary = Summary::of(loaded.runs, args.price.clone());

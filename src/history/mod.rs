@@ -10,7 +10,7 @@ use jetgov_daemon::formats::history::HistoryLine;
 use serde::Serialize;
 
 pub use self::price::Price;
-pub use self::read::read;
+pub use self::read::{read, stored_in};
 pub use self::totals::{Group, Summary, Total};
 
 #[derive(Clone, Debug, Serialize)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use jetgov_daemon::files;
-use jetgov_daemon::formats::history::{FORMAT, HistoryLine, files_in};
+use jetgov_daemon::formats::history::{FORMAT, HistoryLine, files_in, unfinished_in};
 use jetgov_daemon::text::{counted, listed};
 use serde::Deserialize;
 
@@ -27,8 +27,13 @@ pub fn read(paths: &[PathBuf]) -> Result<LoadedRuns> {
     let mut loaded = LoadedRuns::default();
     for path in paths {
         if path.is_dir() {
-            let found = Vec::from_iter(files_in(path).into_iter().filter(|file| file.exists()));
-            found.iter().try_for_each(|file| loaded.add(file, true))?;
+            let found = stored_in(path);
+            for file in &found {
+                // A run that has ended meanwhile has taken its checkpoint away.
+                loaded
+                    .add(file, true)
+                    .or_else(|error| if file.exists() { Err(error) } else { Ok(()) })?;
+            }
             if found.is_empty() {
                 let name = path.display();
                 loaded
@@ -43,6 +48,12 @@ pub fn read(paths: &[PathBuf]) -> Result<LoadedRuns> {
     loaded.runs.sort_by_cached_key(key);
     loaded.runs.dedup_by(|a, b| a.record == b.record);
     Ok(loaded)
+}
+
+/// The history's files in a folder like /var/lib/jetgov, with those of the runs that have not ended.
+pub fn stored_in(folder: &Path) -> Vec<PathBuf> {
+    let files = files_in(folder).into_iter().filter(|file| file.exists());
+    files.chain(unfinished_in(folder)).collect()
 }
 
 enum Fault {

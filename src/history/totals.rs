@@ -11,6 +11,8 @@ use super::{Price, Run};
 pub struct Total {
     pub runs: usize,
     pub time_s: f64,
+    /// The part of that time for which the service was away, so that its energy is missing.
+    pub gap_s: f64,
     pub energy_j: Joules,
     /// The runs that measured the stock governor. All that follows is of these alone.
     pub compared_runs: usize,
@@ -30,11 +32,13 @@ impl Total {
         for run in runs {
             let job = &run.record.job;
             let energy_j = job.energy_j.unwrap_or_default();
-            total.runs += 1;
+            let count = run.record.runs.unwrap_or(1);
+            total.runs = total.runs.saturating_add(count);
             total.time_s += job.time_s;
+            total.gap_s += job.gap_s.unwrap_or(0.0);
             total.energy_j += energy_j;
             if let Some(claim) = job.against_stock {
-                total.compared_runs += 1;
+                total.compared_runs = total.compared_runs.saturating_add(count);
                 total.compared_energy_j += energy_j;
                 total.saved_j += claim.saved_j;
                 total.saved_margin_j += claim.margin_j(energy_j);

@@ -96,7 +96,8 @@ mod tests {
     #[test]
     fn a_full_queue_loses_whole_requests_and_never_only_an_end() {
         let (feed, mut inbox) = open(3).unwrap();
-        let report = |id, event| RequestNews { id, route: 0, sign: Sign::Input, event };
+        let report =
+            |id, event| RequestNews { id, route: 0, sign: Sign::Input, model: None, event };
         let [first, second] = [1, 2].map(|id| report(id, ServerEvent::Arrival { id: Some(id) }));
         let tokens = report(1, ServerEvent::Tokens { id: Some(1), count: 1 });
         let end = report(1, ServerEvent::Withdrawal { id: Some(1) });

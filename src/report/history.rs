@@ -122,10 +122,22 @@ pub(super) fn notes(summary: &Summary) -> Vec<String> {
     let rails = BTreeSet::from_iter(rails);
     let has_base = periods().any(|job| job.base_power_w.is_some());
     let base = if has_base { ", with a base power where one was given" } else { "" };
-    let unmeasured = periods().filter(|job| job.energy_j.is_none()).count();
+    let unmeasured = summary.runs.iter().filter(|run| run.record.job.energy_j.is_none());
+    let unmeasured: usize = unmeasured.map(|run| run.record.runs.unwrap_or(1)).sum();
+    let pins = periods().filter_map(|job| job.against_stock?.found_pin_hz);
+    let pins = Vec::from_iter(BTreeSet::from_iter(pins).into_iter().map(|clock| clock.to_string()));
+    let gap_s = summary.total.gap_s;
     let notes = [
         (!rails.is_empty()).then(|| format!("Energy is that of {}{base}.", listed(rails))),
         (unmeasured > 0).then(|| format!("It is not known for {}.", counted(unmeasured, "run"))),
+        (gap_s > 0.0)
+            .then(|| format!("It lacks {} for which the service was away.", seconds(gap_s))),
+        (!pins.is_empty()).then(|| {
+            format!(
+                "Where the GPU was found pinned, at {}, that pin stands for the stock governor.",
+                listed(pins)
+            )
+        }),
         (summary.total.compared_runs > 0).then(|| {
             "Savings and extra time are of the runs that measured the stock governor, with margins \
              of 95%. A server is up for as long either way, so it adds no extra time."

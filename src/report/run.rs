@@ -38,6 +38,8 @@ pub struct RunDocument<'a> {
     /// What the whole run saved.
     against_stock: Option<AgainstStock>,
     time_s: f64,
+    /// The part of that time which no service saw, so that its energy is missing.
+    gap_s: Option<f64>,
     /// The job's share, with the base power.
     energy_j: Option<Joules>,
     base_power_w: Option<Watts>,
@@ -109,7 +111,8 @@ impl<'a> RunDocument<'a> {
             top_hz: choice.map(|choice| choice.top_hz),
             slowdown_pct: gain.and_then(|gain| gain.slowdown_pct),
             against_stock: against_stock(record).and_then(Result::ok),
-            time_s: totals.time_s,
+            time_s: totals.time_s + unseen_s(outcome),
+            gap_s: gap_s(outcome),
             energy_j: totals.whole_energy(),
             base_power_w: totals.base_power_w,
             energy_source: totals
@@ -156,10 +159,16 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             });
             let [base, share] = [base, share].map(Option::unwrap_or_default);
             let rails = record.rails.join("+");
-            log::info!("the job took {} ({rails}{source}{base}){share}", totals.describe())
+            let gap = gap_s(outcome).map(|gap_s| {
+                format!("; the energy lacks {} for which the service was away", seconds(gap_s))
+            });
+            let gap = gap.unwrap_or_default();
+            let totals =
+                Measurement { time_s: totals.time_s + unseen_s(outcome), ..totals.clone() };
+            log::info!("the job took {} ({rails}{source}{base}){share}{gap}", totals.describe())
         }
         None if record.summary.is_none() && record.capabilities.is_some() => log::info!(
-            "the job took {}; no service saw all of it, and `jetgov history` has the parts that one did",
+            "the job took {}; the service was away at its end, and `jetgov history` has what it had stored",
             seconds(totals.time_s)
         ),
         None => log::info!("the job took {}", totals.describe()),
@@ -169,12 +178,14 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     }
     if let Some(served) = record.served() {
         log::log!(words::served_level(served), "{}", served.describe());
+        let models = served.models.iter().filter(|_| served.models.len() > 1);
+        models.for_each(|model| log::info!("{}", model.describe()));
     }
     match against_stock(record) {
         Some(Ok(claim)) if record.served().is_some() && totals.passes == 0 => {
             log::info!("{}", serving_claim_line(claim))
         }
-        Some(Ok(claim)) => log::info!("{}", claim_line(claim, totals.time_s)),
+        Some(Ok(claim)) => log::info!("{}", claim_line(claim, seen_s(record))),
         // The options, or another line, say so.
         None | Some(Err(NoClaim::NotCompared | NoClaim::Silent)) => {}
         Some(Err(why)) => log::info!("no saving is claimed: {}", why.describe()),
@@ -207,9 +218,24 @@ fn budget(outcome: &Outcome) -> Option<BudgetRecord> {
     Some(record.out_of(outcome.time.as_secs_f64()))
 }
 
-/// Gives None unless one lease governed the whole run.
 fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
-    record.summary.as_ref().filter(|_| record.was_governed())?.against_stock.clone()
+    record.summary.as_ref().filter(|_| record.capabilities.is_some())?.against_stock.clone()
+}
+
+/// The time that the summary's energy is of.
+fn seen_s(record: &RunRecord) -> f64 {
+    record.summary.as_ref().map_or(0.0, |it| it.totals.time_s - it.gap_s.unwrap_or(0.0))
+}
+
+/// The time that the summary knows nothing of, as when the job ended while the service was away.
+fn unseen_s(outcome: &Outcome) -> f64 {
+    let summary = outcome.record.summary.as_ref().filter(|_| outcome.record.was_lost);
+    summary.map_or(0.0, |it| (outcome.time.as_secs_f64() - it.totals.time_s).max(0.0))
+}
+
+fn gap_s(outcome: &Outcome) -> Option<f64> {
+    let gap_s = outcome.record.summary.as_ref()?.gap_s.unwrap_or(0.0) + unseen_s(outcome);
+    (gap_s > 0.0).then_some(gap_s)
 }
 
 fn ending(choice: &Choice) -> String {
@@ -229,9 +255,15 @@ fn ending(choice: &Choice) -> String {
     }
 }
 
+fn baseline(claim: AgainstStock) -> String {
+    let company = if claim.is_joint { ", together with the jobs beside it" } else { "" };
+    words::baseline(claim) + company
+}
+
 fn claim_line(claim: AgainstStock, time_s: f64) -> String {
     format!(
-        "against the stock governor, probes included: {} ({}), {} ({} min); margins are of 95%",
+        "against {}, probes included: {} ({}), {} ({} min); margins are of 95%",
+        baseline(claim),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),
         either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),
@@ -242,8 +274,8 @@ fn claim_line(claim: AgainstStock, time_s: f64) -> String {
 /// A server is up for as long either way, so only its work can be slower.
 fn serving_claim_line(claim: AgainstStock) -> String {
     format!(
-        "against the stock governor, idling and probes included: {} ({}), with the work {}; \
-         margins are of 95%",
+        "against {}, idling and probes included: {} ({}), with the work {}; margins are of 95%",
+        baseline(claim),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),
         either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),

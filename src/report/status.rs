@@ -2,7 +2,7 @@
 
 use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::text::{counted, printable, seconds, watt_hours};
-use jetgov_daemon::words::Describe;
+use jetgov_daemon::words::{self, Describe};
 
 pub fn text(status: &Status) -> String {
     fn known(value: Option<impl ToString>) -> String {
@@ -72,6 +72,8 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
         job.left_s.map(|time_s| format!("about {} left", seconds(time_s))),
     ];
     let energy = job.energy_j.map_or("unknown".to_owned(), watt_hours);
+    let saving =
+        job.against_stock.map(|it| format!("{}, against {}", it.describe(), words::baseline(it)));
     let deadline = job.deadline_in_s.map(|time_s| match time_s < 0.0 {
         true => format!("a deadline that passed {} ago", seconds(-time_s)),
         false => format!("a deadline in {}", seconds(time_s)),
@@ -87,6 +89,7 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
         ("clock", clock),
         ("progress", joined(progress)),
         ("energy", format!("{energy} in {}", seconds(job.time_s))),
+        ("saving", saving.unwrap_or_default()),
         ("target", joined([job.target.clone(), deadline, budget])),
     ];
     let lines = lines.iter().filter(|(_, value)| !value.is_empty());

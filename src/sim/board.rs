@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jetgov_core::measure::Sample;
-use jetgov_core::types::{Hertz, Knob, Limits, RangeEnd, Setting, Watts};
+use jetgov_core::measure::{CounterCheck, Sample};
+use jetgov_core::types::{Hertz, Joules, Knob, Limits, RangeEnd, Setting, Watts};
 use jetgov_daemon::board::{Board, DeviceInfo, ExternalState, State};
 
 use super::{Incident, IncidentKind, Physics, gaussian};
@@ -30,7 +30,11 @@ pub struct SimulatedBoard {
     /// There is one request for each of the device's controls.
     pub requests: Vec<KernelLimits>,
     pub load: f64,
+    /// The clock that the stock governor has chosen, where that is simulated.
+    pub(super) stock_hz: Option<Hertz>,
     pub physics: Physics,
+    /// The energy so far, on a card that counts it.
+    pub counted_j: Option<Joules>,
     overcurrent_events: u64,
     sensor_fault: Option<IncidentKind>,
     lagged_w: Vec<f64>,
@@ -46,7 +50,9 @@ impl SimulatedBoard {
         Self {
             requests: requests.collect(),
             load: 0.0,
+            stock_hz: None,
             physics,
+            counted_j: None,
             overcurrent_events: 0,
             sensor_fault: None,
             lagged_w: vec![0.0; device.rails.len()],
@@ -164,10 +170,12 @@ impl Board for SimulatedBoard {
                 .cloned()
                 .zip(self.lagged_w.iter().map(counts))
                 .collect(),
-            gpu_hz: Some(self.requests[0].effective().max),
+            gpu_hz: self.stock_hz.or(Some(self.requests[0].effective().max)),
             load: Some(self.load),
             throttled: self.requests[0].thermal_cap.is_some(),
             overcurrent_events: Some(self.overcurrent_events),
+            counted_j: self.counted_j,
+            counter_check: CounterCheck::Agrees,
             ..Sample::default()
         }
     }

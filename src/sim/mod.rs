@@ -152,13 +152,16 @@ impl Simulator {
             playback.work(time, self.clocks.in_force, idle_w, &mut self.finished)
         });
         let power = busy_power.unwrap_or_else(|| self.idle_power());
-        self.board().load = load.unwrap_or(0.0);
+        self.board().load = busy_share * load.unwrap_or(0.0);
+        let is_free = stock != StockModel::Measured && self.board().pinned(Knob::Gpu).is_none();
+        self.board().stock_hz = self.clocks.in_force.gpu_hz.filter(|_| is_free);
         self.board().draw(power, time);
+        self.board().counted_j.iter_mut().for_each(|counted_j| *counted_j += power * time);
         self.energy_j += power * time;
         self.now += time;
         if busy_power.is_some() {
             self.idle_since = self.now;
-            self.clocks.count_busy(time.mul_f64(busy_share));
+            self.clocks.count_busy(time.mul_f64(busy_share * load.map_or(1.0, f64::ceil)));
         }
     }
 

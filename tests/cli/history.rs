@@ -148,3 +148,53 @@ fn the_page_has_a_bar_for_each_day_keeps_text_as_text_and_replaces_no_history() 
     assert!(!board.output(&format!("history --html {STORE}")).status.success());
     assert_eq!(board.json("history")["total"]["runs"], 5);
 }
+
+#[test]
+fn a_restart_of_the_service_leaves_one_run_with_its_steps_its_energy_and_the_gap() {
+    let board = Board::orin();
+    let mut service = board.service("");
+    let (mut run, job) = board.start("--json run --fixed 612MHz");
+    let training = job.train(json!({}));
+    let has_lasted = |time_s: f64| {
+        let running = board.json("status")["running"].take();
+        (running[0]["time_s"].as_f64()? > time_s).then_some(())
+    };
+    eventually("the job has run a while", || has_lasted(1.0));
+    service.signal(Signal::SIGTERM);
+    service.wait();
+    let _service = board.service("");
+    board.await_pin(612.0);
+    eventually("the job has run on", || has_lasted(1.0));
+    drop(training);
+    job.signal(Signal::SIGTERM);
+    run.wait();
+
+    let [record] = &runs(&board, 1)[..] else { panic!("{}", board.read(STORE)) };
+    let (time_s, gap_s) = (number(&record["time_s"]), number(&record["gap_s"]));
+    assert!(gap_s > 0.0 && number(&record["steps"]) > 50.0, "{record}");
+    let power_w = number(&record["energy_j"]) / (time_s - gap_s);
+    assert!((0.8..1.2).contains(&(power_w / BOARD_W)), "{record}");
+    let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
+    assert_eq!(summary["energy_j"], record["energy_j"]);
+}
+
+#[test]
+fn the_last_checkpoint_of_a_run_that_was_cut_off_counts_once() {
+    let board = Board::orin();
+    let checkpoint = "var/lib/jetgov/running/1-1-of-another-boot.jsonl";
+    board.write(checkpoint, STORED.lines().next().unwrap());
+    let total = board.json("history")["total"].take();
+    assert_eq!(total["runs"], 1);
+
+    let _service = board.service("");
+    eventually("it is taken in", || (!board.path(checkpoint).exists()).then_some(()));
+    assert_eq!(board.json("history")["total"], total);
+}
+
+#[test]
+fn since_tells_of_runs_from_before_the_clock_was_set() {
+    let board = Board::empty();
+    board.write(STORE, STORED.replace("2026-03-01", "1970-01-01"));
+    let said = stderr(&board.output("history --since 2026-01-01"));
+    assert!(said.contains("2 runs dated 1970"), "{said}");
+}

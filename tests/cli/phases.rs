@@ -171,7 +171,8 @@ fn a_schedule_sets_the_memory_clock_only_while_its_job_is_alone() {
     };
     support::eventually("the memory is pinned", || forward_has_its_memory_clock().then_some(()));
 
-    let (_neighbour, _its_job) = board.start("run --objective speed");
+    let (_neighbour, its_job) = board.start("run --objective speed");
+    let _training = its_job.train(json!({}));
     support::eventually("the memory is freed", || (memory_cap() == found).then_some(()));
     assert!((0..20).all(|_| !forward_has_its_memory_clock()));
 }

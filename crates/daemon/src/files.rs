@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -130,6 +130,11 @@ pub fn as_text(bytes: &[u8]) -> Option<String> {
 
 /// Replaces `path` by way of a temporary file, so that a crash leaves the old contents or the new.
 pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
+    write_streamed(path, contents)
+}
+
+/// As [`write_whole`], for contents that are too large to hold.
+pub fn write_streamed(path: &Path, contents: impl Read) -> Result<()> {
     replace(path, contents, true).with_context(|| cannot_write(path))
 }
 
@@ -156,11 +161,11 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {name}; check that its folder exists, is writable and has space")
 }
 
-fn replace(path: &Path, contents: &[u8], sync: bool) -> std::io::Result<()> {
+fn replace(path: &Path, mut contents: impl Read, sync: bool) -> std::io::Result<()> {
     let old = fs::metadata(path).ok();
     // A device or a pipe, such as /dev/stdout, must not be renamed over.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fs::write(path, contents);
+        return std::io::copy(&mut contents, &mut File::create(path)?).map(drop);
     }
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty());
@@ -176,7 +181,7 @@ fn replace(path: &Path, contents: &[u8], sync: bool) -> std::io::Result<()> {
         }
         temporary.as_file().set_permissions(old.permissions())?;
     }
-    temporary.write_all(contents)?;
+    std::io::copy(&mut contents, &mut temporary)?;
     if sync {
         temporary.as_file().sync_all()?;
     }

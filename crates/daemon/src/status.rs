@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
-use jetgov_core::outcome::{BudgetState, JobKind};
+use jetgov_core::outcome::{AgainstStock, BudgetState, JobKind};
 use jetgov_core::types::{Hertz, Joules, Limits, Platform, Quirk, Watts};
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,8 @@ pub struct RunningJob {
     pub uses_gpu: bool,
     pub time_s: f64,
     pub energy_j: Option<Joules>,
+    /// What it has saved so far.
+    pub against_stock: Option<AgainstStock>,
     pub steps: Option<u64>,
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
@@ -83,6 +85,7 @@ impl From<JobStatus> for RunningJob {
             uses_gpu: job.uses_gpu,
             time_s,
             energy_j: job.energy_j,
+            against_stock: job.against_stock,
             steps: job.steps,
             total_steps: job.total_steps,
             left_s: job.left_s,

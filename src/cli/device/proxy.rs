@@ -61,7 +61,10 @@ pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
     let words = Some(&args.command).filter(|words| !words.is_empty());
     let options = JobOptions { stdout_to_stderr: global.json, ..JobOptions::default() };
     let job = words.map(|words| JobCommand { words: words.clone(), options }.muted());
-    let flags = Job { command: words.map(|words| command_name(words)), ..Job::default() };
+    // What is learnt of a server is kept under its command, or else under its address.
+    let by_address = ["proxy".into(), upstream.to_string().into()];
+    let flags =
+        Job { command: Some(command_name(words.map_or(&by_address, |it| it))), ..Job::default() };
     let governed = match args.policy.options() {
         Ok(options) => {
             let options = Options { only_measures: args.measure_only, found_gpu_busy, ..options };

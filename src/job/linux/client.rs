@@ -100,8 +100,6 @@ pub struct Client {
     connection: Option<Connection>,
     replay: Replay,
     redial_at: Duration,
-    /// The service was lost during this lease, so its totals are incomplete.
-    pub was_cut: bool,
     has_complained: bool,
     /// Why the service is about to hang up.
     refusal: Option<String>,
@@ -129,7 +127,6 @@ impl Client {
             connection: None,
             replay: Replay::default(),
             redial_at: Duration::ZERO,
-            was_cut: false,
             has_complained: false,
             refusal: None,
         }
@@ -204,6 +201,9 @@ impl Client {
     fn redial(&mut self, now: Duration) -> io::Result<()> {
         self.redial_at = now + REDIAL_PERIOD;
         let connection = self.connection.insert(Connection::open(&self.path)?);
+        if self.replay.has_job() {
+            connection.queue(&Call::Rejoin { age: now, steps: self.replay.steps });
+        }
         for request in self.replay.requests(now) {
             connection.queue(&Call::Lease(request));
         }
@@ -212,7 +212,6 @@ impl Client {
 
     fn cut(&mut self, now: Duration, why: String) -> Option<Notice> {
         self.connection = None;
-        self.was_cut = true;
         self.redial_at = now + REDIAL_PERIOD;
         if std::mem::replace(&mut self.has_complained, true) {
             return None;

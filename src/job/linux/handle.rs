@@ -87,7 +87,7 @@ impl GovernorHandle {
     ) -> Result<Self> {
         let root = &selector.root;
         let run_dir = RunDir::guarded(root);
-        let state_dir = StateDir::new(root);
+        let mut state_dir = StateDir::new(root);
         let holder = match Client::open(&run_dir.socket()).filter(is_of_use) {
             Some(client) => {
                 if let Some(node) = chosen_node(selector)?
@@ -105,6 +105,11 @@ impl GovernorHandle {
             None => {
                 let mut engine = Engine::new(actuator(selector, run_dir), defaults(root)?);
                 engine.set_cache(state_dir.recall());
+                // Without root, or beside a service, the runs that were cut off are another's to move.
+                if RunDir::new(root).create().is_ok() && !RunDir::new(root).socket().exists() {
+                    state_dir.recover();
+                }
+                state_dir.admit(LeaseId(0), std::process::id());
                 Holder::Alone(Box::new(engine), Roster::new(root))
             }
         };
@@ -139,11 +144,8 @@ impl GovernorHandle {
             }
         }
         let answers = if standby.is_needed { standby.client.tick(now) } else { Vec::new() };
-        if let Some(Standby { mut client, .. }) =
-            self.standby.take_if(|it| it.client.is_connected())
-        {
+        if let Some(Standby { client, .. }) = self.standby.take_if(|it| it.client.is_connected()) {
             log::info!("the service is up, and takes the job over");
-            client.was_cut = true;
             self.holder = Holder::Service(client);
             notices.extend(answers);
         }
@@ -180,9 +182,8 @@ impl GovernorHandle {
         match &mut self.holder {
             Holder::Service(client) => client.tick(now),
             Holder::Alone(engine, roster) => {
-                let notices =
-                    Vec::from_iter(engine.tick(now).into_iter().map(|(_, notice)| notice));
-                self.state_dir.keep(notices.iter());
+                let notices = engine.tick(now);
+                self.state_dir.keep(&notices);
                 if roster.is_due(now)
                     && let Some(own) = engine.running(now).first()
                 {
@@ -191,9 +192,14 @@ impl GovernorHandle {
                 if let Some(error) = engine.take_restore_failure() {
                     log::warn!("the clock is not back; run `jetgov restore`: {error:#}");
                 }
-                notices
+                notices.into_iter().map(|(_, notice)| notice).collect()
             }
         }
+    }
+
+    /// Whether the job has stopped working, or never began, while another works.
+    pub fn is_idle(&self) -> bool {
+        matches!(&self.holder, Holder::Alone(_, roster) if roster.is_own_idle)
     }
 
     /// Whether this process reads the board by itself, without holding it.
@@ -250,14 +256,8 @@ impl GovernorHandle {
             }
             _ => self.tick(),
         });
-        match &self.holder {
-            Holder::Alone(engine, _) => {
-                std::thread::sleep(engine.giving_way_for(self.opened.elapsed()))
-            }
-            Holder::Service(client) if client.was_cut => {
-                notices = notices.into_iter().map(Notice::into_partial).collect();
-            }
-            Holder::Service(_) => {}
+        if let Holder::Alone(engine, _) = &self.holder {
+            std::thread::sleep(engine.giving_way_for(self.opened.elapsed()));
         }
         notices
     }

@@ -11,9 +11,10 @@ pub struct Replay {
     pub spec: Option<LeaseSpec>,
     process: Option<Process>,
     start: Option<JobEvent>,
+    is_server: bool,
     is_subscribed: bool,
     /// The steps since the lease opened, and by the job's own count.
-    steps: u64,
+    pub steps: u64,
     steps_done: u64,
 }
 
@@ -26,15 +27,17 @@ impl Replay {
                 self.steps_done = job.length.steps_done.unwrap_or(self.steps_done);
                 self.start = Some(start.clone());
             }
-            Request::Job(ready @ JobEvent::Server(ServerEvent::Ready)) => {
-                self.start = Some(ready.clone());
-            }
+            Request::Job(JobEvent::Server(ServerEvent::Ready)) => self.is_server = true,
             Request::Job(JobEvent::Subscribe) => self.is_subscribed = true,
             Request::Job(JobEvent::Step { .. }) => self.count(1),
             Request::Job(JobEvent::Steps(count)) => self.count(u64::from(*count)),
             Request::Job(_) | Request::Remember(_) | Request::Stopped(_) => {}
             Request::Close => *self = Self::default(),
         }
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.process.is_some()
     }
 
     fn count(&mut self, steps: u64) {
@@ -62,6 +65,7 @@ impl Replay {
             self.open(age),
             self.process.clone().map(Request::Process),
             start.map(Request::Job),
+            self.is_server.then_some(Request::Job(JobEvent::Server(ServerEvent::Ready))),
             self.is_subscribed.then_some(Request::Job(JobEvent::Subscribe)),
         ];
         requests.into_iter().flatten()

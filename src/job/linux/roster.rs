@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jetgov_core::governor::Neighbours;
 use jetgov_daemon::files;
 use jetgov_daemon::linux::RunDir;
 use jetgov_daemon::status::RunningJob;
@@ -18,20 +19,23 @@ const PREFIX: &str = "job-";
 pub struct Roster {
     root: PathBuf,
     due: Duration,
+    /// This process's job has no use for the GPU just now.
+    pub is_own_idle: bool,
 }
 
 impl Roster {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), due: Duration::ZERO }
+        Self { root: root.to_owned(), due: Duration::ZERO, is_own_idle: false }
     }
 
     pub fn is_due(&self, now: Duration) -> bool {
         now >= self.due
     }
 
-    /// Lists this process's job, and gives how many others use the GPU.
-    pub fn renew(&mut self, now: Duration, own: &RunningJob) -> usize {
+    /// Lists this process's job, and gives the others that use the GPU.
+    pub fn renew(&mut self, now: Duration, own: &RunningJob) -> Neighbours {
         self.due = now + PERIOD;
+        self.is_own_idle = !own.uses_gpu;
         // Without root it goes unlisted.
         if RunDir::new(&self.root).create().is_ok()
             && let Ok(line) = serde_json::to_vec(own)
@@ -39,7 +43,9 @@ impl Roster {
             let _ = files::publish(&self.own_file(), &line);
         }
         let others = listed(&self.root).filter(|(pid, _)| *pid != std::process::id());
-        others.filter(|(_, job)| job.uses_gpu).count()
+        let users = Vec::from_iter(others.map(|(_, job)| job).filter(|job| job.uses_gpu));
+        let is_any_working = users.iter().any(|job| job.steps.max(job.requests) > Some(0));
+        Neighbours { count: users.len(), is_any_working }
     }
 
     fn own_file(&self) -> PathBuf {

@@ -138,7 +138,8 @@ impl ProcessRuntime {
             }
         }
         let is_guest = self.lease.as_ref().map_or(self.job.is_some(), |lease| {
-            lease.is_guest || (lease.is_passive && lease.governor.only_watches())
+            let is_apart = lease.is_guest || (lease.is_passive && lease.governor.only_watches());
+            is_apart && !lease.governor.is_idle()
         });
         if !is_guest {
             self.guest_lock = None;

@@ -7,7 +7,7 @@ mod scanner;
 mod tally;
 mod witness;
 
-use jetgov_core::types::ServerEvent;
+use jetgov_core::types::{ModelName, ServerEvent};
 
 pub use self::reply::BodyFormat;
 pub use self::routes::{PathPrefix, Routes, route_of};
@@ -34,5 +34,7 @@ pub struct RequestNews {
     pub id: u64,
     pub route: u64,
     pub sign: Sign,
+    /// The model that the reply has named so far.
+    pub model: Option<ModelName>,
     pub event: ServerEvent,
 }

@@ -4,6 +4,8 @@
 use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
+use jetgov_core::types::ModelName;
+
 use super::scanner::{Found, Scanner, WORD_BYTES};
 
 /// This much of a line is enough to tell an event stream's error or its end.
@@ -52,6 +54,7 @@ pub struct Stated {
     pub has_result: bool,
     /// A cloud model has answered, or Ollama has only loaded or unloaded a model.
     pub is_off_gpu: bool,
+    pub model: Option<ModelName>,
     pub load_s: Option<f64>,
     pub prompt_s: Option<f64>,
     decode_s: Option<f64>,
@@ -190,6 +193,7 @@ impl Stated {
             // In other formats than its own, Ollama gives only the name of a cloud model.
             (b"model" | b"message.model" | b"response.model", name) => {
                 self.is_off_gpu |= name.ends_with(b":cloud") || name.ends_with(b"-cloud");
+                self.model = self.model.or_else(|| model_name(name));
             }
             _ => {}
         }
@@ -244,6 +248,13 @@ impl Stated {
             _ => {}
         }
     }
+}
+
+/// `start` is that of a JSON text, with its escapes. A long one may be cut in the middle of one.
+fn model_name(start: &[u8]) -> Option<ModelName> {
+    let escaped = start.utf8_chunks().next()?.valid();
+    let name = serde_json::from_str::<String>(&format!("\"{escaped}\""));
+    ModelName::from(name.as_deref().unwrap_or(escaped)).ok()
 }
 
 fn number(word: &[u8]) -> Option<f64> {

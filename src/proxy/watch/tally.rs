@@ -134,7 +134,7 @@ impl ReplyTally {
 
     fn report(&self, sign: Sign, event: ServerEvent) -> RequestNews {
         let sign = if self.sign == Sign::Counted { self.sign } else { sign };
-        RequestNews { id: self.id, route: self.route, sign, event }
+        RequestNews { id: self.id, route: self.route, sign, model: self.reply.stated.model, event }
     }
 }
 

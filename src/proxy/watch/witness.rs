@@ -60,6 +60,7 @@ struct PendingRequest {
     /// The request's end, while that waits for the last looks.
     answer: Option<Completion>,
     is_announced: bool,
+    is_named: bool,
     /// When the load is next looked at for this request, if it needs that.
     look_due: Option<Duration>,
     looked_at: Duration,
@@ -110,7 +111,7 @@ impl PendingRequest {
 
 impl Witness {
     pub fn hear(&mut self, now: Duration, report: RequestNews) {
-        let RequestNews { id, route, sign, event } = report;
+        let RequestNews { id, route, sign, model, event } = report;
         if self.routes.len() >= MOST_ROUTES && !self.routes.contains_key(&route) {
             self.routes.pop_first();
         }
@@ -123,6 +124,7 @@ impl Witness {
             ended: None,
             answer: None,
             is_announced: false,
+            is_named: false,
             look_due: Some(now + if is_trusted { SLOW } else { LOOK_PERIOD }),
             looked_at: now,
             busy: Duration::ZERO,
@@ -131,6 +133,10 @@ impl Witness {
             was_gpu_busy: false,
         });
         request.sign = sign;
+        if let Some(model) = model.filter(|_| request.is_announced && !request.is_named) {
+            request.is_named = true;
+            self.events.push(ServerEvent::Named { id: Some(id), model });
+        }
         match event {
             ServerEvent::Request(answer) => {
                 (request.ended, request.answer) = (Some(now), Some(answer))

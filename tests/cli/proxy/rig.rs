@@ -213,6 +213,10 @@ impl Governor {
             stream.get_ref().set_read_timeout(PATIENCE).unwrap();
             let mut line = Vec::new();
             stream.read_until(b'\n', &mut line).unwrap();
+            if matches!(protocol::decode_call(&line), Ok(Call::Rejoin { .. })) {
+                line.clear();
+                stream.read_until(b'\n', &mut line).unwrap();
+            }
             matches!(protocol::decode_call(&line), Ok(Call::Lease(_))).then_some(Self(stream))
         });
         let answer = Notice::Lost(Loss::Unavailable("this is a stand-in".to_owned()));

@@ -126,7 +126,8 @@ fn one_job_may_both_train_and_serve() {
     service.serve(1000, 1, 0.02);
     assert!(usual_clock(&service.sim, 300) < mhz(918));
     service.ask(SERVER, Request::Job(JobEvent::Step { tokens: None }));
-    assert_eq!(service.pinned(), Some(mhz(918)));
+    // Requests beside training are other work, of which nothing is known yet.
+    assert!(service.pinned() >= Some(mhz(918)));
     service.serve(1000, 1, 0.02);
     assert!(usual_clock(&service.sim, 300) < mhz(918));
 }
@@ -159,6 +160,8 @@ fn letting_go_is_put_off_once_it_has_made_a_request_late() {
 #[test]
 fn arrivals_that_never_end_are_forgotten() {
     let mut service = Service::new(Some("200ms"), None);
+    // These are late, so the next wait is hurried.
+    service.serve(5, 1, 0.25);
     (0..5000).for_each(|_| {
         service.ask(SERVER, Request::Job(JobEvent::Server(ServerEvent::Arrival { id: None })))
     });

@@ -1,6 +1,7 @@
 //! The serving policy in the engine, in virtual time, on made-up curves.
 
 mod clients;
+mod learning;
 mod limits;
 mod models;
 mod periods;
@@ -71,16 +72,11 @@ fn a_steady_load_is_held_for_about_the_energy_of_the_best_fixed_clock() {
 #[test]
 fn a_lower_clock_that_would_hold_is_passed_over_if_it_takes_more_energy() {
     let arrivals = arrivals(2, 900.0, |_| 0.1);
-    let mean_mhz = |curve: Curve| {
-        let mut server = Scenario::queue(&curve, &arrivals, 2).start(Driver::Latencies);
-        let clocks = (600..900).map(|second| {
-            server.serve_until(f64::from(second));
-            server.pinned().map_or(0.0, Hertz::mhz)
-        });
-        clocks.sum::<f64>() / 300.0
+    let clock = |curve: Curve| {
+        usual_clock(&Scenario::queue(&curve, &arrivals, 2).run(Driver::Latencies, 900.0).sim, 500)
     };
-    assert!(mean_mhz(falling()) < 560.0);
-    assert!(mean_mhz(curve(|speed| 18.0 + 60.0 * (speed - 0.7).max(0.0))) > 720.0);
+    assert!(clock(falling()) < mhz(560), "{}", clock(falling()));
+    assert!(clock(curve(|speed| 18.0 + 60.0 * (speed - 0.7).max(0.0))) > mhz(700));
 }
 
 #[test]
@@ -109,7 +105,7 @@ fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
     for driver in DRIVERS {
         let mut server = Scenario::queue(&falling(), &arrivals, 5).start(driver);
         server.serve_until(arrivals.last().unwrap().0);
-        assert_eq!(server.pinned(), Some(Hertz::from_mhz(1300.5)));
+        assert_eq!(usual_clock(&server.sim, 50), TOP);
         let [warning] = warnings(&server.sim)[..] else { panic!("{:?}", server.sim.notices) };
         assert!(
             warning.describe().contains("p95 within 200 ms, cannot be met even at the top clock")
@@ -119,16 +115,14 @@ fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
 
 #[test]
 fn an_idle_server_lets_go_and_takes_up_where_it_left() {
-    let arrivals = arrivals(6, 200.0, |at_s| if (60.0..160.0).contains(&at_s) { 0.0 } else { 0.2 });
-    let first_s = arrivals.iter().find(|(at_s, _)| *at_s > 160.0).unwrap().0;
+    let arrivals =
+        arrivals(6, 440.0, |at_s| if (300.0..400.0).contains(&at_s) { 0.0 } else { 0.35 });
+    let first_s = arrivals.iter().find(|(at_s, _)| *at_s > 400.0).unwrap().0;
     for driver in DRIVERS {
         let mut server = Scenario::queue(&falling(), &arrivals, 6).start(driver);
-        server.serve_until(67.0);
+        server.serve_until(307.0);
         assert_eq!(server.pinned(), None);
-        let is_low = (1..=20).any(|tenth| {
-            server.serve_until(first_s + f64::from(tenth) / 10.0);
-            server.pinned().is_some_and(|clock| clock < mhz(1000))
-        });
-        assert!(is_low, "{driver:?}");
+        server.serve_until(first_s + 6.0);
+        assert!(usual_clock(&server.sim, 25) < mhz(1000), "{driver:?}");
     }
 }

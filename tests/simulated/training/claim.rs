@@ -2,9 +2,9 @@
 
 use jetgov_core::outcome::NoClaim;
 use jetgov_core::types::Limits;
+use jetgov_daemon::words::Describe;
 
 use super::*;
-use crate::rigs::TOP;
 use crate::rigs::training::{GROUPED, KINDS, Pauses, Reports, Training, govern};
 
 #[test]
@@ -66,7 +66,18 @@ fn where_the_data_cannot_support_a_claim_there_is_none() {
         why(&mut sim(30.0), Options { refine: Some(false), ..from(612) }),
         NoClaim::NotCompared
     );
-    let mut pinned = sim(30.0);
-    pinned.board().requests[0].user = Limits::pin(TOP);
-    assert_eq!(why(&mut pinned, from(612)), NoClaim::FoundPinned);
+}
+
+#[test]
+fn a_pin_that_was_found_is_the_baseline_and_is_named() {
+    let curve = u_around(0.45);
+    let mut sim = Training::new(&curve, EVEN, 200.0, 4).simulator();
+    sim.board().requests[0].user = Limits::pin(mhz(1122));
+    let (record, _) = govern(&mut sim, from(612));
+    let claim = claim_of(&record).unwrap();
+    assert_eq!(claim.found_pin_hz, Some(mhz(1122)));
+    assert!(claim.saving_pct > claim.saving_margin_pct, "{claim:?}");
+    let said = record.summary.as_ref().unwrap().describe();
+    assert!(said.contains("1122 MHz"), "{said}");
+    assert_eq!(sim.board().requests[0].user, Limits::pin(mhz(1122)));
 }

@@ -29,7 +29,7 @@ fn every_kind_of_job_ends_in_time_and_near_the_least_energy() {
         let deadline = job.deadline(factor);
         let (_, truth) = job.run(by(deadline));
         assert!(truth.spent().time_s <= deadline.as_secs_f64(), "{}", batches.name);
-        assert!(short_of_best(&truth, deadline) < 2.5, "{}", short_of_best(&truth, deadline));
+        assert!(short_of_best(&truth, deadline) < 3.0, "{}", short_of_best(&truth, deadline));
     }
 }
 

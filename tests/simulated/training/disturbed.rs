@@ -2,8 +2,7 @@
 
 use jetgov::job::JobRunner;
 use jetgov::sim::IncidentKind;
-use jetgov_core::measure::Disturbance;
-use jetgov_core::outcome::{NoClaim, Warning};
+use jetgov_core::outcome::Warning;
 use jetgov_core::types::{JobEvent, LeaseId, Watts};
 use jetgov_daemon::engine::Request;
 
@@ -19,17 +18,35 @@ fn add_neighbour(sim: &mut Simulator, clock: u32) {
 }
 
 #[test]
-fn it_holds_still_while_another_job_shares_the_gpu_and_claims_nothing_for_that_time() {
+fn a_neighbour_that_does_no_work_neither_stops_the_search_nor_voids_the_claim() {
     let curve = u_around(0.35);
     let mut sim = Training::new(&curve, EVEN, 999.0, 1).simulator();
-    add_neighbour(&mut sim, 306);
+    send(&mut sim, NEIGHBOUR, Request::Open(LeaseSpec::govern(Options::default())));
+    sim.rest(Duration::from_secs(5)).unwrap();
     start(&mut sim, from(816));
-    assert_eq!(share_at(&train(&mut sim, 60.0)[1..], pin(816)), 1.0);
-    send(&mut sim, NEIGHBOUR, Request::Close);
-    train(&mut sim, 60.0);
+    train(&mut sim, 120.0);
     assert!(last_choice(&sim) < pin(612));
-    let claim = close(&mut sim).summary.unwrap().against_stock.unwrap();
-    assert_eq!(claim, Err(NoClaim::Disturbed([Disturbance::Shared].into())));
+    let record = close(&mut sim);
+    let claim = claim_of(&record).unwrap();
+    assert!(!claim.is_joint && record.totals().unwrap().share.is_none_or(|share| share > 0.97));
+    assert_true(claim, &Truth::of(&sim));
+}
+
+#[test]
+fn jobs_that_work_at_once_get_one_joint_claim() {
+    let curve = u_around(0.35);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 1).simulator();
+    send(&mut sim, NEIGHBOUR, Request::Open(LeaseSpec::govern(from(816))));
+    start(&mut sim, from(816));
+    for _ in 0..600 {
+        train(&mut sim, 0.3);
+        send(&mut sim, NEIGHBOUR, Request::Job(JobEvent::Step { tokens: None }));
+    }
+    let claim = claim_of(&close(&mut sim)).unwrap();
+    let truth = Truth::of(&sim);
+    let true_pct = truth.against(truth.stock()).saving_pct;
+    assert!(claim.is_joint && true_pct > 10.0, "{claim:?} {true_pct}");
+    assert!((claim.saving_pct - true_pct).abs() <= claim.saving_margin_pct, "{claim:?} {true_pct}");
 }
 
 #[test]
@@ -57,7 +74,7 @@ fn a_job_that_stops_during_a_probe_does_not_hold_its_clock() {
         train(&mut sim, 0.1);
     }
     sim.rest(Duration::from_secs(3)).unwrap();
-    assert_eq!(sim.board().requests[0].user.max, mhz(510));
+    assert_eq!(sim.board().setting(), Setting::STOCK);
 }
 
 #[test]
@@ -69,11 +86,15 @@ fn frequent_pauses_do_not_mislead_it_and_constant_ones_end_the_probing() {
             Some(Pauses { every_s, evaluation_s: 1.0, checkpoint_s: 2.0, are_reported: true });
         job
     };
-    assert_eq!(job(3.0).run(from(918)).0.choice.unwrap().setting, pin(510));
+    let (record, truth) = job(3.0).run(from(918));
+    let regret_pct = truth.regret_pct_of(record.choice.unwrap().setting);
+    assert!(regret_pct < 1.5, "{regret_pct}");
 
     let mut sim = job(0.3).simulator();
     start(&mut sim, from(918));
-    assert!(share_at(&train(&mut sim, 120.0), pin(918)) > 0.99);
+    train(&mut sim, 30.0);
+    // The first pass after an evaluation still has that one's clock.
+    assert!(share_at(&train(&mut sim, 90.0), Setting::STOCK) > 0.6);
     assert!(matches!(warnings(&sim)[..], [Warning::Unchecked(_)]));
 }
 
@@ -135,4 +156,14 @@ fn the_built_in_trees_clock_is_given_up_where_it_cannot_be_checked() {
     start(&mut sim, Options::default());
     assert!(train(&mut sim, 10.0).contains(&pin(714)));
     assert_eq!(share_at(&train(&mut sim, 20.0), Setting::STOCK), 1.0);
+}
+
+#[test]
+fn a_run_is_checkpointed_at_least_once_a_minute_and_hardly_more_often() {
+    let curve = u_around(0.4);
+    let mut sim = Training::new(&curve, EVEN, 999.0, 1).simulator();
+    start(&mut sim, from(510));
+    train(&mut sim, 600.0);
+    let checkpoints = sim.notices.iter().filter(|(_, it)| matches!(it, Notice::Checkpoint(_)));
+    assert!((10..=12).contains(&checkpoints.count()));
 }

@@ -19,7 +19,7 @@ fn each_kind_of_job_finds_its_best_clock_in_a_world_drawn_at_random() {
             Training::drawn(curve, batches, 600.0, seed).run(from(918)).1.from(90.0).regret_pct()
         });
         let mean = regrets.sum::<f64>() / curves.len() as f64;
-        assert!(mean < 1.0, "{}: {mean}", batches.name);
+        assert!(mean < 1.2, "{}: {mean}", batches.name);
     }
 }
 

@@ -1,5 +1,9 @@
-//! What a run cost, beside what its baseline would have cost, and how sure that is.
+//! What some work cost, beside what its baseline would have cost, and how sure that is.
 
+use std::ops::AddAssign;
+
+use crate::fit::Normal;
+use crate::measure::Estimate;
 use crate::types::{Cost, Joules, Watts};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,44 +15,53 @@ pub struct Balance {
     pub(super) assumed: Cost,
 }
 
-/// Standard deviations, as shares of a time and of an energy.
-#[derive(Clone, Copy, Debug)]
-pub struct RelativeError {
-    pub time: f64,
-    pub energy: f64,
-}
-
-impl RelativeError {
-    pub fn both(share: f64) -> Self {
-        Self { time: share, energy: share }
-    }
+fn hypot(a: Cost, b: Cost) -> Cost {
+    let energy_j = Joules(libm::hypot(a.energy_j.0, b.energy_j.0));
+    Cost { time_s: libm::hypot(a.time_s, b.time_s), energy_j }
 }
 
 impl Balance {
+    /// Work that costs the same on both sides.
+    pub(super) fn even(cost: Cost) -> Self {
+        Self { spent: cost, baseline: cost, ..Self::default() }
+    }
+
     /// The standard deviation of the baseline's time and energy.
     pub fn std_dev(&self) -> Cost {
-        Cost {
-            time_s: libm::hypot(self.fitted.time_s, self.assumed.time_s),
-            energy_j: Joules(libm::hypot(self.fitted.energy_j.0, self.assumed.energy_j.0)),
-        }
+        hypot(self.fitted, self.assumed)
     }
 
-    pub fn add(&mut self, spent: Cost, baseline: Cost) {
-        self.spent += spent;
-        self.baseline += baseline;
-    }
-
-    /// Adds the power `base` to each side, for as long as that side takes.
-    pub fn with_base(self, base: Watts) -> Self {
+    pub(super) fn map(self, change: impl Fn(Cost) -> Cost) -> Self {
         let [spent, baseline, fitted, assumed] =
-            [self.spent, self.baseline, self.fitted, self.assumed].map(|it| it.with_base(base));
+            [self.spent, self.baseline, self.fitted, self.assumed].map(change);
         Self { spent, baseline, fitted, assumed }
     }
 
-    /// Uncertainties these shares of the time and the energy of `cost`. Such errors are alike, and
-    /// add up.
-    pub fn assume(&mut self, cost: Cost, RelativeError { time, energy }: RelativeError) {
-        self.assumed +=
-            Cost { time_s: time * cost.time_s, energy_j: Joules(energy * cost.energy_j.0) };
+    /// Adds the power `base` to each side, for as long as that side takes.
+    pub(super) fn with_base(self, base: Watts) -> Self {
+        self.map(|cost| cost.with_base(base))
+    }
+
+    /// By how many percent the work took longer than its baseline.
+    pub fn slowdown_pct(&self) -> Estimate {
+        excess_pct(self.spent.time_s, self.baseline.time_s, self.std_dev().time_s)
+    }
+
+    pub(super) fn excess_energy_pct(&self) -> Estimate {
+        excess_pct(self.spent.energy_j.0, self.baseline.energy_j.0, self.std_dev().energy_j.0)
+    }
+}
+
+fn excess_pct(spent: f64, baseline: f64, std_dev: f64) -> Estimate {
+    Normal { mean: libm::log(spent / baseline), std_dev: std_dev / baseline }.percent()
+}
+
+/// The errors of different fits are independent. What is assumed of each errs alike, and adds up.
+impl AddAssign for Balance {
+    fn add_assign(&mut self, other: Self) {
+        self.spent += other.spent;
+        self.baseline += other.baseline;
+        self.fitted = hypot(self.fitted, other.fitted);
+        self.assumed += other.assumed;
     }
 }

@@ -1,290 +1,162 @@
-//! Where each second and joule of a run went, and what the same work would have taken otherwise.
-//!
-//! What an arm's passes really cost is scaled by the fitted ratio between two arms for those very
-//! passes. So a cold start or a drift, which no arm is to blame for, is on both sides:
-//!
-//! ```text
-//! baseline time   = Σ over arms  time(arm)   × T(baseline) / T(arm)
-//! baseline energy = Σ over arms  energy(arm) × T(baseline) / T(arm) × P(baseline) / P(arm)
-//! saving          = 1 − energy spent / baseline energy
-//! ```
-//!
-//! `time` and `energy` are measured, and `T` and `P` are the fit's time and power. A pause is scaled
-//! only by the share of it in which the GPU worked.
+//! All of one job's time and energy, and what it saved.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::idle_power::IdlePower;
 use super::tuning::TUNING;
-use super::{Balance, RelativeError};
-use crate::fit::{Arm, Fit, Observations, PerResponse, Sensitivity};
-use crate::measure::{Disturbance, Reading, ShapeHistogram};
-use crate::types::{Cost, Joules};
+use super::{Balance, Books};
+use crate::measure::{Disturbance, Estimate, Interval, Reading};
+use crate::outcome::{AgainstStock, NoClaim};
+use crate::types::{Class, Cost, Hertz, Joules, ModelName, Setting, Watts, WorkKind};
 
-/// What some time was spent on.
-pub enum Spent<'a> {
-    /// Before the first pass, when the GPU has little to do.
-    Starting,
-    Pausing,
-    Training(&'a ShapeHistogram),
+/// A job's part of the board's energy.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charged {
+    /// The readings of the whole board.
+    pub board: Reading,
+    pub own_j: f64,
+    /// The job's share of the time, which its base power is charged for.
+    pub own_s: f64,
 }
 
-#[derive(Debug)]
-struct LedgerEntry {
-    arm: Arm,
-    passes: ShapeHistogram,
-    training: Reading,
-    pausing: Reading,
-    starting: Reading,
+impl Charged {
+    pub fn add(&mut self, reading: Reading, share: f64) {
+        self.board += reading;
+        self.own_j += share * reading.read_j.total;
+        self.own_s += share * reading.time_s;
+    }
+
+    /// The job's own energy since `start`, with its base power. It is unknown until the sensors have
+    /// been read.
+    pub fn energy_since(self, start: Self, base: Watts) -> Option<Joules> {
+        let is_read = self.board.read_j.total > start.board.read_j.total;
+        is_read.then_some(Joules(self.own_j - start.own_j + base.0 * (self.own_s - start.own_s)))
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    entries: Vec<LedgerEntry>,
-    /// Passes at a clock that the board, a budget or a neighbour chose.
-    disturbed_passes: ShapeHistogram,
-    disturbed: Reading,
-    /// The entries of jobs that came before in this run, against the stock governor and the top.
-    banked_against_stock: Balance,
-    banked_against_top: Balance,
-    pub disturbed_s: f64,
-    pub disturbances: BTreeSet<Disturbance>,
-}
-
-/// What a run is set against.
-#[derive(Clone, Copy, Debug)]
-pub enum Baseline {
-    Stock,
-    /// A slowdown bound is against the top clock. Only training counts, so that no guess about a
-    /// pause can be spent.
-    Top(Arm),
+    books: BTreeMap<Class, Books>,
+    pub charged: Charged,
+    /// The readings of each class of a server's work.
+    served: BTreeMap<Class, Reading>,
+    idle_power: IdlePower,
+    lag_s: f64,
+    marks: BTreeSet<Disturbance>,
 }
 
 impl Ledger {
-    pub fn add(&mut self, arm: Arm, spent: Spent, reading: Reading) {
-        let index = self.entries.iter().position(|entry| entry.arm == arm).unwrap_or_else(|| {
-            let (passes, training, pausing, starting) = Default::default();
-            self.entries.push(LedgerEntry { arm, passes, training, pausing, starting });
-            self.entries.len() - 1
-        });
-        let entry = &mut self.entries[index];
-        match spent {
-            Spent::Starting => entry.starting += reading,
-            Spent::Pausing => entry.pausing += reading,
-            Spent::Training(passes) => {
-                entry.passes.merge(passes);
-                entry.training += reading;
+    /// `lag_s` is the sensor's, as the board states it.
+    pub fn book(&mut self, interval: &Interval, lag_s: f64) {
+        self.lag_s = lag_s;
+        self.charged.add(interval.reading, interval.share);
+        self.idle_power.add(interval, lag_s);
+        self.marks.extend(&interval.marks);
+        if interval.class.is_served() {
+            *self.served.entry(interval.class).or_default() += interval.reading;
+        }
+        // A wrong guess costs only precision, since it is the same under every arm.
+        let idle_w = self.idle_power.watts().unwrap_or(self.guessed_idle_w());
+        let books = self.books(interval.class);
+        books.idle_w = if interval.class.is_served() { idle_w } else { 0.0 };
+        books.add(interval);
+    }
+
+    fn guessed_idle_w(&self) -> f64 {
+        TUNING.guessed_idle_share * self.charged.board.read_j.mean().unwrap_or(0.0)
+    }
+
+    pub fn books(&mut self, class: Class) -> &mut Books {
+        self.books.entry(class).or_insert_with(|| Books::new(class))
+    }
+
+    pub fn get(&self, class: Class) -> Option<&Books> {
+        self.books.get(&class)
+    }
+
+    /// The job or the board has become another, so nothing that was measured holds any longer.
+    pub fn begin_anew(&mut self, top: Setting) {
+        for books in self.books.values_mut() {
+            books.confirm();
+            books.begin_anew(top);
+        }
+    }
+
+    /// Sets the training passes against the `top` setting.
+    pub fn training_against(&self, top: Setting) -> Balance {
+        let mut sum = Balance::default();
+        let training = self.books.values().filter(|books| books.class.kind == WorkKind::Pass);
+        training.for_each(|books| sum += books.balance(top));
+        sum
+    }
+
+    /// The clock that the work was seen to run at where jetgov set none.
+    pub fn stock_hz(&self) -> Option<Hertz> {
+        self.books.values().find_map(|books| books.observations.stock_hz())
+    }
+
+    /// The mean power while `model` worked on requests. It is unknown if much of that time was
+    /// shared or unread, or was mixed with idling whose power is not known.
+    pub fn serving_power(&self, model: Option<ModelName>) -> Option<Watts> {
+        let (mut own, mut shared_s) = (Reading::default(), 0.0);
+        for (class, reading) in &self.served {
+            if class.is_shared {
+                shared_s += reading.work_s();
+            } else if class.model == model {
+                own += *reading;
             }
         }
+        // An error in the idle power grows with the idling that it is taken off for.
+        let is_within = |share: f64| own.idle_s <= share * own.work_s();
+        let is_sure = self.idle_power.has_rested || is_within(TUNING.most_unrested_idling);
+        let idle_w = (self.idle_power.watts().filter(|_| is_sure))
+            .or(is_within(TUNING.most_guessed_idling).then(|| self.guessed_idle_w()))?;
+        let is_alone = shared_s <= TUNING.most_unpriced_share * own.work_s();
+        let power = own.work(self.lag_s, idle_w).power();
+        (is_alone && !own.is_blind() && power.0 > 0.0 && power.0.is_finite()).then_some(power)
     }
 
-    /// The arm that most of the training ran under.
-    pub fn busiest(&self) -> Option<Arm> {
-        let most =
-            self.entries.iter().max_by(|a, b| a.training.time_s.total_cmp(&b.training.time_s));
-        most.map(|entry| entry.arm)
-    }
-
-    pub fn add_disturbed(&mut self, passes: &ShapeHistogram, reading: Reading, by: Disturbance) {
-        self.disturbed_passes.merge(passes);
-        self.disturbed += reading;
-        self.disturbed_s += reading.time_s;
-        self.disturbances.insert(by);
-    }
-
-    /// Settles all entries by the fit of `observations`, before another job's takes its place.
-    pub fn bank(&mut self, top: Arm, observations: &Observations) {
-        if observations.fit().is_some() {
-            self.banked_against_stock = self.balance(Baseline::Stock, observations);
-            self.banked_against_top = self.balance(Baseline::Top(top), observations);
-            self.entries.clear();
-            (self.disturbed_passes, self.disturbed) = Default::default();
+    /// What the job has saved so far. A job that `only_serves` is up for as long either way, so
+    /// its slowdown is that of its work alone.
+    pub fn against_stock(&self, base: Watts, only_serves: bool) -> Result<AgainstStock, NoClaim> {
+        let Charged { board, own_j, own_s } = self.charged;
+        let (mut served, mut whole) = (Balance::default(), Balance::default());
+        for books in self.books.values() {
+            let balance = books.balance(Setting::STOCK);
+            served += if books.class.is_served() { balance } else { Balance::default() };
+            whole +=
+                balance.map(|cost| Cost { time_s: books.passed_on_share * cost.time_s, ..cost });
         }
-    }
-
-    pub fn balance(&self, baseline: Baseline, observations: &Observations) -> Balance {
-        let (mut balance, base) = match baseline {
-            Baseline::Stock => (self.banked_against_stock, Arm::STOCK),
-            Baseline::Top(top) => (self.banked_against_top, top),
+        whole = whole.with_base(Watts(base.0 * own_s / board.time_s));
+        // The sum of the books lacks a server's idling, and undoes the sensor's lag piece by piece.
+        let rest = Cost {
+            time_s: board.time_s - whole.spent.time_s,
+            energy_j: Joules(own_j + base.0 * own_s) - whole.spent.energy_j,
         };
-        let counts_pauses = matches!(baseline, Baseline::Stock);
-        let Some(fit) = observations.fit() else {
-            let entries = self.entries.iter().filter(|_| counts_pauses);
-            entries.for_each(|entry| balance.add_unjudged(entry, entry.arm == base));
-            return balance;
+        whole += Balance::even(rest);
+
+        let energy = whole.excess_energy_pct();
+        let time = if only_serves { served } else { whole }.slowdown_pct();
+        let margin = |of: Estimate| {
+            let useful = of.margin.filter(|margin| *margin <= TUNING.widest_margin_pct);
+            useful.map(|margin| libm::hypot(margin, TUNING.least_margin_pct))
         };
-        let mut sensitivities = Sensitivities::default();
-        let at_base = self.entries.iter().find(|entry| entry.arm == base);
-        let base_passes = at_base.map_or(&observations.usual, |entry| &entry.passes);
-        for entry in &self.entries {
-            let passes = if entry.passes.is_empty() { &observations.usual } else { &entry.passes };
-            let (own, other) = (fit.forecast(entry.arm, passes), fit.forecast(base, passes));
-            let ratios = Ratios::between(other.cost, own.cost);
-            let training = entry.training.cost(fit.lag_s());
-            let otherwise = ratios.scale(training, 1.0, 1.0);
-            balance.add(training, otherwise);
-            let RelativeError { time, energy } = TUNING.least_std_dev;
-            balance.assumed.time_s += time * (otherwise.time_s - training.time_s).abs();
-            balance.assumed.energy_j.0 += energy * (otherwise.energy_j - training.energy_j).0.abs();
-            if entry.arm != base {
-                let reach = (fit.depth(entry.arm) - fit.depth(base)).abs();
-                let smoothed = TUNING.shape_std_dev * fit.spread();
-                let unseen = TUNING.unseen_std_dev * passes.share_beyond(base_passes);
-                balance.assume(
-                    otherwise,
-                    RelativeError { time: (smoothed + unseen) * reach, energy: smoothed * reach },
-                );
-                sensitivities.time.add(otherwise.time_s, &other, &own);
-                sensitivities.energy.add(otherwise.energy_j.0, &other, &own);
-            }
-            if counts_pauses {
-                let pause =
-                    Pause { busy_w: own.cost.power().0, ratios, depth: fit.depth(entry.arm) };
-                balance.add_pause(entry.pausing, 1.0, pause, fit);
-                // The start ends with the first pass, which can't be timed.
-                let share = (observations.pass_s() / entry.starting.time_s).min(1.0);
-                balance.add_pause(entry.starting, share, pause, fit);
-            }
-        }
-        let (passes, reading) = (&self.disturbed_passes, self.disturbed);
-        if !passes.is_empty() {
-            let otherwise = fit.forecast(base, passes).cost;
-            balance.add(reading.cost(fit.lag_s()), otherwise);
-            balance.assume(otherwise, RelativeError::both(TUNING.disturbed_std_dev));
-        }
-        let PerResponse { time: by_time, power: by_power } = fit.std_devs(sensitivities.energy);
-        balance.fitted.energy_j.0 += libm::hypot(by_time, by_power);
-        balance.fitted.time_s += fit.std_devs(sensitivities.time).time;
-        balance
-    }
-}
-
-/// What a server's board does with the time that faster work saves.
-#[derive(Clone, Copy, Debug)]
-pub struct Idling {
-    pub power_w: f64,
-    /// How its busy time follows a pass's: under 1 where slower replies share more rounds.
-    pub elasticity: f64,
-}
-
-impl Idling {
-    /// How much a change of time counts beside one of power, at `busy_w`.
-    pub fn time_weight(self, busy_w: f64) -> f64 {
-        self.elasticity * (1.0 - self.power_w / busy_w).max(0.0)
-    }
-}
-
-impl Ledger {
-    /// Adds a server's work to `balance`, against the stock governor. The board is on for as long
-    /// either way, so both energies are for the time that was really spent.
-    pub fn add_served_to(
-        &self,
-        balance: &mut Balance,
-        observations: &Observations,
-        idling: Idling,
-    ) {
-        let disturbed = self.disturbed.cost(0.0);
-        balance.add(disturbed, disturbed);
-        balance.assume(disturbed, RelativeError::both(TUNING.disturbed_std_dev));
-        let Some(fit) = observations.fit().filter(|fit| fit.knows(Arm::STOCK)) else {
-            return self
-                .entries
-                .iter()
-                .for_each(|it| balance.add_unjudged(it, it.arm == Arm::STOCK));
-        };
-        let mut sensitivities = Sensitivities::default();
-        for entry in &self.entries {
-            let passes = if entry.passes.is_empty() { &observations.usual } else { &entry.passes };
-            let (own, stock) = (fit.forecast(entry.arm, passes), fit.forecast(Arm::STOCK, passes));
-            let ratios = Ratios::between(stock.cost, own.cost);
-            let spent = entry.training.cost(fit.lag_s());
-            let idle_j = idling.power_w * spent.time_s;
-            let busy_j = spent.energy_j.0 * ratios.power;
-            let energy_j =
-                |elasticity| idle_j + (busy_j - idle_j) * libm::pow(ratios.time, elasticity);
-            let otherwise_j = energy_j(idling.elasticity);
-            let otherwise =
-                Cost { time_s: spent.time_s * ratios.time, energy_j: Joules(otherwise_j) };
-            balance.add(spent, otherwise);
-            if entry.arm != Arm::STOCK {
-                balance.assumed.energy_j.0 += TUNING.serving_effect_std_dev
-                    * (otherwise_j - spent.energy_j.0).abs()
-                    + TUNING.batching_std_dev * (otherwise_j - energy_j(1.0)).abs();
-                sensitivities.time.add(otherwise.time_s, &stock, &own);
-                sensitivities.energy.add(otherwise_j, &stock, &own);
-            }
-        }
-        let PerResponse { time: by_time, power: by_power } = fit.std_devs(sensitivities.energy);
-        let stock = fit.forecast(Arm::STOCK, &observations.usual);
-        let by_time = by_time * idling.time_weight(stock.cost.power().0);
-        balance.fitted.energy_j.0 =
-            libm::hypot(balance.fitted.energy_j.0, libm::hypot(by_time, by_power));
-        balance.fitted.time_s =
-            libm::hypot(balance.fitted.time_s, fit.std_devs(sensitivities.time).time);
-    }
-}
-
-/// What is known of training under the arm that a pause was spent at.
-#[derive(Clone, Copy)]
-struct Pause {
-    busy_w: f64,
-    ratios: Ratios,
-    depth: f64,
-}
-
-#[derive(Default)]
-struct Sensitivities {
-    time: Sensitivity,
-    energy: Sensitivity,
-}
-
-/// The baseline's time and power, as multiples of an arm's.
-#[derive(Clone, Copy)]
-struct Ratios {
-    time: f64,
-    power: f64,
-}
-
-impl Ratios {
-    fn between(baseline: Cost, own: Cost) -> Self {
-        Self { time: baseline.time_s / own.time_s, power: baseline.power() / own.power() }
-    }
-
-    /// Converts a cost to the baseline, where its time and power follow the clock only by these
-    /// shares.
-    fn scale(self, cost: Cost, time_share: f64, power_share: f64) -> Cost {
-        let time = 1.0 + time_share * (self.time - 1.0);
-        let power = 1.0 + power_share * (self.power - 1.0);
-        Cost { time_s: cost.time_s * time, energy_j: Joules(cost.energy_j.0 * time * power) }
-    }
-}
-
-impl Balance {
-    /// Power and load tell an evaluation, which follows the clock, from a checkpoint, which does not.
-    fn add_pause(&mut self, reading: Reading, most_working: f64, pause: Pause, fit: &Fit) {
-        if reading.time_s <= 0.0 {
-            return;
-        }
-        let spent = reading.cost(fit.lag_s());
-        let above_idle =
-            (spent.power().0 / pause.busy_w - TUNING.idle_share) / (1.0 - TUNING.idle_share);
-        let busy = above_idle.clamp(0.0, 1.0);
-        let working = busy.min(reading.load.mean().unwrap_or(1.0)).min(most_working);
-        let otherwise = pause.ratios.scale(spent, working, busy);
-        self.add(spent, otherwise);
-        let time = TUNING.pause_std_dev.time * pause.depth * working;
-        let energy = TUNING.pause_std_dev.energy * pause.depth * busy;
-        self.assume(otherwise, RelativeError { time, energy });
-    }
-
-    /// Books an entry as saving nothing, for a job that ended before anything was fitted.
-    fn add_unjudged(&mut self, entry: &LedgerEntry, is_baseline: bool) {
-        for reading in [entry.training, entry.pausing, entry.starting] {
-            let cost = reading.cost(0.0);
-            self.add(cost, cost);
-            self.assume(
-                cost,
-                RelativeError::both(if is_baseline { 0.0 } else { TUNING.disturbed_std_dev }),
-            );
+        let is_shared_work = |class: &Class| class.is_shared && class.kind > WorkKind::Pause;
+        let is_measured = self.books.values().any(Books::has_measured_stock);
+        match margin(energy).zip(margin(time)) {
+            _ if board.is_blind() => Err(NoClaim::Disturbed([Disturbance::Sensor].into())),
+            Some((saving_margin_pct, slowdown_margin_pct)) if is_measured => Ok(AgainstStock {
+                saved_j: whole.baseline.energy_j - whole.spent.energy_j,
+                saving_pct: 0.0 - energy.mean,
+                saving_margin_pct,
+                slowdown_pct: time.mean,
+                slowdown_margin_pct,
+                found_pin_hz: None,
+                is_joint: own_s < board.time_s && self.books.keys().any(is_shared_work),
+            }),
+            _ if !self.marks.is_empty() => Err(NoClaim::Disturbed(self.marks.clone())),
+            _ if is_measured => Err(NoClaim::TooUnsure),
+            _ => Err(NoClaim::Unmeasured),
         }
     }
 }

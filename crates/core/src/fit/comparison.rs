@@ -2,6 +2,7 @@
 
 use super::PerResponse;
 use super::matrix::add_scaled;
+use super::tuning::TUNING;
 use crate::measure::Estimate;
 use crate::types::{Cost, Gain, Watts};
 
@@ -13,8 +14,10 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// Adds a base power that no sensor sees. The user states it, so it adds no uncertainty.
+    /// Adds a power that does not depend on the fit, and so adds no uncertainty. A server's idle
+    /// power is taken off with a negative one, which leaves at least a little.
     pub fn with_base(mut self, base: Watts) -> Self {
+        let base = Watts(base.0.max(-TUNING.most_idle_share * self.cost.power().0));
         let read_j = self.cost.energy_j;
         self.cost = self.cost.with_base(base);
         let share = read_j / self.cost.energy_j;
@@ -38,11 +41,11 @@ pub(super) struct Gradient {
 }
 
 impl Sensitivity {
-    /// Adds `scale` times the logarithm of `own` over `other`.
-    pub fn add(&mut self, scale: f64, own: &Forecast, other: &Forecast) {
+    /// Adds the logarithms of `own`'s time and power over `other`'s, each times its `scale`.
+    pub fn add(&mut self, scale: PerResponse<f64>, own: &Forecast, other: &Forecast) {
         let (own, other) = (&own.sensitivity.0, &other.sensitivity.0);
-        self.0.time.add(scale, &own.time, &other.time);
-        self.0.power.add(scale, &own.power, &other.power);
+        self.0.time.add(scale.time, &own.time, &other.time);
+        self.0.power.add(scale.power, &own.power, &other.power);
     }
 }
 

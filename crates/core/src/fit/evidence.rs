@@ -1,38 +1,20 @@
 //! What a fit is made from.
 
 use super::PerResponse;
-use crate::measure::{ShapeHistogram, without_lag};
-use crate::types::{PhaseName, Setting};
-
-/// One way of running a job, which is set against others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Arm {
-    Whole(Setting),
-    /// The setting is for this phase alone.
-    Phase(PhaseName, Setting),
-    /// A schedule, with the single setting that is most like it.
-    Schedule(Setting),
-}
-
-impl Arm {
-    pub const STOCK: Self = Self::Whole(Setting::STOCK);
-
-    pub fn setting(self) -> Setting {
-        let (Self::Whole(setting) | Self::Phase(_, setting) | Self::Schedule(setting)) = self;
-        setting
-    }
-}
+use crate::measure::{Reading, ShapeHistogram};
+use crate::types::Arm;
 
 /// Passes in a row under one arm, which nothing disturbed.
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub arm: Arm,
-    /// The time of the observation's middle.
+    /// The time of the observation's middle, by the clock of its [`super::Observations`].
     pub at_s: f64,
     pub passes: ShapeHistogram,
-    /// The mean of the sensor's readings, and how fast they rose.
-    pub read_w: f64,
-    pub rise_w_per_s: f64,
+    pub reading: Reading,
+    /// The sensor was still catching up with a switch, so the rise of its readings tells of its lag.
+    /// At other times that rise is only noise, which would make the lag look short.
+    pub shows_lag: bool,
     /// What the last fit made of its time and of its power.
     pub(super) diagnostics: PerResponse<Diagnostics>,
 }
@@ -50,13 +32,14 @@ impl Observation {
         arm: Arm,
         at_s: f64,
         passes: ShapeHistogram,
-        read_w: f64,
-        rise_w_per_s: f64,
+        reading: Reading,
+        shows_lag: bool,
     ) -> Self {
-        Self { arm, at_s, passes, read_w, rise_w_per_s, diagnostics: Default::default() }
+        Self { arm, at_s, passes, reading, shows_lag, diagnostics: Default::default() }
     }
 
-    pub fn power_w(&self, lag_s: f64) -> f64 {
-        without_lag(self.read_w, self.rise_w_per_s, lag_s)
+    /// The power of the work. Noise may leave less of it than any work can draw.
+    pub fn power_w(&self, lag_s: f64, idle_w: f64) -> f64 {
+        self.reading.work(lag_s, idle_w).power().0.max(idle_w / 2.0).max(1e-3)
     }
 }

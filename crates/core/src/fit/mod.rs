@@ -37,7 +37,7 @@ mod tuning;
 
 use self::comparison::Gradient;
 pub use self::comparison::{Contrast, Forecast, Normal, Sensitivity};
-pub use self::evidence::{Arm, Observation};
+pub use self::evidence::Observation;
 pub(crate) use self::observations::Observations;
 use self::prior::Place;
 pub use self::prior::Prior;
@@ -46,7 +46,7 @@ use self::response::{Design, Response, ResponseFit};
 use self::shape::ShapeBasis;
 use crate::measure::ShapeHistogram;
 use crate::outcome::Remembered;
-use crate::types::{Cost, Joules};
+use crate::types::{Arm, Cost, Joules};
 
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -128,7 +128,7 @@ impl Fit {
     /// Compares two forecasts that are for the same passes.
     pub fn contrast(&self, own: &Forecast, other: &Forecast) -> Contrast {
         let mut sensitivity = Sensitivity::default();
-        sensitivity.add(1.0, own, other);
+        sensitivity.add(PerResponse::both(1.0), own, other);
         let PerResponse { time, power } = self.std_devs(sensitivity);
         Contrast {
             time: Normal { mean: libm::log(own.cost.time_s / other.cost.time_s), std_dev: time },
@@ -160,7 +160,7 @@ impl Fit {
             let mut sensitivity = Sensitivity::default();
             for (share, histogram) in [(of_passes, passes), (of_usual, usual)] {
                 sensitivity.add(
-                    share,
+                    PerResponse::both(share),
                     &self.forecast(own, histogram),
                     &self.forecast(other, histogram),
                 );
@@ -187,15 +187,16 @@ impl Fit {
         (scatter + (time.wander.powi(2) + power.wander.powi(2)) * time_s).sqrt()
     }
 
-    /// How far the logarithm of an observation's time or power lies from the forecast, whichever is
-    /// further. Gives None for an arm or a shape that the fit has not seen.
-    pub fn surprise(&self, observation: &Observation) -> Option<f64> {
+    /// How far the logarithms of an observation's time and power lie from the forecast. Gives None
+    /// for an arm or a shape that the fit has not seen.
+    pub fn surprise(&self, observation: &Observation) -> Option<PerResponse<f64>> {
         if !self.knows(observation.arm) || !self.design.shapes.covers(&observation.passes) {
             return None;
         }
         let cost = self.forecast(observation.arm, &observation.passes).cost;
         let time = libm::log(observation.passes.time_s() / cost.time_s);
-        let power = libm::log(observation.power_w(self.lag_s()) / cost.power().0);
-        Some(time.abs().max(power.abs()))
+        let power_w = observation.power_w(self.lag_s(), self.design.prior.idle_w);
+        let power = libm::log(power_w / cost.power().0);
+        Some(PerResponse { time, power })
     }
 }

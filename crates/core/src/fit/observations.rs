@@ -1,9 +1,10 @@
 //! All that has been measured of one job, and the fit to it.
 
 use super::tuning::TUNING;
-use super::{Arm, Evidence, Fit, Observation, Prior};
-use crate::measure::{ShapeHistogram, Work};
+use super::{Evidence, Fit, Observation, Prior};
+use crate::measure::{Integral, ShapeHistogram, Work};
 use crate::outcome::Remembered;
+use crate::types::{Arm, Hertz, Setting};
 
 #[derive(Debug, Default)]
 pub struct Observations {
@@ -14,6 +15,9 @@ pub struct Observations {
     pub usual: ShapeHistogram,
     /// All passes so far count alike, rather than the latest most.
     pub never_fades: bool,
+    /// How long the work has gone on. Evidence ages by this clock, and not while the job does
+    /// something else.
+    pub now_s: f64,
     fit: Option<Fit>,
     /// A second fit that also uses the memory, where there is one.
     guided: Option<Fit>,
@@ -29,7 +33,9 @@ impl Observations {
         self.usual.merge(passes);
     }
 
-    pub fn add(&mut self, observation: Observation) {
+    pub fn add(&mut self, mut observation: Observation) {
+        // Work that turns out to have been none can set the clock back.
+        observation.at_s = observation.at_s.max(self.latest().map_or(0.0, |last| last.at_s));
         self.unfitted_s += observation.passes.time_s();
         self.series.push(observation);
         if self.series.len() > TUNING.most_observations {
@@ -85,6 +91,12 @@ impl Observations {
         self.usual.time_s() / self.usual.count().max(1e-9)
     }
 
+    /// The usual time at `setting` over that at `top`, once anything has been fitted.
+    pub fn slowdown(&self, setting: Setting, top: Setting) -> Option<f64> {
+        let time_s = |it| Some(self.fit()?.forecast(Arm::Whole(it), &self.usual).cost.time_s);
+        Some(time_s(setting)? / time_s(top)?)
+    }
+
     /// The work in a usual pass: its tokens where the job counts them all, else 1.
     pub fn unit(&self, work: Work) -> f64 {
         self.usual.size().filter(|_| work.passes_without_tokens == 0).unwrap_or(1.0)
@@ -100,14 +112,23 @@ impl Observations {
         self.guided.as_ref().or(self.fit())
     }
 
+    /// The mean clock at which the GPU has worked under the stock governor.
+    pub fn stock_hz(&self) -> Option<Hertz> {
+        let mut busy_mhz = Integral::default();
+        let under_stock = self.series.iter().filter(|it| it.arm == Arm::STOCK);
+        under_stock.for_each(|observation| busy_mhz += observation.reading.busy_mhz);
+        busy_mhz.mean().map(Hertz::from_mhz)
+    }
+
     pub fn unfitted_s(&self) -> f64 {
         self.unfitted_s
     }
 
-    pub fn refit(&mut self, prior: Prior) {
+    pub fn refit(&mut self, mut prior: Prior) {
         if self.series.is_empty() {
             return;
         }
+        prior.stock_hz = self.stock_hz();
         let Self { series, memory, usual, .. } = self;
         let fit = Fit::new(prior, Evidence { series, memory: &[], usual }, self.fit.as_ref());
         // On a copy, as it may blame the run's own observations for not agreeing with the memory.

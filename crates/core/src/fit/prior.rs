@@ -2,10 +2,10 @@
 //! the clocks. It is a smooth curve and a small step of its own at each setting, because one clock
 //! can drag another along.
 
+use super::Response;
 use super::regression::Noise;
 use super::tuning::{AxisPrior, TUNING};
-use super::{Arm, Response};
-use crate::types::{Capabilities, Hertz, Knob, Setting};
+use crate::types::{Arm, Capabilities, Class, Hertz, Knob, Setting, WorkKind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prior {
@@ -14,8 +14,12 @@ pub struct Prior {
     hint: f64,
     /// The sensor's lag, as the board states it.
     pub lag_s: f64,
-    /// The work comes and goes, so it is noisier, and the stock governor may be at any clock.
-    is_of_requests: bool,
+    /// What the board draws while a server waits.
+    pub idle_w: f64,
+    /// A server's work comes and goes, so it is noisier, and the stock governor may be at any clock.
+    class: Class,
+    /// The clock that the stock governor has been seen to work at.
+    pub stock_hz: Option<Hertz>,
 }
 
 /// An arm, and how far under its top each of its clocks lies, as a logarithm.
@@ -32,30 +36,38 @@ impl Prior {
             top: capabilities.top(&Knob::ALL),
             hint: libm::log(capabilities.cap.mhz() / hint_hz.mhz()),
             lag_s: capabilities.sensor_lag.seconds(),
-            is_of_requests: false,
+            idle_w: 0.0,
+            class: Class::PASS,
+            stock_hz: None,
         }
     }
 
-    pub fn of_requests(self) -> Self {
-        Self { is_of_requests: true, ..self }
+    pub fn of_class(self, class: Class, idle_w: f64) -> Self {
+        Self { class, idle_w, ..self }
     }
 
     pub(super) fn noise(&self, response: Response) -> Noise {
         let usual = response.prior().noise;
-        let factor = if self.is_of_requests { TUNING.request_scatter_factor } else { 1.0 };
+        let factor = match self.class.kind {
+            WorkKind::Decode => TUNING.decode_scatter_factor,
+            WorkKind::Request | WorkKind::Prefill => TUNING.request_scatter_factor,
+            _ => 1.0,
+        };
         Noise { scatter: factor * usual.scatter, ..usual }
     }
 
-    /// Under load, a clock that is left to the stock governor is near its top.
+    /// Under load, a clock that is left to the stock governor is near its top, unless it was seen not
+    /// to be.
     pub fn place(&self, arm: Arm) -> Place {
-        let depth = |knob| match (arm.setting().get(knob), self.top.get(knob)) {
+        let setting = arm.setting().with(Knob::Gpu, arm.setting().gpu_hz.or(self.stock_hz));
+        let depth = |knob| match (setting.get(knob), self.top.get(knob)) {
             (Some(clock), Some(top)) => libm::log(top.mhz() / clock.mhz()),
             _ => 0.0,
         };
         let is_unlike_others = match arm {
-            Arm::STOCK => self.is_of_requests,
+            Arm::STOCK => self.class.is_served() || self.class.is_shared,
             Arm::Whole(_) => false,
-            Arm::Phase(..) | Arm::Schedule(_) => true,
+            Arm::Phase(..) | Arm::Schedule(_) | Arm::HurriedStock => true,
         };
         Place { arm, depths: Knob::ALL.map(depth), is_unlike_others }
     }
@@ -101,6 +113,7 @@ pub fn covariance(response: Response, a: &Place, b: &Place) -> f64 {
     sum += reach(a) * reach(b) * waves(prior.together, prior.other.wavelength, squared_distance);
     if a.arm == b.arm {
         let own = match a.arm {
+            Arm::STOCK if a.is_unlike_others => TUNING.served_stock_step,
             _ if a.is_unlike_others => TUNING.mixed_step,
             Arm::STOCK => prior.stock_step,
             _ => prior.own_step,

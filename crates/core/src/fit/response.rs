@@ -6,8 +6,9 @@ use super::prior::{Place, Prior, covariance};
 use super::regression::{DesignRow, Noise, Regression};
 use super::shape::ShapeBasis;
 use super::tuning::{ResponsePrior, TUNING};
-use super::{Arm, Evidence, Observation, Remembered};
+use super::{Evidence, Observation, Remembered};
 use crate::measure::ShapeHistogram;
+use crate::types::Arm;
 
 /// After those of the shape: the sensor's lag, and the level of what is remembered.
 const LAST_TERMS: usize = 2;
@@ -36,7 +37,11 @@ pub struct PerResponse<T> {
     pub power: T,
 }
 
-impl<T> PerResponse<T> {
+impl<T: Copy> PerResponse<T> {
+    pub fn both(value: T) -> Self {
+        Self { time: value, power: value }
+    }
+
     pub(super) fn get_mut(&mut self, response: Response) -> &mut T {
         match response {
             Response::Time => &mut self.time,
@@ -168,8 +173,9 @@ impl Design {
             }
             Response::Power => {
                 // Linear in the lag, about the last estimate of it.
-                let power_w = observation.power_w(self.lag_s);
-                let per_lag = observation.rise_w_per_s / power_w;
+                let power_w = observation.power_w(self.lag_s, self.prior.idle_w);
+                let per_lag = observation.reading.rise_w / observation.reading.work_s() / power_w;
+                let per_lag = if observation.shows_lag { per_lag } else { 0.0 };
                 let lag_term = terms.len() - LAST_TERMS;
                 terms[lag_term] = -TUNING.lag_std_dev_s * per_lag;
                 let value = libm::log(power_w) + (self.prior.lag_s - self.lag_s) * per_lag;

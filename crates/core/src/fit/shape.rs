@@ -3,10 +3,11 @@
 //!
 //! Each term is scaled so that its weight is expected to be about 1 either way.
 
+use super::Response;
 use super::prior::Place;
 use super::tuning::TUNING;
-use super::{Arm, Response};
 use crate::measure::{Bin, ShapeHistogram};
+use crate::types::Arm;
 
 /// Sizes within this logarithm of each other are one.
 const SAME_SIZE: f64 = 0.02;
@@ -25,6 +26,7 @@ pub struct ShapeBasis {
     /// These are Some where the job varies in that way.
     rows_centre: Option<f64>,
     opening_centre: Option<f64>,
+    spacing_centre: Option<f64>,
     has_unsized: bool,
 }
 
@@ -50,6 +52,8 @@ impl ShapeBasis {
         let rows_vary = sized().any(|bin| (bin.log_rows - rows).abs() > SAME_SIZE);
         let opening =
             bins.iter().map(|bin| bin.count * bin.opening).sum::<f64>() / histogram.count();
+        let log_spacing =
+            bins.iter().map(|bin| bin.count * bin.log_spacing).sum::<f64>() / histogram.count();
         Self {
             centre,
             least,
@@ -59,6 +63,7 @@ impl ShapeBasis {
             spacing,
             rows_centre: rows_vary.then_some(rows),
             opening_centre: (opening < 0.99).then_some(opening),
+            spacing_centre: (log_spacing != 0.0).then_some(log_spacing),
             has_unsized: sized().count() > 0 && sized().count() < bins.len(),
         }
     }
@@ -84,7 +89,7 @@ impl ShapeBasis {
         let offset = self.offset(bin);
         let depth = place.depths[0];
         let by_stock = match place.arm {
-            Arm::STOCK if place.is_unlike_others => TUNING.request_by_stock,
+            Arm::STOCK | Arm::HurriedStock if place.is_unlike_others => TUNING.request_by_stock,
             Arm::STOCK => prior.by_stock,
             _ => 0.0,
         };
@@ -108,6 +113,13 @@ impl ShapeBasis {
         if let Some(centre) = self.opening_centre {
             let opening = TUNING.other_shape * (bin.opening - centre);
             terms.extend([opening, 0.5 * opening * depth]);
+        }
+        // The denser the requests, the faster the stock governor runs, and the more a pin is hurried.
+        if let Some(centre) = self.spacing_centre {
+            let offset = bin.log_spacing - centre;
+            terms.extend(
+                [TUNING.by_spacing, by_stock, TUNING.by_spacing * depth].map(|it| it * offset),
+            );
         }
         if self.has_unsized {
             terms.push(TUNING.other_shape * f64::from(bin.log_size.is_none()));

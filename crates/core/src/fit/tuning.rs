@@ -52,6 +52,8 @@ pub struct FitTuning {
     pub other_hint: f64,
     /// An arm that changes clock within a step is like no other.
     pub mixed_step: f64,
+    /// How far the stock governor may lie from a pin at its mean clock, where work comes and goes.
+    pub served_stock_step: f64,
 
     // Shapes.
     /// Bumps lie this far apart in the logarithm of the size. That is fine enough for the knee
@@ -65,10 +67,17 @@ pub struct FitTuning {
     pub other_shape: f64,
     /// Takes the place of `by_stock` for a server, whose load decides that governor's clock.
     pub request_by_stock: f64,
+    /// The effect of the logarithm of the time between requests.
+    pub by_spacing: f64,
+
+    /// Idling is taken to draw at most this share of what any work does.
+    pub most_idle_share: f64,
 
     // Noise.
     /// A server's requests scatter this many times more than a training job's passes.
     pub request_scatter_factor: f64,
+    /// Its rounds of decoding scatter this many times more.
+    pub decode_scatter_factor: f64,
     /// The standard deviation of the sensor's lag about the stated one. Sensors of one kind differ,
     /// and so does a kernel's averaging.
     pub lag_std_dev_s: f64,
@@ -109,7 +118,7 @@ pub const TUNING: FitTuning = FitTuning {
         other: AxisPrior { slope: 0.2, curvature: 0.12, waves: 0.04, wavelength: 0.6 },
         together: 0.08,
         own_step: 0.012,
-        stock_step: 0.025,
+        stock_step: 0.06,
         size_slope: 0.65,
         size_slope_std_dev: 0.35,
         size_bend: 0.12,
@@ -138,12 +147,16 @@ pub const TUNING: FitTuning = FitTuning {
     other_curvature: 0.1,
     other_hint: 0.5,
     mixed_step: 0.3,
+    served_stock_step: 0.15,
     bump_spacing: 0.4,
     most_bumps: 8,
     bump_share: 0.4,
     other_shape: 0.3,
     request_by_stock: 0.18,
+    by_spacing: 0.15,
+    most_idle_share: 0.9,
     request_scatter_factor: 6.0,
+    decode_scatter_factor: 2.0,
     lag_std_dev_s: 0.25,
     most_passes: 12.0,
     most_seconds: 2.0,

@@ -2,7 +2,7 @@
 
 use super::{LeaseSpec, Options};
 use crate::measure::{Disturbance, Sample};
-use crate::outcome::{Loss, ResultCache, SearchResult, Warning};
+use crate::outcome::{HistoryRecord, Loss, ResultCache, SearchResult, Warning};
 use crate::types::{Capabilities, GpuProcess, JobEvent, LeaseId, Process, Watts};
 
 /// What the board may be used for.
@@ -11,6 +11,14 @@ pub enum Access {
     /// The jobs have given way to another program, and the budget has not.
     BudgetOnly,
     Full,
+}
+
+/// The jobs of other jetgov processes that use the GPU, and so share the energy.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Neighbours {
+    pub count: usize,
+    /// One of them has reported work.
+    pub is_any_working: bool,
 }
 
 #[derive(Debug)]
@@ -23,8 +31,9 @@ pub enum Input<'a> {
     Remember(LeaseId, Box<SearchResult>),
     /// A job now runs under the lease.
     Process(LeaseId, Process),
-    /// So many jobs of other jetgov processes use the GPU, and so share the energy.
-    Neighbours(usize),
+    /// What the job had done before the service was restarted, with the gap since.
+    Resume(LeaseId, Box<HistoryRecord>),
+    Neighbours(Neighbours),
     /// Whether the lease's holder is stopped, as by Ctrl-Z.
     Stopped(LeaseId, bool),
     Close(LeaseId),

@@ -5,11 +5,12 @@
 //! result to what the limits allow.
 
 mod arbiter;
-mod energy_share;
+mod company;
 mod input;
 mod lease;
 mod options;
 mod other_work;
+mod periods;
 mod power;
 mod progress;
 mod sensing;
@@ -23,7 +24,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::arbiter::arbitrate;
-pub use self::input::{Access, Input};
+use self::company::Agreement;
+pub use self::input::{Access, Input, Neighbours};
 pub use self::lease::JobStatus;
 use self::lease::Lease;
 pub use self::options::Options;
@@ -35,9 +37,11 @@ use crate::limit::Budget;
 use crate::measure::{AlarmRates, Applied, Disturbance, Meter};
 use crate::model::Model;
 use crate::outcome::{Loss, Note, Notice, ResultCache, Warning};
+use crate::policy::Grip;
+use crate::types::Wish;
 use crate::types::{
     Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, ServerEvent, Setting,
-    Watts, Wishes,
+    Watts,
 };
 
 /// What every lease sees of the governor.
@@ -47,8 +51,11 @@ struct Shared {
     meter: Meter,
     alarms: AlarmRates,
     cache: ResultCache,
-    /// Several jobs use the GPU, as far as jetgov knows.
-    is_crowded: bool,
+    /// The board as it was last gained. Its rails are still read after it is lost.
+    capabilities: Option<Capabilities>,
+    /// Since when the GPU's load has shown no work, and whether it last showed much.
+    idle_since: Option<Duration>,
+    is_busy: bool,
     applied: Applied,
     /// The sensors have been read since the first lease opened. The next two are from the last
     /// reading.
@@ -60,6 +67,20 @@ struct Shared {
 }
 
 impl Shared {
+    fn platform(&self) -> &Platform {
+        static UNKNOWN: Platform = Platform { board: None, power_mode: None, rails: Vec::new() };
+        self.capabilities.as_ref().map_or(&UNKNOWN, |capabilities| &capabilities.platform)
+    }
+
+    /// The rails that make up module power.
+    fn rails(&self) -> &[String] {
+        &self.platform().rails
+    }
+
+    fn gpu_idle_for(&self) -> Duration {
+        self.idle_since.map_or(Duration::ZERO, |since| self.now - since)
+    }
+
     /// The driver's word lags a switch, so a pin that holds comes first.
     fn gpu_hz(&self) -> Option<Hertz> {
         self.applied.clock().filter(|_| self.is_pinned).map(|(pin, _)| pin).or(self.read_hz)
@@ -70,8 +91,6 @@ pub struct Governor {
     defaults: Defaults,
     leases: BTreeMap<LeaseId, Lease>,
     shared: Shared,
-    /// The board as it was last gained. Its rails are still read after it is lost.
-    capabilities: Option<Capabilities>,
     access: Option<Access>,
     budget: Budget,
     is_budget_always: bool,
@@ -80,12 +99,9 @@ pub struct Governor {
     /// The last one that [`LeaseId::BOARD`] was told of.
     told_loss: Option<Loss>,
     demand: Demand,
-    idle_since: Option<Duration>,
     /// A job that another jetgov process runs ungoverned is on the GPU.
     has_guest: bool,
-    neighbours: usize,
-    /// The meter's total that has been shared out.
-    charged_j: Joules,
+    neighbours: Neighbours,
     /// The last count of over-current events, and when it was read.
     alarm_count: Option<(u64, Duration)>,
     /// The notices that belong to no open lease.
@@ -98,7 +114,6 @@ impl Governor {
             defaults: Defaults { options: defaults, built_in_model: Arc::new(Model::shipped()) },
             leases: BTreeMap::new(),
             shared: Shared::default(),
-            capabilities: None,
             access: None,
             budget: Budget::default(),
             is_budget_always: false,
@@ -106,10 +121,8 @@ impl Governor {
             other_work: OtherWork::default(),
             told_loss: None,
             demand: Demand::default(),
-            idle_since: None,
             has_guest: false,
-            neighbours: 0,
-            charged_j: Joules(0.0),
+            neighbours: Neighbours::default(),
             alarm_count: None,
             notices: Vec::new(),
         }
@@ -125,7 +138,7 @@ impl Governor {
                     self.open(id, LeaseSpec::govern(Options::default()));
                 }
                 if event != JobEvent::Pause {
-                    self.idle_since = None;
+                    self.shared.idle_since = None;
                 }
                 if let JobEvent::Server(ServerEvent::Request(completion)) = &event
                     && let Some(Ok(latency)) = completion.latency_s.map(Duration::try_from_secs_f64)
@@ -142,11 +155,16 @@ impl Governor {
                     lease.process = Some(process);
                 }
             }
-            Input::Neighbours(count) => self.neighbours = count,
+            Input::Resume(id, earlier) => {
+                if let Some(lease) = self.leases.get_mut(&id) {
+                    lease.earlier = Some(*earlier);
+                }
+            }
+            Input::Neighbours(neighbours) => self.neighbours = neighbours,
             Input::Surveyed(capabilities) => self.note_board(capabilities),
             Input::Stopped(id, is_stopped) => {
                 if let Some(lease) = self.leases.get_mut(&id) {
-                    lease.set_stopped(is_stopped, &self.shared);
+                    lease.set_stopped(is_stopped);
                 }
             }
             Input::Close(id) => self.close(id),
@@ -156,7 +174,7 @@ impl Governor {
             Input::Narrowed(capabilities) => {
                 self.shared.meter.disturb(Disturbance::Pin);
                 self.leases.values_mut().for_each(|lease| lease.narrow(&capabilities));
-                self.capabilities = Some(capabilities);
+                self.shared.capabilities = Some(capabilities);
             }
             Input::Warning(warning) => {
                 self.leases.values_mut().for_each(|lease| lease.warn(&warning));
@@ -219,7 +237,7 @@ impl Governor {
 
     /// The module's energy over all the time in which there were jobs.
     pub fn energy(&self) -> Option<Joules> {
-        self.shared.meter.energy(module_rails(&self.capabilities))
+        self.shared.meter.energy(self.shared.rails())
     }
 
     pub fn has_lease(&self, id: LeaseId) -> bool {
@@ -239,19 +257,20 @@ impl Governor {
         let is_other = |old: &Capabilities| {
             (old.cap, &old.platform) != (capabilities.cap, &capabilities.platform)
         };
-        if self.capabilities.as_ref().is_some_and(is_other) {
+        if self.shared.capabilities.as_ref().is_some_and(is_other) {
             self.budget.lift();
         }
-        let old = self.capabilities.as_ref().map(|old| &old.platform);
-        if let Some(old) = old.filter(|old| old.power_mode != capabilities.platform.power_mode) {
-            self.leases.values_mut().for_each(|lease| lease.end_period(old, &self.shared));
+        if self.shared.capabilities.is_some()
+            && self.shared.platform().power_mode != capabilities.platform.power_mode
+        {
+            self.leases.values_mut().for_each(|lease| lease.end_period(&self.shared));
         }
-        self.capabilities = Some(capabilities);
+        self.shared.capabilities = Some(capabilities);
     }
 
     fn gain(&mut self, capabilities: Capabilities, access: Access) {
         self.note_board(capabilities);
-        self.idle_since.take_if(|_| access == Access::Full && self.access != Some(access));
+        self.shared.idle_since.take_if(|_| access == Access::Full && self.access != Some(access));
         if self.access.replace(access).is_none()
             && access == Access::BudgetOnly
             && let Some(budget) = self.power_budget()
@@ -267,7 +286,8 @@ impl Governor {
         self.access = None;
         self.shared.meter.disturb(Disturbance::Pin);
         // A watcher loses nothing, unless the board was never found.
-        let is_affected = |it: &&mut Lease| !it.only_watches() || self.capabilities.is_none();
+        let is_affected =
+            |it: &&mut Lease| !it.only_watches() || self.shared.capabilities.is_none();
         let lapsed = self.power_budget().filter(|_| !loss.gave_way());
         self.leases.values_mut().filter(is_affected).for_each(|lease| lease.lose(&loss, lapsed));
         if self.leases.is_empty() && self.told_loss.replace(loss.clone()).as_ref() != Some(&loss) {
@@ -278,7 +298,7 @@ impl Governor {
     }
 
     fn open(&mut self, id: LeaseId, spec: LeaseSpec) {
-        self.idle_since = None;
+        self.shared.idle_since = None;
         if matches!(&spec, LeaseSpec::Govern { options, .. } if options.found_gpu_busy) {
             self.other_work.notice(self.shared.now);
         }
@@ -301,16 +321,16 @@ impl Governor {
         let Some(lease) = self.leases.remove(&id) else { return };
         let now = self.shared.now;
         let budget = self.budget.close(now, id, lease.age_s(now));
-        if !lease.progress.has_worked() && lease.energy_share.requests() == 0 {
+        if !lease.progress.has_worked() && lease.periods.requests == 0 {
             // Only a later job can have found this one's load.
             self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
         }
-        let last = lease.close(budget, platform(&self.capabilities), &self.shared);
+        let last = lease.close(budget, &self.shared);
         self.notices.extend(last.into_iter().map(|notice| (id, notice)));
         if self.leases.is_empty() {
             self.shared.meter.stop();
             self.shared.has_sampled = false;
-            self.idle_since = None;
+            self.shared.idle_since = None;
             self.alarm_count = None;
             self.other_work = OtherWork::default();
         }
@@ -334,19 +354,32 @@ impl Governor {
             notices.extend(lease.take_notices().map(|notice| (*id, notice)));
         }
         for (_, notice) in &notices {
-            if let Notice::Learnt(result) = notice {
-                self.shared.cache.keep(result.settled.clone());
+            match notice {
+                Notice::Learnt(result) => self.shared.cache.keep(result.settled.clone()),
+                // A job that reports nothing may be why another's passes have changed.
+                Notice::Note(Note::SearchRestarts) => self.suspect_newcomers(),
+                _ => {}
             }
         }
 
-        let agreed = self.arbitrate();
+        let Agreement { booked, agreed } = self.agree();
         notices.extend(self.enforce_budget(agreed));
         self.demand = self.demand_for(agreed);
         self.shared.applied.ceiling = self.budget.ceiling();
         self.shared.applied.record(now, self.demand.setting.gpu_hz);
         self.shared.is_pinned = self.access.is_some() && !self.demand.is_cap;
+        // Without the board jetgov changes nothing, so the time is the stock governor's.
+        let booked = if self.access == Some(Access::Full) { booked } else { Setting::STOCK };
+        let users = self.users();
+        let all = self.leases.len();
         for (id, lease) in &mut self.leases {
-            lease.report(platform(&self.capabilities), &self.shared);
+            // The jobs that use the GPU share its energy, and else all jobs do.
+            let share = match users {
+                0 => 1.0 / all as f64,
+                _ => f64::from(lease.job_state().uses_gpu()) / users as f64,
+            };
+            lease.follow(booked, share, &self.shared);
+            lease.report(&self.shared);
             notices.extend(lease.take_notices().map(|notice| (*id, notice)));
             let switch = lease.explain(agreed, self.demand);
             notices.extend(switch.map(|switch| (*id, Notice::Switched(switch))));
@@ -357,8 +390,13 @@ impl Governor {
     /// A clock that nobody asked for, or that nothing uses, is only a cap.
     fn demand_for(&self, agreed: Setting) -> Demand {
         let limited = self.budget.limit(agreed);
-        let is_idle =
-            self.gpu_idle_for() >= TUNING.unpinning && !self.leases.values().any(Lease::keeps_pin);
+        let bids = self.leases.values().flat_map(|lease| &lease.bids);
+        let grip = bids.filter(|bid| bid.wishes.gpu != Wish::NoOpinion).map(|bid| bid.grip).max();
+        let is_idle = match grip {
+            Some(Grip::Pin) => false,
+            Some(Grip::Cap) => true,
+            Some(Grip::WhileBusy) | None => self.shared.gpu_idle_for() >= TUNING.unpinning,
+        };
         let is_cap = is_idle
             || agreed.gpu_hz.is_none()
             || self.leases.values().any(|lease| lease.terms.is_cap);
@@ -367,60 +405,4 @@ impl Governor {
             is_cap: is_cap && limited.gpu_hz.is_some(),
         }
     }
-
-    fn gpu_idle_for(&self) -> Duration {
-        self.idle_since.map_or(Duration::ZERO, |since| self.shared.now - since)
-    }
-
-    fn tick_leases(&mut self) {
-        self.leases.values_mut().for_each(|lease| lease.note_silence(self.shared.now));
-        let users =
-            Vec::from_iter(self.leases.values().map(|lease| lease.active_policies().count()));
-        let has_several_users = users.iter().sum::<usize>() > 1;
-        let has_several_jobs = users.iter().filter(|count| **count > 0).count() > 1;
-        if has_several_users {
-            self.shared.meter.disturb(Disturbance::Shared);
-        }
-        self.shared.is_crowded = has_several_users || self.has_guest;
-        let is_ungoverned_work =
-            |lease: &Lease| lease.spec.is_passive() && lease.job_state().is_working();
-        self.other_work.is_ungoverned_job_working =
-            self.is_any_governed() && self.leases.values().any(is_ungoverned_work);
-        if self.other_work.is_present() {
-            self.shared.meter.disturb(Disturbance::Busy);
-        }
-        let is_any_working = self.leases.values().any(|lease| lease.job_state().is_working());
-        // Then a busy GPU does not show that a silent job still works.
-        let is_load_explained = is_any_working || self.gpu_idle_for() >= TUNING.idleness;
-        for lease in self.leases.values_mut() {
-            if (self.access == Some(Access::Full) || lease.only_watches())
-                && let Some(capabilities) = &self.capabilities
-            {
-                lease.begin(capabilities, &self.shared);
-            }
-            lease.heed(&self.other_work);
-            lease.tick(is_load_explained, &self.shared);
-            if has_several_jobs {
-                lease.mention_sharing();
-            }
-        }
-    }
-
-    fn arbitrate(&self) -> Setting {
-        let Some(capabilities) = &self.capabilities else { return Setting::default() };
-        let mut wishes = Vec::from_iter(self.leases.values().flat_map(Lease::wishes));
-        if self.has_guest {
-            wishes.push(Wishes::BYSTANDER);
-        }
-        arbitrate(&wishes, capabilities.cap)
-    }
-}
-
-fn platform(capabilities: &Option<Capabilities>) -> &Platform {
-    static UNKNOWN: Platform = Platform { board: None, power_mode: None, rails: Vec::new() };
-    capabilities.as_ref().map_or(&UNKNOWN, |capabilities| &capabilities.platform)
-}
-
-fn module_rails(capabilities: &Option<Capabilities>) -> &[String] {
-    &platform(capabilities).rails
 }

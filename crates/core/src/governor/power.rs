@@ -51,9 +51,8 @@ impl Governor {
 
     /// Alarms disturb only at a clock where they come faster than at lower ones.
     pub(super) fn count_alarms(&mut self, sample: &Sample) -> Alarms {
-        let Shared { now, meter, alarms, .. } = &mut self.shared;
-        let (Some(total), Some(capabilities)) = (sample.overcurrent_events, &self.capabilities)
-        else {
+        let Shared { now, meter, alarms, capabilities, .. } = &mut self.shared;
+        let (Some(total), Some(capabilities)) = (sample.overcurrent_events, capabilities) else {
             return Alarms::default();
         };
         let (before, read_at) = self.alarm_count.replace((total, *now)).unwrap_or((total, *now));
@@ -73,7 +72,8 @@ impl Governor {
     }
 
     pub(super) fn enforce_budget(&mut self, agreed: Setting) -> Vec<(LeaseId, Notice)> {
-        let (Some(budget), Some(capabilities)) = (self.power_budget(), &self.capabilities) else {
+        let (Some(budget), Some(capabilities)) = (self.power_budget(), &self.shared.capabilities)
+        else {
             self.budget.lift();
             return Vec::new();
         };
@@ -81,7 +81,7 @@ impl Governor {
             self.budget.stand_by(self.shared.now);
             return Vec::new();
         }
-        let only_serves = self.leases.values().any(|lease| lease.active_serving().is_some())
+        let only_serves = self.leases.values().any(Lease::governs_requests)
             && !self.leases.values().any(Lease::governs_training);
         let Shared { now, alarms, .. } = &self.shared;
         self.budget.enforce(*now, budget, capabilities, agreed, only_serves, alarms);

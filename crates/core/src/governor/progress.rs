@@ -108,9 +108,13 @@ impl Progress {
         self.pace.pause();
     }
 
-    /// Whether the next pass has just become overdue.
-    pub fn stalls(&mut self, now: Duration, speed: f64) -> bool {
-        self.pace.stalls(now, speed)
+    pub fn is_pausing(&self) -> bool {
+        self.pace.is_pausing()
+    }
+
+    /// Notices whether the next pass has become overdue.
+    pub fn note_stall(&mut self, now: Duration, speed: f64) {
+        self.pace.stalls(now, speed);
     }
 
     /// The job has described itself anew, and may load a model before it goes on.

@@ -31,12 +31,26 @@ pub struct GovernorTuning {
     /// runs at the lowest clock anyway, and a shorter one may be a desktop's redraw.
     pub other_work_load: f64,
     pub other_work_time: Duration,
+    /// A pause at this load is taken for an evaluation.
+    pub busy_load: f64,
+    /// No interval is cut for less time than this, unless it ends some work.
+    pub shortest_interval: Duration,
+    /// Idling and pauses are booked this often, and an evaluation as often as the next says.
+    pub idle_interval: Duration,
+    pub evaluation_interval: Duration,
+    /// An evaluation is counted in passes that take this long at the top clock.
+    pub evaluation_pass_s: f64,
+    /// A server's figures for the metrics are renewed this often.
+    pub served_period: Duration,
+    /// A running job's record is stored this often. That is all that a power cut can lose, and
+    /// little enough for an SD card.
+    pub checkpoint_period: Duration,
     /// A subscriber is told its gauges no more often than this. It is just under the slowest
     /// sampling.
     pub gauges_period: Duration,
     /// A server's period ends when no request has come for this long.
     pub period_silence: Duration,
-    /// A period also ends at this age, so that a power cut loses little and each day gets its own.
+    /// A period also ends at this age, so that each day gets its own.
     pub longest_period: Duration,
 }
 
@@ -53,6 +67,13 @@ pub const TUNING: GovernorTuning = GovernorTuning {
     idleness: Duration::from_secs(5),
     other_work_load: 0.1,
     other_work_time: Duration::from_secs(3),
+    busy_load: 0.5,
+    shortest_interval: Duration::from_millis(10),
+    idle_interval: Duration::from_millis(1500),
+    evaluation_interval: Duration::from_millis(250),
+    evaluation_pass_s: 0.001,
+    served_period: Duration::from_secs(5),
+    checkpoint_period: Duration::from_secs(55),
     gauges_period: Duration::from_millis(400),
     period_silence: Duration::from_secs(600),
     longest_period: Duration::from_secs(3600),

@@ -10,13 +10,31 @@ pub struct Applied {
     pub is_throttled: bool,
     /// The highest clock that the power budget allows just now.
     pub ceiling: Option<Hertz>,
+    /// The highest clock that the stock governor has reached since it got the GPU, and when.
+    peak: Option<(Hertz, Duration)>,
 }
 
 impl Applied {
     pub fn record(&mut self, now: Duration, clock: Option<Hertz>) {
         if self.pin.map(|(pin, _)| pin) != clock {
             self.pin = clock.map(|clock| (clock, now));
+            self.peak = None;
         }
+    }
+
+    /// Takes a reading of the GPU's clock.
+    pub fn see(&mut self, now: Duration, clock: Hertz) {
+        match self.peak {
+            None => self.peak = Some((clock, Duration::ZERO)),
+            Some((peak, _)) if clock > peak && self.pin.is_none() => self.peak = Some((clock, now)),
+            Some(_) => {}
+        }
+    }
+
+    /// When the stock governor was last seen to climb higher than before. Where the GPU often waits,
+    /// it takes a second or two to find its level.
+    pub fn climbed_at(self) -> Duration {
+        self.peak.map_or(Duration::ZERO, |(_, at)| at)
     }
 
     pub fn is_over_budget(self, clock: Hertz) -> bool {

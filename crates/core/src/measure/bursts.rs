@@ -71,6 +71,7 @@ fn joined(run: Pass, step: Pass) -> Pass {
         time_s: run.time_s.zip(step.time_s).map(|(a, b)| a + b),
         count: run.count + 1,
         opens_step: true,
+        spacing_s: None,
     }
 }
 
@@ -83,7 +84,13 @@ mod tests {
         let mut bursts = Bursts::default();
         let passes = steps.filter_map(|(time_s, tokens)| {
             let shape = Shape { rows: None, tokens: Some(tokens) };
-            bursts.add(Pass { shape, time_s: Some(time_s), count: 1, opens_step: true })
+            bursts.add(Pass {
+                shape,
+                time_s: Some(time_s),
+                count: 1,
+                opens_step: true,
+                spacing_s: None,
+            })
         });
         passes.map(|pass| (pass.count, (1e3 * pass.time_s.unwrap()).round() as u64)).collect()
     }

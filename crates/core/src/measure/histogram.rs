@@ -17,6 +17,8 @@ pub struct Bin {
     pub log_rows: f64,
     /// The share that open a step, and so include the optimizer and the loading of data.
     pub opening: f64,
+    /// The logarithm of the time from one request's arrival to the next. Other passes have 0.
+    pub log_spacing: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +35,7 @@ impl ShapeHistogram {
             log_size,
             log_rows: pass.shape.rows.map_or(0.0, log),
             opening: pass.opens_step.into(),
+            log_spacing: pass.spacing_s.map_or(0.0, libm::log),
         });
     }
 
@@ -51,6 +54,7 @@ impl ShapeHistogram {
         let blend = |old: f64, new: f64| old + share * (new - old);
         bin.log_size = bin.log_size.zip(new.log_size).map(|(old, new)| blend(old, new));
         bin.log_rows = blend(bin.log_rows, new.log_rows);
+        bin.log_spacing = blend(bin.log_spacing, new.log_spacing);
         bin.opening = blend(bin.opening, new.opening);
     }
 

@@ -1,5 +1,7 @@
 //! The integral of a sensor's readings over time.
 
+use std::ops::AddAssign;
+
 /// A sensor averages backwards, so a reading stands for the time since the one before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Integral {
@@ -21,5 +23,12 @@ impl Integral {
     /// The mean over time, which weighs each reading by how long it stood.
     pub fn mean(self) -> Option<f64> {
         (self.time_s > 0.0).then(|| self.total / self.time_s)
+    }
+}
+
+impl AddAssign for Integral {
+    fn add_assign(&mut self, other: Self) {
+        self.total += other.total;
+        self.time_s += other.time_s;
     }
 }

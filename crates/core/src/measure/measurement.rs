@@ -21,9 +21,6 @@ pub enum Disturbance {
 }
 
 impl Disturbance {
-    /// After one of these, what was measured does not belong to the setting that a job asked for.
-    pub const HIDING_THE_CLOCK: [Self; 4] = [Self::Shared, Self::Busy, Self::Budget, Self::Pin];
-
     /// The name that marks a row of a dataset.
     pub fn name(self) -> &'static str {
         match self {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::reading::cover;
 use super::{
     CounterCheck, Disturbance, Integral, Measurement, PhaseTime, Reading, Sample, sum_rails,
 };
@@ -10,9 +11,6 @@ use crate::types::{Joules, Watts};
 
 /// A reading stands for no more time than this.
 const LONGEST_GAP: Duration = Duration::from_millis(1200);
-/// The share of a measurement that may pass without readings, besides the wait for the first.
-const TOLERATED_BLINDNESS: f64 = 0.02;
-const FIRST_READING_S: f64 = 0.2;
 /// A rail's level is its readings smoothed over this long, since a single one is coarse.
 const SMOOTHING_S: f64 = 0.1;
 
@@ -47,11 +45,13 @@ struct RailMeter {
     energy_j: Integral,
     /// It stands still under an energy counter, which does not lag.
     level_w: f64,
+    has_moved: bool,
 }
 
 impl RailMeter {
     fn record(&mut self, reading: RailReading) {
         if let Some((last, gap_s)) = self.recent(reading.at) {
+            self.has_moved |= last.power != reading.power;
             match last.counted_j.zip(reading.counted_j) {
                 Some((from, to)) => {
                     self.energy_j.total += (to - from).0;
@@ -91,6 +91,7 @@ pub struct Meter {
     rails: BTreeMap<String, RailMeter>,
     disturbances: BTreeMap<Disturbance, u64>,
     load: Integral,
+    busy_mhz: Integral,
     overcurrent_events: u64,
     temp_c: Option<f64>,
     uses_counter: bool,
@@ -108,6 +109,7 @@ pub struct Snapshot {
     rail_j: BTreeMap<String, (Integral, f64)>,
     disturbances: BTreeMap<Disturbance, u64>,
     load: Integral,
+    busy_mhz: Integral,
     overcurrent_events: u64,
     temp_c: Option<f64>,
     uses_counter: bool,
@@ -119,12 +121,20 @@ impl Meter {
         if self.is_overdue(now) {
             self.resumed_at = now;
         } else if let Some(load) = sample.load {
-            self.load.add(load, now.saturating_sub(self.sampled_at).as_secs_f64());
+            let time_s = now.saturating_sub(self.sampled_at).as_secs_f64();
+            self.load.add(load, time_s);
+            if let Some(clock) = sample.gpu_hz.filter(|clock| clock.0 > 0) {
+                self.busy_mhz.add(clock.mhz(), load * time_s);
+            }
         }
         self.sampled_at = now;
         self.temp_c = sample.temp_c;
         let counted_j = sample.counted_j.filter(|_| sample.counter_check == CounterCheck::Agrees);
         self.uses_counter = counted_j.is_some();
+        // A board that runs draws something, so a sensor that reads nothing on any rail has failed.
+        if sample.rail_w.iter().all(|(_, power)| matches!(power, Ok(Watts(0.0)))) {
+            return;
+        }
         for (label, power) in &sample.rail_w {
             if let Ok(power) = *power {
                 let reading = RailReading { at: now, power, counted_j };
@@ -143,10 +153,9 @@ impl Meter {
         sum_rails(rails, |label| Some(Joules(self.rails.get(label)?.energy_j.total)))
     }
 
-    /// Whether the power of `rails` is known just now.
-    pub fn is_reading(&self, now: Duration, rails: &[String]) -> bool {
-        sum_rails(rails, |label| Some(self.rails.get(label)?.recent(now)?.0.power.0))
-            .is_some_and(|power_w| power_w > 0.0)
+    /// Whether any reading has ever differed from the one before. A real sensor's do all the time.
+    pub fn has_moved(&self) -> bool {
+        self.rails.values().any(|rail| rail.has_moved)
     }
 
     /// Whether jetgov itself was held up after `since`, and so hears old steps as if they were new.
@@ -175,6 +184,7 @@ impl Meter {
             rail_j: rails.collect(),
             disturbances: self.disturbances.clone(),
             load: self.load,
+            busy_mhz: self.busy_mhz,
             overcurrent_events: self.overcurrent_events,
             temp_c: self.temp_c,
             uses_counter: self.uses_counter,
@@ -192,21 +202,25 @@ impl Snapshot {
 
     /// Unlike [`Self::since`], it makes up for no gap, so that many short ones add up to the whole.
     pub(crate) fn reading_since(&self, start: &Self, module_rails: &[String]) -> Reading {
-        let total_j =
-            |snapshot: &Self, rail| snapshot.rail_j.get(rail).map_or(0.0, |it| it.0.total);
+        let of_rail =
+            |snapshot: &Self, rail| snapshot.rail_j.get(rail).copied().unwrap_or_default().0;
+        let rails = || module_rails.iter().map(|it| of_rail(self, it).since(of_rail(start, it)));
         Reading {
             time_s: self.at.saturating_sub(start.at).as_secs_f64(),
-            read_j: module_rails
-                .iter()
-                .map(|rail| total_j(self, rail) - total_j(start, rail))
-                .sum(),
+            idle_s: 0.0,
+            read_j: Integral {
+                total: rails().map(|rail| rail.total).sum(),
+                time_s: rails().map(|rail| rail.time_s).reduce(f64::min).unwrap_or(0.0),
+            },
             rise_w: module_rails.iter().map(|rail| self.rise_since(start, rail).0).sum(),
             load: self.load.since(start.load),
+            busy_mhz: self.busy_mhz.since(start.busy_mhz),
         }
     }
 
-    pub fn was_disturbed_since(&self, start: &Self, kind: Disturbance) -> bool {
-        self.disturbances.get(&kind) != start.disturbances.get(&kind)
+    pub fn marks_since(&self, start: &Self) -> BTreeSet<Disturbance> {
+        let has_grown = |(kind, count): &(_, _)| start.disturbances.get(*kind) != Some(*count);
+        self.disturbances.iter().filter(has_grown).map(|(kind, _)| *kind).collect()
     }
 
     /// What happened between `start` and this snapshot. The energy is that of `module_rails`.
@@ -216,16 +230,13 @@ impl Snapshot {
             let (until_start, _) = start.rail_j.get(label).copied().unwrap_or_default();
             let seen = until_now.since(until_start);
             let mean_w = seen.mean()?;
-            let is_enough = seen.time_s + FIRST_READING_S >= time_s * (1.0 - TOLERATED_BLINDNESS);
-            is_enough.then(|| (label.clone(), Joules(mean_w * time_s)))
+            cover(seen, time_s).then(|| (label.clone(), Joules(mean_w * time_s)))
         });
         let rail_j: BTreeMap<_, _> = rails.collect();
         let energy_j = sum_rails(module_rails, |label| rail_j.get(label).copied())
             .filter(|energy| energy.0 > 0.0);
 
-        let kinds = self.disturbances.keys().copied();
-        let mut marks: BTreeSet<_> =
-            kinds.filter(|it| self.was_disturbed_since(start, *it)).collect();
+        let mut marks = self.marks_since(start);
         if energy_j.is_none() {
             marks.insert(Disturbance::Sensor);
         }

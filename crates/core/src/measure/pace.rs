@@ -12,6 +12,8 @@ const GRACE_S: f64 = 0.6;
 /// What is left of the longest pass after each other one. A job grouped by length has a long one
 /// in every 50.
 const KEPT_OF_LONGEST: f64 = 0.99;
+/// A report may come this many passes late, as when the job runs ahead of the GPU.
+const LATE_PASSES: f64 = 2.0;
 
 /// A forward and backward pass, or a whole step of a job that reports no passes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +24,8 @@ pub struct Pass {
     /// More than 1 where only a run of steps can be timed. The shape is then their mean.
     pub count: u32,
     pub opens_step: bool,
+    /// For a request, the time since the one before it arrived.
+    pub spacing_s: Option<f64>,
 }
 
 #[derive(Debug, Default)]
@@ -35,6 +39,9 @@ pub struct Pace {
     /// The least that the top clock could have made of it.
     longest_at_top_s: f64,
     bursts: Bursts,
+    /// The time that the job has left out of the times that it gave, and the number of those.
+    untold_s: f64,
+    told_passes: f64,
 }
 
 impl Pace {
@@ -47,14 +54,21 @@ impl Pace {
     pub fn pass(&mut self, now: Duration, shape: Shape, own_s: Option<f64>, speed: f64) -> Pass {
         let opens_step = !mem::replace(&mut self.is_in_step, true);
         let gap_s = self.gap_s(now);
-        let time_s = self.timed(gap_s.map(|gap_s| own_s.unwrap_or(gap_s)), speed);
-        Pass { shape, time_s, count: 1, opens_step }
+        let time_s = gap_s.map(|gap_s| own_s.map_or(gap_s, |own_s| self.with_gap(own_s, gap_s)));
+        let time_s = self.timed(time_s, speed);
+        Pass { shape, time_s, count: 1, opens_step, spacing_s: None }
     }
 
     /// Takes a step that stands for a pass. Gives none until its time can be trusted.
     pub fn step(&mut self, now: Duration, shape: Shape, speed: f64) -> Option<Pass> {
         let gap_s = self.gap_s(now);
-        let pass = self.bursts.add(Pass { shape, time_s: gap_s, count: 1, opens_step: true })?;
+        let pass = self.bursts.add(Pass {
+            shape,
+            time_s: gap_s,
+            count: 1,
+            opens_step: true,
+            spacing_s: None,
+        })?;
         // A run of steps ends in a long wait, which is no stall.
         self.has_stalled &= pass.count == 1;
         Some(Pass { time_s: self.timed(pass.time_s, speed), ..pass })
@@ -63,12 +77,34 @@ impl Pace {
     /// Takes steps that were counted together, and so are known to have ended.
     pub fn steps(&mut self, now: Duration, count: u32, speed: f64) -> Pass {
         let gap_s = self.gap_s(now);
-        Pass { shape: Shape::default(), time_s: self.timed(gap_s, speed), count, opens_step: true }
+        Pass {
+            shape: Shape::default(),
+            time_s: self.timed(gap_s, speed),
+            count,
+            opens_step: true,
+            spacing_s: None,
+        }
+    }
+
+    /// A job may time only its work, and then wait unannounced. The mean wait belongs to each pass.
+    /// Reports that merely come late add up to next to nothing.
+    fn with_gap(&mut self, own_s: f64, gap_s: f64) -> f64 {
+        if !self.has_stalled {
+            self.untold_s += gap_s - own_s;
+            self.told_passes += 1.0;
+        }
+        let late_s = LATE_PASSES * self.longest_s.max(own_s);
+        own_s + (self.untold_s - late_s).max(0.0) / self.told_passes.max(1.0)
+    }
+
+    /// Whether the job has said that it pauses, or is overdue.
+    pub fn is_pausing(&self) -> bool {
+        self.has_paused || self.has_stalled
     }
 
     /// Whether the next pass is expected.
     pub fn is_running(&self) -> bool {
-        self.longest_s > 0.0 && !self.has_paused && !self.has_stalled
+        self.longest_s > 0.0 && !self.is_pausing()
     }
 
     pub fn pause(&mut self) {

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::measure::Measurement;
-use crate::types::{Capabilities, Features, Goal, Hertz, Job, Joules, Knob, Platform, Setting};
+use crate::types::{
+    Capabilities, Class, Features, Goal, Hertz, Job, Joules, Knob, Platform, Setting,
+};
 
 /// The oldest is forgotten first, and its curve long before that.
 const MOST_JOBS: usize = 200;
@@ -48,6 +50,9 @@ pub struct Case {
     pub model: Option<String>,
     /// Tells jobs apart where the features don't give the model's size.
     pub command: Option<String>,
+    /// The class of a server's work. Training passes have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Class>,
 }
 
 impl Case {
@@ -65,6 +70,7 @@ impl Case {
             features: job.features,
             model: job.labels.model.clone(),
             command: if needs_command { job.command.clone() } else { None },
+            class: None,
         }
     }
 
@@ -167,8 +173,9 @@ impl ResultCache {
         job: &Job,
         may_use: &dyn Fn(Setting) -> bool,
     ) -> Option<Recollection> {
-        let known =
-            self.0.iter().filter(|it| !it.curve.is_empty() && it.is_of(job, &case.platform));
+        let known = self.0.iter().filter(|it| {
+            it.case.class == case.class && !it.curve.is_empty() && it.is_of(job, &case.platform)
+        });
         let Some(latest) = known.max_by_key(|settled| settled.is_by_command_of(job)) else {
             let settled = self.find(case).filter(|_| job.is_recognisable())?;
             return Some(Recollection { setting: settled.setting, curve: Vec::new() });

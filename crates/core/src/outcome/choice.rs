@@ -35,8 +35,7 @@ pub enum Reason {
     /// built-in tree is of another board or power mode.
     UnknownJob,
     ForeignTree,
-    /// The stock governor keeps the clock, since the built-in tree's could not be checked on the
-    /// job.
+    /// The job pauses before any clock can be checked on it.
     Unchecked,
     /// And this: a lower clock would slow work that has no lease.
     OtherWork,
@@ -103,6 +102,8 @@ pub enum Motive {
     Waiting,
     Phase(PhaseName),
     Latency,
+    /// The job pauses, and what its passes have shown does not hold for that.
+    Pause,
     /// It serves requests, and its options leave them to the stock governor.
     Requests,
     /// It leaves the clock to the stock governor for the sake of work that has no lease.

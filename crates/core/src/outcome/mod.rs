@@ -24,7 +24,7 @@ pub use self::loss::Loss;
 pub use self::notice::{Gauges, Note, Notice};
 pub use self::run_record::RunRecord;
 pub use self::saving::{AgainstStock, NoClaim};
-pub use self::served::{MissCause, Served};
+pub use self::served::{MissCause, Served, ServedModel};
 pub use self::summary::RunSummary;
 pub use self::verdict::{Obstacle, Rejection, Verdict};
 pub use self::visit::{Correction, Visit};

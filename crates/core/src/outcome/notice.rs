@@ -44,6 +44,8 @@ pub enum Notice {
     Gauges(Gauges),
     /// For the history: a period of serving has ended, and the server goes on.
     Recorded(Box<HistoryRecord>),
+    /// The record of a run or a period so far. It stands in for the real one if that is never made.
+    Checkpoint(Box<HistoryRecord>),
     /// This is the last notice of a lease.
     Closed(Box<RunSummary>),
 }

@@ -17,7 +17,7 @@ pub struct RunRecord {
     pub budget: Option<BudgetRecord>,
     /// The rails of module power, which are known even where the lease was never in force.
     pub rails: Vec<String>,
-    /// This is None unless one lease covered the whole run.
+    /// The summary of the job's last lease, which includes what the earlier ones had stored.
     pub summary: Option<RunSummary>,
 }
 

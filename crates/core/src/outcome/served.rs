@@ -20,6 +20,8 @@ pub struct Served {
     pub prompt_tokens: Option<u64>,
     /// The energy with requests in flight, that of prompts included, over the replies' tokens.
     pub joules_per_token: Option<f64>,
+    /// The part of each model that the replies named.
+    pub models: Vec<ServedModel>,
     pub fps_target: Option<f64>,
     pub dropped_frames: Option<u64>,
     /// The figures are too low, because many requests waited in a queue that the server does not
@@ -28,6 +30,16 @@ pub struct Served {
     /// What most of the late requests met with, if a target was missed under jetgov.
     pub missed_because: Option<MissCause>,
     pub against_stock: Option<AgainstStock>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServedModel {
+    pub model: String,
+    pub requests: u64,
+    /// The requests that missed any target.
+    pub late_requests: u64,
+    pub tokens: Option<u64>,
+    pub joules_per_token: Option<f64>,
 }
 
 impl Served {
@@ -59,4 +71,6 @@ pub enum MissCause {
     Saving,
     /// The request would have been on time but for the wait for its model.
     Loading,
+    /// The reply was not streamed, so its first token came with its last.
+    Unstreamed,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgainstStock, BudgetRecord, Choice, HistoryRecord, KneePoint, NoClaim, Served};
 use crate::measure::{Estimate, Measurement};
-use crate::types::Percent;
+use crate::types::{Cost, Joules, Percent};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
@@ -14,7 +14,7 @@ pub struct RunSummary {
     pub rails: Vec<String>,
     /// The setting that a search had reached at the end.
     pub choice: Option<Choice>,
-    /// This is None for a measurement, and for a lease that was out of force at its end.
+    /// This is None for a measurement, and for a job that was only watched.
     pub against_stock: Option<Result<AgainstStock, NoClaim>>,
     pub max_slowdown: Option<Percent>,
     /// How much slower all training was than at the top clock, where a bound had that measured.
@@ -24,12 +24,36 @@ pub struct RunSummary {
     pub budget: Option<BudgetRecord>,
     /// The job's last record for the history.
     pub record: Option<HistoryRecord>,
-    /// The lease saw only a part of the job, as when the service was restarted. Only the budget's
-    /// record can then be added up, since it says how much it saw.
+    /// The part of the totals' time that no service saw, so that its energy is missing.
+    pub gap_s: Option<f64>,
+    /// The lease only kept the job's budget while the service was away. Only the budget's record
+    /// counts, since it says how much it saw.
     pub is_partial: bool,
 }
 
 impl RunSummary {
+    /// Adds what the job had done before the service was restarted.
+    pub(crate) fn add_earlier(&mut self, earlier: &HistoryRecord) {
+        let totals = &self.totals;
+        let own =
+            Cost { time_s: totals.time_s, energy_j: totals.whole_energy().unwrap_or_default() };
+        let claim = AgainstStock::of_parts([earlier.part(), (own, self.claim())]);
+        self.against_stock = claim.map(Ok).or(self.against_stock.take());
+        self.gap_s = earlier.gap_s;
+        // The record's energy has its base power, which the totals add for all of their time.
+        let base_j = totals.base_power_w.unwrap_or_default().0
+            * totals.share.unwrap_or(1.0)
+            * earlier.time_s;
+        let earlier_j = earlier.energy_j.unwrap_or_default() - Joules(base_j);
+        self.totals = Measurement {
+            time_s: totals.time_s + earlier.time_s,
+            energy_j: totals.energy_j.map(|energy_j| energy_j + earlier_j).or(earlier.energy_j),
+            steps: totals.steps + earlier.steps.unwrap_or(0),
+            tokens: None,
+            ..totals.clone()
+        };
+    }
+
     /// The saving against the stock governor, if one is claimed.
     pub fn claim(&self) -> Option<AgainstStock> {
         self.against_stock.clone()?.ok()

@@ -1,7 +1,8 @@
 //! Keeps to the same wishes: for measuring a whole run, while a sweep's job warms up, or for a job
 //! that is only watched.
 
-use super::Policy;
+use super::{Bid, Policy};
+use crate::account::Ledger;
 use crate::outcome::{Choice, Motive, NoClaim, Notice, Reason, RunSummary};
 use crate::search::{Event, FirstChoice, View};
 use crate::types::{Setting, Wish, Wishes};
@@ -9,14 +10,11 @@ use crate::types::{Setting, Wish, Wishes};
 pub(super) struct Hold(pub Wishes);
 
 impl Policy for Hold {
-    fn on(&mut self, _: Event, _: &View, _: &mut Vec<Notice>) {}
+    fn on(&mut self, _: Event, _: &View, _: &mut Ledger, _: &mut Vec<Notice>) {}
 
-    fn wishes(&self) -> Wishes {
-        self.0
-    }
-
-    fn motive(&self) -> Motive {
-        if self.0.gpu == Wish::NoOpinion { Motive::Waiting } else { Motive::Measurement }
+    fn bid(&self, _: &View) -> Bid {
+        let is_waiting = self.0.gpu == Wish::NoOpinion;
+        Bid::new(self.0, if is_waiting { Motive::Waiting } else { Motive::Measurement })
     }
 }
 
@@ -26,7 +24,7 @@ pub(super) struct Watch {
 }
 
 impl Policy for Watch {
-    fn on(&mut self, _: Event, view: &View, notices: &mut Vec<Notice>) {
+    fn on(&mut self, _: Event, view: &View, _: &mut Ledger, notices: &mut Vec<Notice>) {
         if !std::mem::replace(&mut self.has_told, true) {
             let choice = Choice::new(Setting::STOCK, Reason::OnlyMeasuring, view.capabilities);
             notices.push(Notice::Chose(choice));
@@ -34,8 +32,8 @@ impl Policy for Watch {
     }
 
     /// To ask for the stock governor would raise another job's clock.
-    fn wishes(&self) -> Wishes {
-        Wishes::BYSTANDER
+    fn bid(&self, _: &View) -> Bid {
+        Bid::new(Wishes::BYSTANDER, Motive::Choice)
     }
 }
 
@@ -43,19 +41,20 @@ impl Policy for Watch {
 pub(super) struct Steady(pub FirstChoice);
 
 impl Policy for Steady {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        if event == Event::Described {
+    fn on(&mut self, event: Event, view: &View, _: &mut Ledger, notices: &mut Vec<Notice>) {
+        if let Event::Described = event {
             self.0.choose(view, notices);
         }
     }
 
-    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
-        let why = if view.work.passes == 0 { NoClaim::Silent } else { NoClaim::NotCompared };
-        summary.against_stock = Some(Err(why));
-        summary.max_slowdown = self.0.spec.goal.max_slowdown;
+    fn bid(&self, _: &View) -> Bid {
+        Bid::of(self.0.setting(), Motive::Choice)
     }
 
-    fn wishes(&self) -> Wishes {
-        Wishes::of(self.0.setting())
+    fn summarize(&self, view: &View, _: &Ledger, summary: &mut RunSummary) {
+        if view.work.passes > 0 && summary.claim().is_none() {
+            summary.against_stock = Some(Err(NoClaim::NotCompared));
+        }
+        summary.max_slowdown = self.0.spec.goal.max_slowdown;
     }
 }

@@ -1,19 +1,22 @@
 //! What a lease does with the clock. To add a policy, give it a [`PolicySpec`] here, and choose
 //! that in `spec`.
 
+mod bid;
 mod fixed;
 mod schedule;
 mod serve;
 pub mod sweep;
 mod train;
 
+pub(crate) use self::bid::{Bid, Grip};
 use self::fixed::{Hold, Steady, Watch};
 use self::schedule::Scheduled;
 pub(crate) use self::serve::{Serving, ServingAim, ServingSpec};
 use self::sweep::Sweep;
 use self::train::Refine;
+use crate::account::Ledger;
 use crate::model::Schedule;
-use crate::outcome::{Motive, Notice, RunSummary, Visit};
+use crate::outcome::{Notice, RunSummary, Visit};
 use crate::search::{ClockSpec, Event, FirstChoice, Timing, View};
 use crate::types::{Knob, Wishes};
 
@@ -43,18 +46,9 @@ impl PolicySpec {
 }
 
 pub(crate) trait Policy {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>);
+    fn on(&mut self, event: Event, view: &View, ledger: &mut Ledger, notices: &mut Vec<Notice>);
 
-    fn wishes(&self) -> Wishes;
-
-    fn motive(&self) -> Motive {
-        Motive::Choice
-    }
-
-    /// Whether it is timing a short window, which needs the sensors read often.
-    fn is_measuring(&self) -> bool {
-        false
-    }
+    fn bid(&self, view: &View) -> Bid;
 
     /// When its lease starts afresh: whether it carries on under `spec`, with what it has learnt.
     fn adopt(&mut self, _spec: &PolicySpec) -> bool {
@@ -62,5 +56,5 @@ pub(crate) trait Policy {
     }
 
     /// Fills in what the policy knows of the whole run. It is called after [`Event::End`].
-    fn summarize(&mut self, _view: &View, _summary: &mut RunSummary) {}
+    fn summarize(&self, _view: &View, _ledger: &Ledger, _summary: &mut RunSummary) {}
 }

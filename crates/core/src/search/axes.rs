@@ -3,12 +3,11 @@
 use super::tuning::TUNING;
 use crate::types::{Capabilities, Hertz, Knob, Setting, thinned};
 
+#[derive(Clone)]
 pub struct Axes {
     /// The clocks of each knob, the GPU's first. Each knob has at least one.
     axes: Vec<(Knob, Vec<Hertz>)>,
     pub top: Setting,
-    /// The stock governor has a say.
-    pub has_stock: bool,
 }
 
 impl Axes {
@@ -18,7 +17,7 @@ impl Axes {
         for (knob, clocks) in capabilities.clocks_of(knobs) {
             axes.push((knob, thinned(clocks, TUNING.most_other_clocks)));
         }
-        Self { axes, top: capabilities.top(knobs), has_stock: !capabilities.found_pinned }
+        Self { axes, top: capabilities.top(knobs) }
     }
 
     pub fn knobs(&self) -> usize {
@@ -29,10 +28,7 @@ impl Axes {
     pub fn admits(&self, setting: Setting, capabilities: &Capabilities) -> bool {
         let is_allowed =
             |knob: &Knob| setting.get(*knob).is_none() || self.top.get(*knob).is_some();
-        match setting {
-            Setting::STOCK => self.has_stock,
-            _ => Knob::ALL.iter().all(is_allowed) && capabilities.allow_setting(setting) == setting,
-        }
+        Knob::ALL.iter().all(is_allowed) && capabilities.allow_setting(setting) == setting
     }
 
     /// Those not far beyond what is `known`, as a far one can be dear. With several knobs they are
@@ -83,6 +79,13 @@ impl Axes {
         }
         let ratio = |knob| self.clock(self.top, knob).mhz() / self.clock(setting, knob).mhz();
         self.axes.iter().map(|(knob, _)| ratio(*knob)).fold(1.0, f64::max)
+    }
+
+    /// The lowest GPU clock at which no job can take more than `limit` times as long as at the top.
+    pub fn lowest_within(&self, limit: f64) -> Hertz {
+        let top_hz = self.clock(self.top, Knob::Gpu);
+        let is_safe = |clock: &Hertz| top_hz.mhz() / clock.mhz() <= limit;
+        self.axes[0].1.iter().copied().find(is_safe).unwrap_or(top_hz)
     }
 
     /// The next lower GPU clock.

@@ -3,9 +3,10 @@
 
 use distrs::Normal as Gaussian;
 
-use super::Axes;
 use super::tuning::TUNING;
-use crate::fit::{Arm, Fit, Forecast, Normal, Observations};
+use super::{Axes, Bound};
+use crate::fit::{Fit, Forecast, Normal, Observations};
+use crate::types::Arm;
 use crate::types::{Exponents, Setting, Watts};
 
 #[derive(Clone, Copy, Debug)]
@@ -38,25 +39,17 @@ pub struct RankingInputs<'a> {
     /// The powers of energy and of time whose product is to be least.
     pub exponents: Exponents,
     pub base_w: Watts,
-    pub bound: Option<TimeBound>,
+    pub bound: Option<Bound>,
     pub may_use: &'a dyn Fn(Setting) -> bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct TimeBound {
-    /// The top setting, or the stock governor.
-    pub reference: Setting,
-    /// The most that time may be, as a multiple of the reference's.
-    pub limit: f64,
-    /// The incumbent must keep the bound by this many standard deviations.
-    pub std_devs: f64,
-    /// The stock governor may be the incumbent whatever its time.
-    pub spares_stock: bool,
 }
 
 impl RankingInputs<'_> {
     fn forecast(&self, setting: Setting) -> Forecast {
-        self.fit.forecast(Arm::Whole(setting), &self.observations.usual).with_base(self.base_w)
+        let is_hurried = setting == Setting::STOCK
+            && self.bound.is_some_and(|bound| bound.hurries_stock)
+            && self.fit.knows(Arm::HurriedStock);
+        let arm = if is_hurried { Arm::HurriedStock } else { Arm::Whole(setting) };
+        self.fit.forecast(arm, &self.observations.usual).with_base(self.base_w)
     }
 
     fn candidates(&self, settings: &[Setting], base: Setting) -> Vec<Candidate> {
@@ -68,6 +61,10 @@ impl RankingInputs<'_> {
             let mut time = Normal::default();
             if let Some((_, reference)) = reference.as_ref().filter(|(it, _)| setting != *it) {
                 time = self.fit.contrast(&own, reference).time;
+            }
+            // Such a limit was worked out from the incumbent's time, so the reference's error cancels.
+            if self.bound.is_some_and(|bound| bound.slack_s.is_some()) {
+                time.std_dev = time.std_dev.min(contrast.time.std_dev);
             }
             Candidate {
                 setting,
@@ -81,10 +78,10 @@ impl RankingInputs<'_> {
     }
 
     fn keeps_bound(&self, candidate: &Candidate) -> bool {
-        self.bound.is_none_or(|TimeBound { limit, std_devs, spares_stock, .. }| {
-            let is_likely = candidate.time.plus(std_devs) <= libm::log(limit)
-                || (spares_stock && candidate.setting == Setting::STOCK);
-            let is_sure = self.axes.worst_time_ratio(candidate.setting) <= limit;
+        self.bound.is_none_or(|Bound { limit, accepts_stock, .. }| {
+            let is_likely = candidate.time.plus(TUNING.incumbent_time_std_devs) <= libm::log(limit);
+            let is_sure = self.axes.worst_time_ratio(candidate.setting) <= limit
+                || (accepts_stock && candidate.setting == Setting::STOCK);
             is_sure || (is_likely && candidate.measured_at_s.is_some())
         })
     }
@@ -121,9 +118,9 @@ impl Ranking {
         let (best_pin, incumbent) = inputs.best(&known, last_incumbent);
         let base = incumbent.unwrap_or(last_incumbent);
         let centre = best_pin.unwrap_or(base);
-        let mut settings = inputs.axes.around(centre, &known);
-        let stock = inputs.axes.has_stock.then_some(Setting::STOCK);
-        for setting in known.into_iter().chain(stock) {
+        let seen = [&known[..], &[Setting::gpu(inputs.observations.stock_hz())]].concat();
+        let mut settings = inputs.axes.around(centre, &seen);
+        for setting in known.into_iter().chain([Setting::STOCK]) {
             if !settings.contains(&setting) {
                 settings.push(setting);
             }

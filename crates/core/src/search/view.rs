@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-use crate::measure::{AlarmRates, Applied, Meter, Pass, Snapshot, Timeline, Work};
+use crate::measure::{AlarmRates, Applied, Interval, Meter, Pass, Timeline, Traffic, Work};
 use crate::outcome::ResultCache;
-use crate::types::{Capabilities, Job, ServerEvent, Watts};
+use crate::types::{Capabilities, Class, Job, Tolerance, Watts};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Event {
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event<'a> {
     /// The policy is new, or the job has described itself anew.
     Described,
+    /// The job or the board has become another, and the ledger has begun anew. `Described` follows.
+    Changed,
+    /// The ledger has just taken this interval in.
+    Booked(&'a Interval),
     /// Each step is one too, if the job reports none of its own.
     Pass(Pass),
     Step,
-    /// The time from the last pass to the next is not training, as the job said or its silence shows.
-    Pause,
-    Server(ServerEvent),
-    /// The sensors were read, or another job came or went.
+    /// The sensors were read, a server told of something, or another job came or went.
     Tick,
     /// The lease closes.
     End,
@@ -39,16 +40,17 @@ pub(crate) struct View<'a> {
     /// The steps that are left, if the job has said how many it has.
     pub steps_left: Option<u64>,
     pub phases: &'a Timeline,
-    /// No other job is using the GPU, as far as jetgov knows.
-    pub alone: bool,
+    pub traffic: &'a Traffic,
+    /// What the job is doing just now.
+    pub class: Class,
+    /// What all other work on the board can bear.
+    pub others: Tolerance,
     pub applied: Applied,
+    /// How long the GPU's load has shown no work.
+    pub gpu_idle_for: Duration,
 }
 
 impl View<'_> {
-    pub fn snapshot(&self) -> Snapshot {
-        self.meter.snapshot(self.now, self.work, self.phases.totals(self.now))
-    }
-
     /// The rails that make up module power.
     pub fn rails(&self) -> &[String] {
         &self.capabilities.platform.rails

@@ -29,7 +29,7 @@ pub struct Capabilities {
     pub cap: Hertz,
     pub floor_reason: Option<FloorReason>,
     pub cap_reason: Option<CapReason>,
-    /// The GPU was found held at one clock, so the stock governor has no say and can't be measured.
+    /// The GPU was found held at one clock, which then takes the stock governor's place.
     pub found_pinned: bool,
     pub quirks: Vec<Quirk>,
     /// A desktop or server card, whose clocks mean nothing to a Jetson's tree.

@@ -3,7 +3,7 @@
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
-use super::{Features, Labels};
+use super::{Features, Labels, ModelName};
 
 /// The phase between steps, which no window measures.
 pub const EVALUATION: &str = "evaluation";
@@ -111,6 +111,11 @@ pub enum ServerEvent {
     Tokens {
         id: Option<u64>,
         count: u32,
+    },
+    /// The reply names the model that makes it.
+    Named {
+        id: Option<u64>,
+        model: ModelName,
     },
     /// What arrived was no work for the GPU after all.
     Withdrawal {

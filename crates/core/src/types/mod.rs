@@ -1,6 +1,8 @@
 //! The plain values that every layer speaks in: units, settings, goals and what a job reports.
 
+mod arm;
 mod capabilities;
+mod class;
 mod goal;
 mod job;
 mod lease_id;
@@ -13,9 +15,11 @@ mod units;
 mod wishes;
 mod workload;
 
+pub(crate) use self::arm::Arm;
 pub use self::capabilities::{
     Adjustment, AdjustmentCause, CapReason, Capabilities, FloorReason, Platform, Quirk, thinned,
 };
+pub use self::class::{Class, ModelName, WorkKind};
 pub(crate) use self::goal::Exponents;
 pub use self::goal::{BasePower, Goal, Objective};
 pub(crate) use self::job::EVALUATION;
@@ -29,7 +33,7 @@ pub use self::sensor_lag::SensorLag;
 pub use self::setting::{Demand, Knob, Limits, RangeEnd, Setting};
 pub use self::targets::{Latency, Metric, Percentile, Targets, TokenRate};
 pub use self::units::{Cost, Gain, Hertz, Joules, Watts};
-pub(crate) use self::wishes::{Wish, Wishes};
+pub(crate) use self::wishes::{Tolerance, Wish, Wishes};
 pub use self::workload::{
     Architecture, Feature, Features, Labels, Precision, Value, parse_count, short_count,
 };

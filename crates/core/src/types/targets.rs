@@ -116,7 +116,7 @@ impl fmt::Display for Percentile {
 }
 
 /// What a target can be set for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Metric {
     Latency,
     FirstToken,

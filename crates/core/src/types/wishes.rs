@@ -55,3 +55,30 @@ impl Wishes {
         }
     }
 }
+
+/// Which settings a job can bear for the sake of another job's saving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tolerance {
+    /// The lowest GPU clock that it can bear.
+    pub floor_hz: Hertz,
+    pub accepts_stock: bool,
+}
+
+impl Tolerance {
+    pub const ANY: Self = Self { floor_hz: Hertz(0), accepts_stock: true };
+    /// Work that nothing is known of can bear only the stock governor.
+    pub const STOCK: Self = Self { floor_hz: Hertz(u64::MAX), accepts_stock: true };
+    pub const NONE: Self = Self { floor_hz: Hertz(u64::MAX), accepts_stock: false };
+
+    /// What both jobs can bear.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            floor_hz: self.floor_hz.max(other.floor_hz),
+            accepts_stock: self.accepts_stock && other.accepts_stock,
+        }
+    }
+
+    pub fn bears(self, setting: Setting) -> bool {
+        setting.gpu_hz.map_or(self.accepts_stock, |clock| clock >= self.floor_hz)
+    }
+}

@@ -7,9 +7,9 @@ mod control;
 use std::time::Duration;
 
 use anyhow::Result;
-use jetgov_core::governor::{Access, Governor, Input, LeaseSpec, Options};
+use jetgov_core::governor::{Access, Governor, Input, LeaseSpec, Neighbours, Options};
 use jetgov_core::measure::{Disturbance, Sample};
-use jetgov_core::outcome::{BudgetState, Notice, ResultCache, SearchResult};
+use jetgov_core::outcome::{BudgetState, HistoryRecord, Notice, ResultCache, SearchResult};
 use jetgov_core::types::{JobEvent, LeaseId, Limits, Process, ServerEvent, Watts};
 use serde::{Deserialize, Serialize};
 
@@ -132,22 +132,34 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.governor.budget_state()
     }
 
-    /// So many jobs of other jetgov processes use the GPU.
-    pub fn set_neighbours(&mut self, now: Duration, count: usize) {
-        self.governor.handle(now, Input::Neighbours(count));
+    pub fn set_neighbours(&mut self, now: Duration, neighbours: Neighbours) {
+        self.governor.handle(now, Input::Neighbours(neighbours));
+    }
+
+    /// Tells a lease what its job had done before the service was restarted.
+    pub fn resume(&mut self, now: Duration, lease: LeaseId, earlier: HistoryRecord) {
+        self.governor.handle(now, Input::Resume(lease, Box::new(earlier)));
     }
 
     pub fn has_lease(&self, lease: LeaseId) -> bool {
         self.governor.has_lease(lease)
     }
 
-    /// Closes every lease, for a service that stops, and gives their last notices.
+    /// Closes every lease, for a service that stops, and gives their last notices. The jobs go on, so
+    /// their records are only checkpoints.
     pub fn close_all(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         for lease in Vec::from_iter(self.governor.lease_ids()) {
             self.submit(now, lease, Request::Close);
         }
-        let notices = self.governor.advance(now);
-        notices.iter().for_each(|(lease, notice)| self.metrics.hear(*lease, notice));
+        let mut notices = Vec::new();
+        for (lease, mut notice) in self.governor.advance(now) {
+            if let Notice::Closed(summary) = &mut notice {
+                notices
+                    .extend(summary.record.take().map(|it| (lease, Notice::Checkpoint(it.into()))));
+            }
+            self.metrics.hear(lease, &notice);
+            notices.push((lease, notice));
+        }
         notices
     }
 

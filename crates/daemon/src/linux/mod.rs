@@ -1,5 +1,6 @@
 //! The parts that need a real Linux machine: sockets, signals and /run.
 
+mod checkpoint;
 mod cli;
 pub mod guardian;
 pub mod hook;

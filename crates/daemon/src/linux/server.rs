@@ -1,11 +1,11 @@
 //! The service: every connection to its socket is a lease.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use jetgov_core::outcome::Notice;
+use jetgov_core::outcome::{HistoryRecord, Notice};
 use jetgov_core::types::LeaseId;
 use log::Level;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -80,10 +80,12 @@ impl Service {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
 
         let socket = run_dir.socket();
-        let state_dir = StateDir::new(root);
+        let mut state_dir = StateDir::new(root);
         let last_page = config.metrics.as_ref().filter(|file| file.is_file());
         let last_page = last_page.and_then(|file| files::read_text(file, 1 << 20).ok());
-        let totals = state_dir.totals().at_least(&last_page.unwrap_or_default());
+        let mut totals = state_dir.totals().at_least(&last_page.unwrap_or_default());
+        let recovered = state_dir.recover();
+        recovered.iter().for_each(|saved_j| totals.add_saving(*saved_j));
         let mut metrics = Textfile::default();
         metrics.configure(config.metrics, &config.defaults);
         let mut job_budgets = JobBudgets::load(run_dir.path());
@@ -116,7 +118,7 @@ impl Service {
             log: Throttle::default(),
             reaped_at: Duration::ZERO,
             stored_at: None,
-            has_unstored: false,
+            has_unstored: !recovered.is_empty(),
             state_dir,
             metrics,
             _lock: lock,
@@ -173,11 +175,11 @@ impl Service {
         let last = self.engine.close_all(now);
         for (LeaseId(id), notice) in &last {
             if matches!(notice, Notice::Closed(_)) && self.commands.contains_key(id) {
-                let reply = Reply::Notice(notice.clone().into_partial().into());
+                let reply = Reply::Notice(notice.clone().into());
                 self.clients.offer(*id, &protocol::encode(&reply));
             }
         }
-        self.state_dir.keep(last.iter().map(|(_, notice)| notice));
+        self.state_dir.keep(&last);
         self.has_unstored |= !last.is_empty();
         self.stored_at = None;
         self.store_totals(now);
@@ -231,7 +233,7 @@ impl Service {
 
     fn hear_clients(&mut self, now: Duration) -> BTreeMap<PeerId, LastAnswer> {
         let mut leaving = BTreeMap::new();
-        let mut newcomers = Vec::new();
+        let (mut newcomers, mut rejoined) = (BTreeSet::new(), BTreeMap::new());
         let Self { clients, engine, commands, log, .. } = self;
         clients.turn(|id, traffic| {
             let mut complain = |fault| log.log(Level::Debug, format_args!("job {id}: {fault}"));
@@ -265,8 +267,10 @@ impl Service {
             match call {
                 Ok(Call::Lease(request)) => {
                     commands.entry(id).or_insert(Level::Info);
+                    newcomers.extend((!engine.has_lease(LeaseId(id))).then_some(id));
                     engine.submit(now, LeaseId(id), request);
                 }
+                Ok(Call::Rejoin { age, steps }) => drop(rejoined.insert(id, (age, steps))),
                 Ok(Call::Explain) => drop(commands.insert(id, Level::Debug)),
                 Ok(Call::Status) => drop(leaving.insert(id, LastAnswer::Status)),
                 Err(why) => drop(leaving.insert(id, LastAnswer::Refusal(why))),
@@ -274,9 +278,32 @@ impl Service {
             true
         });
         for id in newcomers {
-            engine.submit(now, LeaseId(id), Request::Process(clients.process(id)));
+            self.admit(now, id, rejoined.remove(&id));
         }
         leaving
+    }
+
+    /// Joins a new lease to what its job did under the last service. A command that rejoins tells its
+    /// age and its steps.
+    fn admit(&mut self, now: Duration, id: PeerId, rejoined: Option<(Duration, u64)>) {
+        let (lease, process) = (LeaseId(id), self.clients.process(id));
+        if !self.engine.has_lease(lease) {
+            return;
+        }
+        let mut earlier = process.pid.and_then(|pid| self.state_dir.admit(lease, pid));
+        // A command that is younger than the service lost this very one, which has recorded that part.
+        if let Some((age, steps)) = rejoined.filter(|(age, _)| *age > now) {
+            let unseen = || {
+                let mut record = HistoryRecord::default();
+                record.add_gap(age.as_secs_f64());
+                record
+            };
+            earlier.get_or_insert_with(unseen).steps = (steps > 0).then_some(steps);
+        }
+        earlier.into_iter().for_each(|earlier| self.engine.resume(now, lease, earlier));
+        if !self.commands.contains_key(&id) {
+            self.engine.submit(now, lease, Request::Process(process));
+        }
     }
 
     fn status(&mut self, now: Duration) -> Vec<u8> {
@@ -309,7 +336,7 @@ impl Service {
     fn deliver(&mut self, now: Duration) -> bool {
         let mut dismissed = false;
         let notices = self.engine.tick(now);
-        self.state_dir.keep(notices.iter().map(|(_, notice)| notice));
+        self.state_dir.keep(&notices);
         for (LeaseId(id), notice) in notices {
             let level = words::level(&notice);
             if LeaseId(id) == LeaseId::BOARD {

@@ -1,17 +1,21 @@
 //! /var/lib/jetgov: where jobs settled, what their searches measured on the way, and the history.
 
+use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use jetgov_core::outcome::{Notice, ResultCache, SearchResult};
+use jetgov_core::outcome::{HistoryRecord, Notice, ResultCache, SearchResult};
+use jetgov_core::types::{Joules, LeaseId};
 
+use super::checkpoint::{self, Checkpoint};
 use crate::files;
 use crate::formats::history::{self, HistoryLine};
 use crate::formats::{STATE_FOLDER, learnt, settled};
 use crate::metrics::Totals;
+use crate::procfs;
 use crate::writer::Writer;
 
 const SETTLED: &str = "settled.json";
@@ -23,7 +27,9 @@ const MOST_UNWRITTEN: usize = 1000;
 
 enum PendingWrite {
     Result(Box<SearchResult>),
-    Records(Vec<HistoryLine>),
+    /// Each record takes the place of the checkpoint in its file, if it has one.
+    Records(Vec<(HistoryLine, Option<PathBuf>)>),
+    Checkpoints(Vec<(PathBuf, Checkpoint)>),
     Totals(Totals),
 }
 
@@ -31,12 +37,42 @@ pub struct StateDir {
     root: PathBuf,
     /// Started with the first entry.
     writer: Option<Writer<PendingWrite>>,
-    unwritten: Vec<HistoryLine>,
+    unwritten: Vec<(HistoryLine, Option<PathBuf>)>,
+    /// The file for each lease's checkpoints.
+    files: BTreeMap<LeaseId, PathBuf>,
+    /// What the last service stored of jobs that still run.
+    awaited: BTreeMap<PathBuf, Checkpoint>,
 }
 
 impl StateDir {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), writer: None, unwritten: Vec::new() }
+        let (writer, unwritten, files, awaited) = Default::default();
+        Self { root: root.to_owned(), writer, unwritten, files, awaited }
+    }
+
+    /// Moves the runs that were cut off by a kill or a power cut into the history, and gives what
+    /// each of them saved. A run that still goes on waits for [`Self::admit`].
+    pub fn recover(&mut self) -> Vec<Joules> {
+        let folder = self.root.join(STATE_FOLDER);
+        let mut savings = Vec::new();
+        for (file, checkpoint) in Checkpoint::all_in(&folder) {
+            if checkpoint::is_alive(&folder, &file) {
+                self.awaited.insert(file, checkpoint);
+            } else {
+                savings.extend(checkpoint.line.job.saved_j());
+                self.unwritten.push((checkpoint.line, Some(file)));
+            }
+        }
+        self.keep(&[]);
+        savings
+    }
+
+    /// The process `pid` holds `lease`. Gives what it had done under the last service.
+    pub fn admit(&mut self, lease: LeaseId, pid: u32) -> Option<HistoryRecord> {
+        let file = checkpoint::file_of(&self.root.join(STATE_FOLDER), pid)?;
+        let earlier = self.awaited.remove(&file);
+        self.files.insert(lease, file);
+        earlier.map(Checkpoint::until_now)
     }
 
     /// A file that can't be read costs only a search, and is reported when that is to be kept.
@@ -51,25 +87,44 @@ impl StateDir {
     }
 
     /// Keeps what `notices` hold for later runs and for the history. Does not wait for the disk.
-    pub fn keep<'a>(&mut self, notices: impl Iterator<Item = &'a Notice>) {
-        for notice in notices {
-            if let Notice::Learnt(result) = notice
-                && !self.submit(PendingWrite::Result(result.clone()))
-            {
-                log::warn!(
-                    "the settled clock will not be remembered, as the disk is not keeping up"
-                );
+    pub fn keep(&mut self, notices: &[(LeaseId, Notice)]) {
+        let line =
+            |record: &HistoryRecord| HistoryLine::ending(SystemTime::now(), None, record.clone());
+        let mut checkpoints = Vec::new();
+        for (lease, notice) in notices {
+            let file = || self.files.get(lease).cloned();
+            match (notice, notice.history_record()) {
+                (_, Some(record)) if self.unwritten.len() < MOST_UNWRITTEN => {
+                    self.unwritten.push((line(record), file()));
+                }
+                (_, Some(_)) => {
+                    log::warn!("a run is left out of the history, as the disk is not keeping up")
+                }
+                (Notice::Checkpoint(record), _) => {
+                    let checkpoint =
+                        Checkpoint { line: line(record), uptime_s: procfs::uptime_s() };
+                    checkpoints.extend(file().map(|file| (file, checkpoint)));
+                }
+                (Notice::Learnt(result), _) => self.keep_result(result),
+                _ => {}
             }
-            let Some(record) = notice.history_record() else { continue };
-            if self.unwritten.len() < MOST_UNWRITTEN {
-                self.unwritten.push(HistoryLine::ending(SystemTime::now(), None, record.clone()));
-            } else {
-                log::warn!("a run is left out of the history, as the disk is not keeping up");
+            if let Notice::Closed(_) = notice {
+                self.files.remove(lease);
             }
+        }
+        // The next checkpoint makes up for one that the disk has no time for.
+        if !checkpoints.is_empty() {
+            self.submit(PendingWrite::Checkpoints(checkpoints));
         }
         if !self.unwritten.is_empty() && self.submit(PendingWrite::Records(self.unwritten.clone()))
         {
             self.unwritten = Vec::new();
+        }
+    }
+
+    fn keep_result(&mut self, result: &SearchResult) {
+        if !self.submit(PendingWrite::Result(Box::new(result.clone()))) {
+            log::warn!("the settled clock will not be remembered, as the disk is not keeping up");
         }
     }
 
@@ -102,6 +157,11 @@ impl Disk {
             }
             PendingWrite::Records(records) => {
                 (self.add_records(records), "the history lacks this run")
+            }
+            PendingWrite::Checkpoints(checkpoints) => {
+                // Whatever keeps these from being written is reported when the run ends.
+                let written = checkpoints.into_iter().try_for_each(|it| self.set_checkpoint(it));
+                return written.unwrap_or_else(|error| log::debug!("{error:#}"));
             }
             PendingWrite::Totals(totals) => {
                 (self.set_totals(totals), "the counters may start anew")
@@ -137,11 +197,28 @@ impl Disk {
         settled
     }
 
-    fn add_records(&mut self, mut records: Vec<HistoryLine>) -> Result<()> {
+    fn host(&self) -> Option<String> {
+        let host = fs::read_to_string(self.root.join("etc/hostname")).ok()?;
+        Some(host.trim().to_owned()).filter(|name| !name.is_empty())
+    }
+
+    fn set_checkpoint(&self, (file, mut checkpoint): (PathBuf, Checkpoint)) -> Result<()> {
+        let folder = history::unfinished_folder(&self.folder()?);
+        if !folder.is_dir() {
+            fs::create_dir(&folder).and_then(|()| open_to_all(&folder, 0o755))?;
+        }
+        checkpoint.line.host = self.host();
+        files::write_whole(&file, (serde_json::to_string(&checkpoint)? + "\n").as_bytes())?;
+        Ok(open_to_all(&file, 0o644)?)
+    }
+
+    fn add_records(&mut self, records: Vec<(HistoryLine, Option<PathBuf>)>) -> Result<()> {
         let folder = self.folder()?;
-        let host = fs::read_to_string(self.root.join("etc/hostname")).ok();
-        let host = host.as_deref().map(str::trim).filter(|name| !name.is_empty());
-        records.iter_mut().for_each(|record| record.host = host.map(str::to_owned));
+        let (mut records, checkpoints): (Vec<_>, Vec<_>) = records.into_iter().unzip();
+        let checkpoints =
+            Vec::from_iter(checkpoints.into_iter().flatten().filter(|it| it.exists()));
+        let host = self.host();
+        records.iter_mut().for_each(|record| record.host.clone_from(&host));
         let mut append = || {
             // Whoever can open a file can lock it, so only its owner may.
             let mut options = OpenOptions::new();
@@ -152,11 +229,14 @@ impl Disk {
             if file.metadata()?.permissions().mode() & 0o044 != 0o044 {
                 file.set_permissions(fs::Permissions::from_mode(0o644))?;
             }
-            if self.synced_at.is_none_or(|at| at.elapsed() >= SYNC_SPACING) {
+            // A checkpoint goes only once its record is safe.
+            if !checkpoints.is_empty()
+                || self.synced_at.is_none_or(|at| at.elapsed() >= SYNC_SPACING)
+            {
                 self.synced_at = Some(Instant::now());
                 file.sync_all()?;
             }
-            std::io::Result::Ok(())
+            checkpoints.iter().try_for_each(fs::remove_file)
         };
         append().with_context(|| {
             format!(

@@ -158,6 +158,14 @@ fn serving(page: &mut Page, metrics: &Metrics) {
     gauge("saving_margin_ratio", "The 95% margin of that saving.", |it| {
         Some(it.against_stock?.saving_margin_pct / 100.0)
     });
+    let by_model = metrics.servers.iter().flat_map(|(id, served)| {
+        served.models.iter().map(|it| {
+            let server = id.0.to_string();
+            (labels(&[("server", Some(&server)), ("model", Some(&it.model))]), it.joules_per_token)
+        })
+    });
+    let help = "The same energy for each token, by the model that replied.";
+    page.family("model_token_energy_joules", "gauge", help, &Vec::from_iter(by_model));
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@
 mod event;
 mod lines;
 
+use std::time::Duration;
+
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::model::Schedule;
 use jetgov_core::outcome::Notice;
@@ -26,9 +28,13 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// What a command asks of the service. No call holds a path.
 #[derive(Debug, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "nearly every call is the large one")]
 pub enum Call {
     Lease(Request),
+    /// The lease was first opened this long ago, and its job has taken so many steps.
+    Rejoin {
+        age: Duration,
+        steps: u64,
+    },
     /// Send the debug notices too.
     Explain,
     Status,

@@ -14,6 +14,14 @@ impl Describe for AgainstStock {
     }
 }
 
+/// What a claim is against.
+pub fn baseline(claim: AgainstStock) -> String {
+    match claim.found_pin_hz {
+        Some(clock) => format!("the pin at {clock} that was found"),
+        None => "the stock governor".to_owned(),
+    }
+}
+
 /// The first of `ways` is for a positive figure.
 pub fn either(pct: f64, margin_pct: f64, ways: [&str; 2]) -> String {
     format!("{:.1}% ± {margin_pct:.1} {}", pct.abs(), ways[usize::from(pct < 0.0)])
@@ -26,11 +34,6 @@ impl Describe for NoClaim {
             Self::Silent => "the job reported no work, so no clocks could be compared".to_owned(),
             Self::Unmeasured => {
                 "too little of the job could be timed to measure the stock governor".to_owned()
-            }
-            Self::FoundPinned => {
-                "the GPU was found held at one clock, so the stock governor could \
-                not be measured; `jetgov doctor` tells how to free it"
-                    .to_owned()
             }
             Self::Disturbed(marks) => marks.describe(),
             Self::TooUnsure => "the job was too short or too uneven to tell".to_owned(),

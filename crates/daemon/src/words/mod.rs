@@ -10,7 +10,7 @@ mod values;
 
 use jetgov_core::types::BadValue;
 
-pub use self::claim::either;
+pub use self::claim::{baseline, either};
 pub use self::job_status::{clock_reason, target};
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};

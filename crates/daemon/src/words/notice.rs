@@ -6,6 +6,7 @@ use jetgov_core::outcome::{
 use jetgov_core::types::{Limits, Quirk, Setting};
 use log::Level;
 
+use super::claim::baseline;
 use super::values::shown;
 use super::{Describe, serving};
 use crate::text::{counted, printable, seconds};
@@ -14,7 +15,7 @@ pub fn level(notice: &Notice) -> Level {
     match notice {
         Notice::Lost(_) | Notice::Warning(_) | Notice::Verdict(Verdict::Untried(_)) => Level::Warn,
         Notice::Closed(summary) => summary.served.as_ref().map_or(Level::Info, serving::level),
-        Notice::Gauges(_) | Notice::Recorded(_) => Level::Trace,
+        Notice::Gauges(_) | Notice::Recorded(_) | Notice::Checkpoint(_) => Level::Trace,
         Notice::Ready(_)
         | Notice::Switched(_)
         | Notice::Probed { .. }
@@ -58,6 +59,7 @@ impl Describe for Notice {
             Self::ServedSoFar(served) => format!("so far, {}", served.describe()),
             Self::Gauges(_) => "the job is told its energy".to_owned(),
             Self::Recorded(_) => "the history gains a record".to_owned(),
+            Self::Checkpoint(_) => "the run so far is stored".to_owned(),
             Self::Closed(summary) => summary.describe(),
         }
     }
@@ -68,7 +70,7 @@ impl Describe for RunSummary {
         let parts = [
             Some(format!("ended after {}", self.totals.describe())),
             self.served.as_ref().map(Describe::describe),
-            self.claim().map(|claim| format!("against the stock governor: {}", claim.describe())),
+            self.claim().map(|claim| format!("against {}: {}", baseline(claim), claim.describe())),
             self.budget.as_ref().map(Describe::describe),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join("; ")
@@ -180,6 +182,7 @@ pub(super) fn own_reason(Switch { motive, own, .. }: Switch) -> String {
         Motive::Waiting => "nothing is being measured".to_owned(),
         Motive::Phase(phase) => format!("the schedule has {own} for the phase \"{phase}\""),
         Motive::Latency => format!("this job's requests call for {own}"),
+        Motive::Pause => format!("this job pauses, and has {own} for that"),
         Motive::Requests => "this job serves requests, and no clock is tried on them".to_owned(),
         Motive::OtherWork => format!("{own} has it: {}", Reason::OtherWork.describe()),
         Motive::Idle => "this job is idle".to_owned(),
@@ -206,7 +209,7 @@ impl Describe for Note {
         match self {
             Self::Dormant => "the job has stopped stepping; unpinned until its next step".into(),
             Self::Sharing => {
-                "another job shares the GPU, and the higher of their clocks applies".into()
+                "another job shares the GPU; they try clocks together, and the higher of their choices applies".into()
             }
             Self::BudgetInForce(budget) => {
                 format!("keeping power under {budget}, for the whole board")

@@ -1,12 +1,12 @@
 //! A server's targets, its clocks, and what it achieved.
 
-use jetgov_core::outcome::{MissCause, Served};
+use jetgov_core::outcome::{MissCause, Served, ServedModel};
 use jetgov_core::types::{Metric, Setting, Targets};
 use log::Level;
 
 use super::Describe;
 use super::values::shown;
-use crate::text::{counted, listed};
+use crate::text::{counted, listed, printable};
 
 pub const HIDDEN_QUEUE: &str = "the server's work fills the time, so a queue must be building where \
     it can't be timed; put `jetgov proxy` in front of the server to see what its clients see";
@@ -59,6 +59,22 @@ impl Describe for Served {
             (_, true) => format!("{text}: {HIDDEN_QUEUE}"),
             (true, false) => format!("{text}: {}", remedy(self.missed_because)),
         }
+    }
+}
+
+impl Describe for ServedModel {
+    fn describe(&self) -> String {
+        let parts = [
+            Some(counted(self.requests as usize, "request")),
+            (self.late_requests > 0).then(|| format!("{} of them late", self.late_requests)),
+            self.tokens.map(|count| counted(count as usize, "token")),
+            self.joules_per_token.map(|joules| format!("{joules:.3} J a token")),
+        ];
+        format!(
+            "{}: {}",
+            printable(&self.model),
+            Vec::from_iter(parts.into_iter().flatten()).join(", ")
+        )
     }
 }
 
@@ -118,6 +134,10 @@ fn remedy(cause: Option<MissCause>) -> &'static str {
         Some(MissCause::Heat) => "heat throttled the GPU; cool the board or raise the target",
         Some(MissCause::Loading) => {
             "the time went to loading a model, or to other work off the GPU; keep the model loaded"
+        }
+        Some(MissCause::Unstreamed) => {
+            "the replies were not streamed, so each first token came with the last; have the clients \
+             ask for a stream, or give a --latency-target instead"
         }
         Some(MissCause::Saving) => {
             "requests came while the clock was lowered to save energy; for a margin, raise \

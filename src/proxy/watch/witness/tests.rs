@@ -65,8 +65,9 @@ fn watch(clients: &[Caller], shown: fn(bool) -> GpuLoad) -> Heard {
             let Some(start) = client.start(ms) else { continue };
             is_busy |= client.works_from.is_some_and(|from| ms >= start + from);
             let id = route * END + start;
-            let mut report =
-                |sign, event| witness.hear(now, RequestNews { id, route, sign, event });
+            let mut report = |sign, event| {
+                witness.hear(now, RequestNews { id, route, sign, model: None, event })
+            };
             if ms == start {
                 report(client.sign, ServerEvent::Arrival { id: Some(id) });
             } else if ms == start + client.takes {
@@ -88,6 +89,7 @@ fn watch(clients: &[Caller], shown: fn(bool) -> GpuLoad) -> Heard {
                     in_flight.remove(&answer.id);
                     heard.answers[(answer.id.unwrap() / END) as usize].push(answer);
                 }
+                ServerEvent::Named { .. } => {}
                 ServerEvent::Retraction => heard.answers.iter_mut().for_each(Vec::clear),
                 ServerEvent::Ready | ServerEvent::Tokens { .. } => {}
             }
@@ -145,9 +147,12 @@ fn where_replies_have_tokens_a_quick_one_without_any_does_not_count() {
     let mut is_counted = |id: u64, sign, takes| {
         let (start, takes) = (Duration::from_secs(id), Duration::from_millis(takes));
         let arrival = ServerEvent::Arrival { id: Some(id) };
-        witness.hear(start, RequestNews { id, route: 0, sign: Sign::Input, event: arrival });
+        witness.hear(
+            start,
+            RequestNews { id, route: 0, sign: Sign::Input, model: None, event: arrival },
+        );
         let event = ServerEvent::Request(Completion { id: Some(id), ..Completion::default() });
-        witness.hear(start + takes, RequestNews { id, route: 0, sign, event });
+        witness.hear(start + takes, RequestNews { id, route: 0, sign, model: None, event });
         witness.take(start + takes, true).contains(&event)
     };
     assert!(is_counted(1, Sign::Tokens, 5));

@@ -1,10 +1,10 @@
 //! Turns what a job reports into its progress, and passes that on to its policies.
 
-use std::time::Duration;
-
+use super::subject::Subject;
 use super::{Lease, LeaseState};
+use crate::account::Ledger;
 use crate::governor::Shared;
-use crate::measure::Pass;
+use crate::measure::{Boundary, Pass, Traffic};
 use crate::outcome::{Note, Notice};
 use crate::policy::{Policy, Serving};
 use crate::search::{Event, View};
@@ -26,6 +26,7 @@ impl Lease {
                 let only_served = self.only_serves();
                 let pass = self.progress.pass(shared.now, shape, time_s, self.speed(shared));
                 self.wake(only_served, shared);
+                self.cut_at_pass(pass, shared);
                 self.tell(Event::Pass(pass), shared);
             }
             JobEvent::Step { tokens } => {
@@ -42,17 +43,32 @@ impl Lease {
             }
             JobEvent::Pause => {
                 self.phases.pause();
-                self.pause(shared);
+                self.progress.pause();
             }
             JobEvent::Phase(name) => self.phases.mark(shared.now, name),
-            JobEvent::Server(event) => {
-                if matches!(event, ServerEvent::Request(_)) {
-                    self.energy_share.count_request(shared.now);
-                }
-                self.tell(Event::Server(event), shared);
-            }
+            JobEvent::Server(event) => self.hear_server(event, shared),
             JobEvent::Subscribe => self.gauges_due = Some(shared.now),
         }
+    }
+
+    fn hear_server(&mut self, event: ServerEvent, shared: &Shared) {
+        let Some(serving) = &mut self.serving else { return };
+        serving.hear(event);
+        self.traffic.advance(shared.now.as_secs_f64());
+        if matches!(event, ServerEvent::Arrival { .. })
+            && self.traffic.phase().is_none()
+            && !self.progress.is_running()
+        {
+            self.cut_short(Boundary::None, shared);
+        }
+        let heard = self.traffic.hear(event);
+        self.cut_at_request(&heard, shared);
+        let Some(finished) = heard.finished else { return };
+        self.periods.count_request(shared.now);
+        self.with_view(shared, |parts| {
+            let Parts { serving, traffic, view, ledger, notices, .. } = parts;
+            serving.iter_mut().for_each(|it| it.finish(&finished, traffic, view, ledger, notices));
+        });
     }
 
     /// `count` gives the pass that the step stands for.
@@ -62,8 +78,10 @@ impl Lease {
         self.phases.step(shared.now);
         self.wake(only_served, shared);
         if let Some(pass) = pass {
+            self.cut_at_pass(pass, shared);
             self.tell(Event::Pass(pass), shared);
         }
+        self.cut_short(Boundary::Step, shared);
         self.tell(Event::Step, shared);
     }
 
@@ -75,11 +93,6 @@ impl Lease {
         }
     }
 
-    fn pause(&mut self, shared: &Shared) {
-        self.progress.pause();
-        self.tell(Event::Pause, shared);
-    }
-
     fn speed(&self, shared: &Shared) -> f64 {
         match &self.state {
             LeaseState::InForce(capabilities) => shared.applied.speed(capabilities.cap),
@@ -87,77 +100,104 @@ impl Lease {
         }
     }
 
-    pub fn set_stopped(&mut self, is_stopped: bool, shared: &Shared) {
-        if is_stopped && !self.is_stopped {
-            self.pause(shared);
+    pub fn set_stopped(&mut self, is_stopped: bool) {
+        if is_stopped {
+            self.progress.pause();
         }
         self.is_stopped = is_stopped;
     }
 
-    pub fn note_silence(&mut self, now: Duration) {
-        self.is_silent = self.progress.is_silent(now);
+    /// Lets time pass: a job may have become overdue or silent, and a request may have been lost.
+    pub fn note_time(&mut self, shared: &Shared) {
+        self.is_silent = self.progress.is_silent(shared.now);
+        self.progress.note_stall(shared.now, self.speed(shared));
+        self.traffic.advance(shared.now.as_secs_f64());
+        if let Some(serving) = &self.serving {
+            self.traffic.forget_lost(serving.lost_after_s());
+        }
     }
 
     /// `is_load_explained` says that the GPU idles, or that another job's work accounts for its load.
     pub fn tick(&mut self, is_load_explained: bool, shared: &Shared) {
-        if self.progress.stalls(shared.now, self.speed(shared)) {
-            self.tell(Event::Pause, shared);
-        }
         // A server's requests keep the GPU busy whether or not it trains.
         let is_server = self.server().is_some_and(Serving::steers);
         let has_stopped = self.is_silent && (is_load_explained || is_server);
         if has_stopped && !self.is_dormant && !self.spec.is_measurement() {
             self.is_dormant = true;
-            if !is_server {
-                self.notices.push(Notice::Note(Note::Dormant));
-            }
-            self.pause(shared);
+            self.notices.extend((!is_server).then_some(Notice::Note(Note::Dormant)));
+            self.progress.pause();
         }
+        self.cut_if_due(shared);
         self.tell(Event::Tick, shared);
+        self.renew_bids(shared);
     }
 
     pub(super) fn describe(&mut self, shared: &Shared) {
         self.job = self.terms.flags.or(&self.reported.clone().unwrap_or_default());
+        let LeaseState::InForce(capabilities) = &self.state else { return };
+        let subject = Subject::of(self.job.features, capabilities, &self.terms.knobs);
+        let old = self.subject.replace(subject.clone());
+        if let Some(old) = old.filter(|old| !old.is_compatible(&subject)) {
+            self.cut_short(Boundary::None, shared);
+            self.ledger.begin_anew(old.top);
+            self.tell(Event::Changed, shared);
+        }
         self.tell(Event::Described, shared);
     }
 
+    /// Tells each policy of `event`. It does nothing while the lease is out of force.
     pub(super) fn tell(&mut self, event: Event, shared: &Shared) {
-        if let LeaseState::InForce(_) = self.state {
-            self.for_each_policy(shared, |policy, view, notices| policy.on(event, view, notices));
-        } else if let Some(serving) = &mut self.serving {
-            serving.count(shared.now, event);
-        }
+        self.with_view(shared, |Parts { policy, serving, view, ledger, notices, .. }| {
+            let Some(view) = view else { return };
+            policy.into_iter().for_each(|policy| policy.on(event, view, ledger, notices));
+            serving.iter_mut().for_each(|serving| serving.on(event, view, ledger, notices));
+        });
     }
 
-    /// Shows each policy the job and the board. It does nothing while the lease is out of force.
-    pub(super) fn for_each_policy(
-        &mut self,
-        shared: &Shared,
-        mut act: impl FnMut(&mut dyn Policy, &View, &mut Vec<Notice>),
-    ) {
-        let only_serves = self.only_serves();
-        let LeaseState::InForce(capabilities) = &self.state else { return };
-        let view = View {
-            now: shared.now,
-            age: shared.now - self.opened.at,
-            base_w: self.base_w(),
-            capabilities,
-            meter: &shared.meter,
-            alarms: &shared.alarms,
-            cache: &shared.cache,
-            job: &self.job,
-            phases: &self.phases,
-            has_reported: self.reported.is_some(),
-            work: self.progress.work,
-            steps_left: self.progress.steps_left(self.job.length),
-            alone: !shared.is_crowded && !self.spares_other_work,
-            applied: shared.applied,
+    /// Lends `act` the policies, with what they may look at.
+    pub(super) fn with_view<T>(&mut self, shared: &Shared, act: impl FnOnce(Parts) -> T) -> T {
+        let (only_serves, class, base_w) = (self.only_serves(), self.class(shared), self.base_w());
+        let view = match &self.state {
+            LeaseState::InForce(capabilities) => Some(View {
+                now: shared.now,
+                age: shared.now - self.opened.at,
+                base_w,
+                capabilities,
+                meter: &shared.meter,
+                alarms: &shared.alarms,
+                cache: &shared.cache,
+                job: &self.job,
+                phases: &self.phases,
+                traffic: &self.traffic,
+                has_reported: self.reported.is_some(),
+                work: self.progress.work,
+                steps_left: self.progress.steps_left(self.job.length),
+                class,
+                others: self.others,
+                applied: shared.applied,
+                gpu_idle_for: shared.gpu_idle_for(),
+            }),
+            LeaseState::Waiting | LeaseState::Cancelled => None,
         };
-        if !only_serves {
-            act(self.policy.as_mut(), &view, &mut self.notices);
-        }
-        if let Some(serving) = &mut self.serving {
-            act(serving, &view, &mut self.notices);
-        }
+        act(Parts {
+            policy: (!only_serves).then_some(self.policy.as_mut()),
+            serving: &mut self.serving,
+            traffic: &self.traffic,
+            view: view.as_ref(),
+            ledger: &mut self.ledger,
+            notices: &mut self.notices,
+        })
     }
+}
+
+/// The parts of a lease that its policies work with.
+pub(super) struct Parts<'a> {
+    /// The policy for training is kept out until a server takes a step.
+    pub policy: Option<&'a mut dyn Policy>,
+    pub serving: &'a mut Option<Serving>,
+    pub traffic: &'a Traffic,
+    /// There is none while the lease is out of force.
+    pub view: Option<&'a View<'a>>,
+    pub ledger: &'a mut Ledger,
+    pub notices: &'a mut Vec<Notice>,
 }

@@ -1,20 +1,30 @@
 //! One job's claim on the clock.
 
 mod events;
+mod intervals;
 mod state;
 mod status;
+mod subject;
 mod summary;
 mod wishes;
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use self::intervals::OpenInterval;
 pub use self::status::JobStatus;
-use super::energy_share::EnergyShare;
+use self::subject::Subject;
+use super::periods::Periods;
 use super::progress::Progress;
 use super::{Defaults, LeaseSpec, Shared, Terms};
+use crate::account::Ledger;
+use crate::measure::{Boundary, Cut, Traffic};
 use crate::measure::{Snapshot, Timeline, Work};
+use crate::outcome::HistoryRecord;
 use crate::outcome::{Choice, Loss, Note, Notice, Switch, Warning};
+use crate::policy::Bid;
 use crate::policy::{Policy, Serving};
+use crate::types::Tolerance;
 use crate::types::{Capabilities, Job, Knob, Limits, Process, Watts};
 
 pub(super) struct Lease {
@@ -31,10 +41,26 @@ pub(super) struct Lease {
     job: Job,
     pub progress: Progress,
     phases: Timeline,
-    pub opened: Snapshot,
-    pub energy_share: EnergyShare,
+    traffic: Traffic,
+    pub opened: Rc<Snapshot>,
+    open: OpenInterval,
+    ledger: Ledger,
+    subject: Option<Subject>,
+    pub periods: Periods,
+    /// What the job had done before the service was restarted.
+    pub earlier: Option<HistoryRecord>,
     /// When the job is next told its gauges, if it has subscribed to them.
     gauges_due: Option<Duration>,
+    /// What its policies asked for at the last tick, and what all other work could bear then.
+    pub bids: Vec<Bid>,
+    others: Tolerance,
+    /// Other work uses the GPU too.
+    is_shared: bool,
+    /// Another job has shown that it works.
+    is_beside_work: bool,
+    /// The job reports nothing, and there are signs that it uses the GPU all the same.
+    pub works_unseen: bool,
+    pub has_seen_idling: bool,
     is_silent: bool,
     is_dormant: bool,
     is_stopped: bool,
@@ -44,7 +70,6 @@ pub(super) struct Lease {
     spares_other_work: bool,
     /// The last choice of its policies, which is not told while it spares other work.
     own_choice: Option<Choice>,
-    was_lost: bool,
     told: Told,
     notices: Vec<Notice>,
 }
@@ -67,6 +92,10 @@ struct Told {
     warnings: Vec<Warning>,
     choice: Option<Choice>,
     switch: Option<Switch>,
+    /// When a server's figures were last told, and how many requests they were of.
+    served: (Duration, u64),
+    /// The job's age at its last checkpoint.
+    checkpoint_age: Duration,
 }
 
 impl Lease {
@@ -75,6 +104,7 @@ impl Lease {
         let job = terms.flags.clone();
         let mut progress = Progress::default();
         progress.set_steps_done(terms.flags.length);
+        let opened = Rc::new(shared.meter.snapshot(shared.now, Work::default(), Vec::new()));
         Self {
             policy: terms.policy.build(),
             serving: terms.serving.clone().map(Serving::new),
@@ -86,16 +116,26 @@ impl Lease {
             job,
             progress,
             phases: Timeline::default(),
-            opened: shared.meter.snapshot(shared.now, Work::default(), Vec::new()),
-            energy_share: EnergyShare::open(shared.now),
+            traffic: Traffic::default(),
+            open: OpenInterval::new(Cut { snapshot: opened.clone(), boundary: Boundary::None }),
+            opened,
+            ledger: Ledger::default(),
+            subject: None,
+            periods: Periods::open(shared.now),
+            earlier: None,
             gauges_due: None,
+            bids: Vec::new(),
+            others: Tolerance::ANY,
+            is_shared: false,
+            is_beside_work: false,
+            works_unseen: false,
+            has_seen_idling: false,
             is_silent: false,
             is_dormant: false,
             is_stopped: false,
             works_in_view: false,
             spares_other_work: false,
             own_choice: None,
-            was_lost: false,
             told: Told::default(),
             notices: Vec::new(),
         }
@@ -162,7 +202,6 @@ impl Lease {
         if matches!(self.state, LeaseState::Cancelled) {
             return;
         }
-        self.was_lost = true;
         if self.told.loss.as_ref() != Some(loss) {
             self.notices.push(Notice::Lost(loss.clone()));
             self.notices.extend(lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget))));
@@ -188,7 +227,8 @@ impl Lease {
     pub fn narrow(&mut self, narrowed: &Capabilities) {
         let LeaseState::InForce(capabilities) = &self.state else { return };
         let is_stale = !capabilities.others.keys().eq(narrowed.others.keys());
-        let is_used = |knob: &Knob| self.wishes().any(|wishes| wishes.pins().get(*knob).is_some());
+        let is_used =
+            |knob: &Knob| self.bids.iter().any(|bid| bid.wishes.pins().get(*knob).is_some());
         let used = Vec::from_iter([Knob::Cpu, Knob::Mem].into_iter().filter(is_used));
         self.notices.extend(Warning::of_missing_knobs(narrowed, &used).map(Notice::Warning));
         if is_stale && !self.spec.is_measurement() {

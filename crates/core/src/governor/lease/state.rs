@@ -14,7 +14,8 @@ pub enum JobState {
     Pausing,
     /// The job has not stepped for a long time, but it may still be the cause of the GPU's load.
     Silent,
-    /// The job is silent while the GPU idles or works for another job, so it wishes for no clock.
+    /// The job is silent, or has never reported, while the GPU idles or works for another job. So it
+    /// wishes for no clock, and has no share in the energy.
     Dormant,
     AwaitingRequests,
     Serving,
@@ -37,19 +38,30 @@ impl JobState {
 
 impl Lease {
     pub fn job_state(&self) -> JobState {
-        let has_requests = self.server().is_some_and(Serving::has_requests);
+        let has_requests = self.server().is_some_and(|serving| serving.has_requests(&self.traffic));
         let trains = self.progress.has_worked() && !self.is_dormant;
         match (trains, has_requests) {
             _ if self.is_stopped => JobState::Stopped,
-            (true, true) => JobState::TrainingAndServing,
-            (false, true) => JobState::Serving,
+            (true, true) if self.progress.is_running() => JobState::TrainingAndServing,
+            (_, true) => JobState::Serving,
             (true, false) if self.is_silent => JobState::Silent,
             (true, false) if self.progress.is_running() => JobState::Training,
             (true, false) => JobState::Pausing,
             (false, false) if self.is_dormant => JobState::Dormant,
             (false, false) if self.server().is_some() => JobState::AwaitingRequests,
+            (false, false) if self.is_presumed_idle() => JobState::Dormant,
             (false, false) => JobState::Starting,
         }
+    }
+
+    /// A job that has reported nothing, such as a notebook, is not taken to be the cause of a load
+    /// that another job explains. A user who names a clock for it says that it works.
+    fn is_presumed_idle(&self) -> bool {
+        self.is_beside_work && !self.works_unseen && !self.terms.has_named_clock
+    }
+
+    pub fn note_neighbours(&mut self, is_any_working: bool) {
+        self.is_beside_work = is_any_working;
     }
 
     /// Whether the job may be the cause of the GPU's load. A server may work before its first
@@ -57,7 +69,7 @@ impl Lease {
     pub fn may_cause_load(&self) -> bool {
         match self.job_state() {
             JobState::Stopped => false,
-            JobState::AwaitingRequests => self.energy_share.requests() == 0,
+            JobState::AwaitingRequests => self.periods.requests == 0,
             _ => true,
         }
     }
@@ -84,6 +96,7 @@ impl Lease {
     /// Whether a stranger on the GPU may be this job's, as a container's process or the server behind
     /// a proxy is. A job that has worked with no stranger there has shown that it needs none.
     pub fn may_own_a_stranger(&mut self, owns_any: bool, has_strangers: bool) -> bool {
+        self.works_unseen |= owns_any && !self.works_in_view;
         self.works_in_view |= owns_any || (self.progress.has_worked() && !has_strangers);
         !self.works_in_view
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::{Lease, LeaseState};
+use crate::account::Charged;
 use crate::governor::tuning::TUNING;
 use crate::governor::{Aims, Shared};
-use crate::outcome::{Choice, Gauges, JobKind, Loss, Notice, Switch};
-use crate::types::{Hertz, Joules, Labels, Platform, Process, Watts};
+use crate::outcome::{AgainstStock, Choice, Gauges, JobKind, Loss, Notice, Switch};
+use crate::types::{Hertz, Joules, Labels, Process, Watts};
 
 pub struct JobStatus {
     pub process: Process,
@@ -23,6 +24,8 @@ pub struct JobStatus {
     pub uses_gpu: bool,
     pub age: Duration,
     pub energy_j: Option<Joules>,
+    /// What the job has saved so far.
+    pub against_stock: Option<AgainstStock>,
     pub steps: Option<u64>,
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
@@ -32,6 +35,12 @@ pub struct JobStatus {
 impl Lease {
     pub fn base_w(&self) -> Watts {
         self.terms.aims.goal.base_power_w.unwrap_or_default()
+    }
+
+    /// The job's own energy so far, with its base power.
+    fn energy(&self, shared: &Shared) -> Option<Joules> {
+        let own_j = self.charged(shared).energy_since(Charged::default(), self.base_w())?;
+        Some(own_j + self.earlier.as_ref().and_then(|earlier| earlier.energy_j).unwrap_or_default())
     }
 
     pub fn job_status(&self, now: Duration, shared: &Shared) -> Option<JobStatus> {
@@ -50,27 +59,43 @@ impl Lease {
             switch: self.told.switch,
             uses_gpu: self.job_state().uses_gpu(),
             age: now.saturating_sub(self.opened.at),
-            energy_j: self.energy_share.energy(self.base_w()),
+            energy_j: self.energy(shared),
+            against_stock: self.claim(shared).and_then(Result::ok),
             steps: (done > 0 || length.total_steps.is_some()).then_some(done),
             total_steps: length.total_steps,
             left_s: self.progress.left_s(length),
-            requests: (self.kind() == JobKind::Serving).then(|| self.energy_share.requests()),
+            requests: (self.kind() == JobKind::Serving).then_some(self.periods.requests),
         })
     }
 
-    /// Tells a subscriber its gauges, and the history of a server's period, when those are due.
-    pub fn report(&mut self, platform: &Platform, shared: &Shared) {
+    /// Tells a subscriber its gauges, the metrics a server's figures, and the history its record, when
+    /// those are due.
+    pub fn report(&mut self, shared: &Shared) {
         if self.gauges_due.is_some_and(|due| due <= shared.now) && shared.has_sampled {
             self.gauges_due = Some(shared.now + TUNING.gauges_period);
-            let energy_j = self.energy_share.energy(self.base_w());
+            let energy_j = self.energy(shared);
             self.notices.push(Notice::Gauges(Gauges {
                 energy_j: energy_j.or(shared.power_w.map(|_| Joules(0.0))),
                 power_w: shared.power_w.map(|power| power + self.base_w()),
                 gpu_hz: shared.gpu_hz(),
             }));
         }
-        if self.kind() == JobKind::Serving && self.energy_share.is_period_over(shared.now) {
-            self.end_period(platform, shared);
+        let (told_at, told_requests) = self.told.served;
+        if self.periods.requests > told_requests && shared.now >= told_at + TUNING.served_period {
+            self.told.served = (shared.now, self.periods.requests);
+            self.notices.extend(self.served(shared).map(|it| Notice::ServedSoFar(Box::new(it))));
+        }
+        let is_server = self.kind() == JobKind::Serving;
+        if is_server && self.periods.is_over(shared.now, self.ledger.charged) {
+            self.end_period(shared);
+        }
+        let age = shared.now - self.opened.at;
+        if age >= self.told.checkpoint_age + TUNING.checkpoint_period
+            && (!is_server || self.periods.is_begun())
+        {
+            self.told.checkpoint_age = age;
+            let record = self.history_record(self.told.choice.as_ref(), shared);
+            self.notices.extend(record.map(|record| Notice::Checkpoint(Box::new(record))));
         }
     }
 }

@@ -1,82 +1,134 @@
-//! Sums a job up: once when its lease closes, and for the history after each period of serving.
+//! Sums a job up from its ledger: once when its lease closes, and on the way for the history.
 
 use super::Lease;
+use super::events::Parts;
+use crate::account::Charged;
 use crate::governor::Shared;
-use crate::outcome::{BudgetRecord, HistoryRecord, JobKind, Notice, RunSummary};
-use crate::policy::Serving;
+use crate::measure::{Boundary, Measurement};
+use crate::outcome::{
+    AgainstStock, BudgetRecord, Choice, HistoryRecord, JobKind, NoClaim, Notice, RunSummary, Served,
+};
+use crate::policy::Policy;
 use crate::search::Event;
-use crate::types::Platform;
+use crate::types::Quirk;
 
 impl Lease {
     /// Gives the lease's last notices, which end with its summary.
-    pub fn close(
-        mut self,
-        budget: Option<BudgetRecord>,
-        platform: &Platform,
-        shared: &Shared,
-    ) -> Vec<Notice> {
+    pub fn close(mut self, budget: Option<BudgetRecord>, shared: &Shared) -> Vec<Notice> {
+        self.progress.pause();
+        self.traffic.advance(shared.now.as_secs_f64());
+        self.cut_short(Boundary::None, shared);
         self.tell(Event::End, shared);
-        let mut summary = RunSummary { budget, ..self.summary_so_far(platform, shared) };
-        self.for_each_policy(shared, |policy, view, _| policy.summarize(view, &mut summary));
-        // A run's ledger is of the whole board, so its saving is shared as its energy is.
-        if let (Some(share), Some(Ok(claim))) = (summary.totals.share, &mut summary.against_stock)
-            && self.kind() == JobKind::Run
-        {
-            claim.saved_j.0 *= share;
+        let mut summary = RunSummary {
+            totals: self.totals(shared),
+            rails: shared.rails().to_vec(),
+            against_stock: self.claim(shared),
+            served: self.served(shared),
+            budget,
+            ..RunSummary::default()
+        };
+        self.with_view(shared, |Parts { policy, serving, view, ledger, .. }| {
+            let Some(view) = view else { return };
+            policy.iter().for_each(|policy| policy.summarize(view, ledger, &mut summary));
+            serving.iter().for_each(|serving| serving.summarize(view, ledger, &mut summary));
+        });
+        summary.record =
+            self.history_record(summary.choice.as_ref().or(self.told.choice.as_ref()), shared);
+        if let Some(earlier) = &self.earlier {
+            summary.add_earlier(earlier);
         }
-        summary.record = self.history_record(&summary, platform);
         self.notices.push(Notice::Closed(Box::new(summary)));
         self.notices
     }
 
-    /// Tells the history of a server's latest requests, which it served on `platform`.
-    pub fn end_period(&mut self, platform: &Platform, shared: &Shared) {
-        if self.kind() == JobKind::Serving && self.energy_share.requests() > 0 {
-            let record = self.history_record(&self.summary_so_far(platform, shared), platform);
-            self.notices.extend(record.map(|record| Notice::Recorded(Box::new(record))));
+    /// Tells the history of a server's latest requests.
+    pub fn end_period(&mut self, shared: &Shared) {
+        if self.kind() != JobKind::Serving || !self.periods.is_begun() {
+            return;
         }
+        let record = self.history_record(self.told.choice.as_ref(), shared);
+        let own_saving_j = self.own_record(None, shared).and_then(|record| record.saved_j());
+        self.periods.turn(shared.now, self.charged(shared), own_saving_j.unwrap_or_default());
+        self.earlier = None;
+        self.notices.extend(record.map(|record| Notice::Recorded(Box::new(record))));
     }
 
-    fn summary_so_far(&self, platform: &Platform, shared: &Shared) -> RunSummary {
+    /// What the job has saved so far. A measurement claims nothing, and nor does a job that is only
+    /// watched or whose requests are only counted.
+    pub(super) fn claim(&self, shared: &Shared) -> Option<Result<AgainstStock, NoClaim>> {
+        if self.spec.is_measurement() || self.spec.is_passive() {
+            return None;
+        }
+        let only_serves = self.kind() == JobKind::Serving;
+        if self.progress.work.passes == 0 && self.periods.requests == 0 {
+            return Some(Err(NoClaim::Silent));
+        }
+        if only_serves && !self.server().is_some_and(|serving| serving.compares()) {
+            return Some(Err(NoClaim::NotCompared));
+        }
+        let found_pin_hz = shared.capabilities.as_ref().filter(|it| it.found_pinned).map(|board| {
+            // A pin is also the cap, but a governor such as `powersave` may hold any clock.
+            let is_held = board.quirks.iter().any(Quirk::stops_stock_governor);
+            self.ledger.stock_hz().filter(|_| is_held).unwrap_or(board.cap)
+        });
+        let claim = self.ledger.against_stock(self.base_w(), only_serves);
+        Some(claim.map(|claim| AgainstStock { found_pin_hz, ..claim }))
+    }
+
+    pub(super) fn served(&self, shared: &Shared) -> Option<Served> {
+        let served = self.server()?.served(&self.ledger);
+        Some(Served { against_stock: self.claim(shared).and_then(Result::ok), ..served })
+    }
+
+    /// The job's time and work, and its own share of the energy.
+    fn totals(&self, shared: &Shared) -> Measurement {
         let end = shared.meter.snapshot(shared.now, self.progress.work, Vec::new());
-        let mut totals = end.since(&self.opened, &platform.rails);
+        let mut totals = end.since(&self.opened, shared.rails());
+        let Charged { board, own_j, .. } = self.charged(shared);
         totals.base_power_w = self.terms.aims.goal.base_power_w;
-        self.energy_share.share_out(&mut totals);
-        let served = self.server().map(Serving::served);
-        RunSummary { totals, rails: platform.rails.clone(), served, ..RunSummary::default() }
+        totals.share = (own_j < board.read_j.total).then(|| (own_j / board.read_j.total).max(0.0));
+        totals.scale_energy(totals.share.unwrap_or(1.0));
+        totals
     }
 
-    /// Gives None if no job ever ran under the lease.
-    fn history_record(
-        &mut self,
-        summary: &RunSummary,
-        platform: &Platform,
+    /// The record of the run so far, or of a server's present period. There is none if no job ever
+    /// ran under the lease.
+    pub(super) fn history_record(
+        &self,
+        choice: Option<&Choice>,
+        shared: &Shared,
     ) -> Option<HistoryRecord> {
-        let RunSummary { totals, served, choice, .. } = summary;
-        let choice = choice.as_ref().or(self.told.choice.as_ref());
-        let claim = match served {
-            Some(served) if self.kind() == JobKind::Serving => served.against_stock,
-            _ => summary.claim(),
-        };
+        let own = self.own_record(choice, shared)?;
+        Some(match &self.earlier {
+            // A server's silence belongs to no period, however it was spent.
+            Some(earlier) if own.kind != JobKind::Serving || earlier.requests.is_some() => {
+                own.after(earlier)
+            }
+            _ => own,
+        })
+    }
+
+    /// The part of that record which this lease has seen.
+    fn own_record(&self, choice: Option<&Choice>, shared: &Shared) -> Option<HistoryRecord> {
+        let totals = self.totals(shared);
         let whole = HistoryRecord {
             command: self.process.as_ref()?.name.clone(),
             kind: self.kind(),
             labels: self.job.labels.clone(),
             features: self.job.features,
-            platform: platform.clone(),
+            platform: shared.platform().clone(),
             setting: choice.map(|choice| choice.setting).unwrap_or_default(),
             time_s: totals.time_s,
+            gap_s: None,
             energy_j: totals.whole_energy(),
             base_power_w: totals.base_power_w,
             steps: (totals.steps > 0).then_some(totals.steps),
             requests: None,
-            // `run` claims nothing for a job that was ungoverned for a while, so neither does this.
-            against_stock: claim.filter(|_| !self.was_lost),
+            against_stock: self.claim(shared).and_then(Result::ok),
         };
-        if whole.kind == JobKind::Serving {
-            self.energy_share.end_period(whole)
-        } else {
-            Some(whole)
+        match whole.kind {
+            JobKind::Serving => self.periods.record(shared.now, self.charged(shared), whole),
+            _ => Some(whole),
         }
     }
 }

@@ -2,46 +2,78 @@
 
 use std::mem;
 
+use super::events::Parts;
 use super::state::JobState;
 use super::{Lease, LeaseState};
-use crate::governor::arbitrate;
 use crate::governor::other_work::OtherWork;
+use crate::governor::{Shared, arbitrate};
 use crate::outcome::{Choice, JobKind, Motive, Note, Notice, Reason, Switch, Warning};
-use crate::policy::{Policy, Serving};
-use crate::types::{Demand, Setting, Wish, Wishes};
+use crate::policy::{Bid, Grip, Policy, Serving};
+use crate::types::{Demand, Setting, Tolerance, Wish, Wishes};
 
 impl Lease {
-    /// Whatever a policy asks for, only clocks that this job may have come out.
-    pub fn wishes(&self) -> impl Iterator<Item = Wishes> {
-        self.active_policies().map(|policy| match &self.state {
-            LeaseState::InForce(capabilities) if self.spares_other_work => {
-                policy.wishes().within(capabilities).no_slower_than_stock(capabilities.cap)
-            }
-            LeaseState::InForce(capabilities) => policy.wishes().within(capabilities),
-            LeaseState::Waiting | LeaseState::Cancelled => Wishes::BYSTANDER,
-        })
+    /// Asks the policies that have work for their bids. Whatever they ask for, only clocks that this
+    /// job may have come out.
+    pub(super) fn renew_bids(&mut self, shared: &Shared) {
+        let (trains, serves) = (self.governs_training(), self.governs_requests());
+        let spares_other_work = self.spares_other_work;
+        // One reading of the load may fall between two kernels, and a measurement wants just what it
+        // asked for.
+        let keeps_pin = self.progress.is_running() || self.is_measurement();
+        self.bids = self.with_view(shared, |Parts { policy, serving, view, .. }| {
+            let Some(view) = view else {
+                return Vec::from_iter(
+                    (trains || serves).then(|| Bid::new(Wishes::BYSTANDER, Motive::Waiting)),
+                );
+            };
+            let training = policy.filter(|_| trains).map(|policy| policy.bid(view));
+            let training =
+                training.map(|bid| if keeps_pin { Bid { grip: Grip::Pin, ..bid } } else { bid });
+            let serving = serving.as_ref().filter(|_| serves).map(|serving| serving.bid(view));
+            let allowed = |bid: Bid| {
+                let wishes = bid.wishes.within(view.capabilities);
+                let spared = wishes.no_slower_than_stock(view.capabilities.cap);
+                match spares_other_work && spared != wishes {
+                    true => {
+                        Bid { is_hurried: bid.is_hurried, ..Bid::new(spared, Motive::OtherWork) }
+                    }
+                    false => Bid { wishes, ..bid },
+                }
+            };
+            training.into_iter().chain(serving).map(allowed).collect()
+        });
     }
 
-    /// Each of these policies counts as one user of the GPU.
-    pub fn active_policies(&self) -> impl Iterator<Item = &dyn Policy> {
-        let serving = self.active_serving().map(|serving| serving as &dyn Policy);
-        self.governs_training().then_some(self.policy.as_ref()).into_iter().chain(serving)
+    /// What the job could bear at the last tick.
+    pub fn tolerance(&self) -> Tolerance {
+        self.bids.iter().map(|bid| bid.tolerance).fold(Tolerance::ANY, Tolerance::and)
+    }
+
+    /// Says whether other jobs use the GPU just now, and what they can bear.
+    pub fn keep_company(&mut self, has_company: bool, others: Tolerance) {
+        let does_both = self.job_state() == JobState::TrainingAndServing;
+        self.is_shared = has_company || does_both || self.spares_other_work;
+        self.traffic.share(self.is_shared);
+        let own = self.bids.get(1).map_or(Tolerance::ANY, |serving| serving.tolerance);
+        let unleased = if self.spares_other_work { Tolerance::STOCK } else { Tolerance::ANY };
+        self.others = others.and(own).and(unleased);
     }
 
     pub fn governs_training(&self) -> bool {
         match self.job_state() {
             JobState::Stopped | JobState::Dormant => false,
-            // A fixed clock applies to a server's requests too.
+            // A fixed clock applies to a server's requests too, and a pause may be an evaluation.
             JobState::Serving | JobState::AwaitingRequests => {
                 !self.server().is_some_and(Serving::steers)
+                    || (self.progress.has_worked() && !self.is_dormant)
             }
             _ => true,
         }
     }
 
-    pub fn active_serving(&self) -> Option<&Serving> {
-        let serves = matches!(self.job_state(), JobState::Serving | JobState::TrainingAndServing);
-        self.server().filter(|serving| serves && serving.steers())
+    pub fn governs_requests(&self) -> bool {
+        matches!(self.job_state(), JobState::Serving | JobState::TrainingAndServing)
+            && self.server().is_some_and(Serving::steers)
     }
 
     /// Until a server takes a step, the policy for training is kept out of it.
@@ -49,18 +81,9 @@ impl Lease {
         self.kind() == JobKind::Serving && self.server().is_some_and(Serving::steers)
     }
 
-    /// Whether a pin stays though the GPU reads as idle. One reading may fall between two kernels,
-    /// a measurement wants just what it asked for, and the policy for requests lets go by itself.
-    pub fn keeps_pin(&self) -> bool {
-        let trains = matches!(self.job_state(), JobState::Training | JobState::TrainingAndServing);
-        trains || self.is_measurement() || self.active_serving().is_some()
-    }
-
     /// Whether the lease needs the sensors to be read often.
     pub fn is_measuring(&self) -> bool {
-        matches!(self.state, LeaseState::InForce(_))
-            && (self.active_policies().any(Policy::is_measuring)
-                || self.server().is_some_and(Serving::has_requests))
+        self.bids.iter().any(|bid| bid.is_measuring) || self.job_state() == JobState::Serving
     }
 
     /// Steps back to the stock governor while work without a lease uses the GPU. Only a clock that
@@ -93,15 +116,18 @@ impl Lease {
     /// How the board came by `demand`, if that is news.
     pub fn explain(&mut self, agreed: Setting, demand: Demand) -> Option<Switch> {
         let LeaseState::InForce(capabilities) = &self.state else { return None };
-        let own = arbitrate(&Vec::from_iter(self.wishes()), capabilities.cap);
-        let leading = self.active_policies().max_by_key(|policy| match policy.wishes().gpu {
+        let mut own = arbitrate(&self.bids, capabilities.cap);
+        if self.bids.iter().any(|bid| bid.is_hurried) {
+            own = capabilities.top(&self.terms.knobs);
+        }
+        let leading = self.bids.iter().max_by_key(|bid| match bid.wishes.gpu {
             Wish::NoOpinion => None,
             Wish::Pin(clock) => Some(clock),
             Wish::Stock => Some(capabilities.cap),
         });
         let motive = match leading {
             Some(_) if self.spares_other_work && own == Setting::STOCK => Motive::OtherWork,
-            leading => leading.map_or(Motive::Idle, Policy::motive),
+            leading => leading.map_or(Motive::Idle, |bid| bid.motive),
         };
         let switch = Switch { motive, own, agreed, demand };
         (self.told.switch.replace(switch) != Some(switch)).then_some(switch)

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::resolved::ResolvedSchedule;
 use super::tuning::TUNING;
-use crate::fit::{Arm, Normal, Observations, Prior};
+use crate::fit::{Normal, Observations, Prior};
 use crate::measure::Estimate;
 use crate::outcome::{Obstacle, Rejection, Verdict};
 use crate::search::{Trial, View};
+use crate::types::Arm;
 use crate::types::Percent;
 
 pub struct AbTest {
@@ -24,19 +25,14 @@ pub struct AbTest {
 
 impl AbTest {
     /// Every other round goes backwards, so that drift favours no arm.
-    pub fn new(
-        resolved: &ResolvedSchedule,
-        bound: Option<Percent>,
-        rounds: usize,
-        view: &View,
-    ) -> Self {
+    pub fn new(resolved: &ResolvedSchedule, bound: Option<Percent>, rounds: usize) -> Self {
         let (single, top) = (Arm::Whole(resolved.single), Arm::Whole(resolved.top));
         let schedule = Arm::Schedule(resolved.single);
         let mut queue = VecDeque::new();
         for round in 0..rounds {
             let mut arms = vec![single, schedule];
             arms.extend((top != single).then_some(top));
-            let has_stock = round % TUNING.rounds_a_control == 0 && !view.capabilities.found_pinned;
+            let has_stock = round % TUNING.rounds_a_control == 0;
             arms.extend(has_stock.then_some(Arm::STOCK));
             if round % 2 == 1 {
                 arms.reverse();
@@ -64,7 +60,7 @@ impl AbTest {
         if trial.is_spoiled() {
             self.spoiled += 1;
             return (self.spoiled >= TUNING.most_spoiled_windows)
-                .then_some(Verdict::Untried(Obstacle::Disturbed(trial.read.marks)));
+                .then_some(Verdict::Untried(Obstacle::Disturbed(trial.marks)));
         }
         self.queue.pop_front();
         if !self.queue.is_empty() {

@@ -9,14 +9,17 @@ use std::time::Duration;
 use self::ab_test::AbTest;
 use self::resolved::ResolvedSchedule;
 use self::tuning::TUNING;
-use super::Policy;
-use crate::fit::Arm;
+use super::{Bid, Policy};
+use crate::account::Ledger;
+use crate::fit::Observations;
 use crate::model::Schedule;
 use crate::outcome::{
     Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, RunSummary, Verdict,
 };
-use crate::search::{Event, Prober, Timing, Trial, View};
-use crate::types::{EVALUATION, Features, Knob, PhaseName, Wishes};
+use crate::search::{Event, Prober, Timing, View};
+use crate::types::Arm;
+use crate::types::Class;
+use crate::types::{EVALUATION, Knob, Wishes};
 
 enum ScheduleStage {
     Listening { steps: u32 },
@@ -33,9 +36,8 @@ pub(super) struct Scheduled {
     prober: Prober,
     /// The last one, unless the job has changed since.
     verdict: Option<Verdict>,
-    /// The features of the job that the stage is about.
-    features: Features,
-    phase: Option<PhaseName>,
+    /// What the job runs under while nothing is measured.
+    held: Arm,
 }
 
 impl Scheduled {
@@ -47,8 +49,7 @@ impl Scheduled {
             stage: ScheduleStage::Listening { steps: 0 },
             prober: Prober::new(Timing::OF_PHASES),
             verdict: None,
-            features: Features::default(),
-            phase: None,
+            held: Arm::STOCK,
         }
     }
 
@@ -58,7 +59,7 @@ impl Scheduled {
         let choice = Choice::new(resolved.single, Reason::SingleClockOfSchedule, view.capabilities);
         notices.push(Notice::Chose(choice));
         notices.extend(warnings.into_iter().map(Notice::Warning));
-        self.hold(Arm::Whole(resolved.single), view);
+        self.hold(Arm::Whole(resolved.single));
         resolved
     }
 
@@ -78,20 +79,21 @@ impl Scheduled {
     }
 
     /// Runs the job under `arm` until the next check.
-    fn hold(&mut self, arm: Arm, view: &View) {
-        self.prober.rest_at(arm, view);
-        self.prober.run(arm, TUNING.between_checks.as_secs_f64(), view);
+    fn hold(&mut self, arm: Arm) {
+        self.held = arm;
+        self.prober.run(arm, TUNING.between_checks.as_secs_f64());
     }
 
     fn begin_ab_test(
         &mut self,
         resolved: &ResolvedSchedule,
         rounds: usize,
+        observations: &Observations,
         view: &View,
     ) -> Duration {
-        let test = AbTest::new(resolved, self.schedule.max_slowdown, rounds, view);
-        let length = test.length(self.prober.visit_s(view));
-        self.prober.visit(test.arm(), view);
+        let test = AbTest::new(resolved, self.schedule.max_slowdown, rounds);
+        let length = test.length(self.prober.visit_s(observations, view));
+        self.prober.visit(test.arm());
         self.stage = ScheduleStage::Trying(Box::new(test));
         length
     }
@@ -100,43 +102,46 @@ impl Scheduled {
         &mut self,
         resolved: &ResolvedSchedule,
         event: Event,
-        trial: Option<Trial>,
+        observations: &mut Observations,
         view: &View,
         notices: &mut Vec<Notice>,
     ) -> Option<Verdict> {
-        let features = view.job.features;
+        let trial = match event {
+            Event::Booked(interval) if interval.class == Class::PASS => {
+                self.prober.take(interval, observations, view)
+            }
+            _ => None,
+        };
         match &mut self.stage {
             ScheduleStage::Listening { steps } if *steps < TUNING.listening_steps => {
-                *steps += u32::from(event == Event::Step);
+                *steps += u32::from(matches!(event, Event::Step));
             }
             ScheduleStage::Listening { .. } => {
-                self.features = features;
                 if let Some(obstacle) = self.obstacle(resolved, view) {
                     return Some(Verdict::Untried(obstacle));
                 }
-                let length = self.begin_ab_test(resolved, TUNING.rounds, view);
+                let length = self.begin_ab_test(resolved, TUNING.rounds, observations, view);
                 notices.push(Notice::Note(Note::TryingSchedule { length }));
             }
-            _ if event == Event::Described && !self.features.is_compatible(features) => {
+            _ if matches!(event, Event::Changed) => {
                 notices.push(Notice::Note(Note::RecheckingSchedule));
                 self.stage = ScheduleStage::Listening { steps: 0 };
                 self.verdict = None;
-                self.prober.begin_anew(Arm::Whole(resolved.top), view);
-                self.hold(Arm::Whole(resolved.single), view);
+                self.hold(Arm::Whole(resolved.single));
             }
             ScheduleStage::Trying(_) if self.prober.is_starved() => {
                 return Some(Verdict::Untried(Obstacle::Starved));
             }
             ScheduleStage::Trying(test) => {
-                let verdict = test.take(trial?, &mut self.prober.observations, view);
+                let verdict = test.take(trial?, observations, view);
                 if verdict.is_none() {
-                    self.prober.visit(test.arm(), view);
+                    self.prober.visit(test.arm());
                 }
                 return verdict;
             }
             ScheduleStage::Decided => {
                 if trial.is_some() && matches!(self.verdict, Some(Verdict::Tried { .. })) {
-                    self.begin_ab_test(resolved, 1, view);
+                    self.begin_ab_test(resolved, 1, observations, view);
                 }
             }
         }
@@ -144,7 +149,7 @@ impl Scheduled {
     }
 
     /// A check that could not be made leaves the verdict as it was.
-    fn decide(&mut self, resolved: &ResolvedSchedule, new: Verdict, view: &View) -> Option<Notice> {
+    fn decide(&mut self, resolved: &ResolvedSchedule, new: Verdict) -> Option<Notice> {
         let before = self.verdict.as_ref().map(|verdict| resolved.winner(verdict));
         if matches!(new, Verdict::Tried { .. }) {
             self.verdict = None;
@@ -152,47 +157,46 @@ impl Scheduled {
         let verdict = self.verdict.get_or_insert(new).clone();
         let winner = resolved.winner(&verdict);
         self.stage = ScheduleStage::Decided;
-        self.hold(winner, view);
+        self.hold(winner);
         (before != Some(winner)).then_some(Notice::Verdict(verdict))
     }
 }
 
 impl Policy for Scheduled {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        let resolved = self.resolved.take().unwrap_or_else(|| self.introduce(view, notices));
-        let trial = self.prober.on(event, view);
-        if event != Event::End
-            && let Some(verdict) = self.advance(&resolved, event, trial, view, notices)
+    fn on(&mut self, event: Event, view: &View, ledger: &mut Ledger, notices: &mut Vec<Notice>) {
+        let resolved = self.resolved.take().unwrap_or_else(|| {
+            // Whatever was measured before was not of this schedule.
+            ledger.begin_anew(view.capabilities.top(&self.knobs));
+            self.introduce(view, notices)
+        });
+        let observations = &mut ledger.books(Class::PASS).observations;
+        if !matches!(event, Event::End)
+            && let Some(verdict) = self.advance(&resolved, event, observations, view, notices)
         {
-            notices.extend(self.decide(&resolved, verdict, view));
+            notices.extend(self.decide(&resolved, verdict));
         }
-        self.phase = view.phases.current(view.now);
         self.resolved = Some(resolved);
     }
 
-    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
-        summary.against_stock = Some(match self.verdict {
-            Some(Verdict::Tried { .. }) => self.prober.against_stock(view),
-            _ => Err(NoClaim::NotCompared),
-        });
-    }
-
-    fn wishes(&self) -> Wishes {
-        match &self.resolved {
-            Some(resolved) => Wishes::of(resolved.setting(self.prober.in_force(), self.phase)),
-            None => Wishes::BYSTANDER,
-        }
-    }
-
-    fn motive(&self) -> Motive {
-        match (self.phase, self.prober.in_force()) {
+    fn bid(&self, view: &View) -> Bid {
+        let Some(resolved) = &self.resolved else {
+            return Bid::new(Wishes::BYSTANDER, Motive::Choice);
+        };
+        let is_measuring =
+            matches!(self.stage, ScheduleStage::Trying(_)) && view.class == Class::PASS;
+        let arm = if is_measuring { self.prober.arm } else { self.held };
+        let phase = view.phases.current(view.now);
+        let motive = match (phase, arm) {
             (Some(phase), Arm::Schedule(_)) => Motive::Phase(phase),
-            _ if self.is_measuring() => Motive::Probe,
+            _ if is_measuring => Motive::Probe,
             _ => Motive::Choice,
-        }
+        };
+        Bid { arm: Some(arm), is_measuring, ..Bid::of(resolved.setting(arm, phase), motive) }
     }
 
-    fn is_measuring(&self) -> bool {
-        matches!(self.stage, ScheduleStage::Trying(_)) && !self.prober.is_resting()
+    fn summarize(&self, _: &View, _: &Ledger, summary: &mut RunSummary) {
+        if summary.claim().is_none() && !matches!(self.verdict, Some(Verdict::Tried { .. })) {
+            summary.against_stock = Some(Err(NoClaim::NotCompared));
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fit::Arm;
 use crate::model::{Clocks, Schedule};
 use crate::outcome::{Rejection, Verdict, Warning};
+use crate::types::Arm;
 use crate::types::{Capabilities, Hertz, Knob, PhaseName, Setting};
 
 /// At most this many adjusted clocks are warned of, as more would only repeat the point.

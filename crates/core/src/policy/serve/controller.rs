@@ -1,203 +1,120 @@
-//! Gives each phase the cheapest setting that the targets leave room for, and hurries a long wait.
+//! Gives each class of a server's work a tuner, bounds it by the targets, and hurries a long wait.
+
+use std::collections::BTreeMap;
 
 use super::ServingSpec;
-use super::error_budget::ErrorBudget;
-use super::learner::{ChoiceInputs, PhaseLearner};
-use super::observer::Observer;
-use super::phase::{PerPhase, ServingPhase};
+use super::error_budget::{ErrorBudget, Standing};
 use super::tally::Judged;
-use super::traffic::{InFlight, Rounds, Traffic};
 use super::tuning::TUNING;
-use crate::account::{Balance, Idling, RelativeError};
-use crate::outcome::{AgainstStock, NoClaim};
-use crate::search::{Axes, TimeBound, View};
-use crate::types::{Completion, Cost, Joules, Metric, Setting, Shape};
+use crate::account::Ledger;
+use crate::measure::{Finished, Interval, ServingPhase};
+use crate::outcome::{Case, Motive, Notice, SearchResult};
+use crate::policy::Bid;
+use crate::search::{Axes, Bound, Terms, Tuner, View};
+use crate::types::{
+    Arm, Class, Goal, Hertz, Knob, Metric, ModelName, Setting, Tolerance, WorkKind,
+};
 
 pub struct Controller {
     pub spec: ServingSpec,
-    pub axes: Axes,
-    learners: PerPhase<PhaseLearner>,
-    observer: Observer,
-    /// There is one error budget for each [`Metric`].
-    error_budgets: [ErrorBudget; 4],
-    /// The time at each phase's window's setting, as a multiple of the time at the top setting.
-    slowdowns: PerPhase<f64>,
-    /// The same multiple, for the setting that is in force.
-    present_slowdown: f64,
+    tuners: BTreeMap<Class, Tuner>,
+    /// There is one for each target. A reply's rate has one for each model, so that a model which
+    /// no clock makes fast enough holds no other back.
+    error_budgets: BTreeMap<(Metric, Option<ModelName>), ErrorBudget>,
     is_urgent: bool,
-    /// The server announces arrivals, so a long wait is seen while it can still be shortened.
-    can_hurry: bool,
-    /// The running total `trial_s` when the last request ended.
-    boundary_s: f64,
-    /// The time spent on replies.
-    replying_s: f64,
-    /// The part of that time with only one reply in flight.
-    replying_alone_s: f64,
-    following_share: f64,
-    /// A fading sum of recent latencies.
+    /// A fading sum of recent latencies, and the same with the waiting that a queue would add to any
+    /// slowdown.
     latencies_s: f64,
-    /// The same sum, with the waiting that a queue would add to any slowdown.
     queued_latencies_s: f64,
-    has_answered: bool,
 }
 
 impl Controller {
-    pub fn new(spec: &ServingSpec, view: &View) -> Self {
-        let axes = Axes::of(view.capabilities, &spec.knobs);
-        let needs_top = spec.targets.is_any_set() || spec.max_slowdown.is_some() || !axes.has_stock;
-        let first = if needs_top { axes.top } else { Setting::STOCK };
+    pub fn new(spec: &ServingSpec) -> Self {
+        let (tuners, error_budgets, is_urgent) = Default::default();
+        let (latencies_s, queued_latencies_s) = (1e-9, 1e-9);
         Self {
             spec: spec.clone(),
-            learners: PerPhase::from_fn(|_| PhaseLearner::new(first)),
-            axes,
-            observer: Observer::default(),
-            error_budgets: Default::default(),
-            slowdowns: PerPhase::from_fn(|_| 1.0),
-            present_slowdown: 1.0,
-            is_urgent: false,
-            can_hurry: false,
-            boundary_s: 0.0,
-            replying_s: 0.0,
-            replying_alone_s: 0.0,
-            following_share: 0.0,
-            latencies_s: 1e-9,
-            queued_latencies_s: 1e-9,
-            has_answered: false,
+            tuners,
+            error_budgets,
+            is_urgent,
+            latencies_s,
+            queued_latencies_s,
         }
     }
 
-    pub fn setting(&self) -> Setting {
-        self.observer.in_force.map_or(Setting::STOCK, |(_, setting)| setting)
+    /// The setting that is told as the choice for `class`.
+    pub fn chosen(&self, class: Class, view: &View) -> Setting {
+        let tuned = |tuner| self.guess(tuner, view).unwrap_or(tuner.chosen());
+        self.tuners.get(&class).map_or(Setting::STOCK, tuned)
     }
 
-    pub fn is_at_its_fastest(&self) -> bool {
-        self.observer.in_force.is_some() && self.present_slowdown <= TUNING.near_top_limit
-    }
-
-    pub fn incumbent(&self, phase: ServingPhase) -> Setting {
-        self.learners[phase].incumbent
-    }
-
-    /// What is learnt of the work stays, and what was seen against other targets goes.
-    pub fn retarget(&mut self, spec: &ServingSpec, view: &View) {
+    /// What is learnt of the work stays in the ledger, and what was seen against other targets goes.
+    pub fn retarget(&mut self, spec: &ServingSpec) {
         if spec.targets != self.spec.targets {
-            self.error_budgets = Default::default();
-            self.has_answered = false;
+            self.error_budgets.clear();
         }
         self.spec = spec.clone();
-        self.axes = Axes::of(view.capabilities, &spec.knobs);
-        ServingPhase::BOTH.into_iter().for_each(|phase| self.turn_window(phase, false, view));
+        self.tuners.clear();
     }
 
-    /// How fast `phase` runs, as a share of its speed at the top setting. Another job or the budget
-    /// may have decided it.
-    pub fn speed(&self, phase: ServingPhase, view: &View) -> f64 {
-        let is_forced = |clock| !view.alone || view.applied.ceiling == Some(clock);
-        match view.applied.clock().filter(|(clock, _)| is_forced(*clock)) {
-            Some((clock, _)) => clock.mhz() / view.capabilities.cap.mhz(),
-            None => self.slowdowns[phase].recip(),
-        }
+    fn case(&self, class: Class, view: &View) -> Case {
+        let case = Case::of(view.job, view.capabilities, Goal::default(), &self.spec.knobs);
+        Case { class: Some(class), ..case }
     }
 
-    /// Counts `time_s` of work in `phase`.
-    pub fn work(&mut self, phase: ServingPhase, time_s: f64, traffic: &mut Traffic, view: &View) {
-        let in_flight = traffic.in_flight();
-        self.observer.busy_s += time_s;
-        if phase == ServingPhase::Prefill && traffic.streams && traffic.waiting().nth(1).is_some() {
-            self.observer.crowded_s += time_s;
-        }
-        let totals = &mut traffic.totals;
-        totals.top_s[phase] += time_s * self.speed(phase, view);
-        totals.request_s += time_s * in_flight as f64;
-        if phase == ServingPhase::Prefill {
-            totals.trial_s += time_s * self.slowdowns[phase] / self.present_slowdown;
-        }
-        if phase == ServingPhase::Decode || !traffic.streams {
-            self.replying_s += time_s;
-            self.replying_alone_s += if in_flight <= 1 { time_s } else { 0.0 };
-        }
-    }
-
-    pub fn first_token(&mut self, request: &InFlight, traffic: &Traffic, view: &View) {
-        let (from, to) = (request.arrived, traffic.totals);
-        let had_the_gpu = request.backlog_s == 0.0
-            && traffic.waiting().next().is_none()
-            && from.top_s.decode == to.top_s.decode;
-        let window = &mut self.learners.prefill.window;
-        if had_the_gpu && from.at_s >= window.opened_s && !window.is_full {
-            window.prompts.push((request.serial, to.trial_s - from.trial_s));
-        }
-        self.boundary_s = to.trial_s;
-        self.pass_boundary(ServingPhase::Prefill, traffic, view);
-    }
-
-    pub fn rounds(&mut self, rounds: &Rounds, traffic: &mut Traffic, view: &View) {
-        let time_s = traffic.totals.at_s - rounds.since_s;
-        let learner = &mut self.learners.decode;
-        if rounds.since_s < self.observer.since_s {
+    /// Gives `class` a tuner, if it has none. It starts under the stock governor, and first tries
+    /// what earlier runs found.
+    fn meet(&mut self, class: Class, view: &View, ledger: &mut Ledger) {
+        if self.tuners.contains_key(&class) {
             return;
         }
-        if self.observer.in_force == Some((ServingPhase::Decode, learner.window.setting)) {
-            let shape = Shape { rows: Some(rounds.rows as u64), tokens: None };
-            learner.window.add(shape, rounds.count, time_s);
-            self.pass_boundary(ServingPhase::Decode, traffic, view);
-        } else if traffic.phase() == Some(ServingPhase::Prefill) {
-            // A prompt would have stalled them.
-            traffic.is_queued =
-                time_s < 3.0 * learner.observations.pass_s() * f64::from(rounds.count);
-        }
+        let axes =
+            Axes::of(view.capabilities, if class.is_shared { &[] } else { &self.spec.knobs });
+        let may_use = |setting| axes.admits(setting, view.capabilities);
+        let recalled = view.cache.recall(&self.case(class, view), view.job, &may_use);
+        let usual_hz = Hertz::from_mhz(TUNING.hint_share * view.capabilities.cap.mhz());
+        let hint_hz = recalled.as_ref().and_then(|it| it.setting.gpu_hz).unwrap_or(usual_hz);
+        ledger.books(class).observations.memory = recalled.map(|it| it.curve).unwrap_or_default();
+        let terms = self.terms(class, axes.top, ledger, view);
+        self.tuners.insert(class, Tuner::new(axes, terms, Setting::STOCK, hint_hz));
     }
 
-    pub fn finish(
-        &mut self,
-        request: &InFlight,
-        completion: &Completion,
-        traffic: &Traffic,
-        view: &View,
-    ) {
-        let (from, to) = (request.arrived, traffic.totals);
-        let window = &mut self.learners.prefill.window;
-        // The wait for a model says nothing of the clock.
-        window.is_spoiled |= completion.load_s.is_some();
-        if let Some(index) = window.prompts.iter().position(|(serial, _)| *serial == request.serial)
-        {
-            let (_, time_s) = window.prompts.remove(index);
-            window.add(Shape { rows: None, tokens: completion.prompt_tokens }, 1, time_s);
+    pub fn take(&mut self, interval: &Interval, view: &View, ledger: &mut Ledger) {
+        let class = interval.class;
+        self.meet(class, view, ledger);
+        let Some(mut tuner) = self.tuners.remove(&class) else { return };
+        if let Some(lesson) = tuner.take(interval, ledger.books(class), view) {
+            let terms = self.terms(class, tuner.axes.top, ledger, view);
+            tuner.plan(&lesson, terms, ledger.books(class), view);
         }
-        let own_s = to.trial_s - std::mem::replace(&mut self.boundary_s, to.trial_s);
-        // Whole replies would blur what prompts cost.
-        if !traffic.streams && !completion.abandoned && !window.is_full {
-            let tokens =
-                completion.tokens.unwrap_or(0).saturating_mul(TUNING.prompt_tokens_a_token);
-            let size = tokens.saturating_add(completion.prompt_tokens.unwrap_or(0));
-            if size == 0 {
-                window.add_plain(own_s);
-            } else if from.at_s >= window.opened_s {
-                let rows = (to.request_s - from.request_s) / (to.at_s - from.at_s).max(1e-9);
-                let shape = Shape { rows: Some(rows.round() as u64), tokens: Some(size) };
-                window.add(shape, 1, to.trial_s - from.trial_s);
-            }
-        }
-        self.pass_boundary(ServingPhase::Prefill, traffic, view);
+        self.tuners.insert(class, tuner);
     }
 
     /// Sets a request that has ended against the targets.
-    pub fn judge(&mut self, request: &InFlight, judged: &Judged, traffic: &Traffic, view: &View) {
-        let (targets, end) = (self.spec.targets, traffic.totals);
+    pub fn judge(
+        &mut self,
+        finished: &Finished,
+        judged: &Judged,
+        view: &View,
+        ledger: &mut Ledger,
+    ) {
+        let (targets, request, end) = (self.spec.targets, finished.request, view.traffic.totals);
         let tail = targets.percentile.tail();
         let first = request.first_token.unwrap_or(end);
         let hidden_factor = 1.0 / (1.0 - judged.hidden_load.min(TUNING.saturated_share));
         let queued = 1.0 + request.backlog_s / (first.at_s - request.arrived.at_s).max(1e-9);
         let amplification = queued.max(hidden_factor).min(TUNING.most_amplification);
         let latency_s = end.at_s - request.arrived.at_s;
-        let felt_s = latency_s * hidden_factor + request.backlog_s;
         let kept = 1.0 - 1.0 / TUNING.queueing_requests;
         self.latencies_s = kept * self.latencies_s + latency_s;
-        self.queued_latencies_s = kept * self.queued_latencies_s + felt_s;
-        self.following_share = judged.following_share;
-        self.has_answered = true;
+        self.queued_latencies_s =
+            kept * self.queued_latencies_s + latency_s * hidden_factor + request.backlog_s;
+
         let mut worst: f64 = 0.0;
-        for (metric, error_budget) in Metric::ALL.into_iter().zip(&mut self.error_budgets) {
+        let mut has_news = false;
+        let was_stock = view.applied.clock().is_none();
+        let is_rough = request.first_token.is_none() && was_stock;
+        for metric in Metric::ALL {
             let Some(share) = judged.share(metric, &targets) else { continue };
             let (from, to, factor, amplification) = match metric {
                 Metric::Latency => (request.arrived, end, hidden_factor, amplification),
@@ -205,196 +122,203 @@ impl Controller {
                 Metric::TokenGap => (request.first_token.unwrap_or(request.arrived), end, 1.0, 1.0),
                 Metric::Frame => (request.arrived, end, 1.0, 1.0),
             };
-            error_budget.add(tail, share * factor, amplification, from, to);
+            let model = request.model.filter(|_| metric == Metric::TokenGap);
+            let error_budget = self.error_budgets.entry((metric, model)).or_default();
+            let before = error_budget.standing();
+            error_budget.add(tail, share * factor, amplification, [from, to], is_rough);
             let late = if metric == Metric::Frame { 0 } else { u64::from(share > 1.0) };
-            error_budget.book(tail, 1 + judged.dropped, late + judged.dropped);
+            error_budget.book(tail, 1 + judged.dropped, late + judged.dropped, was_stock);
+            let standing = error_budget.standing();
+            has_news |=
+                standing != before || (late + judged.dropped > 0 && standing < Standing::Ahead);
             worst = worst.max(share);
         }
-        let is_unseen = judged.is_queue_hidden();
-        self.is_urgent |= is_unseen || (worst > self.urgent_share().max(1.0) && !traffic.announces);
-        if !is_unseen && worst < 1.0 && !traffic.announces {
-            self.is_urgent = false;
+        if !view.traffic.announces {
+            let is_late = worst > self.urgent_share(view.traffic.class()).max(1.0);
+            self.is_urgent = is_late || (self.is_urgent && worst >= 1.0);
         }
-        if worst > 1.0 && self.is_in_debt() {
-            for phase in ServingPhase::BOTH {
-                if self.slowdowns[phase] > self.bound(phase).limit {
-                    self.turn_window(phase, false, view);
-                }
+        if has_news {
+            for class in Vec::from_iter(self.tuners.keys().copied()) {
+                let terms = self.terms(class, self.tuners[&class].axes.top, ledger, view);
+                let reconsider = |tuner: &mut Tuner| tuner.reconsider(terms, ledger.books(class));
+                self.tuners.entry(class).and_modify(reconsider);
             }
         }
     }
 
+    /// The error budgets that the speed of `class` has a bearing on, each with its metric.
+    fn error_budgets_of(&self, class: Class) -> impl Iterator<Item = (Metric, &ErrorBudget)> {
+        let bears = move |(metric, model): (Metric, _)| {
+            metric != Metric::TokenGap || class.is_shared || model == class.model
+        };
+        let all = self.error_budgets.iter().filter(move |(key, _)| bears(**key));
+        all.map(|((metric, _), error_budget)| (*metric, error_budget))
+    }
+
+    /// How the target stands that has the least to spare.
+    fn standing(&self, class: Class) -> Standing {
+        self.error_budgets_of(class).map(|(_, it)| it.standing()).min().unwrap_or(Standing::Ahead)
+    }
+
+    /// Whether the next request's target has little to spare.
+    pub fn is_tight(&self, view: &View) -> bool {
+        self.standing(view.traffic.waiting_class()) < Standing::Ahead
+    }
+
     /// The share of its target that a wait may be set to take before it is hurried.
-    fn urgent_share(&self) -> f64 {
-        TUNING.urgent_share + TUNING.urgent_share_of_reserve * self.reserve_left()
+    fn urgent_share(&self, class: Class) -> f64 {
+        let reserves = self.error_budgets_of(class).map(|(_, it)| it.reserve_left());
+        let reserve_left = reserves.reduce(f64::min).unwrap_or(0.0).max(0.0);
+        TUNING.urgent_share + TUNING.urgent_share_of_reserve * reserve_left
     }
 
-    /// How much of its reserve of late requests is left, for the target that has the least. It is 1
-    /// with the whole reserve in hand, and negative in debt.
-    fn reserve_left(&self) -> f64 {
-        let known = self.error_budgets.iter().filter(|it| !it.is_empty());
-        known.map(ErrorBudget::reserve_left).reduce(f64::min).unwrap_or(0.0)
-    }
-
-    fn is_in_debt(&self) -> bool {
-        self.reserve_left() < 0.0
-    }
-
-    /// Says which phase and setting are in force from now on.
-    pub fn steer(&mut self, is_resting: bool, is_pressed: bool, traffic: &Traffic, view: &View) {
-        let now_s = view.now.as_secs_f64();
-        let targets = self.spec.targets;
-        let limit_s = targets.first_token_s.or(targets.latency_s);
-        self.can_hurry = traffic.announces && limit_s.is_some();
-        if traffic.announces {
-            let prefill = &self.learners.prefill;
-            let pass_s = prefill.observations.pass_s();
-            let in_line = if prefill.is_batched() { 0 } else { traffic.waiting().count() };
-            let wait_s = traffic.waiting().next().map(|oldest| {
-                (now_s - oldest.arrived.at_s + pass_s / 2.0).max(in_line as f64 * pass_s)
-            });
-            self.is_urgent = is_pressed
-                || wait_s.zip(limit_s).is_some_and(|(wait_s, limit_s)| {
-                    self.is_urgent || wait_s > self.urgent_share() * limit_s
-                });
-        }
-        let last_phase = self.observer.in_force.map_or(ServingPhase::Prefill, |(phase, _)| phase);
-        let phase = traffic.phase().unwrap_or(last_phase);
-        let learner = &self.learners[phase];
-        let is_slower = self.slowdowns[phase] > TUNING.near_top_limit;
-        let setting = match self.is_urgent {
-            true if is_slower || is_pressed || self.is_in_debt() => self.axes.top,
-            _ if !view.alone => learner.incumbent,
-            _ => learner.window.setting,
+    fn terms(&self, class: Class, top: Setting, ledger: &Ledger, view: &View) -> Terms {
+        let standing = self.standing(class);
+        let phase = if class.kind == WorkKind::Decode {
+            ServingPhase::Decode
+        } else {
+            ServingPhase::Prefill
         };
-        let in_force = (!is_resting).then_some((phase, setting));
-        if in_force != self.observer.in_force || self.observer.is_due(now_s) {
-            self.observer.book(&mut self.learners, view);
-            self.observer.in_force = in_force;
-        }
-        let is_trial = setting == self.learners[phase].window.setting;
-        self.present_slowdown = if is_trial { self.slowdowns[phase] } else { 1.0 };
-    }
-
-    /// Ends the phase's window if it is long enough.
-    fn pass_boundary(&mut self, phase: ServingPhase, traffic: &Traffic, view: &View) {
-        let learner = &mut self.learners[phase];
-        let (length_s, window) = (learner.window_s(), &mut learner.window);
-        window.prompts.retain(|(serial, _)| traffic.has(*serial));
-        let (mut work_s, mut held_s) = (window.work.time_s, window.held_s);
-        if self.observer.in_force == Some((phase, window.setting)) {
-            work_s += self.observer.busy_s;
-            held_s += view.now.as_secs_f64() - self.observer.since_s;
-        }
-        let is_long = work_s >= length_s || held_s >= 2.0 * length_s;
-        // A window that is always hurried, or shared, must still make way for a new choice.
-        let is_stale = view.now.as_secs_f64() - window.opened_s > 20.0 * length_s;
-        if !window.is_full && (is_long || is_stale) && window.has_passes() {
-            window.is_spoiled |= !view.alone || (!is_long && work_s < length_s / 4.0);
-            self.observer.book(&mut self.learners, view);
-            self.learners[phase].window.is_full = true;
-        }
-        let window = &self.learners[phase].window;
-        if window.is_full && window.prompts.is_empty() {
-            self.learners[phase].learn(view);
-            self.turn_window(phase, true, view);
-        }
-    }
-
-    fn turn_window(&mut self, phase: ServingPhase, may_probe: bool, view: &View) {
-        self.observer.book(&mut self.learners, view);
-        let terms = ChoiceInputs {
-            axes: &self.axes,
-            bound: self.bound(phase),
-            idling: self.idling(phase),
-            may_probe: may_probe && view.alone && !self.is_in_debt(),
-            view,
+        let unrelated = match class.kind {
+            WorkKind::Prefill => Some(Metric::TokenGap),
+            WorkKind::Decode => Some(Metric::FirstToken),
+            _ => None,
         };
-        let learner = &mut self.learners[phase];
-        learner.begin_window(&terms);
-        self.slowdowns[phase] = learner.slowdown(learner.window.setting, &self.axes);
-    }
-
-    fn bound(&self, phase: ServingPhase) -> TimeBound {
-        // It speeds up under load, so its mean time says little of its tail. Hurrying guards that.
-        let is_guarded =
-            phase == ServingPhase::Prefill && (self.can_hurry || self.reserve_left() > 0.5);
-        let spares_stock = is_guarded && self.spec.max_slowdown.is_none();
-        let top =
-            |limit| TimeBound { reference: self.axes.top, limit, std_devs: 0.0, spares_stock };
-        let (own, other) = (&self.learners[phase], &self.learners[phase.other()]);
-        let streams = self.learners.decode.worked_s > 0.0;
-        let unrelated = match phase {
-            ServingPhase::Prefill => streams.then_some(Metric::TokenGap),
-            ServingPhase::Decode => Some(Metric::FirstToken),
-        };
-        let mut known =
-            Metric::ALL.into_iter().zip(&self.error_budgets).filter(|(_, it)| !it.is_empty());
+        let has_target = self.error_budgets_of(class).any(|(metric, _)| Some(metric) != unrelated);
         let slowdown_limit = self.spec.max_slowdown.map(|bound| 1.0 + bound.pct() / 100.0);
-        let is_covered = known.any(|(metric, _)| Some(metric) != unrelated);
-        // Unmeasured, a request that no clock would help looks like one that was slowed too much.
-        let is_guess_failing = own.is_blind && self.is_in_debt();
-        if is_guess_failing || (!self.has_answered && self.spec.targets.is_any_set()) {
-            return top(1.0);
-        }
-        if !is_covered && slowdown_limit.is_none() && !self.is_in_debt() {
-            let reference = if self.axes.has_stock { Setting::STOCK } else { self.axes.top };
-            let limit =
-                libm::pow(TUNING.untargeted_limit, self.latencies_s / self.queued_latencies_s);
-            return TimeBound { reference, limit, std_devs: 1.0, spares_stock: false };
-        }
-        // The phase with more of the work has the first call on the room.
-        let other = if other.worked_s > own.worked_s {
-            other.slowdown(other.incumbent, &self.axes)
-        } else {
-            1.0
+        // Hurrying guards the wait for an answer, if the server says when that begins and a usual one
+        // leaves time for it.
+        let pass_s = ledger.get(class).map_or(0.0, |books| books.observations.pass_s());
+        let is_guarded = view.traffic.announces
+            && phase == ServingPhase::Prefill
+            && self.spec.targets.fps.is_none()
+            && self
+                .wait_limit_s()
+                .is_some_and(|limit_s| TUNING.usual_wait_factor * pass_s < limit_s);
+        let stock_slowdown =
+            ledger.get(class).and_then(|it| it.observations.slowdown(Setting::STOCK, top));
+        let is_stock_slower =
+            stock_slowdown.is_none_or(|slowdown| slowdown > TUNING.near_top_limit);
+        let within = |limit| Bound {
+            reference: top,
+            limit,
+            slack_s: Some(0.0),
+            accepts_stock: (standing == Standing::Ahead || is_guarded) && slowdown_limit.is_none(),
+            hurries_stock: standing == Standing::Behind
+                || (standing == Standing::Holding && is_stock_slower),
         };
-        let tail = self.spec.targets.percentile.tail();
-        let known = self.error_budgets.iter().filter(|it| !it.is_empty());
-        let limits =
-            known.map(|error_budget| error_budget.limit(tail, phase, other)).chain(slowdown_limit);
-        top(if is_covered || slowdown_limit.is_some() {
-            limits.fold(f64::MAX, f64::min)
-        } else {
-            1.0
-        })
+        let bound = match slowdown_limit {
+            _ if has_target => {
+                let other = self.slowdown_of_other_phase(class, ledger, view);
+                let tail = self.spec.targets.percentile.tail();
+                let limits = self.error_budgets_of(class).map(|(_, it)| match class.is_shared {
+                    true => it.limit(tail, None, other),
+                    false => it.limit(tail, Some(phase), other),
+                });
+                within(limits.chain(slowdown_limit).fold(f64::MAX, f64::min))
+            }
+            // The late requests may be waiting for these replies to end.
+            _ if standing == Standing::Behind => within(1.0),
+            Some(limit) => Bound::on_average(top, limit),
+            None => {
+                let share = self.latencies_s / self.queued_latencies_s;
+                Bound::on_average(Setting::STOCK, libm::pow(TUNING.untargeted_limit, share))
+            }
+        };
+        Terms { bound: Some(bound), may_probe: standing > Standing::Behind, ..Terms::FREE }
     }
 
-    fn idling(&self, phase: ServingPhase) -> Idling {
-        let is_batched = self.learners[phase].is_batched();
-        // A slower reply keeps the GPU busy for longer only where it is alone, unless the next
-        // request waits for its end.
-        let alone_share = if is_batched && self.replying_s > 0.0 {
-            self.replying_alone_s / self.replying_s
+    /// The slowdown that the other phase of a streamed reply may count on. The phase with more of the
+    /// work has the first call on the room.
+    fn slowdown_of_other_phase(&self, class: Class, ledger: &Ledger, view: &View) -> f64 {
+        let traffic = view.traffic;
+        let other = if class.kind == WorkKind::Decode {
+            Some(traffic.waiting_class())
         } else {
-            1.0
+            traffic.decoding
         };
-        let elasticity = self.following_share + (1.0 - self.following_share) * alone_share;
-        Idling { power_w: self.observer.idle_w(), elasticity }
+        let slowdown = || {
+            let (tuner, observations) =
+                (self.tuners.get(&other?)?, &ledger.get(other?)?.observations);
+            let is_busier = observations.now_s > ledger.get(class)?.observations.now_s;
+            observations.slowdown(tuner.incumbent, tuner.axes.top).filter(|_| is_busier)
+        };
+        slowdown().unwrap_or(1.0)
     }
 
-    /// The energy of the work alone, and what all of the time so far came to.
-    pub fn against_stock(&mut self, view: &View) -> (Option<f64>, Result<AgainstStock, NoClaim>) {
-        let mut balance = Balance::default();
-        for phase in ServingPhase::BOTH {
-            let learner = &self.learners[phase];
-            learner.ledger.add_served_to(&mut balance, &learner.observations, self.idling(phase));
-            balance.assume(learner.unsampled, RelativeError::both(TUNING.unsampled_std_dev));
+    /// Readies the tuner of the work just now, and hurries a request that has waited too long.
+    pub fn steer(&mut self, view: &View, ledger: &mut Ledger) {
+        let traffic = view.traffic;
+        self.meet(traffic.class(), view, ledger);
+        if !traffic.announces {
+            return;
         }
-        let base_j = view.base_w * view.age;
-        let idle = Cost { time_s: 0.0, energy_j: Joules(self.observer.idle_j) + base_j };
-        balance.add(idle, idle);
-        let PerPhase { prefill, decode } = &self.learners;
-        let chief = if decode.worked_s > prefill.worked_s { decode } else { prefill };
-        let claim = match view.capabilities.found_pinned {
-            true => Err(NoClaim::FoundPinned),
-            false => balance
-                .against_stock(&[&prefill.ledger, &decode.ledger], chief.has_measured_stock()),
+        let class = traffic.waiting_class();
+        let pass_s = ledger.books(class).observations.pass_s();
+        let in_line_s = traffic.waiting().count() as f64 * pass_s;
+        let waited_s = traffic.waiting().next().map(|it| traffic.totals.at_s - it.arrived.at_s);
+        // The tuner's bound has allowed for a usual wait. With no target, any queue is hurried, as the
+        // stock governor would be at its top by then.
+        let allowed_s =
+            self.wait_limit_s().map_or(0.0, |limit_s| self.urgent_share(class) * limit_s);
+        let is_behind = self.standing(class) == Standing::Behind;
+        let usual_s = if is_behind { 0.0 } else { TUNING.usual_wait_factor * pass_s };
+        let is_long = match self.wait_limit_s() {
+            Some(_) => waited_s.unwrap_or(0.0).max(in_line_s) > allowed_s.max(usual_s),
+            None => traffic.waiting().nth(1).is_some(),
         };
-        (self.observer.work_j(prefill.worked_s + decode.worked_s), claim)
+        self.is_urgent = waited_s.is_some() && (self.is_urgent || is_long);
     }
 
-    pub fn close(&mut self, view: &View) {
-        self.observer.book(&mut self.learners, view);
+    /// The target for the wait until an answer begins.
+    fn wait_limit_s(&self) -> Option<f64> {
+        self.spec.targets.first_token_s.or(self.spec.targets.latency_s)
+    }
+
+    /// With no sensor to go by, only a target lowers the clock, and not beyond where energy is often
+    /// least.
+    fn guess(&self, tuner: &Tuner, view: &View) -> Option<Setting> {
+        if view.meter.has_moved() || !self.spec.targets.is_any_set() {
+            return None;
+        }
+        let bound = tuner.terms.bound.filter(|it| it.slack_s.is_some() && tuner.terms.may_probe);
+        let limit = bound.map_or(1.0, |bound| bound.limit.min(TUNING.blind_limit));
+        Some(tuner.axes.top.with(Knob::Gpu, Some(tuner.axes.lowest_within(limit))))
+    }
+
+    /// `is_pressed` says that requests must be waiting where they can't be timed.
+    pub fn bid(&self, is_pressed: bool, view: &View) -> Bid {
+        let Some(tuner) = self.tuners.get(&view.traffic.class()) else {
+            return Bid::of(Setting::STOCK, Motive::Latency);
+        };
+        let bid = match self.guess(tuner, view) {
+            Some(setting) => Bid::of(setting, Motive::Latency),
+            None => Bid::of_tuner(tuner, Motive::Latency, view),
+        };
+        // The stock governor speeds up by itself, and as the control it must be left alone.
+        let is_stock = bid.wishes.pins() == Setting::STOCK;
+        let is_control = is_stock && !tuner.terms.bound.is_some_and(|bound| bound.hurries_stock);
+        let is_hurried = is_pressed || (self.is_urgent && !is_control);
+        Bid {
+            is_hurried,
+            arm: (is_stock && !is_control).then_some(Arm::HurriedStock),
+            tolerance: if is_hurried { Tolerance::NONE } else { bid.tolerance },
+            ..bid
+        }
+    }
+
+    /// Takes in all that has been timed, for a server that stops.
+    pub fn finish(&mut self, view: &View, ledger: &mut Ledger) {
+        self.tuners.iter_mut().for_each(|(class, tuner)| tuner.finish(ledger.books(*class), view));
+    }
+
+    /// What later runs of the server can start from.
+    pub fn results(&self, view: &View, ledger: &Ledger) -> Vec<Notice> {
+        let result = |(class, tuner): (&Class, &Tuner)| {
+            let settled = tuner.settled(self.case(*class, view), ledger.get(*class)?, view)?;
+            let result = SearchResult { settled, job: view.job.clone(), windows: Vec::new() };
+            Some(Notice::Learnt(Box::new(result)))
+        };
+        self.tuners.iter().filter(|(class, _)| !class.is_shared).filter_map(result).collect()
     }
 }

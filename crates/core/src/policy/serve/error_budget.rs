@@ -6,27 +6,52 @@
 
 use std::collections::VecDeque;
 
-use super::phase::{PerPhase, ServingPhase};
-use super::traffic::RunningTotals;
 use super::tuning::TUNING;
+use crate::measure::{PerPhase, RunningTotals, ServingPhase};
 
 const MOST_REQUESTS: f64 = 4000.0;
 /// So that a quiet week can't be saved up for a bad morning, nor an overload be paid off for ever.
 const MOST_RESERVE: f64 = 200.0;
 const MOST_DEBT: f64 = 100.0;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// About as many requests have been late as the percentile allows, or more.
+    Behind,
+    Holding,
+    /// None has been late, or a good part of the reserve is in hand and the stock governor has kept
+    /// to the percentile.
+    Ahead,
+}
+
+/// For one request, the share of the target that each phase would take at the top setting.
+struct Shares {
+    at_top: PerPhase<f32>,
+    /// It ran under the stock governor, whose speed varies from one request to the next.
+    is_rough: bool,
+}
+
 #[derive(Default)]
 pub struct ErrorBudget {
-    /// For each request, the share of the target that each phase would take at the top setting.
-    shares: VecDeque<PerPhase<f32>>,
+    shares: VecDeque<Shares>,
     /// Every request pays its tail in, and a late one takes one out.
     income: f64,
     credit: f64,
+    has_missed: bool,
+    /// The same balance, of the requests that were left to the stock governor.
+    stock_credit: f64,
 }
 
 impl ErrorBudget {
-    pub fn is_empty(&self) -> bool {
-        self.shares.is_empty()
+    pub fn standing(&self) -> Standing {
+        match self.reserve_left() {
+            _ if !self.has_missed => Standing::Ahead,
+            left if left < TUNING.reserve_for_probes => Standing::Behind,
+            left if left < TUNING.reserve_for_stock => Standing::Holding,
+            // The stock governor would spend the reserve that a cheaper clock could use.
+            _ if self.stock_credit < -TUNING.least_reserve => Standing::Holding,
+            _ => Standing::Ahead,
+        }
     }
 
     /// A request took `share` of the target between `from` and `to`. Queueing makes that grow as
@@ -36,20 +61,28 @@ impl ErrorBudget {
         tail: f64,
         share: f64,
         amplification: f64,
-        from: RunningTotals,
-        to: RunningTotals,
+        [from, to]: [RunningTotals; 2],
+        is_rough: bool,
     ) {
         let scale = libm::pow(share, amplification.recip()) / (to.at_s - from.at_s).max(1e-9);
-        self.shares
-            .push_back(PerPhase::from_fn(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32));
+        let at_top = PerPhase::from_fn(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32);
+        self.shares.push_back(Shares { at_top, is_rough });
         while self.shares.len() as f64 > (TUNING.tail_requests / tail).min(MOST_REQUESTS) {
             self.shares.pop_front();
         }
     }
 
-    pub fn book(&mut self, tail: f64, requests: u64, late: u64) {
+    pub fn book(&mut self, tail: f64, requests: u64, late: u64, was_stock: bool) {
         let payment = tail * requests as f64;
+        self.stock_credit = if was_stock && self.standing() == Standing::Ahead {
+            (self.stock_credit + payment - late as f64).min(self.reserve())
+        } else if self.stock_credit < 0.0 {
+            self.stock_credit + TUNING.forgiven_share * payment
+        } else {
+            self.stock_credit
+        };
         self.income += payment;
+        self.has_missed |= late > 0;
         self.credit = (self.credit + payment - late as f64).clamp(-MOST_DEBT, 2.0 * self.reserve());
     }
 
@@ -62,12 +95,19 @@ impl ErrorBudget {
         self.credit / self.reserve()
     }
 
-    /// The most that `phase` may take against the top setting, while the other takes `other`.
-    pub fn limit(&self, tail: f64, phase: ServingPhase, other: f64) -> f64 {
+    /// The most that `phase` may take against the top setting, while the other takes `other`. With
+    /// no `phase`, it is the most for both alike.
+    pub fn limit(&self, tail: f64, phase: Option<ServingPhase>, other: f64) -> f64 {
         let limit = |shares: &PerPhase<f32>| {
-            (1.0 - other * f64::from(shares[phase.other()])) / f64::from(shares[phase]).max(1e-9)
+            let (own, others) = match phase {
+                Some(phase) => (shares[phase], shares[phase.other()]),
+                None => (shares.prefill + shares.decode, 0.0),
+            };
+            (1.0 - other * f64::from(others)) / f64::from(own).max(1e-9)
         };
-        let mut limits = Vec::from_iter(self.shares.iter().map(limit));
+        let exact = self.shares.iter().filter(|shares| !shares.is_rough).count();
+        let usable = self.shares.iter().filter(|it| !it.is_rough || (exact as f64) < tail.recip());
+        let mut limits = Vec::from_iter(usable.map(|shares| limit(&shares.at_top)));
         limits.sort_unstable_by(f64::total_cmp);
         let count = limits.len() as f64;
         let spared = (count * tail * self.reserve_left()) as usize;

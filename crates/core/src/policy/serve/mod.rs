@@ -1,36 +1,25 @@
 //! Holds a server's targets at the least energy, and lets go of the GPU when no one asks.
 
 mod controller;
+mod dropped_frames;
 mod error_budget;
 mod latencies;
-mod learner;
 mod miss_causes;
-mod observer;
-mod phase;
 mod shortfall;
 mod tally;
 mod throttle;
-mod token_energy;
-mod traffic;
 mod tuning;
-mod unseen;
-mod window;
-
-use std::time::Duration;
 
 use self::controller::Controller;
-use self::phase::ServingPhase;
-use self::tally::Tally;
+use self::tally::{Judged, Tally};
 use self::throttle::NoticeThrottle;
-use self::token_energy::TokenEnergy;
-use self::traffic::{TokenProgress, Traffic};
 use self::tuning::TUNING;
-use super::Policy;
-use crate::outcome::{
-    AgainstStock, Choice, MissCause, Motive, NoClaim, Notice, Reason, RunSummary, Served,
-};
+use super::{Bid, Grip, Policy};
+use crate::account::Ledger;
+use crate::measure::{Finished, Traffic};
+use crate::outcome::{Choice, MissCause, Motive, Notice, Reason, RunSummary, Served};
 use crate::search::{Event, View};
-use crate::types::{Completion, Knob, Percent, ServerEvent, Setting, Targets, Wishes};
+use crate::types::{Knob, Metric, Percent, ServerEvent, Setting, Targets};
 
 #[derive(Clone)]
 pub(crate) struct ServingSpec {
@@ -54,37 +43,28 @@ pub(crate) enum ServingAim {
 
 pub(crate) struct Serving {
     spec: ServingSpec,
-    traffic: Traffic,
     tally: Tally,
     controller: Option<Box<Controller>>,
     throttle: NoticeThrottle,
     has_reported: bool,
-    /// When the last request ended.
-    heard_s: Option<f64>,
+    /// How often the patience has doubled.
     doublings: u32,
-    is_resting: bool,
+    /// Holding a pin until the next request is expected to pay.
+    does_pin_pay: bool,
     is_queue_hidden: bool,
-    energy: TokenEnergy,
-    work_j: Option<f64>,
-    claim: Result<AgainstStock, NoClaim>,
 }
 
 impl Serving {
     pub fn new(spec: ServingSpec) -> Self {
         Self {
             spec,
-            traffic: Traffic::default(),
             tally: Tally::default(),
             controller: None,
             throttle: NoticeThrottle::default(),
             has_reported: false,
-            heard_s: None,
             doublings: 0,
-            is_resting: true,
+            does_pin_pay: false,
             is_queue_hidden: false,
-            energy: TokenEnergy::default(),
-            work_j: None,
-            claim: Err(NoClaim::NotCompared),
         }
     }
 
@@ -104,194 +84,157 @@ impl Serving {
         self.spec.aim != ServingAim::Count
     }
 
-    /// Whether a request is in flight, or one has lately ended.
-    pub fn has_requests(&self) -> bool {
-        !self.is_resting
+    /// Whether it sets clocks against the stock governor.
+    pub fn compares(&self) -> bool {
+        self.spec.aim == ServingAim::Save
     }
 
-    /// Counts an event that comes while the governor lacks the board.
-    pub fn count(&mut self, now: Duration, event: Event) {
-        self.hear(now, event, None, &mut Vec::new());
-    }
-
-    /// Without a `view`, the governor lacks the board, and the requests are only counted.
-    fn hear(
-        &mut self,
-        now: Duration,
-        event: Event,
-        view: Option<&View>,
-        notices: &mut Vec<Notice>,
-    ) {
-        let Self { traffic, controller, .. } = self;
-        let now_s = now.as_secs_f64();
-        let mut steering = controller.as_deref_mut().zip(view);
-        let passed_s = now_s - std::mem::replace(&mut traffic.totals.at_s, now_s);
-        if let (Some((controller, view)), Some(phase)) = (&mut steering, traffic.phase()) {
-            controller.work(phase, passed_s, traffic, view);
+    /// How long after a request the server still counts as working.
+    fn patience_s(&self, traffic: &Traffic) -> f64 {
+        if traffic.announces {
+            return TUNING.announced_patience_s;
         }
-        self.energy.pass(now_s, view);
-        let Event::Server(event) = event else { return };
-        self.has_reported = true;
-        match event {
-            ServerEvent::Ready => {}
-            ServerEvent::Retraction => self.tally = Tally::default(),
-            ServerEvent::Arrival { id } => {
-                self.tally.crowding.arrive(now_s);
-                traffic.arrive(id);
-            }
-            ServerEvent::Withdrawal { id } => drop(traffic.remove(id)),
-            ServerEvent::Tokens { id, count } => match (traffic.flow(id, count), steering) {
-                (Some(TokenProgress::FirstToken(request)), Some((controller, view))) => {
-                    controller.first_token(&request, traffic, view);
-                }
-                (Some(TokenProgress::Rounds(rounds)), Some((controller, view))) => {
-                    controller.rounds(&rounds, traffic, view);
-                }
-                _ => {}
-            },
-            ServerEvent::Request(completion) => self.finish(now_s, &completion, view, notices),
-        }
-    }
-
-    fn finish(
-        &mut self,
-        now_s: f64,
-        completion: &Completion,
-        view: Option<&View>,
-        notices: &mut Vec<Notice>,
-    ) {
-        let Self { spec, traffic, tally, controller, .. } = self;
-        let is_retargeted = completion.fps.is_some() && spec.targets.fps.is_none();
-        spec.targets.fps = completion.fps.or(spec.targets.fps);
-        let latency_s = completion.latency_s.unwrap_or(0.0);
-        let interval_s = traffic.ended_s.map_or(latency_s, |ended_s| now_s - ended_s);
-        let announced = traffic.remove(completion.id);
-        if announced.is_none() {
-            tally.crowding.arrive(now_s - latency_s);
-        }
-        let seen_s = announced.map_or(0.0, |request| now_s - request.arrived.at_s);
-        self.energy.finish(now_s, completion, seen_s, traffic.phase().is_none(), view);
-        let judged = tally.add(now_s, interval_s, completion, &spec.targets);
-        self.is_queue_hidden = judged.is_queue_hidden() && spec.targets.is_any_set();
-        if let Some((controller, view)) = controller.as_deref_mut().zip(view) {
-            if is_retargeted {
-                controller.retarget(spec, view);
-            }
-            controller.spec.targets.fps = spec.targets.fps;
-            let request = announced.unwrap_or_else(|| {
-                // The GPU turned to it when it came, or when the one before it left.
-                if traffic.phase().is_none() {
-                    controller.work(
-                        ServingPhase::Prefill,
-                        latency_s.min(interval_s),
-                        traffic,
-                        view,
-                    );
-                }
-                traffic.unannounced(completion, controller.speed(ServingPhase::Prefill, view))
-            });
-            let late = judged.late(&spec.targets);
-            let cause =
-                MissCause::of(view, controller.setting().gpu_hz, controller.is_at_its_fastest());
-            if late.is_some() {
-                tally.miss_causes.add(cause);
-                self.doublings =
-                    TUNING.most_doublings.min(self.doublings + u32::from(self.is_resting));
-            }
-            let warnings =
-                self.throttle.warnings(late, cause, self.is_queue_hidden, spec.targets, view);
-            notices.extend(warnings.map(Notice::Warning));
-            controller.judge(&request, &judged, traffic, view);
-            if completion.latency_s.is_some() && !self.is_resting {
-                controller.finish(&request, completion, traffic, view);
-            }
-        }
-        traffic.ended_s = Some(now_s);
-        self.heard_s = Some(now_s);
-    }
-
-    fn is_silent(&self, now_s: f64) -> bool {
         // An unannounced request may be running for as long as the target allows.
         let unseen_s = 2.0 * self.spec.targets.latency_s.unwrap_or(0.0);
-        let patience_s = if self.traffic.announces {
-            TUNING.announced_patience_s
-        } else {
-            TUNING.unannounced_patience_s.max(unseen_s)
+        TUNING.unannounced_patience_s.max(unseen_s) * f64::from(1 << self.doublings)
+    }
+
+    /// Whether a request is in flight, or one has lately ended.
+    pub fn has_requests(&self, traffic: &Traffic) -> bool {
+        let is_recent = |ended_s| traffic.totals.at_s - ended_s < self.patience_s(traffic);
+        traffic.phase().is_some() || traffic.ended_s.is_some_and(is_recent)
+    }
+
+    /// A request that is silent for this long has been lost.
+    pub fn lost_after_s(&self) -> f64 {
+        self.spec.targets.latency_s.map_or(TUNING.untargeted_lost_after_s, |target_s| {
+            TUNING.least_lost_after_s.max(TUNING.lost_after_targets * target_s)
+        })
+    }
+
+    pub fn hear(&mut self, event: ServerEvent) {
+        self.has_reported = true;
+        if event == ServerEvent::Retraction {
+            self.tally = Tally::default();
+        }
+    }
+
+    /// Counts a request that has ended. Without a `view`, the governor lacks the board.
+    pub fn finish(
+        &mut self,
+        finished: &Finished,
+        traffic: &Traffic,
+        view: Option<&View>,
+        ledger: &mut Ledger,
+        notices: &mut Vec<Notice>,
+    ) {
+        self.spec.targets.fps = finished.completion.fps.or(self.spec.targets.fps);
+        let targets = self.spec.targets;
+        let judged = self.tally.add(finished, traffic.crowding.load(), &targets);
+        self.is_queue_hidden = judged.is_queue_hidden() && targets.is_any_set();
+        self.review_pin(finished, &judged, traffic);
+        let Some((controller, view)) = self.controller.as_deref_mut().zip(view) else { return };
+        controller.spec.targets.fps = targets.fps;
+        let late = judged.late(&targets);
+        let cause = MissCause::of(finished, &judged, &targets, controller.bid(false, view), view);
+        late.into_iter().for_each(|_| self.tally.miss_causes.add(cause));
+        let warnings = self.throttle.warnings(late, cause, self.is_queue_hidden, targets, view);
+        notices.extend(warnings.map(Notice::Warning));
+        controller.judge(finished, &judged, view, ledger);
+    }
+
+    /// A pin that is held through idling gains only the moment that the stock governor takes to speed
+    /// up. So it pays if the next request comes soon, and is not late by more than that anyway.
+    fn review_pin(&mut self, finished: &Finished, judged: &Judged, traffic: &Traffic) {
+        let targets = &self.spec.targets;
+        let late_by_s =
+            |metric| Some((judged.share(metric, targets)? - 1.0) * targets.limit_s(metric)?);
+        let late_by_s = Metric::ALL.into_iter().filter_map(late_by_s).fold(0.0, f64::max);
+        let is_hopeless = late_by_s > TUNING.ramp_s;
+        if finished.interval_s > self.patience_s(traffic) && late_by_s > 0.0 && !is_hopeless {
+            self.doublings = TUNING.most_doublings.min(self.doublings + 1);
+        }
+        self.does_pin_pay = finished.interval_s <= self.patience_s(traffic) && !is_hopeless;
+    }
+
+    fn grip(&self, is_tight: bool, view: &View) -> Grip {
+        let traffic = view.traffic;
+        let has_just_ended = |ended_s| traffic.totals.at_s - ended_s < TUNING.ramp_s / 2.0;
+        let holds = match traffic.phase() {
+            // With no sensor to go by, the targets come first.
+            Some(_) if !view.meter.has_moved() => true,
+            None if !view.meter.has_moved() && !traffic.announces => true,
+            // The GPU idles while a model loads.
+            Some(_) => view.gpu_idle_for.as_secs_f64() < TUNING.ramp_s,
+            // A switch takes a moment too, which only a tight target can feel.
+            None if traffic.announces && !(is_tight && self.does_pin_pay) => {
+                traffic.ended_s.is_some_and(has_just_ended)
+            }
+            None => self.does_pin_pay,
         };
-        let is_over = |heard_s| now_s - heard_s >= patience_s * f64::from(1 << self.doublings);
-        self.traffic.phase().is_none() && self.heard_s.is_none_or(is_over)
+        if holds { Grip::Pin } else { Grip::Cap }
     }
 
     fn choice(&self, view: &View) -> Option<Choice> {
         let controller = self.controller.as_ref()?;
-        let [prefill, decode] = ServingPhase::BOTH.map(|phase| controller.incumbent(phase));
-        let streams = self.traffic.streams;
-        let apart = Some(prefill).filter(|_| streams && prefill != decode);
-        let reason = Reason::Serving { targets: self.spec.targets, prefill: apart };
-        Some(Choice::new(if streams { decode } else { prefill }, reason, view.capabilities))
+        let waiting = controller.chosen(view.traffic.waiting_class(), view);
+        let decoding = view.traffic.decoding.filter(|_| !view.class.is_shared);
+        let setting = decoding.map_or(waiting, |class| controller.chosen(class, view));
+        let prefill = Some(waiting).filter(|waiting| *waiting != setting);
+        let reason = Reason::Serving { targets: self.spec.targets, prefill };
+        Some(Choice::new(setting, reason, view.capabilities))
     }
 
-    fn update_claim(&mut self, view: &View) {
-        if let Some(controller) = &mut self.controller {
-            (self.work_j, self.claim) = controller.against_stock(view);
-        }
-    }
-
-    pub fn served(&self) -> Served {
-        let against_stock = self.claim.as_ref().ok().copied();
-        let joules_per_token = self.energy.per_token(self.work_j);
-        Served { against_stock, ..self.tally.served(&self.spec.targets, joules_per_token) }
+    /// What the requests have come to. The lease adds the saving.
+    pub fn served(&self, ledger: &Ledger) -> Served {
+        self.tally.served(&self.spec.targets, ledger)
     }
 }
 
 impl Policy for Serving {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        if !self.is_server() && !matches!(event, Event::Server(_)) {
+    fn on(&mut self, event: Event, view: &View, ledger: &mut Ledger, notices: &mut Vec<Notice>) {
+        if !self.is_server() || self.spec.aim != ServingAim::Save {
+            self.controller = None;
             return;
         }
-        match &mut self.controller {
-            _ if self.spec.aim != ServingAim::Save => self.controller = None,
-            None => self.controller = Some(Box::new(Controller::new(&self.spec, view))),
-            Some(controller) if event == Event::Described => controller.retarget(&self.spec, view),
-            Some(_) => {}
-        }
-        self.hear(view.now, event, Some(view), notices);
-        self.traffic.forget_lost(self.spec.targets.latency_s);
-        self.is_resting = self.is_silent(view.now.as_secs_f64());
-        self.energy.follow(self.traffic.phase().is_some(), view);
-        if let Some(controller) = &mut self.controller {
-            controller.steer(self.is_resting, self.is_queue_hidden, &self.traffic, view);
-        }
-        if event == Event::End {
-            self.controller.iter_mut().for_each(|controller| controller.close(view));
-            self.update_claim(view);
-        } else if event == Event::Tick {
-            if !self.is_resting {
-                notices.extend(self.throttle.news(self.choice(view), view.now).map(Notice::Chose));
+        let controller =
+            self.controller.get_or_insert_with(|| Box::new(Controller::new(&self.spec)));
+        match event {
+            Event::Described | Event::Changed => controller.retarget(&self.spec),
+            Event::Booked(interval) if interval.class.is_served() => {
+                controller.take(interval, view, ledger)
             }
-            if self.throttle.is_report_due(self.tally.requests, view.now) {
-                self.update_claim(view);
-                notices.push(Notice::ServedSoFar(Box::new(self.served())));
+            Event::End => {
+                controller.finish(view, ledger);
+                notices.extend(controller.results(view, ledger));
             }
+            Event::Tick => {
+                controller.steer(view, ledger);
+                if self.throttle.is_memory_due(self.tally.requests, view.now) {
+                    notices.extend(controller.results(view, ledger));
+                }
+                if self.has_requests(view.traffic) {
+                    notices
+                        .extend(self.throttle.news(self.choice(view), view.now).map(Notice::Chose));
+                }
+            }
+            _ => {}
         }
     }
 
-    fn summarize(&mut self, view: &View, summary: &mut RunSummary) {
-        if self.tally.requests > 0 && view.work.passes == 0 && self.controller.is_some() {
+    fn bid(&self, view: &View) -> Bid {
+        match &self.controller {
+            Some(controller) => Bid {
+                grip: self.grip(controller.is_tight(view), view),
+                ..controller.bid(self.is_queue_hidden, view)
+            },
+            None => Bid::of(Setting::STOCK, Motive::Requests),
+        }
+    }
+
+    fn summarize(&self, view: &View, _: &Ledger, summary: &mut RunSummary) {
+        if self.tally.requests > 0 && view.work.passes == 0 {
             summary.choice = self.choice(view);
-            summary.against_stock = Some(self.claim.clone());
         }
-    }
-
-    fn wishes(&self) -> Wishes {
-        Wishes::of(self.controller.as_ref().map_or(Setting::STOCK, |it| it.setting()))
-    }
-
-    fn motive(&self) -> Motive {
-        if self.controller.is_some() { Motive::Latency } else { Motive::Requests }
-    }
-
-    fn is_measuring(&self) -> bool {
-        self.controller.is_some()
     }
 }

@@ -1,11 +1,15 @@
 //! What a server's requests came to, whether or not jetgov had the board.
 
+use std::collections::BTreeMap;
+
+use super::dropped_frames::Backlog;
 use super::latencies::Latencies;
 use super::miss_causes::MissCauses;
 use super::tuning::TUNING;
-use super::unseen::{Backlog, Crowding};
-use crate::outcome::{MissCause, Served};
-use crate::types::{Completion, Metric, Targets};
+use crate::account::Ledger;
+use crate::measure::Finished;
+use crate::outcome::{MissCause, Served, ServedModel};
+use crate::types::{Metric, ModelName, Targets};
 
 /// One request, as far as it can be judged.
 pub struct Judged {
@@ -13,8 +17,8 @@ pub struct Judged {
     times_s: [Option<f64>; 4],
     /// The frames before it that never reached the server.
     pub dropped: u64,
+    /// The share of the time that the work fills, if a request could then be waiting unseen.
     pub hidden_load: f64,
-    pub following_share: f64,
 }
 
 impl Judged {
@@ -36,14 +40,23 @@ impl Judged {
     }
 }
 
+/// One model's part of the requests.
+#[derive(Default)]
+struct ModelTally {
+    requests: u64,
+    late: u64,
+    tokens: Option<u64>,
+    /// The GPU's time for the replies that told their tokens.
+    work_s: f64,
+}
+
 #[derive(Default)]
 pub struct Tally {
     pub requests: u64,
-    tokens: Option<u64>,
+    models: BTreeMap<Option<ModelName>, ModelTally>,
     prompt_tokens: Option<u64>,
     times: [Latencies; 4],
     has_first_tokens: bool,
-    pub crowding: Crowding,
     behind_hidden_queue: u64,
     backlog: Backlog,
     dropped: u64,
@@ -51,23 +64,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `interval_s` is since the last request's end.
-    pub fn add(
-        &mut self,
-        now_s: f64,
-        interval_s: f64,
-        completion: &Completion,
-        targets: &Targets,
-    ) -> Judged {
+    /// `load` is that of [`crate::measure::Traffic::crowding`].
+    pub fn add(&mut self, finished: &Finished, load: f64, targets: &Targets) -> Judged {
+        let Finished { completion, interval_s, .. } = *finished;
         let sum = |total: Option<u64>, more: Option<u64>| {
             more.map(|more| more.saturating_add(total.unwrap_or(0))).or(total)
         };
         self.requests += 1;
-        self.tokens = sum(self.tokens, completion.tokens);
         self.prompt_tokens = sum(self.prompt_tokens, completion.prompt_tokens);
         self.has_first_tokens |= completion.first_token_s.is_some();
         let latency_s = completion.latency_s.unwrap_or(0.0);
-        self.crowding.finish(now_s, latency_s);
         let dropped =
             completion.fps.map_or(0, |fps| self.backlog.dropped(fps, interval_s, latency_s));
         self.dropped += dropped;
@@ -103,9 +109,15 @@ impl Tally {
             was_late |= targets.limit_s(metric).is_some_and(|limit_s| *time_s > limit_s);
             *time_s = (*time_s - completion.load_s.unwrap_or(0.0)).max(0.0);
         }
-        let Crowding { following_share, .. } = self.crowding;
-        let hidden_load = self.crowding.hidden_load(completion);
-        let judged = Judged { times_s, dropped, hidden_load, following_share };
+        let is_queue_seen = completion.sees_queue || completion.fps.is_some();
+        let hidden_load = if is_queue_seen { 0.0 } else { load };
+        let judged = Judged { times_s, dropped, hidden_load };
+
+        let model = self.models.entry(finished.request.model).or_default();
+        model.requests += 1;
+        model.late += u64::from(was_late || judged.late(targets).is_some());
+        model.tokens = sum(model.tokens, completion.tokens);
+        model.work_s += completion.tokens.map_or(0.0, |_| finished.work_s);
         if was_late && judged.late(targets).is_none() {
             self.miss_causes.add(MissCause::Loading);
         }
@@ -113,7 +125,29 @@ impl Tally {
         judged
     }
 
-    pub fn served(&self, targets: &Targets, joules_per_token: Option<f64>) -> Served {
+    /// Gives None for a model whose power is not known, or that has made no token.
+    fn joules_per_token(&self, name: Option<ModelName>, ledger: &Ledger) -> Option<f64> {
+        let model = self.models.get(&name)?;
+        let joules = ledger.serving_power(name)?.0 * model.work_s / model.tokens? as f64;
+        joules.is_normal().then_some(joules)
+    }
+
+    pub fn served(&self, targets: &Targets, ledger: &Ledger) -> Served {
+        let tokens = self.models.values().filter_map(|it| it.tokens).reduce(u64::saturating_add);
+        let counted = self.models.iter().filter(|(_, model)| model.tokens > Some(0));
+        let joules = counted
+            .map(|(name, it)| Some(self.joules_per_token(*name, ledger)? * it.tokens? as f64));
+        let joules_per_token =
+            joules.sum::<Option<f64>>().zip(tokens).map(|(joules, tokens)| joules / tokens as f64);
+        let of_model = |(name, model): (&Option<ModelName>, &ModelTally)| {
+            Some(ServedModel {
+                model: name.as_ref()?.to_string(),
+                requests: model.requests,
+                late_requests: model.late,
+                tokens: model.tokens,
+                joules_per_token: self.joules_per_token(*name, ledger),
+            })
+        };
         let percentile = targets.percentile;
         let at = |metric: Metric| self.times[metric as usize].at(percentile, self.dropped);
         let mut served = Served {
@@ -125,9 +159,10 @@ impl Tally {
             first_token_target_s: targets.first_token_s,
             tokens_per_second: at(Metric::TokenGap).map(f64::recip),
             tokens_per_second_target: targets.tokens_per_s,
-            tokens: self.tokens,
+            tokens,
             prompt_tokens: self.prompt_tokens,
-            joules_per_token,
+            joules_per_token: joules_per_token.filter(|joules| joules.is_normal()),
+            models: self.models.iter().filter_map(of_model).collect(),
             fps_target: targets.fps,
             dropped_frames: targets.fps.map(|_| self.dropped),
             hidden_queue: self.behind_hidden_queue as f64

@@ -17,8 +17,8 @@ pub struct NoticeThrottle {
     shortfall: LateRequests,
     unmeetable_due: Duration,
     hidden_queue_due: Duration,
-    reported_requests: u64,
-    report_due: Duration,
+    remembered_requests: u64,
+    memory_due: Duration,
 }
 
 impl NoticeThrottle {
@@ -32,11 +32,12 @@ impl NoticeThrottle {
         choice
     }
 
-    pub fn is_report_due(&mut self, requests: u64, now: Duration) -> bool {
-        let is_due = requests > self.reported_requests && now >= self.report_due;
+    /// Whether what has been learnt is to be stored again, in case the server is killed.
+    pub fn is_memory_due(&mut self, requests: u64, now: Duration) -> bool {
+        let is_due = requests > 2 * self.remembered_requests && now >= self.memory_due;
         if is_due {
-            self.reported_requests = requests;
-            self.report_due = now + TUNING.report_period;
+            self.remembered_requests = requests;
+            self.memory_due = now + TUNING.memory_period;
         }
         is_due
     }
@@ -60,7 +61,7 @@ impl NoticeThrottle {
             targets: Box::new(targets),
             metric,
             clock: match cause {
-                MissCause::TopClock => Some(view.capabilities.cap),
+                MissCause::TopClock | MissCause::Unstreamed => Some(view.capabilities.cap),
                 _ => view.applied.clock().map(|(clock, _)| clock),
             },
             cap: view.capabilities.cap,

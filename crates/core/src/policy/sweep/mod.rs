@@ -5,12 +5,13 @@ mod plan;
 use std::collections::VecDeque;
 
 pub use self::plan::{default_rounds, grid, settings, shuffled_rounds};
-use super::{Policy, PolicySpec};
-use crate::fit::{Arm, Prior};
+use super::{Bid, Policy, PolicySpec};
+use crate::account::Ledger;
+use crate::fit::{Observations, Prior};
 use crate::measure::{Disturbance, Measurement};
 use crate::outcome::{Correction, Motive, Note, Notice, Visit, Warning};
 use crate::search::{Event, Prober, Timing, Trial, View};
-use crate::types::{Hertz, Setting, Wishes};
+use crate::types::{Arm, Class, Hertz, Setting, Wishes};
 
 /// The corrections of this many windows fit into one message.
 const MOST_CORRECTED_WINDOWS: usize = 200;
@@ -32,67 +33,63 @@ struct ToldWindow {
 pub(super) struct Sweep {
     timing: Timing,
     prober: Prober,
-    /// The first is being measured, once `has_begun`.
+    /// A sweep claims nothing, and compares its windows on all the passes that it has seen.
+    observations: Observations,
+    /// The first is being measured.
     queue: VecDeque<QueuedVisit>,
-    has_begun: bool,
     told: VecDeque<ToldWindow>,
-    /// The setting that is being measured, if any is.
-    wanted: Option<Setting>,
     was_alone: bool,
     has_warned: bool,
 }
 
 impl Sweep {
     pub fn new(visits: &[Visit], timing: Timing) -> Self {
-        let mut prober = Prober::new(timing);
-        prober.observations.never_fades = true;
-        Self {
+        let mut sweep = Self {
             timing,
-            prober,
+            prober: Prober::new(timing),
+            observations: Observations::default(),
             queue: queued(visits),
-            has_begun: false,
             told: VecDeque::new(),
-            wanted: None,
             was_alone: true,
             has_warned: false,
-        }
+        };
+        sweep.observations.never_fades = true;
+        sweep.begin_visit();
+        sweep
     }
 
     fn measure(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
-        if !self.has_begun {
-            self.begin_visit(view);
-        }
-        if let Some(trial) = self.prober.on(event, view) {
+        if let Event::Booked(interval) = event
+            && interval.class == Class::PASS
+            && let Some(trial) = self.prober.take(interval, &mut self.observations, view)
+        {
             self.end_visit(trial, view, notices);
-            self.begin_visit(view);
+            self.begin_visit();
         }
-        if self.was_alone && !view.alone {
+        if std::mem::replace(&mut self.was_alone, !view.class.is_shared) && view.class.is_shared {
             notices.push(Notice::Warning(Warning::SweepWaits));
         }
-        self.was_alone = view.alone;
-        if self.prober.is_starved() && !self.has_warned {
-            self.has_warned = true;
+        if self.prober.is_starved() && !std::mem::replace(&mut self.has_warned, true) {
             notices.push(Notice::Warning(Warning::SweepStarved));
         }
     }
 
-    fn begin_visit(&mut self, view: &View) {
+    fn begin_visit(&mut self) {
         if let Some(queued) = self.queue.front() {
-            self.prober.visit(arm_of(queued.visit), view);
-            self.has_begun = true;
+            self.prober.visit(arm_of(queued.visit));
         }
     }
 
     fn end_visit(&mut self, trial: Trial, view: &View, notices: &mut Vec<Notice>) {
         let Some(QueuedVisit { visit, is_retry }) = self.queue.pop_front() else { return };
-        if !trial.read.marks.is_empty() && !is_retry {
+        if !trial.marks.is_empty() && !is_retry {
             self.queue.push_back(QueuedVisit { visit, is_retry: true });
-            return notices.push(Notice::Note(Note::Remeasuring(visit, trial.read.marks)));
+            return notices.push(Notice::Note(Note::Remeasuring(visit, trial.marks)));
         }
         // Where a window waits for the sensor, its readings stand as they are.
         if !self.timing.whole_steps {
             let middle = Hertz::from_mhz(view.capabilities.cap.mhz() / 2.0);
-            self.prober.observations.refit(Prior::new(view.capabilities, middle));
+            self.observations.refit(Prior::new(view.capabilities, middle));
         }
         let measurement = self.measurement(&trial, view);
         if self.queue.is_empty() {
@@ -107,8 +104,8 @@ impl Sweep {
 
     /// The trial's totals, corrected by what is known of the job by now.
     fn measurement(&self, trial: &Trial, view: &View) -> Measurement {
-        let observations = &self.prober.observations;
-        let Some(fit) = observations.fit() else { return trial.read.clone() };
+        let observations = &self.observations;
+        let Some(fit) = observations.fit() else { return trial.measurement(0.0, view.rails()) };
         let [own, usual] =
             [&trial.passes, &observations.usual].map(|it| fit.forecast(trial.arm, it).cost);
         // Whoever chose the wait says that the sensor needs no more.
@@ -124,7 +121,7 @@ impl Sweep {
     }
 
     fn correct(&self, view: &View, notices: &mut Vec<Notice>) {
-        if self.prober.observations.fit().is_none() || self.told.is_empty() {
+        if self.observations.fit().is_none() || self.told.is_empty() {
             return;
         }
         let correction = |told: &ToldWindow| {
@@ -150,38 +147,32 @@ fn queued(visits: &[Visit]) -> VecDeque<QueuedVisit> {
 }
 
 impl Policy for Sweep {
-    fn on(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
+    fn on(&mut self, event: Event, view: &View, _: &mut Ledger, notices: &mut Vec<Notice>) {
         if !self.queue.is_empty() {
             self.measure(event, view, notices);
-            if event == Event::End {
+            if let Event::End = event {
                 self.correct(view, notices);
             }
         }
-        let visit = self.queue.front().filter(|_| !self.prober.is_resting());
-        self.wanted = visit.map(|QueuedVisit { visit, .. }| {
-            let is_elsewhere =
-                visit.phase.is_some() && visit.phase != view.phases.current(view.now);
-            if is_elsewhere { Setting::gpu(Some(view.capabilities.cap)) } else { visit.setting }
-        });
     }
 
-    fn wishes(&self) -> Wishes {
-        self.wanted.map_or(Wishes::BYSTANDER, Wishes::of)
-    }
-
-    fn motive(&self) -> Motive {
-        if self.wanted.is_some() { Motive::Measurement } else { Motive::Waiting }
-    }
-
-    fn is_measuring(&self) -> bool {
-        self.was_alone && !self.queue.is_empty()
+    fn bid(&self, view: &View) -> Bid {
+        let is_measuring = !view.class.is_shared && !self.queue.is_empty();
+        let is_training = view.class == Class::PASS && view.work.passes > 0;
+        let Some(&QueuedVisit { visit, .. }) = self.queue.front().filter(|_| is_training) else {
+            return Bid { is_measuring, ..Bid::new(Wishes::BYSTANDER, Motive::Waiting) };
+        };
+        let is_elsewhere = visit.phase.is_some() && visit.phase != view.phases.current(view.now);
+        let top = Setting::gpu(Some(view.capabilities.cap));
+        let bid = Bid::of(if is_elsewhere { top } else { visit.setting }, Motive::Measurement);
+        Bid { arm: Some(arm_of(visit)), is_measuring, ..bid }
     }
 
     fn adopt(&mut self, spec: &PolicySpec) -> bool {
         let PolicySpec::Sweep { visits, timing } = spec else { return false };
         if *timing == self.timing {
             self.queue = queued(visits);
-            self.has_begun = false;
+            self.begin_visit();
         }
         *timing == self.timing
     }

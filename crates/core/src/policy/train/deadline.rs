@@ -8,9 +8,12 @@ use std::mem;
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::fit::{Arm, Observations};
+use crate::fit::Observations;
+use crate::measure::Trend;
 use crate::outcome::Warning;
 use crate::search::{Event, View};
+use crate::search::{Lesson, Trial};
+use crate::types::Arm;
 use crate::types::Setting;
 
 /// What the rest of the job may take.
@@ -35,6 +38,8 @@ pub struct Deadline {
     /// Evaluations, checkpoints and whatever else lay between two passes.
     paused_s: f64,
     longest_pause_s: f64,
+    /// How the time of a pass at the top clock has gone with the steps.
+    trend: Trend,
     has_told_blind: bool,
     has_told_unmeetable: bool,
 }
@@ -53,6 +58,24 @@ impl Deadline {
         }
     }
 
+    /// Takes what a trial shows of the time that a pass takes at the `top` setting.
+    pub fn learn(
+        &mut self,
+        lesson: &Lesson,
+        top: Setting,
+        observations: &Observations,
+        view: &View,
+    ) {
+        let Trial { arm, passes, .. } = &lesson.trial;
+        if lesson.has_changed {
+            self.trend = Trend::default();
+        } else if let Some(fit) = observations.fit().filter(|_| !lesson.trial.is_spoiled()) {
+            let ratio = libm::exp(fit.compare(Arm::Whole(top), *arm, passes).time.mean);
+            let middle = view.work.passes as f64 - passes.count() / 2.0;
+            self.trend.add(middle, ratio * passes.time_s() / passes.count());
+        }
+    }
+
     fn trained_s(&self) -> f64 {
         self.last_pass_s.map_or(0.0, |last_s| last_s - self.first_pass_s).max(1e-3)
     }
@@ -63,9 +86,13 @@ impl Deadline {
         let steps = Some(view.work.steps as f64).filter(|steps| *steps > 0.0)?;
         let usual_s =
             observations.fit()?.forecast(Arm::Whole(top), &observations.usual).cost.time_s;
-        let step_s = usual_s / observations.usual.count() * view.work.passes as f64 / steps;
         let closing_steps = view.job.length.closing_steps.unwrap_or(0);
-        let top_s = steps_left.saturating_add(closing_steps) as f64 * step_s;
+        let passes = view.work.passes as f64;
+        let passes_left = steps_left.saturating_add(closing_steps) as f64 * passes / steps;
+        // Steps may grow, as under a curriculum of lengths. Those that shrink are not counted on.
+        let grown_s = self.trend.rising_at(passes + passes_left / 2.0, TUNING.growth_std_errors);
+        let top_s =
+            passes_left * (usual_s / observations.usual.count()).max(grown_s.unwrap_or(0.0));
         Some((top_s, steps_left as f64 / steps))
     }
 

@@ -10,8 +10,6 @@ pub enum ServingPhase {
 }
 
 impl ServingPhase {
-    pub const BOTH: [Self; 2] = [Self::Prefill, Self::Decode];
-
     pub fn other(self) -> Self {
         if self == Self::Prefill { Self::Decode } else { Self::Prefill }
     }

@@ -1,29 +1,30 @@
 //! The reasons to probe a setting between two trials: it may be better, it is the baseline of a
 //! figure, or it has not been checked for long.
 
-use std::time::Duration;
-
 use super::slowdown_budget::SlowdownBudget;
 use super::tuning::TUNING;
-use crate::fit::Arm;
-use crate::search::{Axes, Candidate, Prober, Ranking};
-use crate::types::Setting;
+use super::{Axes, Candidate, Ranking};
+use crate::fit::Observations;
+use crate::types::{Arm, Setting, Tolerance};
 
 pub struct ProbeScheduler<'a> {
-    pub now: Duration,
-    pub trained_s: f64,
+    /// The time of all trials so far.
+    pub worked_s: f64,
+    /// The length of one visit, and the standard deviation of what it finds.
     pub visit_s: f64,
+    pub visit_noise: Option<f64>,
     /// The setting of the trial that has just ended.
     pub last: Setting,
     pub slowdown_budget: Option<&'a SlowdownBudget>,
-    pub prober: &'a Prober,
+    pub others: Tolerance,
+    pub observations: &'a Observations,
 }
 
 impl ProbeScheduler<'_> {
     /// The challengers whose probe is expected to pay, each with what it is worth.
     pub fn promising<'a>(&self, ranking: &'a Ranking) -> Vec<(f64, &'a Candidate)> {
-        let Some(noise) = self.prober.visit_noise() else { return Vec::new() };
-        let visits = TUNING.horizon_visits + self.trained_s / self.visit_s;
+        let Some(noise) = self.visit_noise else { return Vec::new() };
+        let visits = TUNING.horizon_visits + self.worked_s / self.visit_s;
         let gradients = ranking
             .challengers
             .iter()
@@ -33,18 +34,30 @@ impl ProbeScheduler<'_> {
 
     pub fn allows(&self, challenger: &Candidate, axes: &Axes) -> bool {
         challenger.setting != self.last
+            && self.others.bears(challenger.setting)
             && self.slowdown_budget.is_none_or(|slowdown_budget| {
                 slowdown_budget.affords(challenger, self.visit_s, axes)
             })
     }
 
+    /// Whether a visit to `challenger` would teach nearly as much now as on usual passes. Batches
+    /// that are sorted by length come in runs, and a setting may have seen enough of these.
     pub fn is_timely(&self, challenger: &Candidate, incumbent: Setting) -> bool {
-        let timeliness =
-            self.prober.timeliness(Arm::Whole(challenger.setting), Arm::Whole(incumbent));
-        timeliness >= TUNING.least_timeliness
+        let [own, other] = [challenger.setting, incumbent].map(Arm::Whole);
+        let Observations { usual, .. } = self.observations;
+        let (Some(fit), Some(latest), Some(noise)) =
+            (self.observations.fit(), self.observations.latest(), self.visit_noise)
+        else {
+            return true;
+        };
+        if usual.bins().len() == 1 || own == other || !fit.knows(own) {
+            return true;
+        }
+        let taught = |passes| fit.variance_reduction(own, other, passes, usual, noise);
+        taught(&latest.passes) >= TUNING.least_timeliness * taught(usual)
     }
 
-    /// The top clock for a bound, or the stock governor for the claim, if either is due.
+    /// The reference of a bound, or the stock governor for the claim, if either is due.
     pub fn control<'a>(
         &self,
         ranking: &'a Ranking,
@@ -58,16 +71,16 @@ impl ProbeScheduler<'_> {
             overdue >= TUNING.most_overdue
                 || (overdue >= 1.0 && self.is_timely(challenger, incumbent))
         };
-        let is_unsure = self.slowdown_budget.is_some_and(SlowdownBudget::is_unsure);
-        let top = ranking.challenger(axes.top).filter(|top| is_unsure && is_due(top, 0.0));
-        top.or_else(|| {
+        let unsure = self.slowdown_budget.filter(|it| it.is_unsure());
+        let reference = unsure.and_then(|it| ranking.challenger(it.bound.reference));
+        reference.filter(|it| self.allows(it, axes) && is_due(it, 0.0)).or_else(|| {
             ranking.challenger(Setting::STOCK).filter(|stock| self.allows(stock, axes)).filter(
                 |stock| {
                     let is_needed = saving_std_dev > TUNING.wanted_saving_std_dev;
                     let share =
                         if is_needed { TUNING.urgent_control_share } else { TUNING.control_share };
                     let least_s = if is_needed { 0.0 } else { self.least_wait_s() };
-                    let grown_s = TUNING.most_growth * (self.trained_s - self.age_s(stock));
+                    let grown_s = TUNING.most_growth * (self.worked_s - self.age_s(stock));
                     is_due(
                         stock,
                         (self.price_s(stock) / share)
@@ -86,7 +99,7 @@ impl ProbeScheduler<'_> {
         axes: &Axes,
         audited_at_s: f64,
     ) -> Option<&'a Candidate> {
-        let waited_s = self.trained_s - audited_at_s;
+        let waited_s = self.worked_s - audited_at_s;
         if waited_s < self.least_wait_s() {
             return None;
         }
@@ -109,14 +122,14 @@ impl ProbeScheduler<'_> {
     }
 
     fn least_wait_s(&self) -> f64 {
-        let wait_s = (self.trained_s * TUNING.audit_share)
+        let wait_s = (self.worked_s * TUNING.audit_share)
             .clamp(TUNING.shortest_audit_gap_s, TUNING.longest_audit_gap_s);
         wait_s.max(TUNING.least_visits_between_audits * self.visit_s)
     }
 
     /// The time since a challenger was measured. One that never was is older than any.
     fn age_s(&self, challenger: &Candidate) -> f64 {
-        challenger.measured_at_s.map_or(1e9, |at_s| self.now.as_secs_f64() - at_s)
+        challenger.measured_at_s.map_or(1e9, |at_s| self.observations.now_s - at_s)
     }
 
     /// The excess cost of a visit, as seconds of the job at the incumbent.
