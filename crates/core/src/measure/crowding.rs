@@ -22,9 +22,9 @@ pub struct Crowding {
     spacing: Trend,
     /// The share of the recent requests that came the moment that one ended, as from a queue or a
     /// waiting client.
-    following_share: f64,
-    /// The share of the recent time that requests have filled, one after another.
-    busy_share: f64,
+    pub following_share: f64,
+    /// The recent time from one request's end to the next.
+    period_s: f64,
     /// How many requests have ended since two last ran at once.
     in_turn: f64,
 }
@@ -41,20 +41,19 @@ impl Crowding {
         let last = self.ended.replace((now_s, latency_s));
         let Some((ended_s, last_latency_s)) = last.filter(|_| !sees_queue) else { return };
         self.spacing.add(last_latency_s, now_s - latency_s - (ended_s - last_latency_s));
-        let busy_share = latency_s / (now_s - ended_s).max(1e-9);
-        self.in_turn = if busy_share > 1.0 + FOLLOW_SHARE { 0.0 } else { self.in_turn + 1.0 };
-        self.busy_share += (busy_share.min(1.0) - self.busy_share) / RECENT_REQUESTS;
+        let period_s = now_s - ended_s;
+        let has_overlapped = latency_s > (1.0 + FOLLOW_SHARE) * period_s;
+        self.in_turn = if has_overlapped { 0.0 } else { self.in_turn + 1.0 };
+        self.period_s += (period_s - self.period_s) / self.in_turn.clamp(1.0, RECENT_REQUESTS);
     }
 
-    pub fn following_share(&self) -> f64 {
-        self.following_share
-    }
-
-    /// The share of the time that the work fills, as far as a queue could then stand before it. A
-    /// server that runs requests at once times its own queue.
-    pub fn load(&self) -> f64 {
-        let takes_turns = self.in_turn >= TURNS;
-        self.following_share.max(if takes_turns { self.busy_share } else { 0.0 })
+    /// The share of the time between arrivals that a request of `latency_s` fills. Beyond 1, a queue
+    /// grows that nobody times. It is 0 for a server that runs requests at once, or whose clients wait.
+    pub fn filled_share(&self, latency_s: f64) -> f64 {
+        if self.in_turn < TURNS {
+            return 0.0;
+        }
+        (1.0 - self.passed_on_share()) * latency_s / self.period_s.max(1e-9)
     }
 
     /// The share of a request's delay that delays all later ones, and so the end of the job. It is 1

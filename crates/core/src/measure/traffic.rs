@@ -154,7 +154,7 @@ impl Traffic {
     /// The power to which decoding's busy time follows the time of a round. Slower replies overlap
     /// more and share their rounds, unless each request waits for the end of another.
     pub fn decode_elasticity(&self) -> f64 {
-        let following = self.crowding.following_share();
+        let following = self.crowding.following_share;
         let alone =
             if self.decoding_s > 0.0 { self.decoding_alone_s / self.decoding_s } else { 1.0 };
         1.0 - SHARED_OF_ROUND * (1.0 - following) * (1.0 - alone)

@@ -110,6 +110,7 @@ impl Controller {
         self.queued_latencies_s =
             kept * self.queued_latencies_s + latency_s * hidden_factor + request.backlog_s;
 
+        let filled_share = view.traffic.crowding.filled_share(latency_s);
         let mut worst: f64 = 0.0;
         let mut has_news = false;
         let was_stock = view.applied.clock().is_none();
@@ -125,7 +126,15 @@ impl Controller {
             let model = request.model.filter(|_| metric == Metric::TokenGap);
             let error_budget = self.error_budgets.entry((metric, model)).or_default();
             let before = error_budget.standing();
-            error_budget.add(tail, share * factor, amplification, [from, to], is_rough);
+            let is_wait = matches!(metric, Metric::Latency | Metric::FirstToken);
+            let least = if is_wait { filled_share / TUNING.most_filled_share } else { 0.0 };
+            error_budget.add(
+                tail,
+                (share * factor).max(least),
+                amplification,
+                [from, to],
+                is_rough,
+            );
             let late = if metric == Metric::Frame { 0 } else { u64::from(share > 1.0) };
             error_budget.book(tail, 1 + judged.dropped, late + judged.dropped, was_stock);
             let standing = error_budget.standing();

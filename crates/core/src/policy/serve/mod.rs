@@ -130,7 +130,7 @@ impl Serving {
     ) {
         self.spec.targets.fps = finished.completion.fps.or(self.spec.targets.fps);
         let targets = self.spec.targets;
-        let judged = self.tally.add(finished, traffic.crowding.load(), &targets);
+        let judged = self.tally.add(finished, traffic.crowding.following_share, &targets);
         self.is_queue_hidden = judged.is_queue_hidden() && targets.is_any_set();
         self.review_pin(finished, &judged, traffic);
         let Some((controller, view)) = self.controller.as_deref_mut().zip(view) else { return };

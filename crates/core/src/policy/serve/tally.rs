@@ -64,8 +64,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `load` is that of [`crate::measure::Traffic::crowding`].
-    pub fn add(&mut self, finished: &Finished, load: f64, targets: &Targets) -> Judged {
+    /// `following_share` is that of [`crate::measure::Traffic::crowding`].
+    pub fn add(&mut self, finished: &Finished, following_share: f64, targets: &Targets) -> Judged {
         let Finished { completion, interval_s, .. } = *finished;
         let sum = |total: Option<u64>, more: Option<u64>| {
             more.map(|more| more.saturating_add(total.unwrap_or(0))).or(total)
@@ -110,7 +110,7 @@ impl Tally {
             *time_s = (*time_s - completion.load_s.unwrap_or(0.0)).max(0.0);
         }
         let is_queue_seen = completion.sees_queue || completion.fps.is_some();
-        let hidden_load = if is_queue_seen { 0.0 } else { load };
+        let hidden_load = if is_queue_seen { 0.0 } else { following_share };
         let judged = Judged { times_s, dropped, hidden_load };
 
         let model = self.models.entry(finished.request.model).or_default();

@@ -30,6 +30,8 @@ pub struct ServingTuning {
     // Reading the traffic.
     /// Work that fills this share of the time has a queue in front of it.
     pub saturated_share: f64,
+    /// No clock is used at which it would fill more than this share, where nobody times that queue.
+    pub most_filled_share: f64,
     /// A camera whose loop rests for this long has been paused, and drops nothing.
     pub paused_camera_s: f64,
     /// The most that queueing is taken to multiply a slowdown by.
@@ -81,6 +83,7 @@ pub const TUNING: ServingTuning = ServingTuning {
     quiet_time: Duration::from_secs(600),
     memory_period: Duration::from_secs(60),
     saturated_share: 0.93,
+    most_filled_share: 0.9,
     paused_camera_s: 1.0,
     most_amplification: 4.0,
     queueing_requests: 500.0,
