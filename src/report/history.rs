@@ -130,8 +130,9 @@ pub(super) fn notes(summary: &Summary) -> Vec<String> {
     let notes = [
         (!rails.is_empty()).then(|| format!("Energy is that of {}{base}.", listed(rails))),
         (unmeasured > 0).then(|| format!("It is not known for {}.", counted(unmeasured, "run"))),
-        (gap_s > 0.0)
-            .then(|| format!("It lacks {} for which the service was away.", seconds(gap_s))),
+        (gap_s > 0.0).then(|| {
+            format!("It lacks {} that went unrecorded as the service stopped.", seconds(gap_s))
+        }),
         (!pins.is_empty()).then(|| {
             format!(
                 "Where the GPU was found pinned, at {}, that pin stands for the stock governor.",

@@ -159,16 +159,18 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             });
             let [base, share] = [base, share].map(Option::unwrap_or_default);
             let rails = record.rails.join("+");
-            let gap = gap_s(outcome).map(|gap_s| {
-                format!("; the energy lacks {} for which the service was away", seconds(gap_s))
-            });
-            let gap = gap.unwrap_or_default();
-            let totals =
-                Measurement { time_s: totals.time_s + unseen_s(outcome), ..totals.clone() };
-            log::info!("the job took {} ({rails}{source}{base}){share}{gap}", totals.describe())
+            let took = match gap_s(outcome).zip(totals.whole_energy()) {
+                Some((gap_s, energy)) => format!(
+                    "{}, of which {} went unrecorded as the service stopped; the rest took {energy}",
+                    seconds(totals.time_s + unseen_s(outcome)),
+                    seconds(gap_s)
+                ),
+                None => totals.describe(),
+            };
+            log::info!("the job took {took} ({rails}{source}{base}){share}")
         }
         None if record.summary.is_none() && record.capabilities.is_some() => log::info!(
-            "the job took {}; the service was away at its end, and `jetgov history` has what it had stored",
+            "the job took {}; the service was away at its end, so `jetgov history` has it only up to the last checkpoint, if any",
             seconds(totals.time_s)
         ),
         None => log::info!("the job took {}", totals.describe()),

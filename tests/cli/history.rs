@@ -164,7 +164,7 @@ fn a_restart_of_the_service_leaves_one_run_with_its_steps_its_energy_and_the_gap
     service.wait();
     let _service = board.service("");
     board.await_pin(612.0);
-    eventually("the job has run on", || has_lasted(1.0));
+    eventually("the job has run on", || has_lasted(3.0));
     drop(training);
     job.signal(Signal::SIGTERM);
     run.wait();

@@ -138,7 +138,7 @@ impl Ledger {
         let energy = whole.excess_energy_pct();
         let time = if only_serves { served } else { whole }.slowdown_pct();
         let margin = |of: Estimate| {
-            let useful = of.margin.filter(|margin| *margin <= TUNING.widest_margin_pct);
+            let useful = of.margin.filter(|margin| *margin <= AgainstStock::WIDEST_MARGIN_PCT);
             useful.map(|margin| libm::hypot(margin, TUNING.least_margin_pct))
         };
         let is_shared_work = |class: &Class| class.is_shared && class.kind > WorkKind::Pause;

@@ -33,8 +33,6 @@ pub struct AccountTuning {
     /// Every margin is at least this many percentage points, since switching and jetgov's own work
     /// are in no fit.
     pub least_margin_pct: f64,
-    /// A wider margin, in points, says nothing.
-    pub widest_margin_pct: f64,
 
     // The idle power.
     /// It is read from intervals that last this long, at a load under this share.
@@ -67,7 +65,6 @@ pub const TUNING: AccountTuning = AccountTuning {
     unjudged_std_dev: 0.18,
     idle_pin_std_dev: 0.02,
     least_margin_pct: 0.4,
-    widest_margin_pct: 15.0,
     least_idle_s: 1.0,
     idle_load: 0.1,
     weight_after_work: 0.02,

@@ -41,6 +41,9 @@ pub enum NoClaim {
 }
 
 impl AgainstStock {
+    /// A wider margin, in points, says nothing.
+    pub(crate) const WIDEST_MARGIN_PCT: f64 = 15.0;
+
     /// How much of a run of `time_s` the stock governor would not have taken.
     pub fn extra_s(self, time_s: f64) -> f64 {
         time_s - time_s / (1.0 + self.slowdown_pct / 100.0)

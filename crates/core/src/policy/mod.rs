@@ -50,6 +50,11 @@ pub(crate) trait Policy {
 
     fn bid(&self, view: &View) -> Bid;
 
+    /// Whether it needs an interval to end with each step, and not only with each pass.
+    fn times_whole_steps(&self) -> bool {
+        false
+    }
+
     /// When its lease starts afresh: whether it carries on under `spec`, with what it has learnt.
     fn adopt(&mut self, _spec: &PolicySpec) -> bool {
         false

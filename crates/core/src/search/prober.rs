@@ -147,8 +147,7 @@ impl Prober {
     }
 
     fn is_boundary(&self, cut: &Cut) -> bool {
-        cut.boundary == Boundary::Step
-            || (cut.boundary == Boundary::Pass && !self.timing.whole_steps)
+        cut.boundary == if self.timing.whole_steps { Boundary::Step } else { Boundary::Pass }
     }
 
     fn least_observation_s(&self) -> f64 {

@@ -81,7 +81,9 @@ impl Lease {
             self.cut_at_pass(pass, shared);
             self.tell(Event::Pass(pass), shared);
         }
-        self.cut_short(Boundary::Step, shared);
+        if self.policy.times_whole_steps() {
+            self.cut_short(Boundary::Step, shared);
+        }
         self.tell(Event::Step, shared);
     }
 

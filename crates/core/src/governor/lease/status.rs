@@ -44,6 +44,11 @@ impl Lease {
     }
 
     pub fn job_status(&self, now: Duration, shared: &Shared) -> Option<JobStatus> {
+        let earlier_s = self.earlier.as_ref().map_or(0.0, |earlier| earlier.time_s);
+        let against_stock = match self.earlier {
+            Some(_) => self.history_record(None, shared).and_then(|record| record.against_stock),
+            None => self.claim(shared).and_then(Result::ok),
+        };
         let length = self.job.length;
         let done = self.progress.steps_done();
         let is_in_force = matches!(self.state, LeaseState::InForce(_));
@@ -58,9 +63,9 @@ impl Lease {
             choice: self.told.choice.clone(),
             switch: self.told.switch,
             uses_gpu: self.job_state().uses_gpu(),
-            age: now.saturating_sub(self.opened.at),
+            age: now.saturating_sub(self.opened.at) + Duration::from_secs_f64(earlier_s),
             energy_j: self.energy(shared),
-            against_stock: self.claim(shared).and_then(Result::ok),
+            against_stock,
             steps: (done > 0 || length.total_steps.is_some()).then_some(done),
             total_steps: length.total_steps,
             left_s: self.progress.left_s(length),

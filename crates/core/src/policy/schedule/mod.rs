@@ -163,6 +163,10 @@ impl Scheduled {
 }
 
 impl Policy for Scheduled {
+    fn times_whole_steps(&self) -> bool {
+        true
+    }
+
     fn on(&mut self, event: Event, view: &View, ledger: &mut Ledger, notices: &mut Vec<Notice>) {
         let resolved = self.resolved.take().unwrap_or_else(|| {
             // Whatever was measured before was not of this schedule.

@@ -168,6 +168,10 @@ impl Policy for Sweep {
         Bid { arm: Some(arm_of(visit)), is_measuring, ..bid }
     }
 
+    fn times_whole_steps(&self) -> bool {
+        self.timing.whole_steps
+    }
+
     fn adopt(&mut self, spec: &PolicySpec) -> bool {
         let PolicySpec::Sweep { visits, timing } = spec else { return false };
         if *timing == self.timing {
