@@ -75,7 +75,8 @@ pub fn regret(cases: &Cases) -> String {
             let runs = cases.each(batches, 1800.0, |case, job| {
                 let truth = contender.run(case, job, None);
                 let late = truth.from(90.0);
-                Some((late.regret_pct(), truth.regret_pct(), late.training().regret_pct()))
+                let passes = late.only(|task, _| task.pass.is_some());
+                Some((late.regret_pct(), truth.regret_pct(), passes.regret_pct()))
             });
             let late = || runs.iter().map(|run| run.0);
             let figures = [

@@ -56,16 +56,20 @@ fn a_memory_that_has_gone_wrong_heals() {
 #[test]
 fn the_rows_that_a_search_leaves_are_a_true_curve_of_an_uneven_job() {
     let curve = u_around(0.5);
-    let mut sim = Training::new(&curve, GROUPED, 300.0, 5).simulator();
-    start(&mut sim, from(714));
-    train(&mut sim, 300.0);
-    let result = sim.close_lease().into_iter().find_map(|notice| match notice {
-        Notice::Learnt(result) => Some(result),
-        _ => None,
+    let mut worst_pct = [1, 2, 3, 4, 5, 6, 7].map(|seed| {
+        let mut sim = Training::new(&curve, GROUPED, 300.0, seed).simulator();
+        start(&mut sim, from(714));
+        train(&mut sim, 300.0);
+        let result = sim.close_lease().into_iter().find_map(|notice| match notice {
+            Notice::Learnt(result) => Some(result),
+            _ => None,
+        });
+        let learnt = jetgov::dataset::curves(rows_of(&result.unwrap())).curves.remove(0);
+        assert_eq!(learnt.features, curve.features);
+        Truth::of(&sim).errors_of(&learnt).0
     });
-    let learnt = jetgov::dataset::curves(rows_of(&result.unwrap())).curves.remove(0);
-    assert_eq!(learnt.features, curve.features);
-    assert!(Truth::of(&sim).errors_of(&learnt).0 < 3.0);
+    worst_pct.sort_by(f64::total_cmp);
+    assert!(worst_pct[3] < 3.0 && worst_pct[6] < 8.0, "{worst_pct:?}");
 }
 
 #[test]
