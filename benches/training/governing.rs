@@ -76,7 +76,9 @@ pub fn regret(cases: &Cases) -> String {
                 let truth = contender.run(case, job, None);
                 let late = truth.from(90.0);
                 let passes = late.only(|task, _| task.pass.is_some());
-                Some((late.regret_pct(), truth.regret_pct(), passes.regret_pct()))
+                // The work of a client that tells only of steps is not marked as passes.
+                let passes_pct = if passes.passes() > 0 { passes.regret_pct() } else { f64::NAN };
+                Some((late.regret_pct(), truth.regret_pct(), passes_pct))
             });
             let late = || runs.iter().map(|run| run.0);
             let figures = [
