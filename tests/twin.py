@@ -34,8 +34,8 @@ SENSOR_LAG_S = 0.45
 TICK_S = 0.01
 # The stock governor moves by one clock this often: up under load, and down without.
 RAMP_S = 0.012
-# A claim with a wider margin says too little to be called true.
-WIDEST_MARGIN_PCT = 8.0
+# No margin excuses a claim that is further off than this.
+WORST_ERROR_PCT = 9.0
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ def judge(jetgov: str, name: str) -> bool:
     claim = json.loads(run.stdout)["against_stock"] or {}
     said_pct, margin = (claim.get(key, math.nan) for key in ("saving_pct", "saving_margin_pct"))
     # One claim in twenty may miss its margin, which a check must not stumble over.
-    is_true = abs(said_pct - true_pct) <= 2 * margin <= 2 * WIDEST_MARGIN_PCT
+    is_true = abs(said_pct - true_pct) <= min(2 * margin, WORST_ERROR_PCT)
     holds = true_pct >= case.least_saving_pct and is_true
     verdict = "holds" if holds else f"FAILS\n{run.stderr}"
     print(f"{name}: saved {true_pct:.1f}%, claimed {said_pct:.1f}% ± {margin:.1f}; {verdict}")
