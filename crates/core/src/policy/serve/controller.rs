@@ -112,7 +112,8 @@ impl Controller {
 
         let filled_share = view.traffic.crowding.filled_share(latency_s);
         let mut worst: f64 = 0.0;
-        let mut has_news = false;
+        // With no sensor there is no trial to wait for, so each request renews the terms.
+        let mut has_news = !view.meter.has_moved();
         let was_stock = view.applied.clock().is_none();
         let is_rough = request.first_token.is_none() && was_stock;
         for metric in Metric::ALL {
