@@ -42,7 +42,7 @@ pub fn execute(args: &HistoryArgs, global: &Global) -> Result<ExitCode> {
     // A board without a battery for its clock starts in 1970, until it has heard the time.
     let undated =
         loaded.runs.iter().filter(|it| it.started.year() <= 1970 && Some(it.started) < args.since);
-    let undated: usize = undated.map(|run| run.record.runs.unwrap_or(1)).sum();
+    let undated: usize = undated.map(|run| run.record.run_count()).sum();
     if undated > 0 {
         log::warn!(
             "--since can't place {} dated 1970, when the board's clock was not set; leave the option \

@@ -32,7 +32,7 @@ impl Total {
         for run in runs {
             let job = &run.record.job;
             let energy_j = job.energy_j.unwrap_or_default();
-            let count = run.record.runs.unwrap_or(1);
+            let count = run.record.run_count();
             total.runs = total.runs.saturating_add(count);
             total.time_s += job.time_s;
             total.gap_s += job.gap_s.unwrap_or(0.0);

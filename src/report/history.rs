@@ -123,7 +123,7 @@ pub(super) fn notes(summary: &Summary) -> Vec<String> {
     let has_base = periods().any(|job| job.base_power_w.is_some());
     let base = if has_base { ", with a base power where one was given" } else { "" };
     let unmeasured = summary.runs.iter().filter(|run| run.record.job.energy_j.is_none());
-    let unmeasured: usize = unmeasured.map(|run| run.record.runs.unwrap_or(1)).sum();
+    let unmeasured: usize = unmeasured.map(|run| run.record.run_count()).sum();
     let pins = periods().filter_map(|job| job.against_stock?.found_pin_hz);
     let pins = Vec::from_iter(BTreeSet::from_iter(pins).into_iter().map(|clock| clock.to_string()));
     let gap_s = summary.total.gap_s;

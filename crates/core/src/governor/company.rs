@@ -18,7 +18,11 @@ pub(super) struct Agreement {
 impl Governor {
     /// How many jobs use the GPU, those of other jetgov processes included.
     pub(super) fn users(&self) -> usize {
-        self.leases.values().filter(|it| it.job_state().uses_gpu()).count() + self.neighbours.count
+        self.own_users() + self.neighbours.count
+    }
+
+    fn own_users(&self) -> usize {
+        self.leases.values().filter(|it| it.job_state().uses_gpu()).count()
     }
 
     pub(super) fn tick_leases(&mut self) {
@@ -26,7 +30,7 @@ impl Governor {
         let is_any_working = self.leases.values().any(|lease| lease.job_state().is_working());
         let is_work_known = is_any_working || self.neighbours.is_any_working;
         self.leases.values_mut().for_each(|lease| lease.note_neighbours(is_work_known));
-        let has_several_jobs = self.users() - self.neighbours.count > 1;
+        let has_several_jobs = self.own_users() > 1;
         if has_several_jobs {
             self.shared.meter.disturb(Disturbance::Shared);
         }

@@ -84,13 +84,7 @@ mod tests {
         let mut bursts = Bursts::default();
         let passes = steps.filter_map(|(time_s, tokens)| {
             let shape = Shape { rows: None, tokens: Some(tokens) };
-            bursts.add(Pass {
-                shape,
-                time_s: Some(time_s),
-                count: 1,
-                opens_step: true,
-                spacing_s: None,
-            })
+            bursts.add(Pass::new(shape, 1, Some(time_s)))
         });
         passes.map(|pass| (pass.count, (1e3 * pass.time_s.unwrap()).round() as u64)).collect()
     }

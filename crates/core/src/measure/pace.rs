@@ -28,6 +28,13 @@ pub struct Pass {
     pub spacing_s: Option<f64>,
 }
 
+impl Pass {
+    /// `count` passes that each open a step, and take `time_s` together.
+    pub fn new(shape: Shape, count: u32, time_s: Option<f64>) -> Self {
+        Self { shape, time_s, count, opens_step: true, spacing_s: None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Pace {
     heard_at: Option<Duration>,
@@ -56,19 +63,13 @@ impl Pace {
         let gap_s = self.gap_s(now);
         let time_s = gap_s.map(|gap_s| own_s.map_or(gap_s, |own_s| self.with_gap(own_s, gap_s)));
         let time_s = self.timed(time_s, speed);
-        Pass { shape, time_s, count: 1, opens_step, spacing_s: None }
+        Pass { opens_step, ..Pass::new(shape, 1, time_s) }
     }
 
     /// Takes a step that stands for a pass. Gives none until its time can be trusted.
     pub fn step(&mut self, now: Duration, shape: Shape, speed: f64) -> Option<Pass> {
         let gap_s = self.gap_s(now);
-        let pass = self.bursts.add(Pass {
-            shape,
-            time_s: gap_s,
-            count: 1,
-            opens_step: true,
-            spacing_s: None,
-        })?;
+        let pass = self.bursts.add(Pass::new(shape, 1, gap_s))?;
         // A run of steps ends in a long wait, which is no stall.
         self.has_stalled &= pass.count == 1;
         Some(Pass { time_s: self.timed(pass.time_s, speed), ..pass })
@@ -77,13 +78,7 @@ impl Pace {
     /// Takes steps that were counted together, and so are known to have ended.
     pub fn steps(&mut self, now: Duration, count: u32, speed: f64) -> Pass {
         let gap_s = self.gap_s(now);
-        Pass {
-            shape: Shape::default(),
-            time_s: self.timed(gap_s, speed),
-            count,
-            opens_step: true,
-            spacing_s: None,
-        }
+        Pass::new(Shape::default(), count, self.timed(gap_s, speed))
     }
 
     /// A job may time only its work, and then wait unannounced. The mean wait belongs to each pass.

@@ -276,7 +276,7 @@ impl Traffic {
         self.arm_since(heard_s).filter(|_| !was_stalled)?;
         self.round_s = round_s;
         let shape = Shape { rows: Some(self.replying().count() as u64), tokens: None };
-        Some((self.class(), Some(timed(shape, count.max(1), self.totals.at_s - heard_s))))
+        Some((self.class(), Some(Pass::new(shape, count.max(1), Some(self.totals.at_s - heard_s)))))
     }
 
     /// A request has shown its class, which this gives.
@@ -367,12 +367,8 @@ impl Traffic {
     }
 }
 
-fn timed(shape: Shape, count: u32, time_s: f64) -> Pass {
-    Pass { shape, time_s: Some(time_s), count, opens_step: true, spacing_s: None }
-}
-
 impl InFlight {
     fn timed(&self, shape: Shape, time_s: f64) -> Pass {
-        Pass { spacing_s: Some(self.spacing_s), ..timed(shape, 1, time_s) }
+        Pass { spacing_s: Some(self.spacing_s), ..Pass::new(shape, 1, Some(time_s)) }
     }
 }

@@ -118,13 +118,14 @@ impl Tuner {
         let challengers = self.ranking.iter().flat_map(|ranking| &ranking.challengers);
         let keeps_bound =
             |it: &&Candidate| it.time.plus(TUNING.probe_time_std_devs) <= libm::log(bound.limit);
-        let borne = Vec::from_iter(challengers.filter(keeps_bound).map(|it| it.setting));
-        let borne = || borne.iter().copied().chain([self.setting()]);
+        let mut borne =
+            challengers.filter(keeps_bound).map(|it| it.setting).chain([self.setting()]);
         Tolerance {
-            floor_hz: borne()
+            floor_hz: borne
+                .clone()
                 .filter_map(|setting| setting.gpu_hz)
                 .fold(self.axes.lowest_within(bound.limit), Hertz::min),
-            accepts_stock: bound.accepts_stock || borne().any(|it| it == Setting::STOCK),
+            accepts_stock: bound.accepts_stock || borne.any(|it| it == Setting::STOCK),
         }
     }
 
@@ -215,9 +216,8 @@ impl Tuner {
         let ranking = observations.guided_fit().map(|fit| {
             // An evaluation's work is counted in cycles, which flatters a clock above the stock
             // governor's.
-            let stock_hz = observations.stock_hz();
-            let most_hz =
-                stock_hz.filter(|_| books.class.kind == WorkKind::Evaluation && bound.is_none());
+            let is_capped = books.class.kind == WorkKind::Evaluation && bound.is_none();
+            let most_hz = if is_capped { observations.stock_hz() } else { None };
             let may_use = |setting: Setting| {
                 self.may_use(setting) && most_hz.is_none_or(|most| setting.gpu_hz <= Some(most))
             };

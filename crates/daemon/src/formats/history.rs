@@ -40,6 +40,10 @@ impl HistoryLine {
         let started = humantime::format_rfc3339_millis(started.max(UNIX_EPOCH)).to_string();
         Self { format: FORMAT, started, host, runs: None, job }
     }
+
+    pub fn run_count(&self) -> usize {
+        self.runs.unwrap_or(1)
+    }
 }
 
 /// The older, and then the newer.
@@ -115,7 +119,7 @@ fn summed(lines: impl BufRead) -> io::Result<Vec<u8>> {
             Entry::Vacant(entry) => drop(entry.insert(line)),
             Entry::Occupied(mut entry) => {
                 let sum: &mut HistoryLine = entry.get_mut();
-                sum.runs = Some(sum.runs.unwrap_or(1).saturating_add(line.runs.unwrap_or(1)));
+                sum.runs = Some(sum.run_count().saturating_add(line.run_count()));
                 sum.job = line.job.after(&sum.job);
             }
         }

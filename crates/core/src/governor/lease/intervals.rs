@@ -121,14 +121,7 @@ impl Lease {
                 let load = self.open_reading(shared).load.mean().unwrap_or(1.0);
                 let count =
                     (length.as_secs_f64() * load * speed / TUNING.evaluation_pass_s).round() as u32;
-                let time_s = Some(length.as_secs_f64());
-                let pass = Pass {
-                    shape: Shape::default(),
-                    time_s,
-                    count: count.max(1),
-                    opens_step: true,
-                    spacing_s: None,
-                };
+                let pass = Pass::new(Shape::default(), count.max(1), Some(length.as_secs_f64()));
                 self.cut(class, Some(pass), Boundary::Pass, shared);
             }
             (WorkKind::Idle | WorkKind::Pause, _) if length >= TUNING.idle_interval => {

@@ -46,8 +46,9 @@ impl Lease {
         if self.kind() != JobKind::Serving || !self.periods.is_begun() {
             return;
         }
-        let record = self.history_record(self.told.choice.as_ref(), shared);
-        let own_saving_j = self.own_record(None, shared).and_then(|record| record.saved_j());
+        let own = self.own_record(self.told.choice.as_ref(), shared);
+        let own_saving_j = own.as_ref().and_then(HistoryRecord::saved_j);
+        let record = own.map(|own| self.with_earlier(own));
         self.periods.turn(shared.now, self.charged(shared), own_saving_j.unwrap_or_default());
         self.earlier = None;
         self.notices.extend(record.map(|record| Notice::Recorded(Box::new(record))));
@@ -98,14 +99,17 @@ impl Lease {
         choice: Option<&Choice>,
         shared: &Shared,
     ) -> Option<HistoryRecord> {
-        let own = self.own_record(choice, shared)?;
-        Some(match &self.earlier {
+        Some(self.with_earlier(self.own_record(choice, shared)?))
+    }
+
+    fn with_earlier(&self, own: HistoryRecord) -> HistoryRecord {
+        match &self.earlier {
             // A server's silence belongs to no period, however it was spent.
             Some(earlier) if own.kind != JobKind::Serving || earlier.requests.is_some() => {
                 own.after(earlier)
             }
             _ => own,
-        })
+        }
     }
 
     /// The part of that record which this lease has seen.
