@@ -2,7 +2,7 @@
 //! `cargo bench --bench mixed -- [SEEDS]`.
 //!
 //! The constants were tuned on seeds under 1,000 (`--tuning`), and the figures are from seeds above
-//! that. `--each` prints every run.
+//! that. `--each` prints every run, and a name such as `Growth` picks one kind of job.
 #![allow(clippy::print_stdout, reason = "a benchmark is run by hand")]
 
 #[path = "common.rs"]
@@ -88,7 +88,12 @@ fn main() {
          targets met |"
     );
     let steady = [750.0 * STEADY_PERIOD_S, 3600.0].map(|length_s| (Mix::SteadyServing, length_s));
-    for (mix, length_s) in Mix::OF_TRAINING.map(|mix| (mix, LENGTH_S)).into_iter().chain(steady) {
+    let mut jobs = Vec::from_iter(Mix::OF_TRAINING.map(|mix| (mix, LENGTH_S)).into_iter().chain(steady));
+    let is_named = |(mix, _): &(Mix, f64)| has(&format!("{mix:?}"));
+    if jobs.iter().any(is_named) {
+        jobs.retain(is_named);
+    }
+    for (mix, length_s) in jobs {
         let seeds = (first_seed..first_seed + count).map(|seed| seed * 10 + mix as u64);
         let scores = Vec::from_iter(seeds.map(|seed| score(mix, length_s, seed, has("--each"))));
         // A stock governor that misses the target is no baseline for a saving.
