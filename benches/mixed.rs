@@ -88,7 +88,8 @@ fn main() {
          targets met |"
     );
     let steady = [750.0 * STEADY_PERIOD_S, 3600.0].map(|length_s| (Mix::SteadyServing, length_s));
-    let mut jobs = Vec::from_iter(Mix::OF_TRAINING.map(|mix| (mix, LENGTH_S)).into_iter().chain(steady));
+    let mut jobs =
+        Vec::from_iter(Mix::OF_TRAINING.map(|mix| (mix, LENGTH_S)).into_iter().chain(steady));
     let is_named = |(mix, _): &(Mix, f64)| has(&format!("{mix:?}"));
     if jobs.iter().any(is_named) {
         jobs.retain(is_named);

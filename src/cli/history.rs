@@ -10,7 +10,7 @@ use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
 
 use super::output;
-use crate::history::{self, Price, Summary};
+use crate::history::{self, Price, Run, Summary};
 use crate::report;
 
 /// Show what the runs used and saved, by day, job and model; works without the service
@@ -48,6 +48,18 @@ pub fn execute(args: &HistoryArgs, global: &Global) -> Result<ExitCode> {
             "--since can't place {} dated 1970, when the board's clock was not set; leave the option \
              out to count them",
             counted(undated, "run")
+        );
+    }
+    let is_cut = |run: &&Run| {
+        let is_that_day = |since: DateTime<Local>| {
+            run.started < since && run.started.date_naive() == since.date_naive()
+        };
+        run.record.runs.is_some() && args.since.is_some_and(is_that_day)
+    };
+    if let Some(run) = loaded.runs.iter().find(is_cut) {
+        let day = run.started.date_naive();
+        log::warn!(
+            "--since leaves out runs of {day}, which are kept only as sums; give `--since {day}` to count them"
         );
     }
     loaded.runs.retain(|run| Some(run.started) >= args.since);

@@ -11,6 +11,8 @@ use crate::support::{Board, QUICK, eventually, stderr};
 const STORE: &str = "var/lib/jetgov/history.jsonl";
 /// Five made-up runs on two boards.
 const STORED: &str = include_str!("../fixtures/formats/history-v1.jsonl");
+const SUMMED: &str = include_str!("../fixtures/formats/history-v1-summed.jsonl");
+const CHECKPOINT: &str = include_str!("../fixtures/formats/history-v1-checkpoint.jsonl");
 /// What the fixture board reads.
 const BOARD_W: f64 = 14.0;
 
@@ -164,6 +166,11 @@ fn a_restart_of_the_service_leaves_one_run_with_its_steps_its_energy_and_the_gap
     service.wait();
     let _service = board.service("");
     board.await_pin(612.0);
+    let resumed = board.json("status")["running"][0].take();
+    assert!(
+        number(&resumed["time_s"]) > 1.0 && number(&resumed["energy_j"]) > BOARD_W,
+        "{resumed}"
+    );
     eventually("the job has run on", || has_lasted(3.0));
     drop(training);
     job.signal(Signal::SIGTERM);
@@ -176,15 +183,17 @@ fn a_restart_of_the_service_leaves_one_run_with_its_steps_its_energy_and_the_gap
     assert!((0.8..1.2).contains(&(power_w / BOARD_W)), "{record}");
     let summary: Value = serde_json::from_str(&run.stdout()).unwrap();
     assert_eq!(summary["energy_j"], record["energy_j"]);
+    let said = run.log();
+    assert!(said.contains("went unrecorded as the service stopped") && !said.contains("a mean of"));
 }
 
 #[test]
 fn the_last_checkpoint_of_a_run_that_was_cut_off_counts_once() {
     let board = Board::orin();
     let checkpoint = "var/lib/jetgov/running/1-1-of-another-boot.jsonl";
-    board.write(checkpoint, STORED.lines().next().unwrap());
+    board.write(checkpoint, CHECKPOINT);
     let total = board.json("history")["total"].take();
-    assert_eq!(total["runs"], 1);
+    assert_eq!(json!([total["runs"], total["gap_s"]]), json!([1, 600.0]));
 
     let _service = board.service("");
     eventually("it is taken in", || (!board.path(checkpoint).exists()).then_some(()));
@@ -197,4 +206,17 @@ fn since_tells_of_runs_from_before_the_clock_was_set() {
     board.write(STORE, STORED.replace("2026-03-01", "1970-01-01"));
     let said = stderr(&board.output("history --since 2026-01-01"));
     assert!(said.contains("2 runs dated 1970"), "{said}");
+}
+
+#[test]
+fn a_sum_counts_as_its_runs_and_since_says_when_it_cuts_through_one() {
+    let board = Board::empty();
+    board.write(STORE, SUMMED);
+    assert_eq!(board.json("history")["total"]["runs"], 3);
+    let said = |since: &str| {
+        let mut history = board.command(&format!("history --since {since}"));
+        stderr(&history.env("TZ", "UTC0").output().unwrap())
+    };
+    assert!(said("2026-03-01T12:00:00Z").contains("give `--since 2026-03-01`"));
+    assert_eq!(said("2026-03-01"), "");
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jetgov::dataset::Profile;
-use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
+use jetgov::job::Runtime;
+use jetgov::sim::{ENOUGH_STEPS, IncidentKind, LEASE, Simulator};
+use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::model::{Clocks, Schedule};
 use jetgov_core::outcome::Verdict;
 use jetgov_core::types::{Joules, Setting};
@@ -12,7 +14,7 @@ use jetgov_daemon::words::{Describe, verdict_reason};
 use crate::rigs::phases::{
     ALIKE, MIXED, MadeUpPhase, collect, ending, phased, planned, read_back, run,
 };
-use crate::rigs::{TOP, incident, mhz, shipped_curve};
+use crate::rigs::{TOP, close, incident, mhz, play, shipped_curve};
 
 fn measured(job: &[MadeUpPhase], seed: u64) -> Profile {
     let mut rows = Vec::new();
@@ -183,4 +185,22 @@ fn a_profile_that_is_faster_at_a_lower_clock_is_called_noise() {
         let profiled = collect(&mut phased(&job, ENOUGH_STEPS, 0), &mut Vec::new()).unwrap();
         assert_eq!(profiled.too_fast_at.is_some(), is_noise);
     }
+}
+
+#[test]
+fn a_schedules_claim_covers_the_whole_run_across_a_reload() {
+    let claim = |reloads: bool| {
+        let mut sim = phased(&MIXED, ENOUGH_STEPS, 1);
+        let options = Options { schedule: Some(waits_slowly()), ..Options::default() };
+        sim.open_lease(LeaseSpec::govern(options)).unwrap();
+        sim.start_job(sim.job.clone()).unwrap();
+        play(&mut sim, Duration::from_secs(500), Some(LEASE));
+        if reloads {
+            sim.engine.set_defaults(sim.now(), Options::default());
+        }
+        play(&mut sim, Duration::from_secs(600), Some(LEASE));
+        close(&mut sim).summary.unwrap().claim().unwrap()
+    };
+    let (reloaded, plain) = (claim(true), claim(false));
+    assert!((0.8..1.2).contains(&(reloaded.saved_j / plain.saved_j)), "{reloaded:?} {plain:?}");
 }

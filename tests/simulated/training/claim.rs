@@ -1,11 +1,14 @@
 //! What a run says that it saved.
 
-use jetgov_core::outcome::NoClaim;
-use jetgov_core::types::Limits;
+use jetgov::job::JobRunner;
+use jetgov_core::outcome::{HistoryRecord, NoClaim, Note};
+use jetgov_core::types::{LeaseId, Limits};
+use jetgov_daemon::engine::Request;
 use jetgov_daemon::words::Describe;
 
 use super::*;
 use crate::rigs::training::{GROUPED, KINDS, Pauses, Reports, Training, govern};
+use crate::rigs::{close, send};
 
 #[test]
 fn the_margin_holds_the_truth_in_nine_runs_of_ten() {
@@ -80,4 +83,31 @@ fn a_pin_that_was_found_is_the_baseline_and_is_named() {
     let said = record.summary.as_ref().unwrap().describe();
     assert!(said.contains("1122 MHz"), "{said}");
     assert_eq!(sim.board().requests[0].user, Limits::pin(mhz(1122)));
+}
+
+#[test]
+fn a_notebook_that_only_waits_is_not_said_to_have_shared_the_gpu() {
+    let mut sim = Simulator::replay(&u_around(0.5), 100_000, 1);
+    let notebook = jetgov_core::types::JobEvent::Start(Default::default());
+    send(&mut sim, LeaseId(1), Request::Job(notebook));
+    sim.rest(Duration::from_secs(3)).unwrap();
+    start(&mut sim, from(714));
+    train(&mut sim, 120.0);
+    assert!(!sim.notices.iter().any(|(_, notice)| *notice == Notice::Note(Note::Sharing)));
+    let summary = close(&mut sim).summary.unwrap();
+    assert!(summary.totals.marks.is_empty() && summary.totals.share > Some(0.98), "{summary:?}");
+    assert!(!summary.claim().unwrap().is_joint);
+}
+
+#[test]
+fn a_restarted_run_that_was_mostly_unmeasured_makes_no_claim_anywhere() {
+    let mut sim = Simulator::replay(&u_around(0.5), 100_000, 1);
+    start(&mut sim, from(714));
+    let earlier =
+        HistoryRecord { time_s: 3600.0, energy_j: Some(Joules(1e5)), ..Default::default() };
+    sim.engine.resume(sim.now(), LEASE, earlier);
+    train(&mut sim, 120.0);
+    let summary = close(&mut sim).summary.unwrap();
+    assert_eq!(summary.against_stock, Some(Err(NoClaim::TooUnsure)));
+    assert_eq!(summary.record.unwrap().against_stock, None);
 }

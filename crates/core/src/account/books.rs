@@ -4,7 +4,7 @@ use std::mem;
 
 use super::Balance;
 use super::tuning::TUNING;
-use crate::fit::{Fit, Observations, PerResponse, Sensitivity};
+use crate::fit::{Fit, Observations, PerResponse, Prior, Sensitivity};
 use crate::measure::{Interval, Reading, ShapeHistogram};
 use crate::types::{Arm, Class, Cost, Joules, Setting, WorkKind};
 
@@ -61,6 +61,16 @@ impl Books {
     /// The power that the work takes the place of. This is `I` of the module's equations.
     pub fn displaced_w(&self) -> f64 {
         (1.0 - self.passed_on_share) * self.idle_w
+    }
+
+    pub fn refit(&mut self, prior: Prior) {
+        let is_closed_loop = self.passed_on_share > 0.5;
+        self.observations.refit(Prior {
+            class: self.class,
+            idle_w: self.idle_w,
+            is_closed_loop,
+            ..prior
+        });
     }
 
     pub(super) fn add(&mut self, interval: &Interval) {

@@ -116,6 +116,11 @@ impl Ledger {
         (is_alone && !own.is_blind() && power.0 > 0.0 && power.0.is_finite()).then_some(power)
     }
 
+    /// Whether any of the job's reported work ran beside other work.
+    pub fn has_shared_work(&self) -> bool {
+        self.books.keys().any(|class| class.is_shared && class.kind > WorkKind::Pause)
+    }
+
     /// What the job has saved so far. A job that `only_serves` is up for as long either way, so
     /// its slowdown is that of its work alone.
     pub fn against_stock(&self, base: Watts, only_serves: bool) -> Result<AgainstStock, NoClaim> {
@@ -137,23 +142,21 @@ impl Ledger {
 
         let energy = whole.excess_energy_pct();
         let time = if only_serves { served } else { whole }.slowdown_pct();
-        let margin = |of: Estimate| {
-            let useful = of.margin.filter(|margin| *margin <= AgainstStock::WIDEST_MARGIN_PCT);
-            useful.map(|margin| libm::hypot(margin, TUNING.least_margin_pct))
+        let margin =
+            |of: Estimate| libm::hypot(of.margin.unwrap_or(f64::NAN), TUNING.least_margin_pct);
+        let claim = AgainstStock {
+            saved_j: whole.baseline.energy_j - whole.spent.energy_j,
+            saving_pct: 0.0 - energy.mean,
+            saving_margin_pct: margin(energy),
+            slowdown_pct: time.mean,
+            slowdown_margin_pct: margin(time),
+            found_pin_hz: None,
+            is_joint: own_s < board.time_s && self.has_shared_work(),
         };
-        let is_shared_work = |class: &Class| class.is_shared && class.kind > WorkKind::Pause;
         let is_measured = self.books.values().any(Books::has_measured_stock);
-        match margin(energy).zip(margin(time)) {
+        match claim.checked() {
             _ if board.is_blind() => Err(NoClaim::Disturbed([Disturbance::Sensor].into())),
-            Some((saving_margin_pct, slowdown_margin_pct)) if is_measured => Ok(AgainstStock {
-                saved_j: whole.baseline.energy_j - whole.spent.energy_j,
-                saving_pct: 0.0 - energy.mean,
-                saving_margin_pct,
-                slowdown_pct: time.mean,
-                slowdown_margin_pct,
-                found_pin_hz: None,
-                is_joint: own_s < board.time_s && self.books.keys().any(is_shared_work),
-            }),
+            Ok(claim) if is_measured => Ok(claim),
             _ if !self.marks.is_empty() => Err(NoClaim::Disturbed(self.marks.clone())),
             _ if is_measured => Err(NoClaim::TooUnsure),
             _ => Err(NoClaim::Unmeasured),

@@ -76,7 +76,8 @@ impl Fit {
         let mut seen = evidence.usual.clone();
         evidence.series.iter().for_each(|observation| seen.merge(&observation.passes));
         let lag_s = last.map_or(prior.lag_s, Self::lag_s);
-        let design = Design { prior, places, shapes: ShapeBasis::of(&seen), lag_s };
+        let design =
+            Design { prior, places, shapes: ShapeBasis::of(&seen, prior.is_closed_loop), lag_s };
         let time = design.fit(Response::Time, &mut evidence, last.map(|last| &last.time));
         let power = design.fit(Response::Power, &mut evidence, last.map(|last| &last.power));
         let lag_s = design.lag_s(&power);

@@ -97,6 +97,11 @@ impl Observations {
         Some(time_s(setting)? / time_s(top)?)
     }
 
+    /// The same for the stock governor, once that has been measured.
+    pub fn stock_slowdown(&self, top: Setting) -> Option<f64> {
+        self.slowdown(Setting::STOCK, top).filter(|_| self.measured_at_s(Arm::STOCK).is_some())
+    }
+
     /// The work in a usual pass: its tokens where the job counts them all, else 1.
     pub fn unit(&self, work: Work) -> f64 {
         self.usual.size().filter(|_| work.passes_without_tokens == 0).unwrap_or(1.0)

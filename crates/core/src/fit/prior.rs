@@ -9,15 +9,18 @@ use crate::types::{Arm, Capabilities, Class, Hertz, Knob, Setting, WorkKind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prior {
-    top: Setting,
+    pub top: Setting,
     /// Where energy is expected to be least, as the logarithm of the top clock over that clock.
-    hint: f64,
+    pub hint: f64,
     /// The sensor's lag, as the board states it.
     pub lag_s: f64,
     /// What the board draws while a server waits.
     pub idle_w: f64,
     /// A server's work comes and goes, so it is noisier, and the stock governor may be at any clock.
-    class: Class,
+    pub class: Class,
+    /// The clients wait for each answer. The requests' spacing is then an effect of their time, and
+    /// must not be taken for its cause.
+    pub is_closed_loop: bool,
     /// The clock that the stock governor has been seen to work at.
     pub stock_hz: Option<Hertz>,
 }
@@ -38,12 +41,9 @@ impl Prior {
             lag_s: capabilities.sensor_lag.seconds(),
             idle_w: 0.0,
             class: Class::PASS,
+            is_closed_loop: false,
             stock_hz: None,
         }
-    }
-
-    pub fn of_class(self, class: Class, idle_w: f64) -> Self {
-        Self { class, idle_w, ..self }
     }
 
     pub(super) fn noise(&self, response: Response) -> Noise {

@@ -32,7 +32,7 @@ pub struct ShapeBasis {
 
 impl ShapeBasis {
     /// Chooses the terms that the passes of `histogram` need.
-    pub fn of(histogram: &ShapeHistogram) -> Self {
+    pub fn of(histogram: &ShapeHistogram, is_closed_loop: bool) -> Self {
         let bins = histogram.bins();
         let sized = || bins.iter().filter(|bin| bin.log_size.is_some());
         let mean = |of: &dyn Fn(&Bin) -> f64| {
@@ -63,7 +63,7 @@ impl ShapeBasis {
             spacing,
             rows_centre: rows_vary.then_some(rows),
             opening_centre: (opening < 0.99).then_some(opening),
-            spacing_centre: (log_spacing != 0.0).then_some(log_spacing),
+            spacing_centre: (log_spacing != 0.0 && !is_closed_loop).then_some(log_spacing),
             has_unsized: sized().count() > 0 && sized().count() < bins.len(),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::outcome::Motive;
 use crate::policy::Bid;
-use crate::types::{Hertz, Knob, Setting, Wish, Wishes};
+use crate::types::{Capabilities, Hertz, Knob, Setting, Wish, Wishes};
 
 /// One job's probe is granted if all the others can bear it, and they all learn from it. Otherwise the
 /// highest pin wins. Where one job wants a pin and another the stock governor, the GPU is left to that
@@ -28,6 +28,13 @@ pub fn arbitrate(bids: &[Bid], top_hz: Hertz) -> Setting {
         cpu_hz: settle(|wishes| wishes.cpu, Knob::Cpu, None),
         mem_hz: settle(|wishes| wishes.mem, Knob::Mem, None),
     })
+}
+
+/// The setting that the board is to have, where the bids have come to `settled`. A hurried request
+/// takes every clock that is pinned, and the GPU's, to its top.
+pub fn hurried(bids: &[Bid], settled: Setting, capabilities: &Capabilities) -> Setting {
+    let pinned = Vec::from_iter(Knob::ALL.into_iter().filter(|knob| settled.get(*knob).is_some()));
+    if bids.iter().any(|bid| bid.is_hurried) { capabilities.top(&pinned) } else { settled }
 }
 
 #[cfg(test)]

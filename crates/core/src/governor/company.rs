@@ -2,11 +2,11 @@
 
 use super::lease::Lease;
 use super::tuning::TUNING;
-use super::{Access, Governor, arbitrate};
+use super::{Access, Governor, arbitrate, hurried};
 use crate::measure::Disturbance;
 use crate::outcome::Motive;
 use crate::policy::Bid;
-use crate::types::{Knob, Setting, Tolerance, Wishes};
+use crate::types::{Setting, Tolerance, Wishes};
 
 pub(super) struct Agreement {
     /// The setting that the time is booked to.
@@ -59,7 +59,7 @@ impl Governor {
                 others.copied().fold(guest, Tolerance::and),
             );
             lease.tick(is_load_explained, &self.shared);
-            if has_several_jobs {
+            if has_several_jobs && is_any_working {
                 lease.mention_sharing();
             }
         }
@@ -82,12 +82,7 @@ impl Governor {
             self.leases.values().flat_map(|it| it.bids.iter().copied()).chain(guest),
         );
         let booked = arbitrate(&bids, capabilities.cap);
-        if !bids.iter().any(|bid| bid.is_hurried) {
-            return Agreement { booked, agreed: booked };
-        }
-        let pinned =
-            Vec::from_iter(Knob::ALL.into_iter().filter(|knob| booked.get(*knob).is_some()));
-        let agreed = capabilities.top(&pinned);
+        let agreed = hurried(&bids, booked, capabilities);
         // The stock governor is the control, so no time at the top clock may pass for its own.
         Agreement { booked: if booked == Setting::STOCK { agreed } else { booked }, agreed }
     }

@@ -23,7 +23,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::arbiter::arbitrate;
+use self::arbiter::{arbitrate, hurried};
 use self::company::Agreement;
 pub use self::input::{Access, Input, Neighbours};
 pub use self::lease::JobStatus;
@@ -38,10 +38,9 @@ use crate::measure::{AlarmRates, Applied, Disturbance, Meter};
 use crate::model::Model;
 use crate::outcome::{Loss, Note, Notice, ResultCache, Warning};
 use crate::policy::Grip;
-use crate::types::Wish;
 use crate::types::{
     Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, ServerEvent, Setting,
-    Watts,
+    Watts, Wish,
 };
 
 /// What every lease sees of the governor.

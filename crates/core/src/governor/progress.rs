@@ -114,7 +114,7 @@ impl Progress {
 
     /// Notices whether the next pass has become overdue.
     pub fn note_stall(&mut self, now: Duration, speed: f64) {
-        self.pace.stalls(now, speed);
+        self.pace.note_time(now, speed);
     }
 
     /// The job has described itself anew, and may load a model before it goes on.

@@ -106,12 +106,11 @@ impl Pace {
         self.has_paused = true;
     }
 
-    /// Whether the job has just become overdue. Not every job reports its pauses, and a stopped
-    /// process can't.
-    pub fn stalls(&mut self, now: Duration, speed: f64) -> bool {
-        let Some(heard_at) = self.heard_at else { return false };
-        let is_overdue = now.saturating_sub(heard_at).as_secs_f64() > self.patience_s(speed);
-        is_overdue && !self.has_paused && !mem::replace(&mut self.has_stalled, true)
+    /// Notices whether the next pass has become overdue. Not every job reports its pauses, and a
+    /// stopped process can't.
+    pub fn note_time(&mut self, now: Duration, speed: f64) {
+        let silent_s = self.heard_at.map_or(0.0, |at| now.saturating_sub(at).as_secs_f64());
+        self.has_stalled |= silent_s > self.patience_s(speed) && !self.has_paused;
     }
 
     fn gap_s(&mut self, now: Duration) -> Option<f64> {
@@ -151,15 +150,18 @@ mod tests {
         pace.step(at(time_s), Shape::default(), 1.0).unwrap().time_s
     }
 
+    fn stalls(pace: &mut Pace, time_s: f64, speed: f64) -> bool {
+        pace.note_time(at(time_s), speed);
+        pace.is_pausing()
+    }
+
     #[test]
     fn neither_a_pause_nor_a_stall_is_timed() {
         let mut pace = Pace::default();
         assert_eq!([step(&mut pace, 5.0), step(&mut pace, 6.0)], [None, Some(1.0)]);
         pace.pause();
-        assert!(!pace.stalls(at(20.0), 1.0));
         assert_eq!([step(&mut pace, 21.0), step(&mut pace, 22.0)], [None, Some(1.0)]);
-        let stalls = [24.0, 26.0, 27.0].map(|time_s| pace.stalls(at(time_s), 1.0));
-        assert_eq!(stalls, [false, true, false]);
+        assert!(!stalls(&mut pace, 24.0, 1.0) && stalls(&mut pace, 26.0, 1.0));
         assert_eq!([step(&mut pace, 28.0), step(&mut pace, 29.0)], [None, Some(1.0)]);
     }
 
@@ -169,7 +171,7 @@ mod tests {
         for time_s in [0.0, 1.0] {
             step(&mut pace, time_s);
         }
-        assert!(!pace.stalls(at(9.0), 0.25) && pace.stalls(at(9.0), 1.0));
+        assert!(!stalls(&mut pace, 9.0, 0.25) && stalls(&mut pace, 9.0, 1.0));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::types::{Cost, Hertz, Joules};
 
 /// The margin of a part of a run that made no claim of its own, as a share of that part.
 const UNCLAIMED_MARGIN: f64 = 0.35;
+const WIDEST_MARGIN_PCT: f64 = 15.0;
 
 /// What a run saved against the stock governor. Margins are in percentage points, and hold 95%.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,13 +37,19 @@ pub enum NoClaim {
     Silent,
     /// The job ended first, or too few of its passes could be timed.
     Unmeasured,
+    /// The stock governor missed the target at once, and so had to give way before it was measured.
+    StockTooSlow,
     Disturbed(BTreeSet<Disturbance>),
     TooUnsure,
 }
 
 impl AgainstStock {
-    /// A wider margin, in points, says nothing.
-    pub(crate) const WIDEST_MARGIN_PCT: f64 = 15.0;
+    /// Gives the claim, unless a margin is so wide that it says nothing.
+    pub(crate) fn checked(self) -> Result<Self, NoClaim> {
+        let margins = [self.saving_margin_pct, self.slowdown_margin_pct];
+        let is_useful = margins.iter().all(|margin| *margin <= WIDEST_MARGIN_PCT);
+        if is_useful { Ok(self) } else { Err(NoClaim::TooUnsure) }
+    }
 
     /// How much of a run of `time_s` the stock governor would not have taken.
     pub fn extra_s(self, time_s: f64) -> f64 {

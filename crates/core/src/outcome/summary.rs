@@ -38,15 +38,7 @@ impl RunSummary {
         let own =
             Cost { time_s: totals.time_s, energy_j: totals.whole_energy().unwrap_or_default() };
         let claim = AgainstStock::of_parts([earlier.part(), (own, self.claim())]);
-        let checked = |claim: AgainstStock| {
-            let margin_pct = claim.saving_margin_pct.max(claim.slowdown_margin_pct);
-            if margin_pct <= AgainstStock::WIDEST_MARGIN_PCT {
-                Ok(claim)
-            } else {
-                Err(NoClaim::TooUnsure)
-            }
-        };
-        self.against_stock = claim.map(checked).or(self.against_stock.take());
+        self.against_stock = claim.map(AgainstStock::checked).or(self.against_stock.take());
         self.gap_s = earlier.gap_s;
         // The record's energy has its base power, which the totals add for all of their time.
         let base_j = totals.base_power_w.unwrap_or_default().0

@@ -13,10 +13,13 @@ pub struct ProbeScheduler<'a> {
     /// The length of one visit, and the standard deviation of what it finds.
     pub visit_s: f64,
     pub visit_noise: Option<f64>,
+    /// Probes have lost all that they may, so only a likely gain is tried.
+    pub is_losing: bool,
     /// The setting of the trial that has just ended.
     pub last: Setting,
     pub slowdown_budget: Option<&'a SlowdownBudget>,
-    pub others: Tolerance,
+    /// What this work and all other work on the board can bear.
+    pub tolerance: Tolerance,
     pub observations: &'a Observations,
 }
 
@@ -34,7 +37,8 @@ impl ProbeScheduler<'_> {
 
     pub fn allows(&self, challenger: &Candidate, axes: &Axes) -> bool {
         challenger.setting != self.last
-            && self.others.bears(challenger.setting)
+            && (!self.is_losing || challenger.cost.plus(-TUNING.likely_gain_std_devs) < 0.0)
+            && self.tolerance.bears(challenger.setting)
             && self.slowdown_budget.is_none_or(|slowdown_budget| {
                 slowdown_budget.affords(challenger, self.visit_s, axes)
             })

@@ -6,8 +6,7 @@ use distrs::Normal as Gaussian;
 use super::tuning::TUNING;
 use super::{Axes, Bound};
 use crate::fit::{Fit, Forecast, Normal, Observations};
-use crate::types::Arm;
-use crate::types::{Exponents, Setting, Watts};
+use crate::types::{Arm, Exponents, Setting, Watts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {

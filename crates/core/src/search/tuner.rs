@@ -199,8 +199,7 @@ impl Tuner {
     }
 
     fn refit(&mut self, books: &mut Books, view: &View) {
-        let prior = Prior::new(view.capabilities, self.hint_hz).of_class(books.class, books.idle_w);
-        books.observations.refit(prior);
+        books.refit(Prior::new(view.capabilities, self.hint_hz));
         self.choose_incumbent(books);
         let balance = books.balance(Setting::STOCK);
         // The saving is 1 − spent / baseline, so it moves by spent / baseline² for each joule of
@@ -296,22 +295,26 @@ impl Tuner {
         let observations = &books.observations;
         let slowdown_budget = terms.bound.map(|bound| SlowdownBudget::new(bound, books));
         let visit_s = self.prober.visit_s(observations, view);
-        let scheduler = ProbeScheduler {
-            worked_s: self.worked_s,
-            visit_s,
-            visit_noise: self.prober.visit_noise(observations),
-            last,
-            slowdown_budget: slowdown_budget.as_ref(),
-            others: view.others,
-            observations,
-        };
+        // A server that can't bear the stock governor would only be late under it.
+        let accepts_stock = !books.class.is_served()
+            || terms.bound.is_none_or(|bound| bound.accepts_stock && !bound.hurries_stock);
         // Where the stock governor is best, each probe is a loss against doing nothing. Only passes are
         // sure to go on for long enough to make up for that.
         let is_losing = self.incumbent == Setting::STOCK
             && books.class.kind != WorkKind::Pass
             && !terms.bound.is_some_and(|bound| bound.hurries_stock)
             && self.lost_s > TUNING.most_lost_share * self.worked_s + TUNING.first_loss_s;
-        let may_probe = terms.may_probe && !lesson.trial.is_spoiled() && !is_losing;
+        let scheduler = ProbeScheduler {
+            is_losing,
+            worked_s: self.worked_s,
+            visit_s,
+            visit_noise: self.prober.visit_noise(observations),
+            last,
+            slowdown_budget: slowdown_budget.as_ref(),
+            tolerance: view.others.and(Tolerance { accepts_stock, ..Tolerance::ANY }),
+            observations,
+        };
+        let may_probe = terms.may_probe && !lesson.trial.is_spoiled();
         let probe = if may_probe { self.probe(&scheduler, view) } else { None };
         (self.is_probe, self.was_probe) = (probe.is_some(), self.is_probe);
         if let Some(setting) = probe {
@@ -362,16 +365,11 @@ impl Tuner {
             return Some(self.incumbent.with(Knob::Gpu, Some(backoff.clock)));
         }
         let ranking = self.ranking.as_ref().filter(|ranking| ranking.incumbent.is_some())?;
-        // A server that can't bear the stock governor would only be late under it.
-        let bears_stock = view.others.accepts_stock
-            && self.terms.bound.is_none_or(|it| {
-                (it.accepts_stock && !it.hurries_stock) || !view.class.is_served()
-            });
-        let may_visit = |setting| match setting {
-            Setting::STOCK => bears_stock,
-            _ => self.may_use(setting) && view.others.bears(setting),
+        let may_visit = |setting| {
+            scheduler.tolerance.bears(setting)
+                && (setting == Setting::STOCK || self.may_use(setting))
         };
-        let stock = ranking.challenger(Setting::STOCK).filter(|_| bears_stock);
+        let stock = ranking.challenger(Setting::STOCK).filter(|_| may_visit(Setting::STOCK));
         if stock.is_some_and(|stock| stock.measured_at_s.is_none()) {
             return Some(Setting::STOCK);
         }

@@ -79,6 +79,8 @@ pub struct SearchTuning {
     /// While the stock governor is best, probes may lose this share of the work, and this much more.
     pub most_lost_share: f64,
     pub first_loss_s: f64,
+    /// After that, a challenger is tried only if it would gain within so many standard deviations.
+    pub likely_gain_std_devs: f64,
     /// A job's first seconds may be far slower than the rest, so after this long the setting that
     /// they ran at is measured again.
     pub cold_start_s: f64,
@@ -183,6 +185,7 @@ pub const TUNING: SearchTuning = SearchTuning {
     probing_share: 0.08,
     most_lost_share: 0.005,
     first_loss_s: 0.7,
+    likely_gain_std_devs: 0.5,
     cold_start_s: 9.0,
     audit_share: 0.5,
     shortest_audit_gap_s: 8.0,

@@ -35,6 +35,9 @@ impl Describe for NoClaim {
             Self::Unmeasured => {
                 "too little of the job could be timed to measure the stock governor".to_owned()
             }
+            Self::StockTooSlow => {
+                "the stock governor missed the target, so it was not kept long enough to be measured".to_owned()
+            }
             Self::Disturbed(marks) => marks.describe(),
             Self::TooUnsure => "the job was too short or too uneven to tell".to_owned(),
         }

@@ -18,14 +18,10 @@ use super::periods::Periods;
 use super::progress::Progress;
 use super::{Defaults, LeaseSpec, Shared, Terms};
 use crate::account::Ledger;
-use crate::measure::{Boundary, Cut, Traffic};
-use crate::measure::{Snapshot, Timeline, Work};
-use crate::outcome::HistoryRecord;
-use crate::outcome::{Choice, Loss, Note, Notice, Switch, Warning};
-use crate::policy::Bid;
-use crate::policy::{Policy, Serving};
-use crate::types::Tolerance;
-use crate::types::{Capabilities, Job, Knob, Limits, Process, Watts};
+use crate::measure::{Boundary, Cut, Snapshot, Timeline, Traffic, Work};
+use crate::outcome::{Choice, HistoryRecord, Loss, Note, Notice, Switch, Warning};
+use crate::policy::{Bid, Policy, Serving};
+use crate::types::{Capabilities, Job, Knob, Limits, Process, Tolerance, Watts};
 
 pub(super) struct Lease {
     pub spec: LeaseSpec,

@@ -4,7 +4,7 @@ use super::Lease;
 use super::events::Parts;
 use crate::account::Charged;
 use crate::governor::Shared;
-use crate::measure::{Boundary, Measurement};
+use crate::measure::{Boundary, Disturbance, Measurement};
 use crate::outcome::{
     AgainstStock, BudgetRecord, Choice, HistoryRecord, JobKind, NoClaim, Notice, RunSummary, Served,
 };
@@ -88,6 +88,10 @@ impl Lease {
         let Charged { board, own_j, .. } = self.charged(shared);
         totals.base_power_w = self.terms.aims.goal.base_power_w;
         totals.share = (own_j < board.read_j.total).then(|| (own_j / board.read_j.total).max(0.0));
+        // A neighbour that gave way at the job's first step was only waiting, as a notebook does.
+        if totals.passes + self.periods.requests > 0 && !self.ledger.has_shared_work() {
+            totals.marks.remove(&Disturbance::Shared);
+        }
         totals.scale_energy(totals.share.unwrap_or(1.0));
         totals
     }
@@ -106,7 +110,9 @@ impl Lease {
         match &self.earlier {
             // A server's silence belongs to no period, however it was spent.
             Some(earlier) if own.kind != JobKind::Serving || earlier.requests.is_some() => {
-                own.after(earlier)
+                let whole = own.after(earlier);
+                let against_stock = whole.against_stock.and_then(|claim| claim.checked().ok());
+                HistoryRecord { against_stock, ..whole }
             }
             _ => own,
         }

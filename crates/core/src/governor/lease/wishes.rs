@@ -6,7 +6,7 @@ use super::events::Parts;
 use super::state::JobState;
 use super::{Lease, LeaseState};
 use crate::governor::other_work::OtherWork;
-use crate::governor::{Shared, arbitrate};
+use crate::governor::{Shared, arbitrate, hurried};
 use crate::outcome::{Choice, JobKind, Motive, Note, Notice, Reason, Switch, Warning};
 use crate::policy::{Bid, Grip, Policy, Serving};
 use crate::types::{Demand, Setting, Tolerance, Wish, Wishes};
@@ -116,10 +116,7 @@ impl Lease {
     /// How the board came by `demand`, if that is news.
     pub fn explain(&mut self, agreed: Setting, demand: Demand) -> Option<Switch> {
         let LeaseState::InForce(capabilities) = &self.state else { return None };
-        let mut own = arbitrate(&self.bids, capabilities.cap);
-        if self.bids.iter().any(|bid| bid.is_hurried) {
-            own = capabilities.top(&self.terms.knobs);
-        }
+        let own = hurried(&self.bids, arbitrate(&self.bids, capabilities.cap), capabilities);
         let leading = self.bids.iter().max_by_key(|bid| match bid.wishes.gpu {
             Wish::NoOpinion => None,
             Wish::Pin(clock) => Some(clock),

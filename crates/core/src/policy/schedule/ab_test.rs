@@ -10,8 +10,7 @@ use crate::fit::{Normal, Observations, Prior};
 use crate::measure::Estimate;
 use crate::outcome::{Obstacle, Rejection, Verdict};
 use crate::search::{Trial, View};
-use crate::types::Arm;
-use crate::types::Percent;
+use crate::types::{Arm, Percent};
 
 pub struct AbTest {
     single: Arm,

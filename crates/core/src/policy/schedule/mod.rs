@@ -17,9 +17,7 @@ use crate::outcome::{
     Choice, Motive, NoClaim, Note, Notice, Obstacle, Reason, RunSummary, Verdict,
 };
 use crate::search::{Event, Prober, Timing, View};
-use crate::types::Arm;
-use crate::types::Class;
-use crate::types::{EVALUATION, Knob, Wishes};
+use crate::types::{Arm, Class, EVALUATION, Knob, Wishes};
 
 enum ScheduleStage {
     Listening { steps: u32 },

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Clocks, Schedule};
 use crate::outcome::{Rejection, Verdict, Warning};
-use crate::types::Arm;
-use crate::types::{Capabilities, Hertz, Knob, PhaseName, Setting};
+use crate::types::{Arm, Capabilities, Hertz, Knob, PhaseName, Setting};
 
 /// At most this many adjusted clocks are warned of, as more would only repeat the point.
 const MOST_ADJUSTMENTS: usize = 3;

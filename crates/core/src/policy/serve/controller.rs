@@ -175,6 +175,11 @@ impl Controller {
         self.standing(view.traffic.waiting_class()) < Standing::Ahead
     }
 
+    /// Whether more requests were late under the stock governor than a target allows.
+    pub fn has_stock_failed(&self) -> bool {
+        self.error_budgets.values().any(ErrorBudget::has_stock_failed)
+    }
+
     /// The share of its target that a wait may be set to take before it is hurried.
     fn urgent_share(&self, class: Class) -> f64 {
         let reserves = self.error_budgets_of(class).map(|(_, it)| it.reserve_left());
@@ -205,10 +210,9 @@ impl Controller {
             && self
                 .wait_limit_s()
                 .is_some_and(|limit_s| TUNING.usual_wait_factor * pass_s < limit_s);
-        let stock_slowdown =
-            ledger.get(class).and_then(|it| it.observations.slowdown(Setting::STOCK, top));
+        let stock_slowdown = |class| ledger.get(class)?.observations.stock_slowdown(top);
         let is_stock_slower =
-            stock_slowdown.is_none_or(|slowdown| slowdown > TUNING.near_top_limit);
+            stock_slowdown(class).is_none_or(|slowdown| slowdown > TUNING.near_top_limit);
         let within = |limit| Bound {
             reference: top,
             limit,
@@ -221,10 +225,10 @@ impl Controller {
             _ if has_target => {
                 let other = self.slowdown_of_other_phase(class, ledger, view);
                 let tail = self.spec.targets.percentile.tail();
-                let limits = self.error_budgets_of(class).map(|(_, it)| match class.is_shared {
-                    true => it.limit(tail, None, other),
-                    false => it.limit(tail, Some(phase), other),
-                });
+                let phase = Some(phase).filter(|_| !class.is_shared);
+                let stock = stock_slowdown(view.traffic.waiting_class()).unwrap_or(1.0);
+                let limits =
+                    self.error_budgets_of(class).map(|(_, it)| it.limit(tail, phase, other, stock));
                 within(limits.chain(slowdown_limit).fold(f64::MAX, f64::min))
             }
             // The late requests may be waiting for these replies to end.

@@ -27,7 +27,8 @@ pub enum Standing {
 /// For one request, the share of the target that each phase would take at the top setting.
 struct Shares {
     at_top: PerPhase<f32>,
-    /// It ran under the stock governor, whose speed varies from one request to the next.
+    /// It ran under the stock governor, whose speed varies from one request to the next and is known
+    /// only later. So its share is kept as it was.
     is_rough: bool,
 }
 
@@ -64,8 +65,15 @@ impl ErrorBudget {
         [from, to]: [RunningTotals; 2],
         is_rough: bool,
     ) {
-        let scale = libm::pow(share, amplification.recip()) / (to.at_s - from.at_s).max(1e-9);
-        let at_top = PerPhase::from_fn(|it| (scale * (to.top_s[it] - from.top_s[it])) as f32);
+        let share = libm::pow(share, amplification.recip());
+        let part = |phase| match phase {
+            _ if !is_rough => {
+                (to.top_s[phase] - from.top_s[phase]) / (to.at_s - from.at_s).max(1e-9)
+            }
+            ServingPhase::Prefill => 1.0,
+            ServingPhase::Decode => 0.0,
+        };
+        let at_top = PerPhase::from_fn(|phase| (share * part(phase)) as f32);
         self.shares.push_back(Shares { at_top, is_rough });
         while self.shares.len() as f64 > (TUNING.tail_requests / tail).min(MOST_REQUESTS) {
             self.shares.pop_front();
@@ -86,6 +94,10 @@ impl ErrorBudget {
         self.credit = (self.credit + payment - late as f64).clamp(-MOST_DEBT, 2.0 * self.reserve());
     }
 
+    pub fn has_stock_failed(&self) -> bool {
+        self.stock_credit < 0.0
+    }
+
     fn reserve(&self) -> f64 {
         (TUNING.least_reserve + TUNING.reserve_share * self.income).min(MOST_RESERVE)
     }
@@ -96,18 +108,19 @@ impl ErrorBudget {
     }
 
     /// The most that `phase` may take against the top setting, while the other takes `other`. With
-    /// no `phase`, it is the most for both alike.
-    pub fn limit(&self, tail: f64, phase: Option<ServingPhase>, other: f64) -> f64 {
-        let limit = |shares: &PerPhase<f32>| {
+    /// no `phase`, it is the most for both alike. The stock governor takes `stock`.
+    pub fn limit(&self, tail: f64, phase: Option<ServingPhase>, other: f64, stock: f64) -> f64 {
+        let limit = |Shares { at_top: shares, is_rough }: &Shares| {
             let (own, others) = match phase {
                 Some(phase) => (shares[phase], shares[phase.other()]),
                 None => (shares.prefill + shares.decode, 0.0),
             };
-            (1.0 - other * f64::from(others)) / f64::from(own).max(1e-9)
+            let whole = if *is_rough { stock } else { 1.0 };
+            (whole - other * f64::from(others)) / f64::from(own).max(1e-9)
         };
         let exact = self.shares.iter().filter(|shares| !shares.is_rough).count();
         let usable = self.shares.iter().filter(|it| !it.is_rough || (exact as f64) < tail.recip());
-        let mut limits = Vec::from_iter(usable.map(|shares| limit(&shares.at_top)));
+        let mut limits = Vec::from_iter(usable.map(limit));
         limits.sort_unstable_by(f64::total_cmp);
         let count = limits.len() as f64;
         let spared = (count * tail * self.reserve_left()) as usize;

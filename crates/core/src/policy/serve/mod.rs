@@ -17,7 +17,7 @@ use self::tuning::TUNING;
 use super::{Bid, Grip, Policy};
 use crate::account::Ledger;
 use crate::measure::{Finished, Traffic};
-use crate::outcome::{Choice, MissCause, Motive, Notice, Reason, RunSummary, Served};
+use crate::outcome::{Choice, MissCause, Motive, NoClaim, Notice, Reason, RunSummary, Served};
 use crate::search::{Event, View};
 use crate::types::{Knob, Metric, Percent, ServerEvent, Setting, Targets};
 
@@ -235,6 +235,12 @@ impl Policy for Serving {
     fn summarize(&self, view: &View, _: &Ledger, summary: &mut RunSummary) {
         if self.tally.requests > 0 && view.work.passes == 0 {
             summary.choice = self.choice(view);
+        }
+        if let Some(Err(why @ (NoClaim::Unmeasured | NoClaim::TooUnsure))) =
+            &mut summary.against_stock
+            && self.controller.as_ref().is_some_and(|controller| controller.has_stock_failed())
+        {
+            *why = NoClaim::StockTooSlow;
         }
     }
 }

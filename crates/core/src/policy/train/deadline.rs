@@ -11,10 +11,8 @@ use super::tuning::TUNING;
 use crate::fit::Observations;
 use crate::measure::Trend;
 use crate::outcome::Warning;
-use crate::search::{Event, View};
-use crate::search::{Lesson, Trial};
-use crate::types::Arm;
-use crate::types::Setting;
+use crate::search::{Event, Lesson, Trial, View};
+use crate::types::{Arm, Setting};
 
 /// What the rest of the job may take.
 #[derive(Clone, Copy, Debug)]

@@ -4,10 +4,8 @@ use super::tuning::TUNING;
 use crate::fit::{Contrast, Observations};
 use crate::measure::Measurement;
 use crate::outcome::{Choice, KneePoint, Reason};
-use crate::search::Tuner;
-use crate::search::{ClockSpec, View};
-use crate::types::Arm;
-use crate::types::{Joules, Objective, Setting};
+use crate::search::{ClockSpec, Tuner, View};
+use crate::types::{Arm, Joules, Objective, Setting};
 
 /// The search's choice. There is none until two settings have been set against each other.
 pub fn choice(
