@@ -1,4 +1,4 @@
-"""Reports a PyTorch training to jetgov, the GPU frequency governor for NVIDIA Jetson.
+"""Reports a training or an inference loop to jetgov, the GPU frequency governor for NVIDIA Jetson.
 
 Scripts under `jetgov run` need none of this. In a notebook, give `JetgovCallback()` to a
 Hugging Face Trainer, or put a plain loop inside `with training():`. A server reports its

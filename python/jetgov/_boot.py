@@ -11,18 +11,23 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# A module of the job's, and the function of ours that is called once it has loaded.
-_REPORTERS = {
-    "torch": "_loop.attach",
-    "keras": "_keras.attach",
-    "transformers.trainer": "_trainer.attach",
-}
-_SAVE_GUARDS = {
-    "torch": "_keep.guard_torch",
-    "keras": "_keep.guard_python",
-    "safetensors": "_keep.guard_safetensors",
-    "h5py": "_keep.guard_h5py",
-}
+# A module of the job's, and the functions of ours that are called once it has loaded.
+_REPORTERS = [
+    ("torch", "_loop.attach"),
+    ("torch", "_inference.attach"),
+    ("keras", "_keras.attach"),
+    ("transformers.trainer", "_trainer.attach"),
+    ("onnxruntime", "_runtimes.attach_onnxruntime"),
+    ("tensorrt", "_runtimes.attach_tensorrt"),
+    ("ultralytics.engine.predictor", "_ultralytics.attach_predictor"),
+    ("ultralytics.engine.trainer", "_ultralytics.attach_trainer"),
+]
+_SAVE_GUARDS = [
+    ("torch", "_keep.guard_torch"),
+    ("keras", "_keep.guard_python"),
+    ("safetensors", "_keep.guard_safetensors"),
+    ("h5py", "_keep.guard_h5py"),
+]
 
 _awaited: dict[str, list[str]] = {}
 
@@ -37,10 +42,10 @@ def guard_saves() -> None:
         _await(_SAVE_GUARDS)
 
 
-def _await(adapters: dict[str, str]) -> None:
+def _await(adapters: list[tuple[str, str]]) -> None:
     if not any(isinstance(finder, _ImportWatcher) for finder in sys.meta_path):
         sys.meta_path.insert(0, _ImportWatcher())
-    for name, adapter in adapters.items():
+    for name, adapter in adapters:
         if adapter not in _awaited.setdefault(name, []):
             _awaited[name].append(adapter)
             if sys.modules.get(name):

@@ -7,16 +7,22 @@ some layer, whose input need not be the batch, and the model is found on the cal
 from __future__ import annotations
 
 import sys
+import warnings
 import weakref
 from types import FrameType
-from typing import Any, Iterable, Literal, NamedTuple
+from typing import Any, Callable, Iterable, Literal, NamedTuple
 
 import torch
 
+from ._tap import compiling_check
 from ._weights import count, is_most, parameters_of
 
 # By custom these take one batch. What another method takes could be the whole data set.
 _STEP_METHODS = ("training_step", "train_step")
+# The warning is about our search, which ends before the compiled code runs.
+_GLOBAL_HOOK_WARNING = r"Using `torch\.compile\(module\)` when there are global hooks"
+
+is_compiling = compiling_check()
 
 
 class Entry(NamedTuple):
@@ -56,6 +62,17 @@ class FrozenCalls:
             return False
         its_input = self._inputs[largest]
         return its_input is None or its_input() is not args[0]
+
+
+def search_hook(consider: Callable[[torch.nn.Module, tuple[Any, ...]], None]) -> Any:
+    """Shows `consider` the call of every module, until the handle that this gives is removed."""
+    warnings.filterwarnings("ignore", _GLOBAL_HOOK_WARNING)
+
+    def hook(module: torch.nn.Module, args: tuple[Any, ...]) -> None:
+        if not is_compiling():
+            consider(module, args)
+
+    return torch.nn.modules.module.register_module_forward_pre_hook(hook)
 
 
 def find_entry(module: torch.nn.Module) -> Entry:

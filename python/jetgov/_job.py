@@ -8,9 +8,11 @@ from typing import ClassVar
 
 import torch
 
+from . import _frames
 from ._batch import Batch
 from ._boot import guard_saves
 from ._guard import harmless
+from ._link import is_first_rank
 from ._passes import PassLink
 from ._shape import TypicalShape
 from ._watcher import ModelWatcher
@@ -24,6 +26,7 @@ class Job:
 
     def __init__(self) -> None:
         end_current()
+        _frames.suspend()
         Job.current = self
         self.watcher = ModelWatcher(self)
         self.link = _new_link()
@@ -34,7 +37,7 @@ class Job:
     @staticmethod
     def allowed() -> bool:
         """One process speaks for a training: neither its data loaders nor its other ranks do."""
-        return not Job._in_forked_worker and os.environ.get("LOCAL_RANK", "0") in ("", "-1", "0")
+        return not Job._in_forked_worker and is_first_rank()
 
     def describe(self, description: dict[str, object]) -> None:
         self._description = description
@@ -73,6 +76,7 @@ class Job:
     def end(self) -> None:
         if Job.current is self:
             Job.current = None
+            _frames.resume()
         self.link.close()
         self.watcher.stop()
 

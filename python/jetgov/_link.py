@@ -6,12 +6,14 @@ import json
 import math
 import os
 import socket
+import sys
 import time
 from typing import Any, Mapping
 
 RETRY_S = 1.0
 # More than a governor leaves unread in a socket.
 _READ_BYTES = 1 << 16
+_MOST_NAME_CHARS = 60
 
 _PAUSE = b'{"event":"pause"}\n'
 _SUBSCRIBE = b'{"event":"subscribe"}\n'
@@ -36,8 +38,23 @@ def socket_path() -> str:
     return os.environ.get("JETGOV_SOCKET") or _DEFAULT_PATH
 
 
+def is_first_rank() -> bool:
+    return os.environ.get("LOCAL_RANK", "0") in ("", "-1", "0")
+
+
+def _name_line() -> bytes:
+    """The script is named without its folder or arguments, which may hold secrets."""
+    script = os.path.basename(getattr(sys.modules.get("__main__"), "__file__", None) or "")
+    names = {
+        "name": os.environ.get("JETGOV_NAME"),
+        "script": f"python {script}" if script not in ("", "__main__.py", "<stdin>") else None,
+    }
+    known = {key: name[:_MOST_NAME_CHARS] for key, name in names.items() if name}
+    return json.dumps({"event": "name", **known}).encode() + b"\n" if known else b""
+
+
 class Link:
-    """Connects at the first `start`. Work that can't be sent is dropped; the rest is owed."""
+    """Connects when it first has something to send. Work that can't be sent is dropped; the rest is owed."""
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
@@ -132,7 +149,7 @@ class Link:
             connection.close()
             return None
         self._socket = connection
-        self._owes_start = True
+        self._owes_start, self._unsent = True, _name_line()
         return connection
 
     def _disconnect(self) -> None:

@@ -9,14 +9,18 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
+from ._entry import is_compiling
 from ._features import autocast_precision, describe
 from ._guard import attempt, harmless
 from ._job import Job, end_current
 from ._shape import TypicalShape
-from ._tap import Tap, is_compiling
+from ._tap import Tap
 from ._weights import beside, optimized_by
 
 hooks: list[Any] = []
+
+# A step may infer this many times as often as the last one did, before that counts as an evaluation.
+_INFERENCE_GROWTH = 4
 
 
 class LoopJob(Job):
@@ -34,6 +38,20 @@ class LoopJob(Job):
         self._mixed_precision: str | None = None
         self._found: weakref.ref[torch.nn.Module] | None = None
         self._stepping = False
+        # The passes without gradients in this step, and in the last one.
+        self._inferences = self._last_inferences = 0
+        # A library tells of each batch, and those are the steps.
+        self.counts_batches = False
+
+    def other_pass(self) -> None:
+        # A loop that infers in every step, as for pseudo-labels or actions, is still training.
+        self._inferences += 1
+        if self._inferences > _INFERENCE_GROWTH * self._last_inferences:
+            super().other_pass()
+
+    def step(self) -> None:
+        self._inferences, self._last_inferences = 0, self._inferences
+        super().step()
 
     def expect_training(self, optimizer: Optimizer | None) -> None:
         """A new optimizer may bring a new model, or unfreeze more of the old one."""
@@ -70,6 +88,8 @@ class LoopJob(Job):
                 self._shape = TypicalShape()
                 self._tokens = 0
             self._describe_model()
+        if self.counts_batches:
+            return
         if self._leader in (None, key) or key in self._stepped_since_leader:
             self._leader = key
             self._stepped_since_leader.clear()
@@ -97,12 +117,13 @@ class LoopJob(Job):
             self.describe(features)
 
 
+def current() -> LoopJob | None:
+    return Job.current if isinstance(Job.current, LoopJob) else None
+
+
 def _loop_job() -> LoopJob | None:
     """None while a Trainer reports for itself."""
-    job = Job.current
-    if job is None and Job.allowed():
-        return LoopJob()
-    return job if isinstance(job, LoopJob) else None
+    return LoopJob() if Job.current is None and Job.allowed() else current()
 
 
 @harmless

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from ._entry import is_compiling
 from ._guard import harmless
 from ._passes import PassLink
-from ._tap import Tap, is_compiling
+from ._tap import Tap
 
 
 class PhasedLink(PassLink):

@@ -1,6 +1,6 @@
 """Holds each report back until the GPU has done the work that was queued before it.
 
-The training only records an event in its stream. A thread waits for the events, in order.
+The job only records an event in its stream. A thread waits for the events, in order.
 """
 
 from __future__ import annotations
@@ -9,11 +9,13 @@ import queue
 import threading
 import time
 from functools import partial
-from typing import Any, Callable
-
-import torch
+from typing import TYPE_CHECKING, Any, Callable
 
 from ._guard import harmless
+
+# Only a report that waits for a GPU needs PyTorch.
+if TYPE_CHECKING:
+    import torch
 
 # The longest wait for a GPU that has hung.
 PATIENCE_S = 10.0
@@ -91,8 +93,12 @@ class Relay:
             self._thread = self._thread_gpu = None
 
     def _record(self) -> Any:
+        if self.gpu is None:
+            return None
+        import torch
+
         # An event recorded into a CUDA graph can't be waited for.
-        if self.gpu is None or torch.cuda.is_current_stream_capturing():
+        if torch.cuda.is_current_stream_capturing():
             return None
         spare = _spare_events.setdefault(self.gpu, [])
         if spare:
@@ -113,6 +119,8 @@ class Relay:
     @harmless
     def _wait(self, gpu: torch.device, event: Any) -> None:
         if gpu != self._thread_gpu:
+            import torch
+
             # A new thread is on the first GPU, and would make a context there.
             torch.cuda.set_device(gpu)
             self._thread_gpu = gpu

@@ -7,7 +7,7 @@ import inspect
 import sys
 from typing import Any, Callable, TypeVar, cast, overload
 
-from . import _reporter
+from . import _frames, _reporter
 from ._guard import harmless
 from ._reply import Reply
 from ._results import awaited, follow
@@ -31,6 +31,7 @@ class Request:
         self._begin = functools.partial(Reply, waited_s, fps)
         # One object may be in use by several threads, tasks and nested blocks at once.
         self._open: list[tuple[int, Reply]] = []
+        _frames.suspend()
         _reporter.current().announce()
 
     def __enter__(self) -> Reply:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import functools
+import sys
 from types import ModuleType
 from typing import Any, Callable, Dict, List, Tuple
-
-import torch
 
 from ._guard import harmless
 
 Listener = Callable[[Tuple[Any, ...], Dict[str, Any]], None]
 
-# torch.compile folds this to True as it traces. So a hook that asks first adds nothing to a
-# graph, and neither breaks it nor makes it recompile.
-is_compiling: Callable[[], bool] = getattr(
-    getattr(torch, "compiler", None), "is_compiling", getattr(torch._utils, "is_compiling", bool)
-)
+
+def compiling_check() -> Callable[[], bool]:
+    """Gives PyTorch's `is_compiling`, if the job has PyTorch.
+
+    torch.compile folds it to True as it traces. So a hook that asks first adds nothing to a graph,
+    and neither breaks it nor makes it recompile.
+    """
+    torch = sys.modules.get("torch")
+    older = getattr(getattr(torch, "_utils", None), "is_compiling", bool)
+    return getattr(getattr(torch, "compiler", None), "is_compiling", older)
 
 
 class _Listeners(List[Listener]):
@@ -31,7 +35,7 @@ class Tap:
     def __init__(
         self, owner: type | ModuleType, name: str, listener: Listener, after: Listener | None = None
     ) -> None:
-        original = getattr(owner, name)
+        original, is_compiling = getattr(owner, name), compiling_check()
         listeners = _Listeners(harmless(each) for each in (listener, after) if each)
 
         @functools.wraps(original)

@@ -10,10 +10,12 @@ from typing import Any
 from transformers.trainer import Trainer
 from transformers.trainer_callback import TrainerCallback
 
+from . import _frames
 from ._batch import Batch
 from ._features import describe
 from ._guard import attempt, harmless
 from ._job import Job
+from ._tap import Tap
 from ._weights import parameters_of
 
 _READ_EVERY_S = 1.0
@@ -144,6 +146,8 @@ def attach() -> None:
     """Reports every Trainer from now on."""
     global _follows_every_trainer
     _follows_every_trainer = True
+    # A Trainer may evaluate before it trains, and that is no inference loop.
+    Tap(Trainer, "__init__", lambda *_: _frames.suspend())
     _wrap_train()
 
 

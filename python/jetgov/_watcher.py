@@ -6,7 +6,6 @@ on the model would be pickled with it and refused by torch.jit.script, so its cl
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from itertools import chain
 from typing import Any, Literal, Protocol
@@ -14,16 +13,13 @@ from typing import Any, Literal, Protocol
 import torch
 
 from ._batch import Batch, Layout, layout_of, read_batch
-from ._entry import Entry, FrozenCalls, find_entry, spread
+from ._entry import Entry, FrozenCalls, find_entry, search_hook, spread
 from ._guard import attempt, harmless
-from ._tap import Tap, is_compiling
+from ._tap import Tap
 from ._weights import beside, count, is_keras, is_most, parameters_of
 
 # A script may make an optimizer and then only infer.
 SEARCH_CALLS = 100_000
-
-# The warning is about our search, which ends before the compiled code runs.
-_GLOBAL_HOOK_WARNING = r"Using `torch\.compile\(module\)` when there are global hooks"
 
 
 class Observer(Protocol):
@@ -63,13 +59,7 @@ class ModelWatcher:
         self.stop()
         self._search_calls_left = SEARCH_CALLS
         self._frozen = FrozenCalls()
-        warnings.filterwarnings("ignore", _GLOBAL_HOOK_WARNING)
-
-        def hook(module: torch.nn.Module, args: tuple[Any, ...]) -> None:
-            if not is_compiling():
-                self._consider(module, args)
-
-        self._hooks.append(torch.nn.modules.module.register_module_forward_pre_hook(hook))
+        self._hooks.append(search_hook(self._consider))
 
     def end_step(self) -> None:
         """A step without a pass means that the model was replaced, or is out of sight."""

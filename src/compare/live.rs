@@ -83,6 +83,12 @@ impl LiveComparison {
             entry.energy_j = Estimate::of(entry.runs.iter().map(energy));
             entry.time_s = Estimate::of(entry.runs.iter().map(|run| run.time_s));
         }
+        // A camera runs as long under any policy, and one that drops frames must not look cheap.
+        let frames = |run: &Measurement| {
+            if run.steps == run.frames { run.frames.max(1) as f64 } else { 1.0 }
+        };
+        let energy = |run: &Measurement| energy(run) / frames(run);
+        let time_s = |run: &Measurement| run.time_s / frames(run);
         let difference = |baseline: &Entry| {
             let pairs = || policies[0].runs.iter().zip(&baseline.runs);
             let saving_pct =
@@ -91,7 +97,7 @@ impl LiveComparison {
                 against: baseline.policy,
                 saving_pct,
                 slowdown_pct: Estimate::of(
-                    pairs().map(|(a, b)| 100.0 * (a.time_s / b.time_s - 1.0)),
+                    pairs().map(|(a, b)| 100.0 * (time_s(a) / time_s(b) - 1.0)),
                 ),
                 is_noise: saving_pct.may_be_zero(),
             }

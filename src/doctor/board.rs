@@ -5,7 +5,7 @@ use jetgov_core::outcome::BudgetState;
 use jetgov_core::types::{Limits, Quirk};
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::counted;
-use jetgov_daemon::words::Describe;
+use jetgov_daemon::words::{Describe, HOW_TO_BRING_IN};
 
 use super::Severity::{Failure, Note, Warning};
 use super::{Facts, Finding};
@@ -30,6 +30,11 @@ pub fn findings(status: &Status, facts: &Facts) -> Vec<Finding> {
             counted(events as usize, "event")
         );
         Finding::new("over-current", Note, text)
+    }));
+    findings.extend(status.ungoverned_work.then(|| {
+        let text =
+            format!("the GPU is busy with work that jetgov does not govern; {HOW_TO_BRING_IN}");
+        Finding::new("other-work", Note, text)
     }));
     findings.extend(facts.jtop_runs.then(|| {
         let text = "jtop's service is running, and can run jetson_clocks a minute after boot, which \

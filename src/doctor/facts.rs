@@ -18,7 +18,7 @@ pub fn gather(selector: &DeviceSelector) -> Facts {
     let root = &selector.root;
     let mut board = Jetson::new(root);
     let run_dir = RunDir::new(root);
-    let status = linux::status(selector).map_err(|error| format!("{error:#}"));
+    let status = linux::watched_status(selector).map_err(|error| format!("{error:#}"));
     let service = match (&status, knock(&run_dir.socket())) {
         (Ok(status), _) if status.service => ServiceState::Answers,
         (Err(_), Ok(())) => ServiceState::Answers,

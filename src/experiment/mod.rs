@@ -28,7 +28,6 @@ use jetgov_daemon::words::Describe;
 pub use self::cooling::cool;
 use self::curve::CurveCollector;
 pub use self::governed::{Governed, HOW_TO_SERVE};
-pub use self::preflight::busy_load_pct;
 use crate::dataset::Curve;
 use crate::job::JobRunner;
 

@@ -33,7 +33,9 @@ impl WarmUp {
                 self.steps += 1;
                 self.passes.extend((!self.has_own_passes).then_some((now, tokens)));
             }
-            JobEvent::Steps(_) => self.hear(now, &JobEvent::Step { tokens: None }),
+            JobEvent::Steps(_) | JobEvent::Frames(_) => {
+                self.hear(now, &JobEvent::Step { tokens: None })
+            }
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::{Loss, Notice, SearchResult, Visit};
 use jetgov_core::search::Timing;
-use jetgov_core::types::{Capabilities, Job, JobEvent};
+use jetgov_core::types::{Capabilities, Class, Goal, Job, JobEvent, WorkKind};
 use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Describe;
 
@@ -47,6 +47,8 @@ struct Sweeper<'a> {
     /// The warm-up of the job as it last described itself.
     warming: WarmUp,
     has_stepped: bool,
+    /// The job makes frames, and does not train.
+    infers: bool,
     has_hinted: bool,
     was_ready: bool,
     losses: u32,
@@ -106,6 +108,7 @@ pub fn direct(
         now: Duration::ZERO,
         warming: WarmUp::default(),
         has_stepped: false,
+        infers: false,
         has_hinted: false,
         was_ready: false,
         losses: 0,
@@ -174,7 +177,17 @@ impl Sweeper<'_> {
         let JobFate::Finish(goal) = self.fate else { return Some(Action::EndJob) };
         // The job may run for hours more, and other runs need not wait for that.
         self.result = self.collector.result();
-        let options = self.collector.best_options(goal);
+        let mut options = self.collector.best_options(goal);
+        if let Some(result) = self.result.as_mut().filter(|_| self.infers) {
+            result.settled.case.class = Some(Class::of(WorkKind::Frame));
+            result.windows.clear();
+        }
+        // The cheapest clock may be one that drops frames, so the governor chooses among those that don't.
+        if self.infers {
+            let Goal { objective, max_slowdown, .. } = goal;
+            options =
+                Some(Options { objective: Some(objective), max_slowdown, ..Options::default() });
+        }
         log::info!(
             "the sweep is done and its rows are saved; the job now runs to its end{}. The result \
              is printed then, or when you stop the job, as with Ctrl-C",
@@ -263,7 +276,9 @@ impl Experiment for Sweeper<'_> {
         match event {
             Some(JobEvent::Start(job)) => {
                 self.reported = job.clone();
-                if self.stage == SweepStage::Sweeping && !self.collector.is_still(job) {
+                if self.stage == SweepStage::Sweeping
+                    && (self.infers || !self.collector.is_still(job))
+                {
                     log::warn!("the job's features have changed, so the sweep begins anew");
                     self.stage = SweepStage::WarmingUp;
                     self.warming = WarmUp::default();
@@ -275,10 +290,14 @@ impl Experiment for Sweeper<'_> {
                     return Ok(Action::Respecify);
                 }
             }
-            Some(work @ (JobEvent::Pass { .. } | JobEvent::Step { .. } | JobEvent::Steps(_)))
-                if self.stage == SweepStage::WarmingUp =>
-            {
+            Some(
+                work @ (JobEvent::Pass { .. }
+                | JobEvent::Step { .. }
+                | JobEvent::Steps(_)
+                | JobEvent::Frames(_)),
+            ) if self.stage == SweepStage::WarmingUp => {
                 self.has_stepped = true;
+                self.infers = matches!(work, JobEvent::Frames(_));
                 self.warming.hear(since_start, work);
                 if self.warming.is_over(self.warm_up, self.timing) {
                     return self.begin_sweep();

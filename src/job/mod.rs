@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod linux;
+mod load;
 mod name;
 pub mod progress;
 mod supervisor;
@@ -16,6 +17,7 @@ use jetgov_daemon::status::Status;
 use jetgov_daemon::words;
 use jetgov_daemon::words::Describe;
 
+pub use self::load::busy_load_pct;
 pub use self::name::{command_name, is_script, job_name};
 pub use self::supervisor::{
     JobNews, NotStarted, Runtime, Supervisor, capabilities_in, run_ungoverned, supervise,

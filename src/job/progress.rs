@@ -1,9 +1,9 @@
-//! Finds a counter of steps in a job's output.
+//! Finds a job's steps or frames in its output: by a counter, by lines, or by a printed rate.
 
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 /// At most this many bytes are kept of a line that has not ended.
 const LONGEST_LINE_BYTES: usize = 4096;
@@ -13,30 +13,64 @@ static ESCAPES: LazyLock<Regex> =
 static TOTAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^ *(?:/|of) *([0-9][0-9,]*)").expect("it is a valid pattern"));
 
-/// A pattern whose first group is the counter.
+/// A pattern whose first group is a counter. One with no group counts its lines as frames, and a group
+/// that is named `fps` is a rate of frames.
 #[derive(Clone, Debug)]
-pub struct ProgressPattern(Regex);
+pub struct ProgressPattern {
+    regex: Regex,
+    pub counts_frames: bool,
+}
 
 impl FromStr for ProgressPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let regex = Regex::new(text).map_err(|error| error.to_string())?;
-        match regex.captures_len() {
-            1 => Err(r"it has no group; put the counter in brackets, as in 'step (\d+)'".into()),
-            _ => Ok(Self(regex)),
-        }
+        let is_of_frames =
+            regex.capture_names().flatten().any(|name| ["frames", "fps"].contains(&name));
+        Ok(Self { counts_frames: is_of_frames || regex.captures_len() == 1, regex })
     }
 }
 
 impl ProgressPattern {
     pub fn as_str(&self) -> &str {
-        self.0.as_str()
+        self.regex.as_str()
+    }
+
+    fn counts_lines(&self) -> bool {
+        self.regex.captures_len() == 1
+    }
+
+    fn reads_rate(&self) -> bool {
+        self.regex.capture_names().any(|name| name == Some("fps"))
+    }
+
+    /// What the pattern needs of a line, for a job whose output never had that.
+    pub fn needs(&self) -> &'static str {
+        match self {
+            _ if self.counts_lines() => "it must match within one line",
+            _ if self.reads_rate() => "its group must match a number above 0, in two lines or more",
+            _ => "its first group must match a whole number, within one line",
+        }
+    }
+
+    /// A line may give several streams' rates, and the slowest is the one to keep.
+    fn rate_in(&self, line: &[u8]) -> Option<f64> {
+        let plain = ESCAPES.replace_all(line, b"");
+        let rate = |groups: Captures| {
+            str::from_utf8(groups.name("fps")?.as_bytes()).ok()?.trim().parse().ok()
+        };
+        self.regex
+            .captures_iter(&plain)
+            .filter_map(rate)
+            .filter(|it: &f64| it.is_finite())
+            .reduce(f64::min)
     }
 
     fn report_in(&self, line: &[u8]) -> Option<CounterLine> {
         let plain = ESCAPES.replace_all(line, b"");
-        let group = self.0.captures_iter(&plain).filter_map(|groups| groups.get(1)).last()?;
+        let groups = self.regex.captures_iter(&plain);
+        let group = groups.filter_map(|groups| groups.name("frames").or(groups.get(1))).last()?;
         let after = &plain[group.end()..];
         let is_wording = |byte: &u8| !byte.is_ascii_digit() && !b" \t.,+-".contains(byte);
         Some(CounterLine {
@@ -62,11 +96,13 @@ struct CounterLine {
     ends_line: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Advance {
     pub steps: u64,
     /// The time since the last advance is not that of these steps, as at the start of an epoch.
     pub is_untimed: bool,
+    /// The frames a second that the job has just printed.
+    pub rate: Option<f64>,
 }
 
 /// The reports from where the counter starts until it falls.
@@ -105,13 +141,24 @@ impl Counter {
         self.line.extend(output);
         let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r' | 0x08);
         let open_at = self.line.iter().rposition(is_end).map_or(0, |end| end + 1);
-        let (ended, open) = self.line.split_at(open_at);
+        let kept_at = open_at.max(self.line.len().saturating_sub(LONGEST_LINE_BYTES));
+        let kept = self.line[kept_at..].to_vec();
+        let output = std::mem::replace(&mut self.line, kept);
+        let (ended, open) = output.split_at(open_at);
         let lines = ended.split(is_end).filter(|line| !line.is_empty());
+        let mut advance = Advance::default();
+        if self.pattern.reads_rate() {
+            return Advance {
+                rate: lines.filter_map(|line| self.pattern.rate_in(line)).next_back(),
+                ..advance
+            };
+        } else if self.pattern.counts_lines() {
+            let matches =
+                |line: &&[u8]| self.pattern.regex.is_match(&ESCAPES.replace_all(line, b""));
+            return Advance { steps: lines.filter(matches).count() as u64, ..advance };
+        }
         let reports = Vec::from_iter(lines.filter_map(|line| self.pattern.report_in(line)));
         let open = if is_cut { None } else { self.pattern.report_in(open) };
-        self.line.drain(..open_at.max(self.line.len().saturating_sub(LONGEST_LINE_BYTES)));
-
-        let mut advance = Advance::default();
         reports.into_iter().for_each(|report| self.take(report, &mut advance));
         // A number that falls at the very end of the output may still lack some digits.
         if let Some(report) = open.filter(|it| !(it.ends_line && self.falls_to(it.count))) {
@@ -130,7 +177,7 @@ impl Counter {
             if run.owes_first && run.last.count <= self.stride { run.last.count } else { 0 };
         let left = run.last.total.map_or(0, |total| total.saturating_sub(run.done()));
         let steps = first + if left < self.stride { left } else { 0 };
-        Advance { steps, is_untimed: steps > 0 }
+        Advance { steps, is_untimed: steps > 0, rate: None }
     }
 
     fn falls_to(&self, count: u64) -> bool {

@@ -21,13 +21,20 @@ pub struct ProxyRuntime {
     sensor: LoadSensor,
     witness: Witness,
     started: Instant,
+    /// The name that the owner gave the job.
+    name: Option<String>,
     has_command: bool,
     /// How to exit, once the replies in flight have ended.
     ending: Option<Exit>,
 }
 
 impl ProxyRuntime {
-    pub fn new(mut machine: ProcessRuntime, proxy: Proxy, board: &DeviceSelector) -> Self {
+    pub fn new(
+        mut machine: ProcessRuntime,
+        proxy: Proxy,
+        board: &DeviceSelector,
+        name: Option<String>,
+    ) -> Self {
         machine.awaits_service = true;
         let (sensor, witness) = (LoadSensor::new(board), Witness::default());
         Self {
@@ -36,6 +43,7 @@ impl ProxyRuntime {
             sensor,
             witness,
             started: Instant::now(),
+            name,
             has_command: false,
             ending: None,
         }
@@ -84,7 +92,8 @@ impl Runtime for ProxyRuntime {
     fn start_job(&mut self, command: Self::Job) -> Result<()> {
         self.has_command = command.is_some();
         let Some(command) = command else {
-            let own = Process { name: "jetgov proxy".to_owned(), pid: Some(std::process::id()) };
+            let name = self.name.clone().unwrap_or_else(|| "jetgov proxy".to_owned());
+            let own = Process { name, pid: Some(std::process::id()) };
             self.machine.submit(Request::Process(own));
             return Ok(());
         };

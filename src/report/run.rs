@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::outcome::{
-    AgainstStock, BudgetRecord, Choice, KneePoint, NoClaim, Reason, RunRecord, RunSummary, Served,
-    Verdict,
+    AgainstStock, BudgetRecord, Choice, Inferred, KneePoint, NoClaim, Reason, RunRecord,
+    RunSummary, Served, Verdict,
 };
 use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};
@@ -47,6 +47,7 @@ pub struct RunDocument<'a> {
     rails: &'a [String],
     steps: Option<u64>,
     tokens: Option<u64>,
+    frames: Option<Inferred>,
     marks: BTreeSet<Disturbance>,
     serving: Option<&'a Served>,
     schedule: Option<VerdictDocument>,
@@ -121,6 +122,7 @@ impl<'a> RunDocument<'a> {
             rails: &record.rails,
             steps: (totals.steps > 0).then_some(totals.steps),
             tokens: totals.tokens,
+            frames: frames(record),
             marks: marks(record),
             serving: record.served(),
             schedule: record.verdict.as_ref().map(VerdictDocument::of),
@@ -183,8 +185,15 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
         let models = served.models.iter().filter(|_| served.models.len() > 1);
         models.for_each(|model| log::info!("{}", model.describe()));
     }
+    if let Some(frames) = frames(record) {
+        log::log!(
+            if frames.misses_target() { Level::Warn } else { Level::Info },
+            "{}",
+            frames.describe()
+        );
+    }
     match against_stock(record) {
-        Some(Ok(claim)) if record.served().is_some() && totals.passes == 0 => {
+        Some(Ok(claim)) if record.served().is_some() && totals.passes == totals.frames => {
             log::info!("{}", serving_claim_line(claim))
         }
         Some(Ok(claim)) => log::info!("{}", claim_line(claim, seen_s(record))),
@@ -201,6 +210,11 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     if let Some(knee_point) = knee_point(record) {
         log::info!("{}", knee_point.describe());
     }
+    if frames(record).is_some_and(|frames| frames.waits_for_cpu) {
+        log::info!(
+            "the GPU mostly waits for the CPU, so `--knobs gpu,cpu` may save more, or be faster"
+        );
+    }
     if let Some(budget) = budget(outcome) {
         log::info!("{}", budget.describe());
     }
@@ -208,6 +222,10 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     if record.was_governed() && !marks.is_empty() {
         log::warn!("in that time {}", marks.describe());
     }
+}
+
+fn frames(record: &RunRecord) -> Option<Inferred> {
+    record.summary.as_ref()?.frames
 }
 
 fn knee_point(record: &RunRecord) -> Option<KneePoint> {
@@ -289,7 +307,8 @@ fn bound_line(summary: &RunSummary, record: &RunRecord) -> Option<(Level, String
     let measured = summary.slowdown_pct.filter(|_| record.was_governed());
     let figure = measured.map(|Estimate { mean, margin }| {
         let figure = either(mean, margin.unwrap_or_default(), ["slower", "faster"]);
-        format!("training without its pauses was {figure} than at the top clock")
+        let work = if summary.frames.is_some() { "the loop" } else { "training" };
+        format!("{work} without its pauses was {figure} than at the top clock")
     });
     let is_sure = measured.is_some_and(|it| it.mean + it.margin.unwrap_or_default() <= bound.pct());
     let marks = &summary.totals.marks;

@@ -4,6 +4,10 @@ use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::text::{counted, printable, seconds, watt_hours};
 use jetgov_daemon::words::{self, Describe};
 
+use super::table::wrapped;
+
+pub const UNGOVERNED: &str = "the GPU is busy with work that jetgov does not govern";
+
 pub fn text(status: &Status) -> String {
     fn known(value: Option<impl ToString>) -> String {
         value.map_or("unknown".to_owned(), |value| value.to_string())
@@ -52,8 +56,13 @@ pub fn text(status: &Status) -> String {
     let reasons = status.card.as_ref().map(|card| card.throttle_reasons.join(", "));
     lines.extend(reasons.filter(|text| !text.is_empty()).map(|text| ("held back by", text)));
     lines.push(("service", service));
+    lines.extend(status.ungoverned_work.then(|| ("other work", UNGOVERNED.to_owned())));
     let board = String::from_iter(lines.iter().map(|(name, value)| format!("{name:14}{value}\n")));
+    let advice = status.ungoverned_work.then(|| {
+        format!("\n{}\n", wrapped(&format!("To govern that work, {}.", words::HOW_TO_BRING_IN)))
+    });
     board
+        + &advice.unwrap_or_default()
         + &String::from_iter(status.running.iter().map(|it| format!("\n{}\n", job(it).join("\n"))))
 }
 
@@ -67,7 +76,7 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
         None => format!("step {steps}"),
     });
     let progress = [
-        steps,
+        job.frames.map(|frames| frames.describe()).or(steps),
         job.requests.map(|count| counted(count as usize, "request")),
         job.left_s.map(|time_s| format!("about {} left", seconds(time_s))),
     ];

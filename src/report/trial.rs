@@ -110,6 +110,12 @@ fn notes(trial: &LiveComparison) -> Vec<String> {
         notes
             .push("A first run that searched for the clock and settled is not counted.".to_owned());
     }
+    if trial.policies[0].runs.iter().any(|run| run.frames > 0 && run.steps == run.frames) {
+        notes.push(
+            "Savings and slowdowns are for each frame, so a dropped frame saves nothing."
+                .to_owned(),
+        );
+    }
     if !trial.marks.is_empty() {
         notes.push(format!(
             "Do not rely on these figures: in some runs {}.",

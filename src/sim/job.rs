@@ -58,6 +58,8 @@ pub enum Arrival {
     After(usize),
     /// The task arrives this long after the job's start.
     At(Duration),
+    /// The task takes the newest frame of a camera with this period, or waits for the next one.
+    Camera(Duration),
 }
 
 /// What the job reports when a task ends.
@@ -69,6 +71,7 @@ pub enum Ending {
     },
     /// A step that does not say its tokens.
     BareStep,
+    Frame,
     /// What follows is not training.
     Pause,
     /// The job reports a request, with what it tells besides its latency.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jetgov_core::types::{Completion, Cost, JobEvent, Joules, ServerEvent, Setting, Watts};
+use jetgov_core::types::{Completion, Cost, Frames, JobEvent, Joules, ServerEvent, Setting, Watts};
 
 use super::batcher::Batcher;
 use super::{Arrival, Ending, Extent, NOISE_SPAN_S, SimJob, Task, WANDER_SPAN_S, gaussian};
@@ -36,6 +36,8 @@ pub(super) struct Playback {
     /// How many tasks have ended, and how many have been announced.
     done: u64,
     announced: u64,
+    /// When the camera makes the frame after the last one that was taken.
+    next_frame: Duration,
     running: Option<RunningTask>,
     batcher: Option<Batcher>,
     pub events: Vec<JobEvent>,
@@ -44,13 +46,16 @@ pub(super) struct Playback {
 
 impl Playback {
     pub fn new(job: SimJob, now: Duration) -> Self {
-        let events = vec![JobEvent::Start(job.description.clone())];
+        // The hook describes a training, and not an inference loop.
+        let infers = job.tasks.iter().any(|task| matches!(task.ending, Ending::Frame));
+        let events = Vec::from_iter((!infers).then(|| JobEvent::Start(job.description.clone())));
         let batcher = job.batching.clone().map(|batching| Batcher::new(batching, now));
         Self {
             job,
             started: now,
             done: 0,
             announced: 0,
+            next_frame: now,
             running: None,
             batcher,
             events,
@@ -73,6 +78,7 @@ impl Playback {
     fn due(&self, index: u64) -> Option<Duration> {
         match self.task(index)?.arrival {
             Arrival::At(time) => Some(self.started + time),
+            Arrival::Camera(_) => Some(self.next_frame),
             Arrival::After(_) => None,
         }
     }
@@ -103,6 +109,11 @@ impl Playback {
         let arrived = match task.arrival {
             _ if self.batcher.is_some() => now,
             Arrival::At(time) => self.started + time,
+            Arrival::Camera(period) => {
+                let dropped = (now - self.next_frame).div_duration_f64(period) as u32;
+                self.next_frame += period * (dropped + 1);
+                self.next_frame - period
+            }
             Arrival::After(back) if self.done >= back as u64 => {
                 finished[finished.len() - back].ended
             }
@@ -191,6 +202,7 @@ impl Playback {
             Ending::Nothing => None,
             Ending::Step { tokens } => Some(JobEvent::Step { tokens: Some(tokens) }),
             Ending::BareStep => Some(JobEvent::Step { tokens: None }),
+            Ending::Frame => Some(JobEvent::Frames(Frames { count: 1, time_s: None, fps: None })),
             Ending::Pause => Some(JobEvent::Pause),
             Ending::Request(told) => Some(JobEvent::Server(ServerEvent::Request(Completion {
                 latency_s: time_s,

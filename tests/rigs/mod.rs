@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each of them uses a part")]
 
 pub mod budget;
+pub mod frames;
 pub mod mixed;
 pub mod phases;
 pub mod serving;

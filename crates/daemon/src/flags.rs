@@ -111,6 +111,7 @@ impl PolicyFlags {
             knobs: self.knobs.clone(),
             base_power: self.base_power,
             deadline: None,
+            fps: None,
             only_measures: false,
             found_gpu_busy: false,
             is_clock_measured: false,

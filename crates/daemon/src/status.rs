@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
-use jetgov_core::outcome::{AgainstStock, BudgetState, JobKind};
+use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind};
 use jetgov_core::types::{Hertz, Joules, Limits, Platform, Quirk, Watts};
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,9 @@ pub struct Status {
     /// Whether the service gave this answer, and how many jobs it governs.
     pub service: bool,
     pub jobs: usize,
+    /// The GPU is busy with work that jetgov does not govern.
+    #[serde(default)]
+    pub ungoverned_work: bool,
     /// The running jobs, including those that run without the service.
     #[serde(default)]
     pub running: Vec<RunningJob>,
@@ -64,6 +67,7 @@ pub struct RunningJob {
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
     pub requests: Option<u64>,
+    pub frames: Option<Inferred>,
     /// What it aims for, in words.
     pub target: Option<String>,
     /// The time from now until the deadline. It is negative once that has passed.
@@ -90,6 +94,7 @@ impl From<JobStatus> for RunningJob {
             total_steps: job.total_steps,
             left_s: job.left_s,
             requests: job.requests,
+            frames: job.frames,
             deadline_in_s: job.aims.deadline.map(|deadline| deadline.as_secs_f64() - time_s),
             power_budget_w: job.power_budget_w,
         }
@@ -133,6 +138,7 @@ impl Status {
             }),
             service: false,
             jobs: 0,
+            ungoverned_work: false,
             running: Vec::new(),
         }
     }

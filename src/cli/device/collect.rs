@@ -66,7 +66,7 @@ pub struct CollectArgs {
     /// Measure each phase of a step (forward, backward...), into a profile for `jetgov plan`
     #[arg(long, conflicts_with_all = ["plan", "whole_runs", "knobs"])]
     phases: bool,
-    /// Count steps in the command's output by this pattern's first group, such as 'step (\d+)'
+    #[arg(help = super::run::PROGRESS_HELP)]
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["phases", "whole_runs"], allow_hyphen_values = true)]
     progress: Option<ProgressPattern>,
     /// The command and its arguments

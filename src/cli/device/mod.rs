@@ -2,6 +2,7 @@
 
 mod collect;
 mod doctor;
+mod name;
 mod proxy;
 mod restore;
 mod run;
@@ -49,6 +50,8 @@ pub enum DeviceCommand {
         pattern: ProgressPattern,
         #[arg(long)]
         behind: Option<i32>,
+        #[arg(long)]
+        frames: bool,
     },
 }
 
@@ -62,7 +65,8 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
         DeviceCommand::Doctor(args) => doctor::execute(&args, global),
         DeviceCommand::Restore(_) => restore::execute(global),
         DeviceCommand::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),
-        DeviceCommand::Relay { socket, pattern, behind } => {
+        DeviceCommand::Relay { socket, mut pattern, behind, frames } => {
+            pattern.counts_frames = frames;
             relay::pass_on(&socket, pattern, behind).map(|()| ExitCode::SUCCESS)
         }
     }

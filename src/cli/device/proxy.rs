@@ -9,10 +9,11 @@ use jetgov_core::types::{Features, Job};
 use jetgov_daemon::flags::PolicyFlags;
 use jetgov_daemon::global::Global;
 
+use super::name::NameFlag;
 use super::run::{CLOCK_FLAGS, conclude, is_gpu_busy, within_limits};
 use crate::experiment::Governed;
 use crate::job::linux::{JobCommand, JobOptions, ProcessRuntime};
-use crate::job::{NotStarted, command_name, supervise};
+use crate::job::{NotStarted, supervise};
 use crate::proxy::{
     self, PathPrefix, Proxy, ProxyLimits, ProxyRuntime, ProxySettings, Routes, Upstream,
 };
@@ -35,6 +36,8 @@ pub struct ProxyArgs {
     /// This path and those below it use the GPU, whatever their names and its load; may be repeated
     #[arg(long, value_name = "PATH")]
     count: Vec<PathPrefix>,
+    #[command(flatten)]
+    name: NameFlag,
     /// Report everything, and change no clock
     #[arg(long, conflicts_with_all = CLOCK_FLAGS)]
     measure_only: bool,
@@ -56,15 +59,21 @@ pub fn execute(args: &ProxyArgs, global: &Global) -> Result<ExitCode> {
         ProxySettings { upstream: upstream.clone(), routes, limits: ProxyLimits::default() };
     let proxy = Proxy::start(listener, settings)?;
     log::info!("listening on {}, for the server at {upstream}", proxy.address);
-    let mut runtime = ProxyRuntime::new(machine, proxy, &global.selector());
+    let mut runtime = ProxyRuntime::new(machine, proxy, &global.selector(), args.name.given());
 
     let words = Some(&args.command).filter(|words| !words.is_empty());
-    let options = JobOptions { stdout_to_stderr: global.json, ..JobOptions::default() };
+    let options = JobOptions {
+        stdout_to_stderr: global.json,
+        name: args.name.given(),
+        ..JobOptions::default()
+    };
     let job = words.map(|words| JobCommand { words: words.clone(), options }.muted());
-    // What is learnt of a server is kept under its command, or else under its address.
+    // What is learnt of a server is kept under its name or its command, or else under its address.
     let by_address = ["proxy".into(), upstream.to_string().into()];
-    let flags =
-        Job { command: Some(command_name(words.map_or(&by_address, |it| it))), ..Job::default() };
+    let flags = Job {
+        command: Some(args.name.memory_key(words.map_or(&by_address, |it| it))),
+        ..Job::default()
+    };
     let governed = match args.policy.options() {
         Ok(options) => {
             let options = Options { only_measures: args.measure_only, found_gpu_busy, ..options };

@@ -8,27 +8,29 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::{Obstacle, Reason, Verdict};
-use jetgov_core::types::{Features, Job, JobLength, Setting};
+use jetgov_core::types::{Features, FrameRate, Job, JobLength, Setting};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::flags::PolicyFlags;
 use jetgov_daemon::formats;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::die_of;
-use jetgov_daemon::words::Describe;
+use jetgov_daemon::words::{Describe, parse};
 
+use super::name::NameFlag;
 use crate::cli::features::FeatureFlags;
 use crate::cli::{output, positive_time};
 use crate::doctor::{Facts, facts};
-use crate::experiment::{Governed, busy_load_pct};
+use crate::experiment::Governed;
 use crate::job::linux::{JobCommand, JobOptions, PreparedJob, ProcessRuntime};
 use crate::job::progress::ProgressPattern;
 use crate::job::{
-    Exit, NotStarted, Outcome, Runtime, capabilities_in, command_name, run_ungoverned, supervise,
+    Exit, NotStarted, Outcome, Runtime, busy_load_pct, capabilities_in, run_ungoverned, supervise,
 };
 use crate::report;
 use crate::report::run::{DeadlineRecord, RunDocument};
 
 const CANNOT_GOVERN: u8 = 125;
+pub const PROGRESS_HELP: &str = r"Read the command's output: 'step (\d+)' counts steps, '(?<frames>\d+)' frames, a pattern with no group a frame for each line, and '(?<fps>[\d.]+)' reads their rate";
 /// These flags would have a clock set.
 pub const CLOCK_FLAGS: [&str; 8] = [
     "model",
@@ -53,7 +55,12 @@ pub struct RunArgs {
     /// A schedule from `jetgov plan`: a clock for each phase, kept if it measurably beats one clock
     #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "fixed", "objective", "max_slowdown", "latency_target", "first_token", "tokens_per_second"])]
     schedule: Option<PathBuf>,
-    /// Count steps in the command's output by this pattern's first group, such as 'step (\d+)'
+    /// The frames a second that an inference loop is to keep, such as 30
+    #[arg(long, value_name = "RATE", value_parser = parse::<FrameRate>, conflicts_with_all = ["schedule", "fixed", "refine", "deadline"])]
+    fps: Option<FrameRate>,
+    #[command(flatten)]
+    name: NameFlag,
+    #[arg(help = PROGRESS_HELP)]
     #[arg(long, value_name = "REGEX", conflicts_with = "schedule", allow_hyphen_values = true)]
     progress: Option<ProgressPattern>,
     /// Report everything, and change no clock; needs no root
@@ -81,7 +88,11 @@ pub fn execute(args: &RunArgs, global: &Global) -> Result<ExitCode> {
         stdout_to_stderr: global.json,
         asks_for_phases: args.schedule.is_some(),
         keeps_before: None,
-        progress: args.progress.clone(),
+        progress: args.progress.clone().map(|mut pattern| {
+            pattern.counts_frames |= args.fps.is_some();
+            pattern
+        }),
+        name: args.name.given(),
     };
     let job = JobCommand { words: args.command.clone(), options }.with_socket();
     let governed = job.and_then(|job| govern(&mut runtime, job, args, &global.selector(), started));
@@ -142,7 +153,7 @@ fn govern(
         return Err(NotStarted::Ungovernable { job: Box::new(job), cause });
     }
     options.found_gpu_busy = is_gpu_busy(runtime).map_err(NotStarted::Failed)?;
-    let name = Some(command_name(&args.command));
+    let name = Some(args.name.memory_key(&args.command));
     let length = JobLength { total_steps: args.total_steps, ..JobLength::default() };
     let flags = Job { features: args.features.features(), command: name, length, ..Job::default() };
     options.deadline = args.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
@@ -189,13 +200,18 @@ fn advise(outcome: &Outcome, args: &RunArgs) {
     if let Some(pattern) = &args.progress {
         if record.totals().is_some_and(|totals| totals.steps == 0) {
             log::warn!(
-                "the job's output showed no rising count for '{}'; its first group must match a \
-                 whole number, within one line",
-                pattern.as_str()
+                "the job's output showed no rising count for '{}'; {}",
+                pattern.as_str(),
+                pattern.needs()
             );
         }
     } else if record.choice.is_none() && record.was_lost {
         // The first warning has said why.
+    } else if args.fps.is_some() && record.totals().is_some_and(|totals| totals.frames == 0) {
+        log::warn!(
+            "the job reported no frames, so --fps had no effect; the hook sees PyTorch, Ultralytics, \
+             ONNX Runtime and TensorRT in Python, and any other program needs --progress"
+        );
     } else if !outcome.reported && args.policy.has_target() {
         log::warn!(
             "the job reported no request, so its target had no effect; {}",
@@ -241,6 +257,6 @@ impl RunArgs {
     fn options(&self) -> Result<Options> {
         let options = self.policy.options()?;
         let schedule = self.schedule.as_deref().map(formats::schedule::load).transpose()?;
-        Ok(Options { schedule, only_measures: self.measure_only, ..options })
+        Ok(Options { schedule, fps: self.fps, only_measures: self.measure_only, ..options })
     }
 }

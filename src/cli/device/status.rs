@@ -15,7 +15,7 @@ use crate::report;
 pub struct StatusArgs {}
 
 pub fn execute(global: &Global) -> Result<ExitCode> {
-    let status = linux::status(&global.selector())?;
+    let status = linux::watched_status(&global.selector())?;
     status.power_error.as_ref().inspect(|error| log::warn!("{error}"));
     if !status.service && RunDir::new(&global.root).socket().exists() {
         log::warn!(

@@ -167,6 +167,7 @@ impl<'a, R: Rig> Bench<'a, R> {
             JobEvent::Pass { shape, .. } => (1, shape.tokens),
             JobEvent::Step { tokens } if !self.has_own_passes => (1, tokens),
             JobEvent::Steps(count) => (count, None),
+            JobEvent::Frames(frames) => (frames.count, None),
             JobEvent::Start(_) | JobEvent::Pause => return self.reported_s = None,
             _ => return,
         };

@@ -20,6 +20,9 @@ use super::client::{self, ANSWER_TIME, Client};
 use super::roster::Roster;
 use super::stopgap::Stopgap;
 
+/// A job that runs without the service looks for it this often.
+const KNOCK_PERIOD: Duration = Duration::from_millis(500);
+
 pub struct GovernorHandle {
     holder: Holder,
     standby: Option<Standby>,
@@ -36,11 +39,11 @@ enum Holder {
     Alone(Box<Engine<Machine, RunDir>>, Roster),
 }
 
-/// A client that waits for a service which is not up yet.
+/// A client that waits for a service which is not up yet. Jobs can be tuned together only there, so
+/// it takes over even from a process that has the board.
 struct Standby {
     client: Box<Client>,
-    /// This process can't get at the board.
-    is_needed: bool,
+    due: Duration,
 }
 
 impl GovernorHandle {
@@ -61,17 +64,21 @@ impl GovernorHandle {
         Self::with_defaults(selector, |_| true, |root| Ok(config::load_limits(root).defaults))
     }
 
-    /// As [`Self::open`], but a lease that this process can't hold goes to the service once that is
-    /// up. A bad config is still an error where there is a limit on power to keep meanwhile.
+    /// Hands the lease to the service once that is up.
+    pub fn until_service(self) -> Self {
+        let client = Box::new(Client::unconnected(&RunDir::new(&self.selector.root).socket()));
+        let is_alone = matches!(self.holder, Holder::Alone(..));
+        Self { standby: is_alone.then_some(Standby { client, due: KNOCK_PERIOD }), ..self }
+    }
+
+    /// As [`Self::until_service`], and waits for the service even where the config is bad. That is
+    /// still an error where there is a limit on power to keep meanwhile.
     pub fn awaiting_service(selector: &DeviceSelector, own: [Option<Watts>; 2]) -> Result<Self> {
         let root = &selector.root;
         let socket = RunDir::new(root).socket();
         let client = Box::new(Client::unconnected(&socket));
         match Self::open(selector) {
-            Ok(handle) if matches!(handle.holder, Holder::Service(_)) => Ok(handle),
-            Ok(handle) => {
-                Ok(Self { standby: Some(Standby { client, is_needed: false }), ..handle })
-            }
+            Ok(handle) => Ok(handle.until_service()),
             Err(cause) if Client::open(&socket).is_none() && !has_limits(root, own) => {
                 log::warn!("only the service can govern this job: {cause:#}");
                 Ok(Self::held_by(Holder::Service(client), selector, StateDir::new(root)))
@@ -109,7 +116,7 @@ impl GovernorHandle {
                 if RunDir::new(root).create().is_ok() && !RunDir::new(root).socket().exists() {
                     state_dir.recover();
                 }
-                state_dir.admit(LeaseId(0), std::process::id());
+                state_dir.admit(LeaseId(0), std::process::id(), false);
                 Holder::Alone(Box::new(engine), Roster::new(root))
             }
         };
@@ -133,23 +140,38 @@ impl GovernorHandle {
 
     pub fn tick(&mut self) -> Vec<Notice> {
         let now = self.opened.elapsed();
-        let mut notices = self.tick_holder(now);
+        let mut notices = self.hand_over(now);
+        notices.extend(self.tick_holder(now));
         self.keep_budget(now, &mut notices);
-        let Some(standby) = &mut self.standby else { return notices };
-        for notice in &notices {
-            match notice {
-                Notice::Ready(_) => standby.is_needed = false,
-                Notice::Lost(loss) => standby.is_needed = !loss.gave_way(),
-                _ => {}
-            }
-        }
-        let answers = if standby.is_needed { standby.client.tick(now) } else { Vec::new() };
-        if let Some(Standby { client, .. }) = self.standby.take_if(|it| it.client.is_connected()) {
-            log::info!("the service is up, and takes the job over");
-            self.holder = Holder::Service(client);
-            notices.extend(answers);
-        }
         notices
+    }
+
+    /// Gives the board and the run so far to a service that has come up.
+    fn hand_over(&mut self, now: Duration) -> Vec<Notice> {
+        let (Some(standby), Holder::Alone(engine, _)) = (&mut self.standby, &mut self.holder)
+        else {
+            return Vec::new();
+        };
+        if now < standby.due {
+            return Vec::new();
+        }
+        standby.due = now + KNOCK_PERIOD;
+        let Some(answer) = client::status(&RunDir::new(&self.selector.root).socket()) else {
+            return Vec::new();
+        };
+        // A service of another release, or of another card, would leave the job ungoverned.
+        let own_node = engine.actuator.device().map(|device| device.gpu().id.clone());
+        let is_of_use = own_node.is_none_or(|node| answer.is_ok_and(|status| status.node == node));
+        let Some(Standby { client, .. }) = self.standby.take().filter(|_| is_of_use) else {
+            return Vec::new();
+        };
+        log::info!("the service is up, and takes the job over");
+        let last = engine.close_all(now);
+        // Dropping these two waits for the disk, and puts the clock back.
+        std::mem::replace(&mut self.state_dir, StateDir::new(&self.selector.root)).keep(&last);
+        self.holder = Holder::Service(client);
+        let closed = last.into_iter().filter(|(_, notice)| matches!(notice, Notice::Closed(_)));
+        closed.map(|(_, notice)| notice.into_partial()).collect()
     }
 
     /// While the service is away, keeps the budget from this process, or says that it is off.
@@ -247,6 +269,7 @@ impl GovernorHandle {
 
     /// Ends the lease and gives its last notices. The clock is back when this returns.
     pub fn close(mut self) -> Vec<Notice> {
+        self.standby = None;
         self.submit(Request::Close);
         let now = self.opened.elapsed();
         let mut notices = self.stopgap.take().map(|stopgap| stopgap.end(now)).unwrap_or_default();

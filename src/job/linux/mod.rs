@@ -17,6 +17,7 @@ mod user;
 
 use std::time::Duration;
 
+use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::board::{Board, DeviceSelector, Gpu};
 use jetgov_daemon::config;
@@ -30,6 +31,7 @@ pub use self::process::{JobCommand, JobOptions, SpawnError};
 pub use self::runner::ProcessRunner;
 pub use self::runtime::{PreparedJob, ProcessRuntime};
 pub use self::user::hand_over;
+use super::busy_load_pct;
 
 /// Asks the service, which can read sensors that only root may, and else the board itself.
 pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
@@ -44,6 +46,21 @@ pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
             Ok(Status { running: roster::jobs(&selector.root), ..status })
         }
     }
+}
+
+/// As [`status`], and watches the load for a moment, since one reading can fall between two frames.
+pub fn watched_status(selector: &DeviceSelector) -> anyhow::Result<Status> {
+    let mut status = status(selector)?;
+    // A job that has yet to report may be the cause of the load, and only its governor can tell.
+    if !status.running.iter().any(|job| job.uses_gpu) {
+        let jetson = Jetson::discovered(selector);
+        let load_after = |wait| {
+            std::thread::sleep(wait);
+            Ok(jetson.as_ref().and_then(Jetson::load))
+        };
+        status.ungoverned_work |= busy_load_pct(&status, load_after)?.is_some();
+    }
+    Ok(status)
 }
 
 /// The GPU that was chosen, if one was, as [`Status::node`] names it.

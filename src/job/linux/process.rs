@@ -33,6 +33,8 @@ pub struct JobCommand {
 
 #[derive(Clone, Debug, Default)]
 pub struct JobOptions {
+    /// What the owner calls the job.
+    pub name: Option<String>,
     /// Stdout is taken by jetgov's JSON.
     pub stdout_to_stderr: bool,
     /// Marking phases costs the job a little, so it does that only when asked.

@@ -23,6 +23,7 @@ use nix::unistd::{Pid, getpgrp, getppid};
 use rustix::termios::{
     OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
+use serde_json::json;
 
 use super::user::Invoker;
 use crate::job::progress::{Advance, Counter, ProgressPattern};
@@ -94,6 +95,7 @@ fn command(socket: &Path, pattern: &ProgressPattern, behind: Option<Pid>) -> Com
     let mut command = Command::new("/proc/self/exe");
     command.arg0(if behind.is_some() { "output-standby" } else { "output-relay" }).arg("relay");
     command.args(behind.map(|pid| format!("--behind={pid}")));
+    command.args(pattern.counts_frames.then_some("--frames"));
     command.arg("--").arg(socket).arg(pattern.as_str());
     command
 }
@@ -134,7 +136,7 @@ pub fn pass_on(socket: &Path, pattern: ProgressPattern, behind: Option<i32>) -> 
     rustix::io::ioctl_fionbio(&from, true)?;
     let mut standby = StandbyRelay::start(command(socket, &pattern, Some(Pid::this())));
     let _ = set_name(c"output-relay");
-    let mut reporter = Reporter::connect(socket);
+    let mut reporter = Reporter::connect(socket, pattern.counts_frames);
     let mut counter = Counter::new(pattern);
     let mut bytes = [0; READ_BYTES];
     // The signal of a resize while this process was starting is lost.
@@ -218,12 +220,23 @@ struct Reporter {
     stream: Option<UnixStream>,
     /// Time with some steps missing must not be measured.
     owes_pause: bool,
+    counts_frames: bool,
+    /// When the last rate was printed, and the part of a frame that was left over then.
+    rated: Option<(Instant, f64)>,
 }
 
 impl Reporter {
-    fn connect(socket: &Path) -> Self {
-        let stream = UnixStream::connect(socket).ok();
-        Self { stream: stream.filter(|it| it.set_nonblocking(true).is_ok()), owes_pause: false }
+    fn connect(socket: &Path, counts_frames: bool) -> Self {
+        let stream = UnixStream::connect(socket).ok().filter(|it| it.set_nonblocking(true).is_ok());
+        Self { stream, owes_pause: false, counts_frames, rated: None }
+    }
+
+    /// The whole frames that `rate` comes to since it was last printed.
+    fn frames_at(&mut self, rate: f64) -> u64 {
+        let frames =
+            self.rated.map_or(0.0, |(at, left)| left + rate.max(0.0) * at.elapsed().as_secs_f64());
+        self.rated = Some((Instant::now(), frames.fract()));
+        frames as u64
     }
 
     fn tell(&mut self, advance: Advance) {
@@ -234,8 +247,10 @@ impl Reporter {
         if self.owes_pause || advance.is_untimed {
             lines += "{\"event\":\"pause\"}\n";
         }
-        if let count @ 1.. = advance.steps {
-            lines += &format!("{{\"event\":\"step\",\"count\":{count}}}\n");
+        if let count @ 1.. = advance.rate.map_or(advance.steps, |rate| self.frames_at(rate)) {
+            let event = if self.counts_frames { "frame" } else { "step" };
+            let time_s = advance.rate.map(|rate| count as f64 / rate);
+            lines += &format!("{}\n", json!({"event": event, "count": count, "time_s": time_s}));
         }
         if let Some(stream) = &mut self.stream {
             self.owes_pause = stream.write(lines.as_bytes()).is_err();

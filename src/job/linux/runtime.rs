@@ -157,6 +157,8 @@ fn connect(command: &mut JobCommand, socket: &JobSocket) -> Vec<(&'static str, O
         let unix_s = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         ("JETGOV_KEEP_BEFORE", unix_s.to_string())
     }));
+    // The hook would count the same frames again.
+    variables.extend(command.options.progress.is_some().then(|| ("JETGOV_FRAMES", "0".to_owned())));
     if let Some(prepared) = container::prepare(&command.words, &socket.folder, &variables) {
         command.words = prepared.words;
         if let Some(advice) = prepared.advice {
@@ -206,6 +208,7 @@ impl Runtime for ProcessRuntime {
                 GovernorHandle::awaiting_service(&self.selector, own)?
             }
             spec if spec.is_passive() => GovernorHandle::for_watching(&self.selector)?,
+            LeaseSpec::Govern { .. } => GovernorHandle::open(&self.selector)?.until_service(),
             _ => GovernorHandle::open(&self.selector)?,
         };
         let is_measurement = spec.is_measurement();
@@ -245,7 +248,8 @@ impl Runtime for ProcessRuntime {
 
     fn start_job(&mut self, job: PreparedJob) -> Result<()> {
         let PreparedJob { mut command, socket, is_muted } = job;
-        let name = job_name(&command.words, Path::is_file);
+        let name =
+            command.options.name.clone().unwrap_or_else(|| job_name(&command.words, Path::is_file));
         let environment = match is_muted {
             true => Some(JobSocket::muted_environment(socket.as_ref())),
             false => socket.as_ref().map(|socket| connect(&mut command, socket)),

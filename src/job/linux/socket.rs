@@ -115,7 +115,8 @@ impl JobSocket {
             };
             self.subscribers.extend((event == Some(JobEvent::Subscribe)).then_some(id));
             let made_sense = event.is_some();
-            events.extend(event);
+            // The command has named the job already.
+            events.extend(event.filter(|event| !matches!(event, JobEvent::Name { .. })));
             made_sense
         });
         stirred.then_some(events)

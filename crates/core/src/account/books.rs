@@ -122,10 +122,22 @@ impl Books {
         self.has_closed_measured || self.observations.fit().is_some_and(|it| it.knows(Arm::STOCK))
     }
 
+    pub(super) fn time_s(&self) -> f64 {
+        self.entries.iter().map(|entry| entry.reading.time_s).sum()
+    }
+
+    fn largest_entry(&self) -> Option<&Entry> {
+        self.entries.iter().max_by(|a, b| a.own_s.total_cmp(&b.own_s))
+    }
+
     /// The arm that most of the work ran under.
     pub fn busiest(&self) -> Option<Arm> {
-        let most = self.entries.iter().max_by(|a, b| a.own_s.total_cmp(&b.own_s));
-        most.map(|entry| entry.arm)
+        Some(self.largest_entry()?.arm)
+    }
+
+    /// The GPU's mean load under that arm.
+    pub fn load(&self) -> Option<f64> {
+        self.largest_entry()?.reading.load.mean()
     }
 
     /// Sets the class's work against `baseline`, which is the stock governor or the top setting.

@@ -38,6 +38,8 @@ impl Charged {
 pub struct Ledger {
     books: BTreeMap<Class, Books>,
     pub charged: Charged,
+    /// The part of that in which frames were made.
+    pub frames: Charged,
     /// The readings of each class of a server's work.
     served: BTreeMap<Class, Reading>,
     idle_power: IdlePower,
@@ -52,7 +54,9 @@ impl Ledger {
         self.charged.add(interval.reading, interval.share);
         self.idle_power.add(interval, lag_s);
         self.marks.extend(&interval.marks);
-        if interval.class.is_served() {
+        if interval.class.kind == WorkKind::Frame {
+            self.frames.add(interval.reading, interval.share);
+        } else if interval.class.is_served() {
             *self.served.entry(interval.class).or_default() += interval.reading;
         }
         // A wrong guess costs only precision, since it is the same under every arm.
@@ -74,6 +78,12 @@ impl Ledger {
         self.books.get(&class)
     }
 
+    /// Of the job's work of this `kind`, alone or beside others, the books with the more time.
+    pub fn busiest(&self, kind: WorkKind) -> Option<&Books> {
+        let of_kind = self.books.values().filter(|books| books.class.kind == kind);
+        of_kind.max_by(|a, b| a.time_s().total_cmp(&b.time_s()))
+    }
+
     /// The job or the board has become another, so nothing that was measured holds any longer.
     pub fn begin_anew(&mut self, top: Setting) {
         for books in self.books.values_mut() {
@@ -82,11 +92,11 @@ impl Ledger {
         }
     }
 
-    /// Sets the training passes against the `top` setting.
-    pub fn training_against(&self, top: Setting) -> Balance {
+    /// Sets the passes or frames against the `top` setting.
+    pub fn loop_against(&self, top: Setting) -> Balance {
         let mut sum = Balance::default();
-        let training = self.books.values().filter(|books| books.class.kind == WorkKind::Pass);
-        training.for_each(|books| sum += books.balance(top));
+        let looped = self.books.values().filter(|books| books.class.is_looped());
+        looped.for_each(|books| sum += books.balance(top));
         sum
     }
 

@@ -80,6 +80,14 @@ impl Observations {
             .map(|observation| observation.at_s)
     }
 
+    /// The median time of a pass in the latest few observations of `arm`, which a hiccup does not move.
+    pub fn median_pass_s(&self, arm: Arm) -> Option<f64> {
+        let latest = self.series.iter().rev().filter(|it| it.arm == arm).take(5);
+        let mut times_s = Vec::from_iter(latest.map(|it| it.passes.time_s() / it.passes.count()));
+        times_s.sort_by(f64::total_cmp);
+        times_s.get(times_s.len().saturating_sub(1) / 2).copied()
+    }
+
     /// How many passes were timed under `arm`.
     pub fn passes_at(&self, arm: Arm) -> f64 {
         let own = self.series.iter().filter(|observation| observation.arm == arm);

@@ -247,6 +247,11 @@ impl Governor {
         self.leases.keys().copied()
     }
 
+    /// Whether work that holds no lease uses the GPU.
+    pub fn sees_other_work(&self) -> bool {
+        self.other_work.is_present()
+    }
+
     pub fn jobs(&self) -> usize {
         self.leases.len()
     }
@@ -320,7 +325,7 @@ impl Governor {
         let Some(lease) = self.leases.remove(&id) else { return };
         let now = self.shared.now;
         let budget = self.budget.close(now, id, lease.age_s(now));
-        if !lease.progress.has_worked() && lease.periods.requests == 0 {
+        if !lease.has_worked() {
             // Only a later job can have found this one's load.
             self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
         }

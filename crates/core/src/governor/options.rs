@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Model, Schedule};
 use crate::types::{
-    BasePower, Goal, Hertz, Knob, Latency, Objective, Percent, Percentile, Targets, TokenRate,
-    Watts,
+    BasePower, FrameRate, Goal, Hertz, Knob, Latency, Objective, Percent, Percentile, Targets,
+    TokenRate, Watts,
 };
 
 /// What is left out falls to the governor's defaults. A service that is sent an option which it
@@ -27,6 +27,8 @@ pub struct Options {
     pub first_token: Option<Latency>,
     pub tokens_per_second: Option<TokenRate>,
     pub latency_percentile: Option<Percentile>,
+    /// The rate that an inference loop is to keep.
+    pub fps: Option<FrameRate>,
     pub refine: Option<bool>,
     pub objective: Option<Objective>,
     pub max_slowdown: Option<Percent>,
@@ -95,6 +97,7 @@ impl Options {
             knobs: self.knobs.clone().or_else(|| defaults.knobs.clone()),
             base_power: self.base_power.or(defaults.base_power),
             deadline: self.deadline,
+            fps: self.fps,
             only_measures: self.only_measures,
             found_gpu_busy: self.found_gpu_busy,
             is_clock_measured: self.is_clock_measured,

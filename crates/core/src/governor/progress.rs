@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use super::tuning::TUNING;
-use crate::measure::{Pace, Pass, Work};
-use crate::types::{Features, JobLength, Shape};
+use crate::measure::{Integral, Pace, Pass, Work};
+use crate::types::{Features, FrameRate, Frames, JobLength, Shape, WorkKind};
 
 #[derive(Default)]
 pub(super) struct Progress {
     pub work: Work,
     pace: Pace,
     last: Option<LastWork>,
+    /// The job's latest work was a frame.
+    infers: bool,
+    /// The rate that the job itself has asked for, and the one that it has had between its pauses.
+    pub fps: Option<FrameRate>,
+    pub frame_rate: Integral,
     /// The job's own count of its steps, as it last stated it.
     stated_steps: u64,
     /// What `work.steps` was at that moment.
@@ -55,7 +60,25 @@ impl Progress {
         self.count(now, None);
         self.add_steps(now, count.into());
         self.work.passes += u64::from(count - 1);
-        self.pace.steps(now, count, speed)
+        self.pace.counted(now, count, None, speed)
+    }
+
+    pub fn frames(&mut self, now: Duration, frames: Frames, speed: f64) -> Pass {
+        let count = frames.count.max(1);
+        self.count(now, None);
+        self.work.frames += u64::from(count);
+        self.work.passes += u64::from(count - 1);
+        (self.infers, self.fps) = (true, frames.fps);
+        let pass = self.pace.counted(now, count, frames.time_s, speed);
+        pass.time_s
+            .into_iter()
+            .for_each(|time_s| self.frame_rate.add(f64::from(count) / time_s.max(1e-6), time_s));
+        pass
+    }
+
+    /// The kind of work that the job's loop does.
+    pub fn kind(&self) -> WorkKind {
+        if self.infers { WorkKind::Frame } else { WorkKind::Pass }
     }
 
     fn add_steps(&mut self, now: Duration, count: u64) {
@@ -75,7 +98,7 @@ impl Progress {
     }
 
     pub fn steps_done(&self) -> u64 {
-        self.stated_steps.saturating_add(self.work.steps - self.steps_when_stated)
+        self.stated_steps.saturating_add(self.work.steps_or_frames() - self.steps_when_stated)
     }
 
     pub fn steps_left(&self, length: JobLength) -> Option<u64> {
@@ -95,6 +118,7 @@ impl Progress {
 
     fn count(&mut self, now: Duration, tokens: Option<u64>) {
         self.work.add_pass(tokens);
+        self.infers = false;
         let took = match self.last {
             Some(last) if !self.is_silent(now) || last.took.is_zero() => now - last.at,
             // A silence that keeps coming back is the job's pace.
@@ -119,7 +143,7 @@ impl Progress {
 
     /// The job has described itself anew, and may load a model before it goes on.
     pub fn forget_last(&mut self) {
-        self.last = None;
+        (self.last, self.infers) = (None, false);
     }
 
     pub fn has_worked(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::model::Model;
 use crate::outcome::Visit;
 use crate::policy::{PolicySpec, ServingAim, ServingSpec};
 use crate::search::{ClockSource, ClockSpec, Timing};
-use crate::types::{Goal, Hertz, Job, Knob, Objective, Setting, Targets, Watts, Wishes};
+use crate::types::{FrameRate, Goal, Hertz, Job, Knob, Objective, Setting, Targets, Watts, Wishes};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum LeaseSpec {
@@ -61,6 +61,7 @@ pub struct Aims {
     pub targets: Targets,
     /// The time that the job may take, from the lease's opening.
     pub deadline: Option<Duration>,
+    pub fps: Option<FrameRate>,
 }
 
 /// What a lease gets where its spec is silent.
@@ -144,7 +145,12 @@ fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
     let knobs = Vec::from_iter(knobs.filter(|knob| *knob != Knob::Gpu && !options.only_measures));
     let serving = serving(own, &options, &knobs);
     Terms {
-        aims: Aims { goal: options.goal(), targets: serving.targets, deadline: options.deadline },
+        aims: Aims {
+            goal: options.goal(),
+            targets: serving.targets,
+            deadline: options.deadline,
+            fps: options.fps,
+        },
         policy: training(&options, &knobs, defaults),
         serving: Some(serving),
         flags: flags.clone(),

@@ -8,7 +8,8 @@ pub struct GovernorTuning {
     pub settled_sample_period: Duration,
     /// Waking costs more than the work, so a sample waits this long for a job's event to share with.
     pub settled_sample_slack: Duration,
-    /// During a probe the sensors are read this often, which averages their coarse steps out.
+    /// During a probe the sensors are read this often, which averages their coarse steps out. It is
+    /// in step with no common frame rate, so the readings of the load fall on all parts of a frame.
     pub probing_sample_period: Duration,
     /// The sensors are read this often for rows that are kept, and under a budget, which must catch
     /// a burst within a small part of a second.
@@ -48,7 +49,7 @@ pub struct GovernorTuning {
     /// A subscriber is told its gauges no more often than this. It is just under the slowest
     /// sampling.
     pub gauges_period: Duration,
-    /// A server's period ends when no request has come for this long.
+    /// A period of serving or of frames ends when none has come for this long.
     pub period_silence: Duration,
     /// A period also ends at this age, so that each day gets its own.
     pub longest_period: Duration,
@@ -57,7 +58,7 @@ pub struct GovernorTuning {
 pub const TUNING: GovernorTuning = GovernorTuning {
     settled_sample_period: Duration::from_millis(500),
     settled_sample_slack: Duration::from_millis(150),
-    probing_sample_period: Duration::from_millis(100),
+    probing_sample_period: Duration::from_millis(97),
     measuring_sample_period: Duration::from_millis(50),
     idle_sample_period: Duration::from_millis(250),
     idle_load: 0.02,

@@ -49,7 +49,10 @@ pub struct Measurement {
     /// share already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<f64>,
+    /// A job that takes no training step has its frames here too.
     pub steps: u64,
+    #[serde(default)]
+    pub frames: u64,
     /// A step of a job that reports no passes counts as one.
     pub passes: u64,
     pub tokens: Option<u64>,
@@ -101,6 +104,7 @@ impl Measurement {
             base_power_w: None,
             share: None,
             steps: self.steps + later.steps,
+            frames: self.frames + later.frames,
             passes: self.passes + later.passes,
             work: None,
             time_work: None,

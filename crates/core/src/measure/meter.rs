@@ -17,12 +17,19 @@ const SMOOTHING_S: f64 = 0.1;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub steps: u64,
+    pub frames: u64,
+    /// Each frame counts as a pass too.
     pub passes: u64,
     pub tokens: u64,
     pub passes_without_tokens: u64,
 }
 
 impl Work {
+    /// The steps, or the frames of a job that takes none.
+    pub fn steps_or_frames(self) -> u64 {
+        if self.steps > 0 { self.steps } else { self.frames }
+    }
+
     pub fn add_pass(&mut self, tokens: Option<u64>) {
         self.passes += 1;
         match tokens {
@@ -245,13 +252,15 @@ impl Snapshot {
         let to = self.work;
         let all_had_tokens = to.passes_without_tokens == from.passes_without_tokens;
         let tokens = to.tokens - from.tokens;
+        let (steps, frames) = (to.steps - from.steps, to.frames - from.frames);
         Measurement {
             time_s,
             energy_j,
             rail_j,
             base_power_w: None,
             share: None,
-            steps: to.steps - from.steps,
+            steps: if steps > 0 { steps } else { frames },
+            frames,
             passes: to.passes - from.passes,
             work: None,
             time_work: None,

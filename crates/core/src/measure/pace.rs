@@ -60,10 +60,7 @@ impl Pace {
     /// Takes a pass that the job reported. `speed` is the GPU's clock as a share of its top.
     pub fn pass(&mut self, now: Duration, shape: Shape, own_s: Option<f64>, speed: f64) -> Pass {
         let opens_step = !mem::replace(&mut self.is_in_step, true);
-        let gap_s = self.gap_s(now);
-        let time_s = gap_s.map(|gap_s| own_s.map_or(gap_s, |own_s| self.with_gap(own_s, gap_s)));
-        let time_s = self.timed(time_s, speed);
-        Pass { opens_step, ..Pass::new(shape, 1, time_s) }
+        Pass { opens_step, shape, ..self.counted(now, 1, own_s, speed) }
     }
 
     /// Takes a step that stands for a pass. Gives none until its time can be trusted.
@@ -75,10 +72,11 @@ impl Pace {
         Some(Pass { time_s: self.timed(pass.time_s, speed), ..pass })
     }
 
-    /// Takes steps that were counted together, and so are known to have ended.
-    pub fn steps(&mut self, now: Duration, count: u32, speed: f64) -> Pass {
+    /// Takes steps or frames that were counted together, and so are known to have ended.
+    pub fn counted(&mut self, now: Duration, count: u32, own_s: Option<f64>, speed: f64) -> Pass {
         let gap_s = self.gap_s(now);
-        Pass::new(Shape::default(), count, self.timed(gap_s, speed))
+        let time_s = gap_s.map(|gap_s| own_s.map_or(gap_s, |own_s| self.with_gap(own_s, gap_s)));
+        Pass::new(Shape::default(), count, self.timed(time_s, speed))
     }
 
     /// A job may time only its work, and then wait unannounced. The mean wait belongs to each pass.

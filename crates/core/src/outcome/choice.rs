@@ -35,6 +35,8 @@ pub enum Reason {
     /// built-in tree is of another board or power mode.
     UnknownJob,
     ForeignTree,
+    /// The stock governor's rate is measured first, as the one that frames are held to.
+    Frames,
     /// The job pauses before any clock can be checked on it.
     Unchecked,
     /// And this: a lower clock would slow work that has no lease.

@@ -1,4 +1,4 @@
-//! What the history keeps of one run, or of one period of serving.
+//! What the history keeps of one run, or of one period of serving or of frames.
 
 use std::ops::Add;
 
@@ -13,8 +13,17 @@ pub enum JobKind {
     #[default]
     Run,
     Serving,
+    /// A camera or another inference loop.
+    Frames,
     /// A run of `collect`, `compare` or `doctor`.
     Measurement,
+}
+
+impl JobKind {
+    /// Whether such a job may run for ever, and so is recorded in periods.
+    pub fn has_periods(self) -> bool {
+        matches!(self, Self::Serving | Self::Frames)
+    }
 }
 
 /// One record of the history. The names of its fields are keys of the history's file.
@@ -42,6 +51,8 @@ pub struct HistoryRecord {
     pub base_power_w: Option<Watts>,
     pub steps: Option<u64>,
     pub requests: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames: Option<u64>,
     pub against_stock: Option<AgainstStock>,
 }
 
@@ -68,6 +79,7 @@ impl HistoryRecord {
             energy_j: sum([earlier.energy_j, self.energy_j]),
             steps: sum([earlier.steps, self.steps]),
             requests: sum([earlier.requests, self.requests]),
+            frames: sum([earlier.frames, self.frames]),
             against_stock: AgainstStock::of_parts([earlier, &self].map(Self::part)),
             ..self
         }

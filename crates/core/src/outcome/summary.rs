@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgainstStock, BudgetRecord, Choice, HistoryRecord, KneePoint, NoClaim, Served};
+use super::{
+    AgainstStock, BudgetRecord, Choice, HistoryRecord, Inferred, KneePoint, NoClaim, Served,
+};
 use crate::measure::{Estimate, Measurement};
 use crate::types::{Cost, Joules, Percent};
 
@@ -21,6 +23,7 @@ pub struct RunSummary {
     pub slowdown_pct: Option<Estimate>,
     pub knee_point: Option<KneePoint>,
     pub served: Option<Served>,
+    pub frames: Option<Inferred>,
     pub budget: Option<BudgetRecord>,
     /// The job's last record for the history.
     pub record: Option<HistoryRecord>,
@@ -48,7 +51,8 @@ impl RunSummary {
         self.totals = Measurement {
             time_s: totals.time_s + earlier.time_s,
             energy_j: totals.energy_j.map(|energy_j| energy_j + earlier_j).or(earlier.energy_j),
-            steps: totals.steps + earlier.steps.unwrap_or(0),
+            steps: totals.steps + earlier.steps.or(earlier.frames).unwrap_or(0),
+            frames: totals.frames + earlier.frames.unwrap_or(0),
             tokens: None,
             ..totals.clone()
         };

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::measure::Disturbance;
 use crate::model::Unfamiliar;
 use crate::types::{
-    Adjustment, CapReason, Capabilities, Goal, Hertz, Knob, Metric, Process, Quirk, Targets, Watts,
+    Adjustment, CapReason, Capabilities, FrameRate, Goal, Hertz, Knob, Metric, Process, Quirk,
+    Targets, Watts,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +67,11 @@ pub enum Warning {
     DeadlineUnmeetable {
         needs_s: f64,
         left_s: f64,
+    },
+    /// The loop makes only so many frames a second, even at the top clock.
+    FrameRateUnmeetable {
+        fps: FrameRate,
+        most_per_s: f64,
     },
     /// A server's work fills the time, so requests must be waiting where it does not time them.
     HiddenQueue,

@@ -20,7 +20,7 @@ use crate::outcome::{Notice, RunSummary, Visit};
 use crate::search::{ClockSpec, Event, FirstChoice, Timing, View};
 use crate::types::{Knob, Wishes};
 
-/// What governs a job's training. Its requests are governed by [`Serving`].
+/// What governs a job's loop, of training passes or of frames. Its requests are governed by [`Serving`].
 pub(crate) enum PolicySpec {
     Hold(Wishes),
     Watch,

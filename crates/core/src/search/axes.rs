@@ -88,9 +88,10 @@ impl Axes {
         self.axes[0].1.iter().copied().find(is_safe).unwrap_or(top_hz)
     }
 
-    /// The next lower GPU clock.
-    pub fn below(&self, clock: Hertz) -> Option<Hertz> {
-        self.axes[0].1.iter().copied().rfind(|lower| *lower < clock)
+    /// The next lower clock of `knob`.
+    pub fn below(&self, knob: Knob, clock: Hertz) -> Option<Hertz> {
+        let (_, clocks) = self.axes.iter().find(|(own, _)| *own == knob)?;
+        clocks.iter().copied().rfind(|lower| *lower < clock)
     }
 
     /// Under load, a clock that is left to the stock governor goes to its top.

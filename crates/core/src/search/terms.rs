@@ -1,12 +1,15 @@
 //! What a policy asks of a tuner: a goal, and a bound on time.
 
-use crate::types::{Objective, Setting, Watts};
+use crate::types::{Knob, Objective, Setting, Watts};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Terms {
     pub objective: Objective,
     pub base_w: Watts,
     pub bound: Option<Bound>,
+    /// No clock is used under these, and the stock governor only if that is allowed.
+    pub floor: Setting,
+    pub allows_stock: bool,
     /// Other settings may be tried just now.
     pub may_probe: bool,
     /// No trial lasts longer, so that the policy can soon renew the terms.
@@ -34,9 +37,20 @@ impl Terms {
         objective: Objective::Energy,
         base_w: Watts(0.0),
         bound: None,
+        floor: Setting::STOCK,
+        allows_stock: true,
         may_probe: true,
         longest_trial_s: f64::INFINITY,
     };
+
+    pub fn allows(&self, setting: Setting) -> bool {
+        let is_above = |knob| setting.get(knob).is_none_or(|it| Some(it) >= self.floor.get(knob));
+        if setting == Setting::STOCK {
+            self.allows_stock
+        } else {
+            Knob::ALL.into_iter().all(is_above)
+        }
+    }
 }
 
 impl Bound {

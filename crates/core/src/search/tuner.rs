@@ -114,19 +114,21 @@ impl Tuner {
 
     /// Which of another job's probes the bound allows.
     pub fn tolerance(&self) -> Tolerance {
-        let Some(bound) = self.terms.bound else { return Tolerance::ANY };
+        let Terms { floor, allows_stock: accepts_stock, .. } = self.terms;
+        let by_floor = Tolerance { floor_hz: floor.gpu_hz.unwrap_or(Hertz(0)), accepts_stock };
+        let Some(bound) = self.terms.bound else { return by_floor };
         let challengers = self.ranking.iter().flat_map(|ranking| &ranking.challengers);
         let keeps_bound =
             |it: &&Candidate| it.time.plus(TUNING.probe_time_std_devs) <= libm::log(bound.limit);
         let mut borne =
             challengers.filter(keeps_bound).map(|it| it.setting).chain([self.setting()]);
-        Tolerance {
+        by_floor.and(Tolerance {
             floor_hz: borne
                 .clone()
                 .filter_map(|setting| setting.gpu_hz)
                 .fold(self.axes.lowest_within(bound.limit), Hertz::min),
             accepts_stock: bound.accepts_stock || borne.any(|it| it == Setting::STOCK),
-        }
+        })
     }
 
     /// Takes an interval of its class. After a lesson, [`Self::plan`] must follow.
@@ -141,7 +143,8 @@ impl Tuner {
         if has_changed {
             books.begin_anew(self.axes.top);
             let hint_hz = self.incumbent.gpu_hz.unwrap_or(self.hint_hz);
-            let first = if books.class.is_served() { Setting::STOCK } else { self.incumbent };
+            let first =
+                if books.class.kind >= WorkKind::Frame { Setting::STOCK } else { self.incumbent };
             *self = Self::new(self.axes.clone(), self.terms, first, hint_hz);
         } else if self.detector.suspect().is_none() {
             books.confirm();
@@ -224,7 +227,7 @@ impl Tuner {
             let base_w = Watts(books.passed_on_share * base_w.0 - books.displaced_w());
             let mut exponents = objective.exponents();
             // An evaluation's fit is of the worst case, and its clock is chosen for that.
-            if books.class.is_served() {
+            if books.class.kind != WorkKind::Evaluation {
                 exponents.time += books.elasticity - 1.0;
             }
             let axes = &self.axes;
@@ -244,10 +247,11 @@ impl Tuner {
             (None, Some(bound)) if bound.accepts_stock => Setting::STOCK,
             // The board then runs as fast as it will.
             (None, Some(bound)) => bound.reference,
-            (None, None) => match self.barred_hz().and_then(|barred| self.axes.below(barred)) {
+            (None, None) => match self.barred_hz().and_then(|it| self.axes.below(Knob::Gpu, it)) {
                 Some(below) if !self.may_use(self.incumbent) => {
                     self.incumbent.with(Knob::Gpu, Some(below))
                 }
+                _ if !self.terms.allows(self.incumbent) => self.axes.top,
                 _ => self.incumbent,
             },
         };
@@ -259,11 +263,13 @@ impl Tuner {
     }
 
     fn may_use(&self, setting: Setting) -> bool {
-        self.barred_hz().is_none_or(|barred| self.axes.clock(setting, Knob::Gpu) < barred)
+        self.terms.allows(setting)
+            && self.barred_hz().is_none_or(|barred| self.axes.clock(setting, Knob::Gpu) < barred)
     }
 
     fn set_terms(&mut self, terms: Terms, books: &Books) {
-        if mem::replace(&mut self.terms, terms).bound != terms.bound {
+        let limits = |terms: Terms| (terms.bound, terms.floor, terms.allows_stock);
+        if limits(mem::replace(&mut self.terms, terms)) != limits(terms) {
             self.choose_incumbent(books);
         }
     }
@@ -271,7 +277,9 @@ impl Tuner {
     /// Takes new terms in the middle of a trial, which is broken off unless it is at the incumbent.
     pub fn reconsider(&mut self, terms: Terms, books: &Books) {
         self.set_terms(terms, books);
-        if self.prober.arm.setting() != self.incumbent && !(self.is_probe && terms.may_probe) {
+        let setting = self.prober.arm.setting();
+        if setting != self.incumbent && !(self.is_probe && terms.may_probe && terms.allows(setting))
+        {
             self.is_probe = false;
             self.prober.visit(Arm::Whole(self.incumbent));
         }
@@ -289,6 +297,7 @@ impl Tuner {
             let makes_up = last == suspect && !books.class.is_served();
             let reference = terms.bound.map(|bound| bound.reference).filter(|_| makes_up);
             let usual = if books.class.is_served() { self.incumbent } else { suspect };
+            let usual = if terms.allows(usual) { usual } else { self.incumbent };
             return self.prober.visit(Arm::Whole(reference.unwrap_or(usual)));
         }
 
@@ -368,6 +377,7 @@ impl Tuner {
         let may_visit = |setting| {
             scheduler.tolerance.bears(setting)
                 && (setting == Setting::STOCK || self.may_use(setting))
+                && self.terms.allows(setting)
         };
         let stock = ranking.challenger(Setting::STOCK).filter(|_| may_visit(Setting::STOCK));
         if stock.is_some_and(|stock| stock.measured_at_s.is_none()) {

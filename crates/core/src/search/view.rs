@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::measure::{AlarmRates, Applied, Interval, Meter, Pass, Timeline, Traffic, Work};
 use crate::outcome::ResultCache;
-use crate::types::{Capabilities, Class, Job, Tolerance, Watts};
+use crate::types::{Capabilities, Class, FrameRate, Job, Tolerance, Watts};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event<'a> {
@@ -43,6 +43,10 @@ pub(crate) struct View<'a> {
     pub traffic: &'a Traffic,
     /// What the job is doing just now.
     pub class: Class,
+    /// What its loop does when it runs alone: training passes, or frames.
+    pub looped: Class,
+    /// The rate that those frames are to keep.
+    pub fps: Option<FrameRate>,
     /// What all other work on the board can bear.
     pub others: Tolerance,
     pub applied: Applied,

@@ -18,6 +18,8 @@ pub enum WorkKind {
     Evaluation,
     /// The forward and backward passes of training.
     Pass,
+    /// The frames of a camera or of any other inference loop.
+    Frame,
     /// Requests whose replies are not streamed.
     Request,
     /// The wait for a streamed reply's first token.
@@ -42,6 +44,11 @@ impl Class {
 
     pub const fn of(kind: WorkKind) -> Self {
         Self { kind, model: None, is_shared: false }
+    }
+
+    /// Whether it is the work of a loop, whose passes or frames follow each other without a break.
+    pub fn is_looped(self) -> bool {
+        matches!(self.kind, WorkKind::Pass | WorkKind::Frame)
     }
 
     /// Whether it is a server's work. Time that such work saves becomes idling, and does not end

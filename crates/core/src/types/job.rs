@@ -3,7 +3,7 @@
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
-use super::{Features, Labels, ModelName};
+use super::{Features, FrameRate, Labels, ModelName};
 
 /// The phase between steps, which no window measures.
 pub const EVALUATION: &str = "evaluation";
@@ -90,12 +90,28 @@ pub enum JobEvent {
     },
     /// So many steps have ended since the last report, the last of them just now.
     Steps(u32),
+    Frames(Frames),
+    /// What the job is called: the name that its owner gave it, and that of its script.
+    Name {
+        given: Option<String>,
+        script: Option<String>,
+    },
     Pause,
     /// A phase begins, and the one before ends.
     Phase(PhaseName),
     Server(ServerEvent),
     /// The job wants its energy, the power and the clock from now on.
     Subscribe,
+}
+
+/// Frames that an inference loop has finished since its last report, the last of them just now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frames {
+    pub count: u32,
+    /// The time since that report, by the loop's own clock.
+    pub time_s: Option<f64>,
+    /// The rate that the loop is to keep.
+    pub fps: Option<FrameRate>,
 }
 
 /// What a server tells of its requests. An `id` ties those of one together; without it, the oldest

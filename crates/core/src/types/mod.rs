@@ -24,14 +24,15 @@ pub(crate) use self::goal::Exponents;
 pub use self::goal::{BasePower, Goal, Objective};
 pub(crate) use self::job::EVALUATION;
 pub use self::job::{
-    Completion, GpuProcess, Job, JobEvent, JobLength, PhaseName, Process, Rate, ServerEvent, Shape,
+    Completion, Frames, GpuProcess, Job, JobEvent, JobLength, PhaseName, Process, Rate,
+    ServerEvent, Shape,
 };
 pub use self::lease_id::LeaseId;
 pub use self::parse::{BadValue, Expected};
 pub use self::percent::Percent;
 pub use self::sensor_lag::SensorLag;
 pub use self::setting::{Demand, Knob, Limits, RangeEnd, Setting};
-pub use self::targets::{Latency, Metric, Percentile, Targets, TokenRate};
+pub use self::targets::{FrameRate, Latency, Metric, Percentile, Targets, TokenRate};
 pub use self::units::{Cost, Gain, Hertz, Joules, Watts};
 pub(crate) use self::wishes::{Tolerance, Wish, Wishes};
 pub use self::workload::{

@@ -17,6 +17,7 @@ pub enum Expected {
     PercentSign(f64),
     Latency,
     TokenRate,
+    FrameRate,
     Percentile,
     OneOf(&'static [&'static str]),
 }

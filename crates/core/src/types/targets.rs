@@ -1,4 +1,4 @@
-//! A server's targets, as people write them.
+//! A server's targets and a camera's rate, as people write them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -63,6 +63,36 @@ impl FromStr for TokenRate {
         per_s
             .and_then(|per_s| per_s.try_into().ok())
             .ok_or_else(|| BadValue::new(text, Expected::TokenRate))
+    }
+}
+
+/// Frames a second, from 0.01 to 10,000.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct FrameRate(f64);
+
+impl FrameRate {
+    pub fn per_s(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for FrameRate {
+    type Error = &'static str;
+
+    fn try_from(per_s: f64) -> Result<Self, Self::Error> {
+        (0.01..=1e4).contains(&per_s).then_some(Self(per_s)).ok_or("0.01..10000")
+    }
+}
+
+impl FromStr for FrameRate {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let per_s = text.trim().trim_end_matches("fps").trim().parse::<f64>().ok();
+        per_s
+            .and_then(|per_s| per_s.try_into().ok())
+            .ok_or_else(|| BadValue::new(text, Expected::FrameRate))
     }
 }
 

@@ -238,8 +238,17 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             _ => limits,
         };
         let (jobs, power_budget) = (self.governor.jobs(), self.governor.budget_state());
-        let running = self.running(now);
-        Ok(Status { pinned_hz, capped_hz, limits, jobs, running, power_budget, ..status })
+        let (running, ungoverned_work) = (self.running(now), self.governor.sees_other_work());
+        Ok(Status {
+            pinned_hz,
+            capped_hz,
+            limits,
+            jobs,
+            ungoverned_work,
+            running,
+            power_budget,
+            ..status
+        })
     }
 
     fn next_sample(&self) -> Option<Duration> {

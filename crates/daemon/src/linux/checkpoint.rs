@@ -20,12 +20,14 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    pub fn read(path: &Path) -> Option<Self> {
+        let checkpoint: Self = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        (checkpoint.line.format <= history::FORMAT).then_some(checkpoint)
+    }
+
     /// All that can be read in the state's `folder`, each with its file.
     pub fn all_in(folder: &Path) -> impl Iterator<Item = (PathBuf, Self)> {
-        let read = |path: PathBuf| {
-            let checkpoint: Self = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
-            (checkpoint.line.format <= history::FORMAT).then_some((path, checkpoint))
-        };
+        let read = |path: PathBuf| Self::read(&path).map(|checkpoint| (path, checkpoint));
         history::unfinished_in(folder).into_iter().filter_map(read)
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use jetgov_core::outcome::{HistoryRecord, Notice};
-use jetgov_core::types::LeaseId;
+use jetgov_core::types::{JobEvent, LeaseId};
 use log::Level;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
@@ -25,7 +25,7 @@ use crate::metrics::Textfile;
 use crate::protocol::{Call, Reply};
 use crate::status::Status;
 use crate::words::Describe;
-use crate::{files, protocol, words};
+use crate::{files, procfs, protocol, words};
 
 /// Each of these clients may make the service hold a model.
 const MAX_COMMANDS: usize = 64;
@@ -145,12 +145,9 @@ impl Service {
             }
             self.turn(now);
             self.store_totals(now);
-            self.metrics.update(
-                now,
-                &self.engine.metrics,
-                self.engine.jobs(),
-                self.engine.budget_state(),
-            );
+            let (engine, budget) = (&self.engine, self.engine.budget_state());
+            self.metrics
+                .update(now, &engine.metrics, engine.jobs(), budget, || engine.running(now));
             if next_beat.is_some_and(|at| at <= now) {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 next_beat = heartbeat.map(|period| now + period);
@@ -234,6 +231,7 @@ impl Service {
     fn hear_clients(&mut self, now: Duration) -> BTreeMap<PeerId, LastAnswer> {
         let mut leaving = BTreeMap::new();
         let (mut newcomers, mut rejoined) = (BTreeSet::new(), BTreeMap::new());
+        let mut names = BTreeMap::new();
         let Self { clients, engine, commands, log, .. } = self;
         clients.turn(|id, traffic| {
             let mut complain = |fault| log.log(Level::Debug, format_args!("job {id}: {fault}"));
@@ -254,7 +252,10 @@ impl Service {
             if !protocol::is_private(line) {
                 let Some(event) = protocol::parse_event(line, &mut complain) else { return false };
                 newcomers.extend((!engine.has_lease(LeaseId(id))).then_some(id));
-                engine.submit(now, LeaseId(id), Request::Job(event));
+                match event {
+                    JobEvent::Name { given, script } => drop(names.insert(id, (given, script))),
+                    event => engine.submit(now, LeaseId(id), Request::Job(event)),
+                }
                 return true;
             }
             let call = if commands.len() >= MAX_COMMANDS && !commands.contains_key(&id) {
@@ -277,6 +278,10 @@ impl Service {
             }
             true
         });
+        for (id, (given, script)) in names.into_iter().filter(|(id, _)| self.clients.has(*id)) {
+            let given = given.or_else(|| procfs::unit(self.clients.process(id).pid?));
+            self.engine.submit(now, LeaseId(id), Request::Job(JobEvent::Name { given, script }));
+        }
         for id in newcomers {
             self.admit(now, id, rejoined.remove(&id));
         }
@@ -290,9 +295,11 @@ impl Service {
         if !self.engine.has_lease(lease) {
             return;
         }
-        let mut earlier = process.pid.and_then(|pid| self.state_dir.admit(lease, pid));
         // A command that is younger than the service lost this very one, which has recorded that part.
-        if let Some((age, steps)) = rejoined.filter(|(age, _)| *age > now) {
+        let rejoined = rejoined.filter(|(age, _)| *age > now);
+        let admit = |pid| self.state_dir.admit(lease, pid, rejoined.is_some());
+        let mut earlier = process.pid.and_then(admit);
+        if let Some((age, steps)) = rejoined {
             let unseen = || {
                 let mut record = HistoryRecord::default();
                 record.add_gap(age.as_secs_f64());

@@ -146,12 +146,14 @@ impl SocketServer {
         self.peers.contains_key(&id)
     }
 
-    /// Names the client's process as the kernel does. Reading its command line could wait on the
+    /// Names the client's process by its unit, or as the kernel does. Reading its command line could wait on the
     /// process's memory.
     pub fn process(&self, id: PeerId) -> Process {
         let pid = self.peers.get(&id).and_then(|peer| peer.pid);
         Process {
-            name: pid.and_then(procfs::name).unwrap_or_else(|| "unknown".to_owned()),
+            name: pid
+                .and_then(|pid| procfs::unit(pid).or(procfs::name(pid)))
+                .unwrap_or_else(|| "unknown".to_owned()),
             pid: pid.map(|pid| pid.as_raw().unsigned_abs()),
         }
     }

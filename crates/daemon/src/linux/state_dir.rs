@@ -1,6 +1,6 @@
 //! /var/lib/jetgov: where jobs settled, what their searches measured on the way, and the history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -40,8 +40,8 @@ pub struct StateDir {
     unwritten: Vec<(HistoryLine, Option<PathBuf>)>,
     /// The file for each lease's checkpoints.
     files: BTreeMap<LeaseId, PathBuf>,
-    /// What the last service stored of jobs that still run.
-    awaited: BTreeMap<PathBuf, Checkpoint>,
+    /// The files that the last service left of jobs that still run.
+    awaited: BTreeSet<PathBuf>,
 }
 
 impl StateDir {
@@ -57,7 +57,7 @@ impl StateDir {
         let mut savings = Vec::new();
         for (file, checkpoint) in Checkpoint::all_in(&folder) {
             if checkpoint::is_alive(&folder, &file) {
-                self.awaited.insert(file, checkpoint);
+                self.awaited.insert(file);
             } else {
                 savings.extend(checkpoint.line.job.saved_j());
                 self.unwritten.push((checkpoint.line, Some(file)));
@@ -67,12 +67,14 @@ impl StateDir {
         savings
     }
 
-    /// The process `pid` holds `lease`. Gives what it had done under the last service.
-    pub fn admit(&mut self, lease: LeaseId, pid: u32) -> Option<HistoryRecord> {
+    /// The process `pid` holds `lease`. Gives what it had done under the last service, or by itself if
+    /// it `is_older` than this one.
+    pub fn admit(&mut self, lease: LeaseId, pid: u32, is_older: bool) -> Option<HistoryRecord> {
         let file = checkpoint::file_of(&self.root.join(STATE_FOLDER), pid)?;
-        let earlier = self.awaited.remove(&file);
-        self.files.insert(lease, file);
-        earlier.map(Checkpoint::until_now)
+        self.files.insert(lease, file.clone());
+        (self.awaited.remove(&file) || is_older)
+            .then(|| Checkpoint::read(&file))?
+            .map(Checkpoint::until_now)
     }
 
     /// A file that can't be read costs only a search, and is reported when that is to be kept.

@@ -1,17 +1,20 @@
 //! The metrics in Prometheus's text format. Their names and labels are a stable interface.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use jetgov_core::outcome::{BudgetState, Served};
 
 use super::counters::{Histogram, LATENCY_BUCKETS_S};
 use super::{Metrics, Totals};
+use crate::status::RunningJob;
 
 /// What the service knows beyond its counters.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServiceInfo {
     pub is_up: bool,
     pub jobs: usize,
+    pub running: Vec<RunningJob>,
     /// The digest of the tree in use. A fixed clock has none.
     pub model_digest: Option<String>,
     pub latency_target_s: Option<f64>,
@@ -123,7 +126,36 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
 
     page.gauge("latency_target_seconds", "The service's default target.", service.latency_target_s);
     serving(&mut page, metrics);
+    jobs(&mut page, &service.running);
     page.0
+}
+
+fn jobs(page: &mut Page, running: &[RunningJob]) {
+    // Two series with the same labels would make the collector refuse the whole file.
+    let mut by_name = BTreeMap::new();
+    for job in running {
+        let names =
+            (1..).map(|n| if n == 1 { job.name.clone() } else { format!("{} ({n})", job.name) });
+        let free = names.into_iter().find(|name| !by_name.contains_key(name));
+        by_name.extend(free.map(|name| (name, job)));
+    }
+    let mut family = |name: &str, help: &str, of: fn(&RunningJob) -> Option<f64>| {
+        let series = by_name.iter().map(|(name, job)| (labels(&[("name", Some(name))]), of(job)));
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        page.family(&format!("job_{name}"), kind, help, &Vec::from_iter(series));
+    };
+    family("info", "A job that is running.", |_| Some(1.0));
+    family("energy_joules_total", "Its share of the energy.", |it| Some(it.energy_j?.0));
+    family("requests_total", "Its requests.", |it| Some(it.requests? as f64));
+    family("frames_total", "Its frames.", |it| Some(it.frames?.count as f64));
+    family("frames_per_second", "Their mean rate.", |it| it.frames?.per_second);
+    family("frame_energy_joules", "Its energy for each frame.", |it| it.frames?.joules_per_frame);
+    family("saving_ratio", "Energy saved against the stock governor.", |it| {
+        Some(it.against_stock?.saving_pct / 100.0)
+    });
+    family("saving_margin_ratio", "The 95% margin of that saving.", |it| {
+        Some(it.against_stock?.saving_margin_pct / 100.0)
+    });
 }
 
 fn serving(page: &mut Page, metrics: &Metrics) {

@@ -12,6 +12,7 @@ use super::Metrics;
 use super::page::{ServiceInfo, render};
 use crate::files;
 use crate::formats::model::digest;
+use crate::status::RunningJob;
 use crate::writer::Writer;
 
 const PERIOD: Duration = Duration::from_secs(5);
@@ -93,7 +94,7 @@ impl Textfile {
         };
         let latency_target_s = defaults.latency_target.map(Latency::seconds);
         self.service =
-            ServiceInfo { is_up: true, jobs: 0, model_digest, latency_target_s, budget: None };
+            ServiceInfo { is_up: true, model_digest, latency_target_s, ..ServiceInfo::default() };
         self.cadence = Cadence { is_stale: true, ..Cadence::default() };
         self.path = path;
     }
@@ -112,6 +113,7 @@ impl Textfile {
         metrics: &Metrics,
         jobs: usize,
         budget: Option<BudgetState>,
+        running: impl FnOnce() -> Vec<RunningJob>,
     ) {
         self.service.jobs = jobs;
         self.service.budget = budget;
@@ -127,7 +129,8 @@ impl Textfile {
             urgent.gpu_hz = metrics.last.as_ref().and_then(|sample| sample.gpu_hz);
             urgent.overcurrent_events = metrics.overcurrent_events;
         }
-        if self.cadence.is_due(now, urgent) {
+        if self.cadence.is_due(now, urgent) && self.is_kept() {
+            self.service.running = running();
             self.publish(metrics);
         }
     }
@@ -135,6 +138,7 @@ impl Textfile {
     pub fn close(&mut self, metrics: &Metrics) {
         self.service.is_up = false;
         self.service.jobs = 0;
+        self.service.running.clear();
         self.service.budget.iter_mut().for_each(|budget| budget.in_force = false);
         self.publish(metrics);
     }

@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use jetgov_core::outcome::Gauges;
 use jetgov_core::types::{
-    BadValue, Completion, Feature, Job, JobEvent, JobLength, Labels, ServerEvent, Shape,
+    BadValue, Completion, Feature, Frames, Job, JobEvent, JobLength, Labels, ServerEvent, Shape,
 };
 use serde_json::{Value as Json, json};
 
 use crate::words::Describe;
 
-const KEYS: &str = "event count rows tokens time_s workload name id latency_s first_token_s \
+const KEYS: &str = "event count rows tokens time_s workload name script id latency_s first_token_s \
     prompt_tokens fps abandoned sees_queue total_steps steps_done closing_steps";
 const COUNTS: Range<f64> = 1.0..1e12;
 const MAX_LABEL_CHARS: usize = 200;
+const MAX_NAME_CHARS: usize = 60;
 /// The log quotes at most this many characters of a line or a value.
 const MAX_QUOTED_CHARS: usize = 120;
 
@@ -55,6 +56,15 @@ fn event(message: &Json, complain: &mut dyn FnMut(String)) -> Result<JobEvent, S
             let [rows, tokens] =
                 ["rows", "tokens"].map(|key| number(key, COUNTS).map(|n| n as u64));
             Ok(JobEvent::Pass { shape: Shape { rows, tokens }, time_s: number("time_s", 0.0..1e6) })
+        }
+        "frame" => Ok(JobEvent::Frames(Frames {
+            count: number("count", 1.0..1e9).map_or(1, |count| count as u32),
+            time_s: number("time_s", 0.0..1e6),
+            fps: number("fps", 0.01..1e4).and_then(|fps| fps.try_into().ok()),
+        })),
+        "name" => {
+            let [given, script] = ["name", "script"].map(|key| job_name(message[key].as_str()?));
+            Ok(JobEvent::Name { given, script })
         }
         "serving" => Ok(JobEvent::Server(ServerEvent::Ready)),
         "arrival" => Ok(JobEvent::Server(ServerEvent::Arrival { id })),
@@ -139,6 +149,13 @@ fn label(value: &Json) -> Option<String> {
     let text: String =
         value.as_str()?.trim().chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect();
     (!text.is_empty()).then_some(text)
+}
+
+/// `text` as a job's name: one short line, if anything is left of it.
+pub fn job_name(text: &str) -> Option<String> {
+    let name: String =
+        text.trim().chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect();
+    (!name.is_empty()).then_some(name)
 }
 
 fn quoted(text: &str) -> String {

@@ -11,14 +11,14 @@ use jetgov_core::model::Schedule;
 use jetgov_core::outcome::Notice;
 use serde::{Deserialize, Serialize};
 
-pub use self::event::{TOO_LONG, gauges_line, parse_event};
+pub use self::event::{TOO_LONG, gauges_line, job_name, parse_event};
 pub use self::lines::Lines;
 use crate::engine::Request;
 use crate::status::Status;
 use crate::words::Describe;
 
 /// Raised whenever [`Call`] or [`Reply`] changes its meaning. Both ends must match.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 /// Every private message starts so, whatever its version.
 const PRIVATE_PREFIX: &[u8] = b"{\"jetgov\":";
 /// Several times what a whole curve takes. All jobs together must fit into their file.

@@ -35,7 +35,9 @@ pub fn target(job: &JobStatus) -> Option<String> {
     let (goal, targets) = (job.aims.goal, job.aims.targets);
     match job.kind {
         JobKind::Serving if targets.is_any_set() => Some(serving::targets(&targets)),
-        JobKind::Serving | JobKind::Run => (!goal.is_default()).then(|| goal.describe()),
+        JobKind::Serving | JobKind::Run | JobKind::Frames => {
+            (!goal.is_default()).then(|| goal.describe())
+        }
         JobKind::Measurement => None,
     }
 }

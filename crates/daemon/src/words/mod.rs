@@ -1,6 +1,7 @@
 //! The English for what the core decides. The service's log and the commands share it.
 
 mod claim;
+mod frames;
 mod job_status;
 mod model;
 mod notice;
@@ -11,6 +12,7 @@ mod values;
 use jetgov_core::types::BadValue;
 
 pub use self::claim::{baseline, either};
+pub use self::frames::HOW_TO_BRING_IN;
 pub use self::job_status::{clock_reason, target};
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};

@@ -70,6 +70,7 @@ impl Describe for RunSummary {
         let parts = [
             Some(format!("ended after {}", self.totals.describe())),
             self.served.as_ref().map(Describe::describe),
+            self.frames.as_ref().map(Describe::describe),
             self.claim().map(|claim| format!("against {}: {}", baseline(claim), claim.describe())),
             self.budget.as_ref().map(Describe::describe),
         ];
@@ -136,6 +137,7 @@ impl Describe for Reason {
                 "the built-in tree was measured on another board or in another power mode"
                     .to_owned()
             }
+            Self::Frames => "the job makes frames, and their rate is measured first".to_owned(),
             Self::Unchecked => "no clock could be checked on the job".to_owned(),
             Self::OtherWork => {
                 "other work uses the GPU, and a lower clock would slow it".to_owned()
@@ -342,6 +344,11 @@ impl Describe for Warning {
                  are left; it runs at full speed",
                 seconds(*needs_s),
                 seconds(*left_s)
+            ),
+            Self::FrameRateUnmeetable { fps, most_per_s } => format!(
+                "the loop makes {most_per_s:.1} frames a second even at the top clock, not {}, so that \
+                 is the rate that is kept; check the camera's rate, or lighten the model",
+                fps.per_s()
             ),
             Self::HiddenQueue => format!("the GPU gets its top clock: {}", serving::HIDDEN_QUEUE),
             Self::LatencyUnmeetable { targets, metric, clock, cap, cap_reason } => {

@@ -34,6 +34,9 @@ impl Describe for BadValue {
             Expected::TokenRate => {
                 "is not a number of tokens from 0.1 to 100000; write it as in 20".to_owned()
             }
+            Expected::FrameRate => {
+                "is not a number of frames from 0.01 to 10000; write it as in 30".to_owned()
+            }
             Expected::Percentile => {
                 "is not a percentile from 50 to 99.99; write it as in 99 or 99.9".to_owned()
             }

@@ -4,11 +4,12 @@ use super::subject::Subject;
 use super::{Lease, LeaseState};
 use crate::account::Ledger;
 use crate::governor::Shared;
+use crate::governor::periods::Periods;
 use crate::measure::{Boundary, Pass, Traffic};
-use crate::outcome::{Note, Notice};
+use crate::outcome::{JobKind, Note, Notice};
 use crate::policy::{Policy, Serving};
 use crate::search::{Event, View};
-use crate::types::{JobEvent, ServerEvent};
+use crate::types::{Class, Job, JobEvent, ServerEvent, WorkKind};
 
 impl Lease {
     pub fn hear(&mut self, event: JobEvent, shared: &Shared) {
@@ -23,9 +24,9 @@ impl Lease {
                 self.describe(shared);
             }
             JobEvent::Pass { shape, time_s } => {
-                let only_served = self.only_serves();
+                let role = self.role();
                 let pass = self.progress.pass(shared.now, shape, time_s, self.speed(shared));
-                self.wake(only_served, shared);
+                self.wake(role, shared);
                 self.cut_at_pass(pass, shared);
                 self.tell(Event::Pass(pass), shared);
             }
@@ -40,6 +41,22 @@ impl Lease {
                 self.step(shared, |lease| {
                     Some(lease.progress.steps(shared.now, count.max(1), speed))
                 });
+            }
+            // A server's inference is its requests' work.
+            JobEvent::Frames(_) if self.requests > 0 => {}
+            JobEvent::Frames(frames) => {
+                let role = self.role();
+                let pass = self.progress.frames(shared.now, frames, self.speed(shared));
+                self.periods.count(shared.now, pass.count.into());
+                self.wake(role, shared);
+                self.cut_at_pass(pass, shared);
+                self.tell(Event::Pass(pass), shared);
+            }
+            // A command has named the job already.
+            JobEvent::Name { .. } if self.terms.flags.command.is_some() => {}
+            JobEvent::Name { given, script } => {
+                self.name = given.or(script);
+                self.describe(shared);
             }
             JobEvent::Pause => {
                 self.phases.pause();
@@ -64,7 +81,14 @@ impl Lease {
         let heard = self.traffic.hear(event);
         self.cut_at_request(&heard, shared);
         let Some(finished) = heard.finished else { return };
-        self.periods.count_request(shared.now);
+        if self.requests == 0 && self.kind() == JobKind::Frames {
+            // Those frames were a server's warm-up.
+            self.progress.forget_last();
+            self.progress.pause();
+            self.periods = Periods::open(self.opened.at);
+        }
+        self.requests += 1;
+        self.periods.count(shared.now, 1);
         self.with_view(shared, |parts| {
             let Parts { serving, traffic, view, ledger, notices, .. } = parts;
             serving.iter_mut().for_each(|it| it.finish(&finished, traffic, view, ledger, notices));
@@ -73,10 +97,10 @@ impl Lease {
 
     /// `count` gives the pass that the step stands for.
     fn step(&mut self, shared: &Shared, count: impl FnOnce(&mut Self) -> Option<Pass>) {
-        let only_served = self.only_serves();
+        let role = self.role();
         let pass = count(self);
         self.phases.step(shared.now);
-        self.wake(only_served, shared);
+        self.wake(role, shared);
         if let Some(pass) = pass {
             self.cut_at_pass(pass, shared);
             self.tell(Event::Pass(pass), shared);
@@ -87,10 +111,17 @@ impl Lease {
         self.tell(Event::Step, shared);
     }
 
-    fn wake(&mut self, only_served: bool, shared: &Shared) {
+    /// Whether the job only serves, and what its loop does. The policies are told when either changes.
+    fn role(&self) -> (bool, WorkKind) {
+        (self.only_serves(), self.progress.kind())
+    }
+
+    fn wake(&mut self, role_before: (bool, WorkKind), shared: &Shared) {
         (self.is_silent, self.is_dormant) = (false, false);
-        if self.reported.is_none() || (only_served && !self.only_serves()) {
-            self.reported.get_or_insert_default();
+        // The tree knows only fine-tuning, so frames do not count as a description.
+        let is_first_pass = self.reported.is_none() && self.progress.kind() == WorkKind::Pass;
+        self.reported = self.reported.take().or(is_first_pass.then(Job::default));
+        if is_first_pass || self.role() != role_before {
             self.describe(shared);
         }
     }
@@ -136,6 +167,7 @@ impl Lease {
 
     pub(super) fn describe(&mut self, shared: &Shared) {
         self.job = self.terms.flags.or(&self.reported.clone().unwrap_or_default());
+        self.job.command = self.job.command.take().or(self.name.clone());
         let LeaseState::InForce(capabilities) = &self.state else { return };
         let subject = Subject::of(self.job.features, capabilities, &self.terms.knobs);
         let old = self.subject.replace(subject.clone());
@@ -175,6 +207,8 @@ impl Lease {
                 work: self.progress.work,
                 steps_left: self.progress.steps_left(self.job.length),
                 class,
+                looped: Class::of(self.progress.kind()),
+                fps: self.terms.aims.fps.or(self.progress.fps),
                 others: self.others,
                 applied: shared.applied,
                 gpu_idle_for: shared.gpu_idle_for(),

@@ -35,7 +35,9 @@ impl Lease {
         let kind = match self.job_state() {
             JobState::Serving => return self.traffic.class(),
             JobState::Dormant | JobState::AwaitingRequests | JobState::Stopped => WorkKind::Idle,
-            _ if !self.progress.is_pausing() => WorkKind::Pass,
+            _ if !self.progress.is_pausing() => self.progress.kind(),
+            // Between frames, the load may be that of a model which has a rate of its own to keep.
+            _ if self.progress.kind() == WorkKind::Frame => WorkKind::Pause,
             _ if shared.is_busy && !self.is_shared => WorkKind::Evaluation,
             _ => WorkKind::Pause,
         };
@@ -62,7 +64,7 @@ impl Lease {
     pub(super) fn cut_short(&mut self, boundary: Boundary, shared: &Shared) {
         let class = self.open.class;
         let is_pause = match class.kind {
-            WorkKind::Pass => !self.progress.is_running(),
+            WorkKind::Pass | WorkKind::Frame => !self.progress.is_running(),
             // The load fell at some time since the last reading.
             WorkKind::Evaluation => true,
             _ => false,
@@ -71,12 +73,12 @@ impl Lease {
         self.cut(class, None, boundary, shared);
     }
 
-    /// Ends an interval with a training pass. The time before one that has no time was a pause.
+    /// Ends an interval with a training pass or with frames. The time before one that has no time was a pause.
     pub(super) fn cut_at_pass(&mut self, pass: Pass, shared: &Shared) {
         // If jetgov itself was held up, it hears old passes as if they were new.
         let is_timed = pass.time_s.is_some()
             && !shared.meter.stalled_after(self.open.start.snapshot.at, shared.now);
-        let kind = if is_timed { WorkKind::Pass } else { WorkKind::Pause };
+        let kind = if is_timed { self.progress.kind() } else { WorkKind::Pause };
         let class = Class { is_shared: self.open.class.is_shared, ..Class::of(kind) };
         self.cut(class, is_timed.then_some(pass), Boundary::Pass, shared);
     }

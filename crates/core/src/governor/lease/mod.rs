@@ -32,6 +32,8 @@ pub(super) struct Lease {
     state: LeaseState,
     /// The job's process, once one runs under the lease.
     pub process: Option<Process>,
+    /// What the job calls itself, which outranks its process's name.
+    name: Option<String>,
     reported: Option<Job>,
     /// What the job reported, with its command's flags taking precedence.
     job: Job,
@@ -42,7 +44,8 @@ pub(super) struct Lease {
     open: OpenInterval,
     ledger: Ledger,
     subject: Option<Subject>,
-    pub periods: Periods,
+    requests: u64,
+    periods: Periods,
     /// What the job had done before the service was restarted.
     pub earlier: Option<HistoryRecord>,
     /// When the job is next told its gauges, if it has subscribed to them.
@@ -108,6 +111,7 @@ impl Lease {
             terms,
             state: LeaseState::Waiting,
             process: None,
+            name: None,
             reported: None,
             job,
             progress,
@@ -117,6 +121,7 @@ impl Lease {
             opened,
             ledger: Ledger::default(),
             subject: None,
+            requests: 0,
             periods: Periods::open(shared.now),
             earlier: None,
             gauges_due: None,

@@ -9,6 +9,7 @@ use crate::types::GpuProcess;
 pub enum JobState {
     /// The job has reported no work yet. It may be loading a model, or may never report.
     Starting,
+    /// The job's loop runs, with training passes or with frames.
     Training,
     /// The job does something else between two passes, such as an evaluation or a checkpoint.
     Pausing,
@@ -64,12 +65,17 @@ impl Lease {
         self.is_beside_work = is_any_working;
     }
 
+    /// Whether the job has reported any work at all.
+    pub fn has_worked(&self) -> bool {
+        self.progress.work.passes + self.requests > 0
+    }
+
     /// Whether the job may be the cause of the GPU's load. A server may work before its first
     /// request, as when it builds an engine, and a silent training may be evaluating.
     pub fn may_cause_load(&self) -> bool {
         match self.job_state() {
             JobState::Stopped => false,
-            JobState::AwaitingRequests => self.periods.requests == 0,
+            JobState::AwaitingRequests => self.requests == 0,
             _ => true,
         }
     }
@@ -83,6 +89,7 @@ impl Lease {
         match self.server() {
             _ if self.spec.is_measurement() => JobKind::Measurement,
             Some(_) if !self.progress.has_worked() => JobKind::Serving,
+            _ if self.progress.work.frames > 0 && self.progress.work.steps == 0 => JobKind::Frames,
             _ => JobKind::Run,
         }
     }

@@ -6,7 +6,7 @@ use super::{Lease, LeaseState};
 use crate::account::Charged;
 use crate::governor::tuning::TUNING;
 use crate::governor::{Aims, Shared};
-use crate::outcome::{AgainstStock, Choice, Gauges, JobKind, Loss, Notice, Switch};
+use crate::outcome::{AgainstStock, Choice, Gauges, Inferred, JobKind, Loss, Notice, Switch};
 use crate::types::{Hertz, Joules, Labels, Process, Watts};
 
 pub struct JobStatus {
@@ -30,6 +30,7 @@ pub struct JobStatus {
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
     pub requests: Option<u64>,
+    pub frames: Option<Inferred>,
 }
 
 impl Lease {
@@ -53,7 +54,7 @@ impl Lease {
         let done = self.progress.steps_done();
         let is_in_force = matches!(self.state, LeaseState::InForce(_));
         Some(JobStatus {
-            process: self.process.clone()?,
+            process: self.named_process()?,
             kind: self.kind(),
             labels: self.job.labels.clone(),
             aims: self.terms.aims,
@@ -69,7 +70,8 @@ impl Lease {
             steps: (done > 0 || length.total_steps.is_some()).then_some(done),
             total_steps: length.total_steps,
             left_s: self.progress.left_s(length),
-            requests: (self.kind() == JobKind::Serving).then_some(self.periods.requests),
+            requests: (self.kind() == JobKind::Serving).then_some(self.requests),
+            frames: self.inferred(),
         })
     }
 
@@ -86,17 +88,17 @@ impl Lease {
             }));
         }
         let (told_at, told_requests) = self.told.served;
-        if self.periods.requests > told_requests && shared.now >= told_at + TUNING.served_period {
-            self.told.served = (shared.now, self.periods.requests);
+        if self.requests > told_requests && shared.now >= told_at + TUNING.served_period {
+            self.told.served = (shared.now, self.requests);
             self.notices.extend(self.served(shared).map(|it| Notice::ServedSoFar(Box::new(it))));
         }
-        let is_server = self.kind() == JobKind::Serving;
-        if is_server && self.periods.is_over(shared.now, self.ledger.charged) {
+        let has_periods = self.kind().has_periods();
+        if has_periods && self.periods.is_over(shared.now, self.ledger.charged) {
             self.end_period(shared);
         }
         let age = shared.now - self.opened.at;
         if age >= self.told.checkpoint_age + TUNING.checkpoint_period
-            && (!is_server || self.periods.is_begun())
+            && (!has_periods || self.periods.is_begun())
         {
             self.told.checkpoint_age = age;
             let record = self.history_record(self.told.choice.as_ref(), shared);

@@ -6,11 +6,12 @@ use crate::account::Charged;
 use crate::governor::Shared;
 use crate::measure::{Boundary, Disturbance, Measurement};
 use crate::outcome::{
-    AgainstStock, BudgetRecord, Choice, HistoryRecord, JobKind, NoClaim, Notice, RunSummary, Served,
+    AgainstStock, BudgetRecord, Choice, HistoryRecord, Inferred, JobKind, NoClaim, Notice,
+    RunSummary, Served,
 };
 use crate::policy::Policy;
 use crate::search::Event;
-use crate::types::Quirk;
+use crate::types::{Process, Quirk};
 
 impl Lease {
     /// Gives the lease's last notices, which end with its summary.
@@ -24,6 +25,7 @@ impl Lease {
             rails: shared.rails().to_vec(),
             against_stock: self.claim(shared),
             served: self.served(shared),
+            frames: self.inferred(),
             budget,
             ..RunSummary::default()
         };
@@ -41,9 +43,9 @@ impl Lease {
         self.notices
     }
 
-    /// Tells the history of a server's latest requests.
+    /// Tells the history of the latest requests or frames.
     pub fn end_period(&mut self, shared: &Shared) {
-        if self.kind() != JobKind::Serving || !self.periods.is_begun() {
+        if !self.kind().has_periods() || !self.periods.is_begun() {
             return;
         }
         let own = self.own_record(self.told.choice.as_ref(), shared);
@@ -61,7 +63,7 @@ impl Lease {
             return None;
         }
         let only_serves = self.kind() == JobKind::Serving;
-        if self.progress.work.passes == 0 && self.periods.requests == 0 {
+        if !self.has_worked() {
             return Some(Err(NoClaim::Silent));
         }
         if only_serves && !self.server().is_some_and(|serving| serving.compares()) {
@@ -81,6 +83,29 @@ impl Lease {
         Some(Served { against_stock: self.claim(shared).and_then(Result::ok), ..served })
     }
 
+    /// What the frames have come to. The policy adds what it has found of their pace.
+    pub(super) fn inferred(&self) -> Option<Inferred> {
+        let count =
+            Some(self.progress.work.frames).filter(|count| *count > 0 && self.requests == 0)?;
+        let per_second = self.progress.frame_rate.mean();
+        let power = self.ledger.frames.energy_since(Charged::default(), self.base_w());
+        let power_w = power.map(|energy| energy.0 / self.ledger.frames.board.time_s);
+        Some(Inferred {
+            count: count + self.earlier.as_ref().and_then(|it| it.frames).unwrap_or(0),
+            per_second,
+            joules_per_frame: power_w.zip(per_second).map(|(power_w, rate)| power_w / rate),
+            fps_target: self.terms.aims.fps.or(self.progress.fps),
+            is_paced: None,
+            waits_for_cpu: false,
+        })
+    }
+
+    /// The job's process, under the job's own name.
+    pub(super) fn named_process(&self) -> Option<Process> {
+        let process = self.process.clone()?;
+        Some(Process { name: self.name.clone().unwrap_or(process.name), ..process })
+    }
+
     /// The job's time and work, and its own share of the energy.
     fn totals(&self, shared: &Shared) -> Measurement {
         let end = shared.meter.snapshot(shared.now, self.progress.work, Vec::new());
@@ -89,7 +114,7 @@ impl Lease {
         totals.base_power_w = self.terms.aims.goal.base_power_w;
         totals.share = (own_j < board.read_j.total).then(|| (own_j / board.read_j.total).max(0.0));
         // A neighbour that gave way at the job's first step was only waiting, as a notebook does.
-        if totals.passes + self.periods.requests > 0 && !self.ledger.has_shared_work() {
+        if self.has_worked() && !self.ledger.has_shared_work() {
             totals.marks.remove(&Disturbance::Shared);
         }
         totals.scale_energy(totals.share.unwrap_or(1.0));
@@ -122,7 +147,7 @@ impl Lease {
     fn own_record(&self, choice: Option<&Choice>, shared: &Shared) -> Option<HistoryRecord> {
         let totals = self.totals(shared);
         let whole = HistoryRecord {
-            command: self.process.as_ref()?.name.clone(),
+            command: self.named_process()?.name,
             kind: self.kind(),
             labels: self.job.labels.clone(),
             features: self.job.features,
@@ -134,11 +159,12 @@ impl Lease {
             base_power_w: totals.base_power_w,
             steps: (totals.steps > 0).then_some(totals.steps),
             requests: None,
+            frames: (totals.frames > 0).then_some(totals.frames),
             against_stock: self.claim(shared).and_then(Result::ok),
         };
-        match whole.kind {
-            JobKind::Serving => self.periods.record(shared.now, self.charged(shared), whole),
-            _ => Some(whole),
+        match whole.kind.has_periods() {
+            true => self.periods.record(shared.now, self.charged(shared), whole),
+            false => Some(whole),
         }
     }
 }

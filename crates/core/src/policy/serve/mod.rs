@@ -233,7 +233,7 @@ impl Policy for Serving {
     }
 
     fn summarize(&self, view: &View, _: &Ledger, summary: &mut RunSummary) {
-        if self.tally.requests > 0 && view.work.passes == 0 {
+        if self.tally.requests > 0 && view.work.passes == view.work.frames {
             summary.choice = self.choice(view);
         }
         if let Some(Err(why @ (NoClaim::Unmeasured | NoClaim::TooUnsure))) =

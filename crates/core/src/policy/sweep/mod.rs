@@ -1,4 +1,4 @@
-//! Visits each clock in turn while a job trains.
+//! Visits each clock in turn while a job trains or infers.
 
 mod plan;
 
@@ -11,7 +11,7 @@ use crate::fit::{Observations, Prior};
 use crate::measure::{Disturbance, Measurement};
 use crate::outcome::{Correction, Motive, Note, Notice, Visit, Warning};
 use crate::search::{Event, Prober, Timing, Trial, View};
-use crate::types::{Arm, Class, Hertz, Setting, Wishes};
+use crate::types::{Arm, Hertz, Setting, Wishes};
 
 /// The corrections of this many windows fit into one message.
 const MOST_CORRECTED_WINDOWS: usize = 200;
@@ -60,7 +60,7 @@ impl Sweep {
 
     fn measure(&mut self, event: Event, view: &View, notices: &mut Vec<Notice>) {
         if let Event::Booked(interval) = event
-            && interval.class == Class::PASS
+            && interval.class == view.looped
             && let Some(trial) = self.prober.take(interval, &mut self.observations, view)
         {
             self.end_visit(trial, view, notices);
@@ -158,7 +158,7 @@ impl Policy for Sweep {
 
     fn bid(&self, view: &View) -> Bid {
         let is_measuring = !view.class.is_shared && !self.queue.is_empty();
-        let is_training = view.class == Class::PASS && view.work.passes > 0;
+        let is_training = view.class == view.looped && view.work.passes > 0;
         let Some(&QueuedVisit { visit, .. }) = self.queue.front().filter(|_| is_training) else {
             return Bid { is_measuring, ..Bid::new(Wishes::BYSTANDER, Motive::Waiting) };
         };

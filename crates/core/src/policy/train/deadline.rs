@@ -81,7 +81,7 @@ impl Deadline {
     /// The steps that are left at the `top` setting, and how many times the work so far they are.
     fn rest(&self, top: Setting, observations: &Observations, view: &View) -> Option<(f64, f64)> {
         let steps_left = view.steps_left.filter(|left| *left > 0)?;
-        let steps = Some(view.work.steps as f64).filter(|steps| *steps > 0.0)?;
+        let steps = Some(view.work.steps_or_frames() as f64).filter(|steps| *steps > 0.0)?;
         let usual_s =
             observations.fit()?.forecast(Arm::Whole(top), &observations.usual).cost.time_s;
         let closing_steps = view.job.length.closing_steps.unwrap_or(0);

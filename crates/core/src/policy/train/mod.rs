@@ -1,8 +1,10 @@
-//! Governs a job that trains. Its passes start at the likeliest setting, and its pauses under the
-//! stock governor. A tuner for each class takes it from there, within the job's bound or deadline.
+//! Governs a job that loops. Training passes start at the likeliest setting, and frames and pauses
+//! under the stock governor. A tuner for each class takes it from there, within the job's bound,
+//! deadline or frame rate.
 
 mod deadline;
 mod findings;
+mod frame_rate;
 mod notices;
 mod tuning;
 
@@ -10,13 +12,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::deadline::{Allowance, Deadline};
+use self::frame_rate::RateKeeper;
 use self::tuning::TUNING;
 use super::{Bid, Policy, PolicySpec};
 use crate::account::Ledger;
 use crate::measure::Interval;
 use crate::outcome::{Case, Choice, Motive, Notice, Reason, RunSummary, Warning};
 use crate::search::{Axes, Bound, ClockSpec, Event, FirstChoice, Terms, Tuner, View};
-use crate::types::{Arm, Class, Knob, Setting, WorkKind};
+use crate::types::{Arm, Class, Hertz, Knob, Setting, WorkKind};
 
 pub(super) struct Refine {
     spec: ClockSpec,
@@ -27,7 +30,10 @@ pub(super) struct Refine {
     first: Setting,
     /// There is none for passes until the board is in view, nor just after a change of the options.
     tuners: BTreeMap<Class, Tuner>,
+    /// The class of the job's loop. Its tuner is the one that the user is told of.
+    class: Class,
     deadline: Deadline,
+    rates: BTreeMap<Class, RateKeeper>,
     spoiled_trials: u32,
     has_begun: bool,
     has_probed: bool,
@@ -44,7 +50,9 @@ impl Refine {
             knobs,
             first: Setting::STOCK,
             tuners: BTreeMap::new(),
+            class: Class::PASS,
             deadline: Deadline::default(),
+            rates: BTreeMap::new(),
             spoiled_trials: 0,
             has_begun: false,
             has_probed: false,
@@ -54,22 +62,36 @@ impl Refine {
     }
 
     fn case(&self, view: &View) -> Case {
-        Case::of(view.job, view.capabilities, self.spec.goal, &self.knobs)
+        let class = Some(self.class).filter(|class| *class != Class::PASS);
+        Case { class, ..Case::of(view.job, view.capabilities, self.spec.goal, &self.knobs) }
     }
 
-    /// The tuner of the passes that the job makes alone. It is the one that the user is told of.
     fn chief(&self) -> Option<&Tuner> {
-        self.tuners.get(&Class::PASS)
+        self.tuners.get(&self.class)
     }
 
-    fn terms(&self, class: Class, top: Setting, ledger: &mut Ledger, view: &View) -> Terms {
+    fn forget(&mut self) {
+        self.tuners.clear();
+        self.rates.clear();
+    }
+
+    fn terms(&mut self, class: Class, axes: &Axes, ledger: &mut Ledger, view: &View) -> Terms {
+        let top = axes.top;
         let goal = self.spec.goal;
         let bound = goal.time_limit().map(|limit| Bound::on_average(top, limit));
         let base_w = goal.base_power_w.unwrap_or_default();
         let terms = Terms { objective: goal.objective, base_w, bound, ..Terms::FREE };
+        let books = ledger.books(class);
+        let observations = &books.observations;
+        if class.kind == WorkKind::Frame && self.spec.deadline.is_none() {
+            let rate = self.rates.entry(class).or_default();
+            let terms = rate.terms(terms, axes, observations, view);
+            // A camera runs for as long at any clock, so only its power counts.
+            books.elasticity = f64::from(rate.is_paced != Some(true));
+            return terms;
+        }
         let Some(deadline) = self.spec.deadline else { return terms };
         // What a neighbour does to the rest of the job is not known, so beside one it gets full speed.
-        let observations = &ledger.books(class).observations;
         let Allowance { limit, slack_s, left_s } = match class.is_shared {
             true => Allowance::NONE,
             false => self.deadline.allowance(deadline, top, observations, view),
@@ -88,7 +110,8 @@ impl Refine {
             let missing = Warning::of_missing_knobs(view.capabilities, &self.knobs);
             notices.extend(missing.map(Notice::Warning));
         }
-        if self.chief().is_none() || ledger.books(Class::PASS).observations.arms().len() < 2 {
+        self.class = view.looped;
+        if self.chief().is_none() || ledger.books(self.class).observations.arms().len() < 2 {
             self.begin(view, ledger, notices);
         } else if self.chooser.choice().is_none() {
             self.announce(view, ledger, notices);
@@ -103,6 +126,11 @@ impl Refine {
         let recalled_setting =
             recalled.as_ref().map(|it| view.capabilities.allow_setting(it.setting));
         match recalled_setting {
+            // The rate to keep is the stock governor's, so that is measured first.
+            _ if self.class.kind == WorkKind::Frame && !self.spec.is_bounded() => {
+                self.chooser
+                    .take(Choice::new(Setting::STOCK, Reason::Frames, view.capabilities), notices);
+            }
             // No memory is trusted with a bound until this run has checked it.
             Some(setting) if !self.spec.is_bounded() => {
                 self.chooser
@@ -111,17 +139,20 @@ impl Refine {
             _ => self.chooser.choose(view, notices),
         }
         let first_before = std::mem::replace(&mut self.first, self.chooser.setting());
-        ledger.books(Class::PASS).observations.memory =
+        ledger.books(self.class).observations.memory =
             recalled.map(|it| it.curve).unwrap_or_default();
-        let hint_hz =
-            recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(self.chooser.predicted(view));
-        let terms = self.terms(Class::PASS, axes.top, ledger, view);
-        match self.tuners.get_mut(&Class::PASS) {
+        let usual_hz = match self.class.kind {
+            WorkKind::Frame => {
+                Hertz::from_mhz(TUNING.frames_hint_share * view.capabilities.cap.mhz())
+            }
+            _ => self.chooser.predicted(view),
+        };
+        let hint_hz = recalled_setting.and_then(|it| it.gpu_hz).unwrap_or(usual_hz);
+        let terms = self.terms(self.class, &axes, ledger, view);
+        match self.tuners.get_mut(&self.class) {
             // A job may describe itself again and again.
             Some(tuner) if self.first == first_before => tuner.hint_hz = hint_hz,
-            _ => {
-                drop(self.tuners.insert(Class::PASS, Tuner::new(axes, terms, self.first, hint_hz)))
-            }
+            _ => drop(self.tuners.insert(self.class, Tuner::new(axes, terms, self.first, hint_hz))),
         }
     }
 
@@ -133,12 +164,13 @@ impl Refine {
         let hint_hz = chief.incumbent.gpu_hz.unwrap_or(chief.hint_hz);
         let first = match class.kind {
             WorkKind::Pass => Setting::gpu(chief.incumbent.gpu_hz),
+            WorkKind::Frame => Setting::STOCK,
             // A deadline's spare time goes to the passes, where it is known what that buys.
             WorkKind::Evaluation if self.spec.deadline.is_none() => Setting::STOCK,
             _ => return,
         };
         let axes = Axes::of(view.capabilities, &[]);
-        let terms = self.terms(class, axes.top, ledger, view);
+        let terms = self.terms(class, &axes, ledger, view);
         self.tuners.insert(class, Tuner::new(axes, terms, first, hint_hz));
     }
 
@@ -151,21 +183,28 @@ impl Refine {
     ) {
         let class = interval.class;
         let Some(mut tuner) = self.tuners.remove(&class) else { return };
+        let has_barred =
+            self.rates.get_mut(&class).is_some_and(|it| it.hear(interval, &tuner, view));
         let lesson = tuner.take(interval, ledger.books(class), view);
         if let Some(lesson) = &lesson {
-            if class == Class::PASS && self.spec.deadline.is_some() {
-                self.deadline.learn(
-                    lesson,
-                    tuner.axes.top,
-                    &ledger.books(class).observations,
-                    view,
-                );
+            let (top, observations) = (tuner.axes.top, &ledger.books(class).observations);
+            if class == self.class && self.spec.deadline.is_some() {
+                self.deadline.learn(lesson, top, observations, view);
             }
-            let terms = self.terms(class, tuner.axes.top, ledger, view);
+            if lesson.has_changed {
+                self.rates.remove(&class);
+            }
+            let warning =
+                self.rates.get_mut(&class).and_then(|it| it.warning(top, observations, view));
+            notices.extend(warning.map(Notice::Warning));
+            let terms = self.terms(class, &tuner.axes, ledger, view);
             tuner.plan(lesson, terms, ledger.books(class), view);
+        } else if has_barred {
+            let terms = self.terms(class, &tuner.axes, ledger, view);
+            tuner.reconsider(terms, ledger.books(class));
         }
         self.tuners.insert(class, tuner);
-        if class == Class::PASS {
+        if class == self.class {
             self.tell(lesson, view, ledger, notices);
         }
     }
@@ -178,16 +217,17 @@ impl Refine {
         ledger: &mut Ledger,
         notices: &mut Vec<Notice>,
     ) {
-        let top = self.chief().map(|chief| chief.axes.top);
-        let Some((deadline, top)) = self.spec.deadline.zip(top) else { return };
+        let Some((deadline, chief)) = self.spec.deadline.zip(self.chief()) else { return };
+        let top = chief.axes.top;
         self.deadline.hear(event, view);
-        let observations = &ledger.books(Class::PASS).observations;
+        let observations = &ledger.books(self.class).observations;
         let warning = self.deadline.warning(deadline, event, top, observations, view);
         notices.extend(warning.map(Notice::Warning));
         if matches!(event, Event::Pass(pass) if pass.time_s.is_none()) {
-            let terms = self.terms(Class::PASS, top, ledger, view);
-            let reconsider = |tuner: &mut Tuner| tuner.reconsider(terms, ledger.books(Class::PASS));
-            self.tuners.entry(Class::PASS).and_modify(reconsider);
+            let Some(mut chief) = self.tuners.remove(&self.class) else { return };
+            let terms = self.terms(self.class, &chief.axes, ledger, view);
+            chief.reconsider(terms, ledger.books(self.class));
+            self.tuners.insert(self.class, chief);
         }
     }
 
@@ -208,12 +248,12 @@ impl Policy for Refine {
     fn on(&mut self, event: Event, view: &View, ledger: &mut Ledger, notices: &mut Vec<Notice>) {
         match event {
             // Without a power sensor there is nothing to refine by.
-            Event::Described if view.rails().is_empty() => {
+            Event::Described if view.rails().is_empty() && view.looped == Class::PASS => {
                 self.chooser.choose(view, notices);
                 self.first = self.chooser.setting();
             }
             Event::Described => self.described(view, ledger, notices),
-            Event::Changed => self.tuners.clear(),
+            Event::Changed => self.forget(),
             Event::Booked(interval) => self.take(interval, view, ledger, notices),
             Event::Tick if view.work.passes > 0 => self.meet(view.class, view, ledger),
             Event::End => self.end(view, ledger, notices),
@@ -243,25 +283,37 @@ impl Policy for Refine {
             _ => Motive::BestSoFar,
         };
         let bid = Bid::of_tuner(tuner, motive, view);
-        // Only the load shows when an evaluation is over.
-        Bid { is_measuring: bid.is_measuring || view.class.kind == WorkKind::Evaluation, ..bid }
+        Bid {
+            // Only the load shows when an evaluation is over.
+            is_measuring: bid.is_measuring || view.class.kind == WorkKind::Evaluation,
+            is_hurried: self.rates.get(&view.class).is_some_and(RateKeeper::is_hurried),
+            ..bid
+        }
     }
 
     fn summarize(&self, view: &View, ledger: &Ledger, summary: &mut RunSummary) {
         summary.max_slowdown = self.spec.goal.max_slowdown;
-        let Some((chief, books)) = self.chief().zip(ledger.get(Class::PASS)) else { return };
+        let Some(books) = ledger.busiest(self.class.kind) else { return };
+        let Some(chief) = self.tuners.get(&books.class) else { return };
         let (top, observations) = (chief.axes.top, &books.observations);
         summary.choice = findings::choice(chief, &self.spec, observations, view);
-        summary.knee_point = findings::knee_point(chief, &self.spec, observations);
+        if let Some((frames, rate)) = summary.frames.as_mut().zip(self.rates.get(&books.class)) {
+            let is_waiting = books.load().is_some_and(|load| load < TUNING.waiting_load);
+            frames.is_paced = rate.is_paced;
+            frames.waits_for_cpu = rate.is_paced == Some(false) && is_waiting && self.knobs.is_empty();
+        }
+        // Frames keep their speed without being asked to.
+        summary.knee_point = findings::knee_point(chief, &self.spec, observations)
+            .filter(|_| books.class.kind == WorkKind::Pass);
         if summary.max_slowdown.is_some() && observations.measured_at_s(Arm::Whole(top)).is_some() {
-            summary.slowdown_pct = Some(ledger.training_against(top).slowdown_pct());
+            summary.slowdown_pct = Some(ledger.loop_against(top).slowdown_pct());
         }
     }
 
     fn adopt(&mut self, spec: &PolicySpec) -> bool {
         let PolicySpec::Refine { start, knobs } = spec else { return false };
         if (start, knobs) != (&self.spec, &self.knobs) {
-            self.tuners.clear();
+            self.forget();
         }
         self.chooser = FirstChoice::provisional(start.clone());
         self.spec = start.clone();

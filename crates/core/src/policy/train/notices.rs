@@ -29,7 +29,7 @@ impl Refine {
             self.chooser.take(choice, notices);
         }
         let Some(Lesson { trial, probed_against, has_changed }) = lesson else { return };
-        let observations = &ledger.books(Class::PASS).observations;
+        let observations = &ledger.books(self.class).observations;
         notices.extend(has_changed.then_some(Notice::Note(Note::SearchRestarts)));
         notices.extend(probed_against.map(|usual| probed(&trial, usual, observations)));
         if is_probing && !mem::replace(&mut self.has_probed, true) {
@@ -53,7 +53,7 @@ impl Refine {
 
     /// Tells of the best setting and has it remembered, if that is news.
     pub(super) fn announce(&mut self, view: &View, ledger: &Ledger, notices: &mut Vec<Notice>) {
-        let Some((chief, books)) = self.chief().zip(ledger.get(Class::PASS)) else { return };
+        let Some((chief, books)) = self.chief().zip(ledger.get(self.class)) else { return };
         let is_told = self.chooser.choice().is_some_and(|told| {
             told.setting == chief.chosen()
                 && matches!(told.reason, Reason::Searched { .. } | Reason::Overridden(_))
@@ -70,11 +70,15 @@ impl Refine {
     }
 
     pub(super) fn result(&self, view: &View, ledger: &Ledger) -> Option<Notice> {
-        let books = ledger.get(Class::PASS)?;
+        let books = ledger.get(self.class)?;
         Some(Notice::Learnt(Box::new(SearchResult {
             settled: self.chief()?.settled(self.case(view), books, view)?,
             job: view.job.clone(),
-            windows: findings::windows(&books.observations, view),
+            // The tree learns only from fine-tuning.
+            windows: match self.class {
+                Class::PASS => findings::windows(&books.observations, view),
+                _ => Vec::new(),
+            },
         })))
     }
 }

@@ -1,4 +1,4 @@
-//! The constants of the policy for training.
+//! The constants of the policy for training and for frames.
 
 use std::time::Duration;
 
@@ -35,6 +35,38 @@ pub struct RefineTuning {
     pub most_spoiled_trials: u32,
     /// The steps are taken to grow by as much as they have, less this many standard errors.
     pub growth_std_errors: f64,
+
+    // Frames.
+    /// A loop that runs as fast as it can keeps this share of the stock governor's speed.
+    pub least_speed: f64,
+    /// Energy is first expected to be least at this share of the top clock.
+    pub frames_hint_share: f64,
+    /// Two clocks, or two times, differ if one is this multiple of the other.
+    pub distinct_clocks: f64,
+    pub distinct_times: f64,
+    /// A loop is paced if its time follows the clock to no more than this power.
+    pub paced_elasticity: f64,
+    /// Where the clocks can't show that, a loop is free if it makes up for less than this share of a
+    /// long frame with the next, by so many standard errors. A camera's makes up for half.
+    pub made_up_share: f64,
+    pub succession_std_errors: f64,
+    /// A free loop at a load under this mostly waits for the CPU.
+    pub waiting_load: f64,
+    /// Where a rate is kept, a probe goes one step under the clocks known so far, or this far.
+    pub cautious_stride: f64,
+    /// A setting is too slow once the loop is this many frames behind.
+    pub late_frames: f64,
+    /// One frame adds no more than this to that, since a hiccup is not the clock's doing.
+    pub most_lost_at_once: f64,
+    /// The rate to keep is known only to within this share.
+    pub rate_tolerance: f64,
+    /// A report of more frames than this may have been rounded.
+    pub many_frames: f64,
+    /// This many frames get the top clock after that. They end before the next trial is timed.
+    pub hurried_frames: f64,
+    /// A setting that was too slow is tried again after this, and then after twice as long each time.
+    pub first_retry: Duration,
+    pub longest_retry: Duration,
 }
 
 pub const TUNING: RefineTuning = RefineTuning {
@@ -54,4 +86,20 @@ pub const TUNING: RefineTuning = RefineTuning {
     least_quiet: Duration::from_secs(120),
     most_spoiled_trials: 8,
     growth_std_errors: 3.0,
+    least_speed: 0.95,
+    frames_hint_share: 0.6,
+    distinct_clocks: 1.05,
+    distinct_times: 1.03,
+    paced_elasticity: 0.08,
+    made_up_share: 0.25,
+    succession_std_errors: 2.0,
+    waiting_load: 0.5,
+    cautious_stride: 1.1,
+    late_frames: 0.5,
+    most_lost_at_once: 0.3,
+    rate_tolerance: 0.005,
+    many_frames: 4.0,
+    hurried_frames: 3.0,
+    first_retry: Duration::from_secs(60),
+    longest_retry: Duration::from_secs(3600),
 };

@@ -1,0 +1,189 @@
+//! Turns the rate that an inference loop is to keep into terms for its tuner.
+//!
+//! A loop that runs as fast as it can may be a little slower than under the stock governor. Any other
+//! loop must keep its rate, and so must one that has yet to show which it is. A camera gives no sign of
+//! how much time it has to spare, so the clock goes down one step at a time. A frame is dropped only
+//! once the loop is a whole frame late. So a setting is barred when the loop is half a frame late, and
+//! the top clock makes that up.
+
+use std::time::Duration;
+
+use super::tuning::TUNING;
+use crate::fit::Observations;
+use crate::measure::{Interval, Trend};
+use crate::outcome::{Inferred, Warning};
+use crate::search::{Axes, Bound, Terms, Tuner, View};
+use crate::types::{Arm, Hertz, Knob, Setting};
+
+/// What the rates of the arms that were measured say of [`RateKeeper::is_paced`].
+fn are_rates_level(observations: &Observations, top_hz: Hertz) -> Option<bool> {
+    let stock_hz = observations.stock_hz().unwrap_or(top_hz);
+    let point = |arm: Arm| {
+        Some((arm.setting().gpu_hz.unwrap_or(stock_hz).mhz(), observations.median_pass_s(arm)?))
+    };
+    let points = Vec::from_iter(observations.arms().into_iter().filter_map(point));
+    let least_s = points.iter().map(|(_, time_s)| *time_s).reduce(f64::min)?;
+    let is_level = |(low_mhz, low_s): (f64, f64), (high_mhz, high_s): (f64, f64)| {
+        let tolerance = TUNING.paced_elasticity * libm::log(high_mhz / low_mhz);
+        high_mhz >= TUNING.distinct_clocks * low_mhz
+            && low_s.max(high_s) <= least_s * (1.0 + tolerance.min(Inferred::TOLERANCE))
+    };
+    if points.iter().any(|low| points.iter().any(|high| is_level(*low, *high))) {
+        return Some(true);
+    }
+    // A low clock slows a camera too, so only the rate at high ones tells.
+    let is_slower = |time_s: f64| time_s > TUNING.distinct_times * least_s;
+    let has_top = points.iter().any(|(mhz, _)| TUNING.distinct_clocks * mhz > top_hz.mhz());
+    let is_free = observations.median_pass_s(Arm::STOCK).is_some_and(is_slower)
+        || (has_top && points.iter().any(|(_, time_s)| is_slower(*time_s)));
+    is_free.then_some(false)
+}
+
+#[derive(Default)]
+pub struct RateKeeper {
+    /// Whether something other than the clock sets the loop's rate. It is None until that has shown.
+    pub is_paced: Option<bool>,
+    /// Each frame's time against that of the one before. A camera's loop makes up for a long frame with
+    /// a short one.
+    succession: Trend,
+    last: Option<(Arm, f64)>,
+    /// The loop has fallen behind just under the top clock, so no two clocks can show a level rate.
+    needs_top: bool,
+    /// The time that a frame may take. There is none for a loop that is free to be slower.
+    period_s: Option<f64>,
+    /// How many frames the loop has fallen behind that rate, without what a single hiccup adds.
+    late_frames: f64,
+    /// The frames that are still to be hurried.
+    hurried_frames: f64,
+    /// The highest clocks at which the loop has fallen behind, and whether it has under the stock governor.
+    too_slow: Setting,
+    is_stock_too_slow: bool,
+    /// When those are tried again, and how long that wait was.
+    retry_at: Duration,
+    wait: Duration,
+    has_warned: bool,
+}
+
+impl RateKeeper {
+    pub fn is_hurried(&self) -> bool {
+        self.hurried_frames > 0.0
+    }
+
+    /// Takes the frames that have just ended, and says whether a setting has been barred.
+    pub fn hear(&mut self, interval: &Interval, tuner: &Tuner, view: &View) -> bool {
+        let (count, setting) = (interval.passes.count(), interval.arm.setting());
+        let frame_s = interval.passes.time_s() / count;
+        if let Some((_, last_s)) = self.last.replace((interval.arm, frame_s)).filter(|it| it.0 == interval.arm)
+            && (last_s + frame_s).is_finite()
+        {
+            self.succession.add(last_s, frame_s + TUNING.made_up_share * last_s);
+        }
+        let Some(period_s) = self.period_s.filter(|_| !self.is_hurried() && count > 0.0) else {
+            self.hurried_frames -= count.min(self.hurried_frames);
+            return false;
+        };
+        let lost = interval.passes.time_s() / period_s - count;
+        let lost = lost.min(TUNING.most_lost_at_once * count) - TUNING.rate_tolerance * count;
+        self.late_frames = (self.late_frames + lost).max(0.0);
+        // Frames that are counted together may be off by one.
+        let is_top = setting == tuner.axes.top;
+        if self.late_frames < TUNING.late_frames + f64::from(count > TUNING.many_frames) || is_top {
+            return false;
+        }
+        self.late_frames = 0.0;
+        if setting == Setting::STOCK {
+            // Only a rate that was asked for can be more than the stock governor's own.
+            if view.fps.is_none_or(|fps| period_s * fps.per_s() < 1.0 - Inferred::TOLERANCE) {
+                return false;
+            }
+            self.is_stock_too_slow = true;
+        } else {
+            self.bar(setting, tuner);
+            self.needs_top |= self.too_slow.gpu_hz >= tuner.axes.below(Knob::Gpu, view.capabilities.cap);
+            self.hurried_frames = TUNING.hurried_frames;
+        }
+        if view.now >= self.retry_at {
+            self.wait = (self.wait * 2).clamp(TUNING.first_retry, TUNING.longest_retry);
+        }
+        self.retry_at = view.now + self.wait;
+        true
+    }
+
+    /// Blames the clocks that `setting` has lower than the incumbent, or else all that are not at their top.
+    fn bar(&mut self, setting: Setting, tuner: &Tuner) {
+        let lower_than = |other: Setting| {
+            let is_lower =
+                |knob: &Knob| tuner.axes.clock(setting, *knob) < tuner.axes.clock(other, *knob);
+            Vec::from_iter(Knob::ALL.into_iter().filter(is_lower))
+        };
+        let blamed = Some(lower_than(tuner.incumbent)).filter(|knobs| !knobs.is_empty());
+        for knob in blamed.unwrap_or_else(|| lower_than(tuner.axes.top)) {
+            self.too_slow =
+                self.too_slow.with(knob, self.too_slow.get(knob).max(setting.get(knob)));
+        }
+    }
+
+    /// Narrows the `terms` that the job's goal gives, by all that has been measured.
+    pub fn terms(
+        &mut self,
+        terms: Terms,
+        axes: &Axes,
+        observations: &Observations,
+        view: &View,
+    ) -> Terms {
+        let is_unpaced = self.needs_top && self.succession.sure_rise(TUNING.succession_std_errors).is_some();
+        self.is_paced = are_rates_level(observations, view.capabilities.cap).or(is_unpaced.then_some(false));
+        let is_free = self.is_paced == Some(false);
+        let stock_s = observations.median_pass_s(Arm::STOCK);
+        // A rate that the top setting can't reach is kept as nearly as it can be.
+        let top_s = observations.median_pass_s(Arm::Whole(axes.top)).unwrap_or(0.0);
+        let asked_s = view.fps.map(|fps| fps.per_s().recip().max(top_s));
+        let period_s = asked_s.into_iter().chain(stock_s.filter(|_| !is_free)).reduce(f64::min);
+        let before_s = std::mem::replace(&mut self.period_s, period_s).unwrap_or(f64::INFINITY);
+        let is_looser = period_s.is_none_or(|now_s| now_s > before_s * (1.0 + Inferred::TOLERANCE));
+        if is_looser || view.now >= self.retry_at {
+            (self.too_slow, self.is_stock_too_slow) = (Setting::STOCK, false);
+        }
+        if is_free && period_s.is_none() {
+            let usual = Bound::on_average(Setting::STOCK, TUNING.least_speed.recip());
+            return Terms { bound: terms.bound.or(Some(usual)), ..terms };
+        }
+
+        let floor = |knob| {
+            let clock = |arm: Arm| match arm {
+                Arm::STOCK if knob == Knob::Gpu => observations.stock_hz(),
+                arm => arm.setting().get(knob),
+            };
+            let lowest = observations
+                .arms()
+                .into_iter()
+                .filter_map(clock)
+                .chain(axes.top.get(knob))
+                .min()?;
+            let stride_hz = Hertz::from_mhz(lowest.mhz() / TUNING.cautious_stride);
+            let next_hz = axes.below(knob, lowest).unwrap_or(lowest).min(stride_hz);
+            Some(next_hz).max(self.too_slow.get(knob).map(|clock| Hertz(clock.0 + 1)))
+        };
+        Terms {
+            floor: Knob::ALL
+                .into_iter()
+                .fold(Setting::STOCK, |all, knob| all.with(knob, floor(knob))),
+            // The stock governor is measured once in any case, since a claim needs it.
+            allows_stock: !self.is_stock_too_slow || stock_s.is_none(),
+            ..terms
+        }
+    }
+
+    /// Warns once of a rate that even the top setting does not reach.
+    pub fn warning(
+        &mut self,
+        top: Setting,
+        observations: &Observations,
+        view: &View,
+    ) -> Option<Warning> {
+        let (fps, most_per_s) = (view.fps?, observations.median_pass_s(Arm::Whole(top))?.recip());
+        let is_news = most_per_s * TUNING.distinct_times < fps.per_s() && !self.has_warned;
+        self.has_warned |= is_news;
+        is_news.then_some(Warning::FrameRateUnmeetable { fps, most_per_s })
+    }
+}
