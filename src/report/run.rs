@@ -196,7 +196,10 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
         Some(Ok(claim)) if record.served().is_some() && totals.passes == totals.frames => {
             log::info!("{}", serving_claim_line(claim))
         }
-        Some(Ok(claim)) => log::info!("{}", claim_line(claim, seen_s(record))),
+        Some(Ok(claim)) => {
+            let work = if frames(record).is_some() { "for as many frames and " } else { "" };
+            log::info!("{}", claim_line(claim, work, seen_s(record)))
+        }
         // The options, or another line, say so.
         None | Some(Err(NoClaim::NotCompared | NoClaim::Silent)) => {}
         Some(Err(why)) => log::info!("no saving is claimed: {}", why.describe()),
@@ -280,9 +283,9 @@ fn baseline(claim: AgainstStock) -> String {
     words::baseline(claim) + company
 }
 
-fn claim_line(claim: AgainstStock, time_s: f64) -> String {
+fn claim_line(claim: AgainstStock, work: &str, time_s: f64) -> String {
     format!(
-        "against {}, probes included: {} ({}), {} ({} min); margins are of 95%",
+        "against {}, {work}probes included: {} ({}), {} ({} min); margins are of 95%",
         baseline(claim),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),

@@ -101,10 +101,9 @@ impl FrameLoop {
         let frames = self.job.rounds as f64;
         let time_s = sim.now().as_secs_f64() / frames;
         let kept = self.period.map_or(1.0, |period| (period.as_secs_f64() / time_s).min(1.0));
-        // A camera runs for as long either way, so a dropped frame's time is not charged to the others.
         FrameRun {
             record,
-            joules: kept * sim.energy_j.0 / frames,
+            joules: sim.energy_j.0 / frames,
             time_s,
             dropped_pct: 100.0 * (1.0 - kept),
         }

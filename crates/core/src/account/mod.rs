@@ -18,8 +18,7 @@
 //!   other work, whose saved time ends the job sooner, and falls to 0 for a server as far as its
 //!   clients wait for each answer before they go on.
 //! - `ε` is 1, unless the busy time does not follow the fitted time in full. Slower replies share
-//!   more rounds of decoding, and an evaluation's time is fitted as the worst that it can be. For a
-//!   camera, which runs for as long at any clock, it is 0.
+//!   more rounds of decoding, and an evaluation's time is fitted as the worst that it can be.
 //! - `share` is 1, or the job's part of the board while others work too. So the savings of jobs that
 //!   work at the same time add up to one joint claim.
 //!

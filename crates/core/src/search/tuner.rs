@@ -220,14 +220,20 @@ impl Tuner {
             // governor's.
             let is_capped = books.class.kind == WorkKind::Evaluation && bound.is_none();
             let most_hz = if is_capped { observations.stock_hz() } else { None };
+            // Where the stock governor holds one clock for frames, a pin there can only win by chance.
+            let held_hz = observations.stock_hz().filter(|_| books.class.kind == WorkKind::Frame && self.terms.allows_stock);
+            let is_twin = |setting: Setting| {
+                let clocks = setting.gpu_hz.zip(held_hz).filter(|_| setting == Setting::gpu(setting.gpu_hz));
+                clocks.is_some_and(|(own, held)| own.means(held)) && bound.is_none_or(|it| it.reference != setting)
+            };
             let may_use = |setting: Setting| {
-                self.may_use(setting) && most_hz.is_none_or(|most| setting.gpu_hz <= Some(most))
+                self.may_use(setting) && !is_twin(setting) && most_hz.is_none_or(|most| setting.gpu_hz <= Some(most))
             };
             // A server is up for as long at any clock, so only what it draws above idling counts.
             let base_w = Watts(books.passed_on_share * base_w.0 - books.displaced_w());
             let mut exponents = objective.exponents();
             // An evaluation's fit is of the worst case, and its clock is chosen for that.
-            if books.class.kind != WorkKind::Evaluation {
+            if books.class.is_served() {
                 exponents.time += books.elasticity - 1.0;
             }
             let axes = &self.axes;
@@ -344,14 +350,17 @@ impl Tuner {
 
     /// The setting that is told as the choice. A bound on the mean is met by alternating the
     /// incumbent with a slower and cheaper partner. If the incumbent is then the stock governor, it
-    /// only stands in for the bound's reference, so that is told instead.
+    /// only stands in for the top setting, so that is told instead, or else the partner.
     pub fn chosen(&self) -> Setting {
-        let has_partner = self.ranking.as_ref().is_some_and(|ranking| {
-            ranking.challengers.iter().any(|it| ranking.saving_beside_incumbent(it) > 0.0)
+        let partner = self.ranking.as_ref().and_then(|ranking| {
+            let savings = ranking.challengers.iter().map(|it| (ranking.saving_beside_incumbent(it), it.setting));
+            savings.filter(|(saving, _)| *saving > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))
         });
-        match self.terms.bound.filter(|bound| bound.slack_s.is_none() && has_partner) {
-            Some(bound) if self.incumbent == Setting::STOCK => bound.reference,
-            _ => self.incumbent,
+        match self.terms.bound.filter(|bound| bound.slack_s.is_none()).zip(partner) {
+            _ if self.incumbent != Setting::STOCK => self.incumbent,
+            Some((bound, (_, partner))) if bound.reference == Setting::STOCK => partner,
+            Some((bound, _)) => bound.reference,
+            None => Setting::STOCK,
         }
     }
 

@@ -8,47 +8,17 @@
 
 use std::time::Duration;
 
+use super::pacing::Pacing;
 use super::tuning::TUNING;
 use crate::fit::Observations;
-use crate::measure::{Interval, Trend};
+use crate::measure::Interval;
 use crate::outcome::{Inferred, Warning};
 use crate::search::{Axes, Bound, Terms, Tuner, View};
 use crate::types::{Arm, Hertz, Knob, Setting};
 
-/// What the rates of the arms that were measured say of [`RateKeeper::is_paced`].
-fn are_rates_level(observations: &Observations, top_hz: Hertz) -> Option<bool> {
-    let stock_hz = observations.stock_hz().unwrap_or(top_hz);
-    let point = |arm: Arm| {
-        Some((arm.setting().gpu_hz.unwrap_or(stock_hz).mhz(), observations.median_pass_s(arm)?))
-    };
-    let points = Vec::from_iter(observations.arms().into_iter().filter_map(point));
-    let least_s = points.iter().map(|(_, time_s)| *time_s).reduce(f64::min)?;
-    let is_level = |(low_mhz, low_s): (f64, f64), (high_mhz, high_s): (f64, f64)| {
-        let tolerance = TUNING.paced_elasticity * libm::log(high_mhz / low_mhz);
-        high_mhz >= TUNING.distinct_clocks * low_mhz
-            && low_s.max(high_s) <= least_s * (1.0 + tolerance.min(Inferred::TOLERANCE))
-    };
-    if points.iter().any(|low| points.iter().any(|high| is_level(*low, *high))) {
-        return Some(true);
-    }
-    // A low clock slows a camera too, so only the rate at high ones tells.
-    let is_slower = |time_s: f64| time_s > TUNING.distinct_times * least_s;
-    let has_top = points.iter().any(|(mhz, _)| TUNING.distinct_clocks * mhz > top_hz.mhz());
-    let is_free = observations.median_pass_s(Arm::STOCK).is_some_and(is_slower)
-        || (has_top && points.iter().any(|(_, time_s)| is_slower(*time_s)));
-    is_free.then_some(false)
-}
-
 #[derive(Default)]
 pub struct RateKeeper {
-    /// Whether something other than the clock sets the loop's rate. It is None until that has shown.
-    pub is_paced: Option<bool>,
-    /// Each frame's time against that of the one before. A camera's loop makes up for a long frame with
-    /// a short one.
-    succession: Trend,
-    last: Option<(Arm, f64)>,
-    /// The loop has fallen behind just under the top clock, so no two clocks can show a level rate.
-    needs_top: bool,
+    pub pacing: Pacing,
     /// The time that a frame may take. There is none for a loop that is free to be slower.
     period_s: Option<f64>,
     /// How many frames the loop has fallen behind that rate, without what a single hiccup adds.
@@ -62,6 +32,10 @@ pub struct RateKeeper {
     retry_at: Duration,
     wait: Duration,
     has_warned: bool,
+    /// The clock at which the stock governor first ran the loop.
+    first_stock_hz: Option<Hertz>,
+    /// When a frame last ran at a higher pin than that.
+    raised_at: Option<Duration>,
 }
 
 impl RateKeeper {
@@ -69,14 +43,19 @@ impl RateKeeper {
         self.hurried_frames > 0.0
     }
 
+    /// The setting from which the stock governor is to take over. That governor may stay at a high
+    /// clock once it is there, which a run without jetgov would never have reached.
+    pub fn lead_in(&self, tuner: &Tuner, view: &View) -> Option<Setting> {
+        let is_due = tuner.setting() == Setting::STOCK && view.now < self.raised_at? + TUNING.lead_in;
+        is_due.then_some(Setting::gpu(self.first_stock_hz))
+    }
+
     /// Takes the frames that have just ended, and says whether a setting has been barred.
     pub fn hear(&mut self, interval: &Interval, tuner: &Tuner, view: &View) -> bool {
         let (count, setting) = (interval.passes.count(), interval.arm.setting());
-        let frame_s = interval.passes.time_s() / count;
-        if let Some((_, last_s)) = self.last.replace((interval.arm, frame_s)).filter(|it| it.0 == interval.arm)
-            && (last_s + frame_s).is_finite()
-        {
-            self.succession.add(last_s, frame_s + TUNING.made_up_share * last_s);
+        self.pacing.hear(interval);
+        if self.first_stock_hz.is_some_and(|first| setting.gpu_hz > Some(view.capabilities.allow(first))) {
+            self.raised_at = Some(view.now);
         }
         let Some(period_s) = self.period_s.filter(|_| !self.is_hurried() && count > 0.0) else {
             self.hurried_frames -= count.min(self.hurried_frames);
@@ -99,7 +78,7 @@ impl RateKeeper {
             self.is_stock_too_slow = true;
         } else {
             self.bar(setting, tuner);
-            self.needs_top |= self.too_slow.gpu_hz >= tuner.axes.below(Knob::Gpu, view.capabilities.cap);
+            self.pacing.needs_top |= self.too_slow.gpu_hz >= tuner.axes.below(Knob::Gpu, view.capabilities.cap);
             self.hurried_frames = TUNING.hurried_frames;
         }
         if view.now >= self.retry_at {
@@ -131,9 +110,9 @@ impl RateKeeper {
         observations: &Observations,
         view: &View,
     ) -> Terms {
-        let is_unpaced = self.needs_top && self.succession.sure_rise(TUNING.succession_std_errors).is_some();
-        self.is_paced = are_rates_level(observations, view.capabilities.cap).or(is_unpaced.then_some(false));
-        let is_free = self.is_paced == Some(false);
+        self.pacing.review(observations, view.capabilities.cap);
+        self.first_stock_hz = self.first_stock_hz.or(observations.stock_hz());
+        let is_free = self.pacing.is_paced == Some(false);
         let stock_s = observations.median_pass_s(Arm::STOCK);
         // A rate that the top setting can't reach is kept as nearly as it can be.
         let top_s = observations.median_pass_s(Arm::Whole(axes.top)).unwrap_or(0.0);
@@ -144,11 +123,8 @@ impl RateKeeper {
         if is_looser || view.now >= self.retry_at {
             (self.too_slow, self.is_stock_too_slow) = (Setting::STOCK, false);
         }
-        if is_free && period_s.is_none() {
-            let usual = Bound::on_average(Setting::STOCK, TUNING.least_speed.recip());
-            return Terms { bound: terms.bound.or(Some(usual)), ..terms };
-        }
-
+        let is_unbound = is_free && period_s.is_none();
+        let usual = is_unbound.then(|| Bound::on_average(Setting::STOCK, TUNING.least_speed.recip()));
         let floor = |knob| {
             let clock = |arm: Arm| match arm {
                 Arm::STOCK if knob == Knob::Gpu => observations.stock_hz(),
@@ -165,6 +141,7 @@ impl RateKeeper {
             Some(next_hz).max(self.too_slow.get(knob).map(|clock| Hertz(clock.0 + 1)))
         };
         Terms {
+            bound: terms.bound.or(usual),
             floor: Knob::ALL
                 .into_iter()
                 .fold(Setting::STOCK, |all, knob| all.with(knob, floor(knob))),

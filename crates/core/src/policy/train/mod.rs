@@ -6,6 +6,7 @@ mod deadline;
 mod findings;
 mod frame_rate;
 mod notices;
+mod pacing;
 mod tuning;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ use crate::account::Ledger;
 use crate::measure::Interval;
 use crate::outcome::{Case, Choice, Motive, Notice, Reason, RunSummary, Warning};
 use crate::search::{Axes, Bound, ClockSpec, Event, FirstChoice, Terms, Tuner, View};
-use crate::types::{Arm, Class, Hertz, Knob, Setting, WorkKind};
+use crate::types::{Arm, Class, Hertz, Knob, Setting, Wishes, WorkKind};
 
 pub(super) struct Refine {
     spec: ClockSpec,
@@ -81,14 +82,9 @@ impl Refine {
         let bound = goal.time_limit().map(|limit| Bound::on_average(top, limit));
         let base_w = goal.base_power_w.unwrap_or_default();
         let terms = Terms { objective: goal.objective, base_w, bound, ..Terms::FREE };
-        let books = ledger.books(class);
-        let observations = &books.observations;
+        let observations = &ledger.books(class).observations;
         if class.kind == WorkKind::Frame && self.spec.deadline.is_none() {
-            let rate = self.rates.entry(class).or_default();
-            let terms = rate.terms(terms, axes, observations, view);
-            // A camera runs for as long at any clock, so only its power counts.
-            books.elasticity = f64::from(rate.is_paced != Some(true));
-            return terms;
+            return self.rates.entry(class).or_default().terms(terms, axes, observations, view);
         }
         let Some(deadline) = self.spec.deadline else { return terms };
         // What a neighbour does to the rest of the job is not known, so beside one it gets full speed.
@@ -282,11 +278,14 @@ impl Policy for Refine {
             _ if self.spec.deadline.is_some() => Motive::Deadline,
             _ => Motive::BestSoFar,
         };
+        let rate = self.rates.get(&view.class);
         let bid = Bid::of_tuner(tuner, motive, view);
+        let lead_in = rate.and_then(|rate| rate.lead_in(tuner, view));
         Bid {
             // Only the load shows when an evaluation is over.
             is_measuring: bid.is_measuring || view.class.kind == WorkKind::Evaluation,
-            is_hurried: self.rates.get(&view.class).is_some_and(RateKeeper::is_hurried),
+            is_hurried: rate.is_some_and(RateKeeper::is_hurried),
+            wishes: lead_in.map_or(bid.wishes, Wishes::of),
             ..bid
         }
     }
@@ -299,8 +298,8 @@ impl Policy for Refine {
         summary.choice = findings::choice(chief, &self.spec, observations, view);
         if let Some((frames, rate)) = summary.frames.as_mut().zip(self.rates.get(&books.class)) {
             let is_waiting = books.load().is_some_and(|load| load < TUNING.waiting_load);
-            frames.is_paced = rate.is_paced;
-            frames.waits_for_cpu = rate.is_paced == Some(false) && is_waiting && self.knobs.is_empty();
+            frames.is_paced = rate.pacing.is_paced;
+            frames.waits_for_cpu = rate.pacing.is_paced == Some(false) && is_waiting && self.knobs.is_empty();
         }
         // Frames keep their speed without being asked to.
         summary.knee_point = findings::knee_point(chief, &self.spec, observations)

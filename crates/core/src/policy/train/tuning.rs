@@ -52,7 +52,7 @@ pub struct RefineTuning {
     pub succession_std_errors: f64,
     /// A free loop at a load under this mostly waits for the CPU.
     pub waiting_load: f64,
-    /// Where a rate is kept, a probe goes one step under the clocks known so far, or this far.
+    /// A probe goes one step under the clocks known so far, or this far.
     pub cautious_stride: f64,
     /// A setting is too slow once the loop is this many frames behind.
     pub late_frames: f64,
@@ -64,6 +64,8 @@ pub struct RefineTuning {
     pub many_frames: f64,
     /// This many frames get the top clock after that. They end before the next trial is timed.
     pub hurried_frames: f64,
+    /// The stock governor takes over after this long at the clock that it first had.
+    pub lead_in: Duration,
     /// A setting that was too slow is tried again after this, and then after twice as long each time.
     pub first_retry: Duration,
     pub longest_retry: Duration,
@@ -100,6 +102,7 @@ pub const TUNING: RefineTuning = RefineTuning {
     rate_tolerance: 0.005,
     many_frames: 4.0,
     hurried_frames: 3.0,
+    lead_in: Duration::from_millis(200),
     first_retry: Duration::from_secs(60),
     longest_retry: Duration::from_secs(3600),
 };
