@@ -94,7 +94,9 @@ fn main() -> Result<()> {
     for (file, pipeline) in
         FILES.iter().flat_map(|file| pipelines.iter().map(move |it| (file, *it)))
     {
-        let curves = dataset::curves(dataset::read_rows(&Path::new(&folder).join(format!("{file}.csv")))?).curves;
+        let curves =
+            dataset::curves(dataset::read_rows(&Path::new(&folder).join(format!("{file}.csv")))?)
+                .curves;
         let each =
             |seed| score(&curves[seed as usize % curves.len()], pipeline, seed, has("--each"));
         let scores = Vec::from_iter((first_seed..first_seed + count).map(each));

@@ -179,6 +179,14 @@ def training_and_then_serving(board: Board) -> None:
         board.idle(0.15)
 
 
+def a_camera(board: Board) -> None:
+    began_s = board.now_s
+    for frame in range(1, 700):
+        board.work(MEMORY_BOUND, 0.05)
+        board.send("frame")
+        board.idle(began_s + frame / 10 - board.now_s)
+
+
 @dataclass(frozen=True)
 class Case:
     job: Callable[[Board], None]
@@ -193,6 +201,7 @@ CASES = {
         Case(an_evaluation_that_likes_the_top_clock, 12),
         Case(a_curve_that_changes, 8),
         Case(training_and_then_serving, 4, ("--latency-target", "400ms")),
+        Case(a_camera, 15),
     ]
 }
 

@@ -1,7 +1,7 @@
 """Counts the frames of an inference loop, whichever library runs its model. It needs no PyTorch.
 
-Libraries nest, so only a thread's outermost call counts. A frame may pass several models, so only the
-calls of one count: the first that was called, for as long as it goes on being called.
+Libraries nest, so only a thread's outermost call counts. A frame may pass several models, so only
+the calls of one count: the first that was called, for as long as it goes on being called.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ SILENCE_S = 2.0
 SILENT_GAPS = 3
 _MOST_MODELS = 64
 
-# How each library's adapter is taken off again. Ultralytics' is not among them, as it wraps the others.
+# How each adapter is taken off again. Ultralytics' stays, as it wraps the other libraries.
 removers: list[Callable[[], None]] = []
 is_following = os.environ.get("JETGOV_FRAMES") != "0" and is_first_rank()
 # While the process trains or serves, its inference is a part of that.
@@ -108,7 +108,7 @@ class Counter:
         self.relay.gpu = None
         if self._unsent and self._calls >= LEAST_CALLS:
             # The loop has ended a while ago, so these have no time.
-            self.relay.in_turn(partial(self.link.send, b'{"event":"pause"}\n'))
+            self.relay.in_turn(partial(self.link.send_work, b'{"event":"pause"}\n'))
             self._report()
         self.relay.drain()
         self.link.close()

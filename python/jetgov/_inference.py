@@ -26,7 +26,9 @@ _SEARCH_CALLS = 100_000
 
 class Search:
     def __init__(self) -> None:
-        self._models: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
+        self._models: weakref.WeakValueDictionary[int, torch.nn.Module] = (
+            weakref.WeakValueDictionary()
+        )
         self._taps: dict[tuple[type, str], Tap] = {}
         self._hook: Any = None
         self._calls_left = _SEARCH_CALLS
@@ -51,7 +53,9 @@ class Search:
         # Many scripts forget to turn the gradients off, and some forget `eval`.
         infers = not (torch.is_grad_enabled() and module.training) and not torch.jit.is_tracing()
         # An image's transforms are modules too.
-        is_model = module._parameters or module._modules or isinstance(module, torch.jit.ScriptModule)
+        is_model = (
+            module._parameters or module._modules or isinstance(module, torch.jit.ScriptModule)
+        )
         if self._calls_left <= 0 or not _frames.is_following:
             self.end()
         elif infers and is_model:

@@ -54,7 +54,7 @@ def _name_line() -> bytes:
 
 
 class Link:
-    """Connects when it first has something to send. Work that can't be sent is dropped; the rest is owed."""
+    """Connects at its first report. Work that can't be sent is dropped; the rest is owed."""
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None

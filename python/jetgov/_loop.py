@@ -19,7 +19,7 @@ from ._weights import beside, optimized_by
 
 hooks: list[Any] = []
 
-# A step may infer this many times as often as the last one did, before that counts as an evaluation.
+# A step may infer this many times as often as the last one, before that counts as an evaluation.
 _INFERENCE_GROWTH = 4
 
 

@@ -9,7 +9,13 @@ from . import _frames
 
 _SESSION_METHODS = ("run", "run_async", "run_with_iobinding", "run_with_ort_values")
 # TensorRT 8.5 has them all, and 10 only the last two.
-_CONTEXT_METHODS = ("execute", "execute_async", "execute_async_v2", "execute_v2", "execute_async_v3")
+_CONTEXT_METHODS = (
+    "execute",
+    "execute_async",
+    "execute_async_v2",
+    "execute_v2",
+    "execute_async_v3",
+)
 
 
 def attach_onnxruntime() -> None:

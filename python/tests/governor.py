@@ -30,6 +30,18 @@ class Lease:
 
     @property
     def events(self):
+        return [event for event in self._lines if event["event"] != "name"]
+
+    @property
+    def names(self):
+        return [event for event in self._lines if event["event"] == "name"]
+
+    @property
+    def frames(self):
+        return sum(event["count"] for event in self.events if event["event"] == "frame")
+
+    @property
+    def _lines(self):
         *lines, rest = self.received.split(b"\n")
         assert rest == b"", "a torn line"
         assert all(len(line) < 4096 for line in lines)

@@ -292,7 +292,9 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_needs_a_group() {
-        assert!(r"step \d+".parse::<ProgressPattern>().unwrap_err().contains("no group"));
+    fn a_pattern_with_no_group_counts_whole_lines() {
+        let mut counter = Counter::new("found".parse().unwrap());
+        assert_eq!(counter.feed(b"found 2\nlost\nfound 1\nfound", false).steps, 2);
+        assert_eq!(counter.feed(b" 3\n", false).steps, 1);
     }
 }

@@ -197,7 +197,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             log::info!("{}", serving_claim_line(claim))
         }
         Some(Ok(claim)) => {
-            let work = if frames(record).is_some() { "for as many frames and " } else { "" };
+            let work = if frames(record).is_some() { " on as many frames" } else { "" };
             log::info!("{}", claim_line(claim, work, seen_s(record)))
         }
         // The options, or another line, say so.
@@ -221,7 +221,12 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
     if let Some(budget) = budget(outcome) {
         log::info!("{}", budget.describe());
     }
-    let marks = marks(record);
+    let mut marks = marks(record);
+    // A joint claim has said so.
+    marks.retain(|mark| {
+        *mark != Disturbance::Shared
+            || !against_stock(record).is_some_and(|it| it.is_ok_and(|claim| claim.is_joint))
+    });
     if record.was_governed() && !marks.is_empty() {
         log::warn!("in that time {}", marks.describe());
     }
@@ -278,15 +283,15 @@ fn ending(choice: &Choice) -> String {
     }
 }
 
-fn baseline(claim: AgainstStock) -> String {
+fn baseline(claim: AgainstStock, work: &str) -> String {
     let company = if claim.is_joint { ", together with the jobs beside it" } else { "" };
-    words::baseline(claim) + company
+    words::baseline(claim) + work + company
 }
 
 fn claim_line(claim: AgainstStock, work: &str, time_s: f64) -> String {
     format!(
-        "against {}, {work}probes included: {} ({}), {} ({} min); margins are of 95%",
-        baseline(claim),
+        "against {}, probes included: {} ({}), {} ({} min); margins are of 95%",
+        baseline(claim, work),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),
         either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),
@@ -298,7 +303,7 @@ fn claim_line(claim: AgainstStock, work: &str, time_s: f64) -> String {
 fn serving_claim_line(claim: AgainstStock) -> String {
     format!(
         "against {}, idling and probes included: {} ({}), with the work {}; margins are of 95%",
-        baseline(claim),
+        baseline(claim, ""),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),
         either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),

@@ -63,7 +63,7 @@ fn collect_sweeps_such_a_job() {
 #[test]
 fn a_pattern_that_is_wrong_or_never_matches_is_named() {
     let board = Board::orin();
-    assert!(stderr(&board.output(r"run --progress step.\d+ -- true")).contains("no group"));
+    assert!(stderr(&board.output(r"run --progress step.(\d+ -- true")).contains("unclosed group"));
     assert!(
         stderr(&board.output(&format!("run {PATTERN} -- echo hi"))).contains("no rising count")
     );

@@ -123,7 +123,11 @@ impl FrameLoop {
         let limit_s = stock.time_s / 0.95;
         let mixed = |fast: &FrameRun, slow: &FrameRun| {
             let is_mixable = self.period.is_none() && slow.time_s > limit_s;
-            let share = if is_mixable { (limit_s - fast.time_s) / (slow.time_s - fast.time_s) } else { 0.0 };
+            let share = if is_mixable {
+                (limit_s - fast.time_s) / (slow.time_s - fast.time_s)
+            } else {
+                0.0
+            };
             share * slow.saving_pct(stock) + (1.0 - share) * fast.saving_pct(stock)
         };
         let usable = all().filter(|run| self.keeps_rate(run, stock));

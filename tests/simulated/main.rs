@@ -6,6 +6,7 @@ mod rigs;
 mod budget;
 mod collect;
 mod engine;
+mod frames;
 mod mixed;
 mod phases;
 mod self_test;

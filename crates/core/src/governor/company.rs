@@ -28,7 +28,9 @@ impl Governor {
     pub(super) fn tick_leases(&mut self) {
         self.leases.values_mut().for_each(|lease| lease.note_time(&self.shared));
         let is_any_working = self.leases.values().any(|lease| lease.job_state().is_working());
-        let is_work_known = is_any_working || self.neighbours.is_any_working;
+        let is_at_work =
+            |lease: &Lease| lease.job_state().is_working() && !lease.is_between_requests();
+        let is_work_known = self.leases.values().any(is_at_work) || self.neighbours.is_any_working;
         self.leases.values_mut().for_each(|lease| lease.note_neighbours(is_work_known));
         let has_several_jobs = self.own_users() > 1;
         if has_several_jobs {

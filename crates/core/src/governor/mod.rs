@@ -40,7 +40,7 @@ use crate::outcome::{Loss, Note, Notice, ResultCache, Warning};
 use crate::policy::Grip;
 use crate::types::{
     Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, ServerEvent, Setting,
-    Watts, Wish,
+    Watts, Wish, WorkKind,
 };
 
 /// What every lease sees of the governor.
@@ -220,6 +220,8 @@ impl Governor {
             TUNING.idle_sample_period
         } else if self.budget.is_in_force() || self.leases.values().any(Lease::is_measurement) {
             TUNING.measuring_sample_period
+        } else if self.leases.values().any(|lease| lease.progress.kind() == WorkKind::Frame) {
+            TUNING.frames_sample_period
         } else {
             TUNING.probing_sample_period
         }

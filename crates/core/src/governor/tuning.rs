@@ -8,9 +8,10 @@ pub struct GovernorTuning {
     pub settled_sample_period: Duration,
     /// Waking costs more than the work, so a sample waits this long for a job's event to share with.
     pub settled_sample_slack: Duration,
-    /// During a probe the sensors are read this often, which averages their coarse steps out. It is
-    /// in step with no common frame rate, so the readings of the load fall on all parts of a frame.
+    /// During a probe the sensors are read this often, which averages their coarse steps out.
     pub probing_sample_period: Duration,
+    /// For frames that is in step with no common rate, so the load is read in all parts of a frame.
+    pub frames_sample_period: Duration,
     /// The sensors are read this often for rows that are kept, and under a budget, which must catch
     /// a burst within a small part of a second.
     pub measuring_sample_period: Duration,
@@ -58,7 +59,8 @@ pub struct GovernorTuning {
 pub const TUNING: GovernorTuning = GovernorTuning {
     settled_sample_period: Duration::from_millis(500),
     settled_sample_slack: Duration::from_millis(150),
-    probing_sample_period: Duration::from_millis(97),
+    probing_sample_period: Duration::from_millis(100),
+    frames_sample_period: Duration::from_millis(97),
     measuring_sample_period: Duration::from_millis(50),
     idle_sample_period: Duration::from_millis(250),
     idle_load: 0.02,

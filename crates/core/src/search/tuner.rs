@@ -29,6 +29,8 @@ pub struct Tuner {
     /// The choice is ready to be told. This stays true once only ties are left to probe, or the time
     /// for the opening probes is over.
     pub is_settled: bool,
+    /// A trial has been broken off, because the terms no longer allowed its setting.
+    pub was_cut_short: bool,
     ranking: Option<Ranking>,
     detector: ChangeDetector,
     /// The part of the saving's standard deviation that more probes could lessen, as a share.
@@ -75,6 +77,7 @@ impl Tuner {
             incumbent: first,
             backoff: None,
             is_settled: false,
+            was_cut_short: false,
             ranking: None,
             detector: ChangeDetector::default(),
             saving_std_dev: 0.0,
@@ -221,13 +224,19 @@ impl Tuner {
             let is_capped = books.class.kind == WorkKind::Evaluation && bound.is_none();
             let most_hz = if is_capped { observations.stock_hz() } else { None };
             // Where the stock governor holds one clock for frames, a pin there can only win by chance.
-            let held_hz = observations.stock_hz().filter(|_| books.class.kind == WorkKind::Frame && self.terms.allows_stock);
+            let held_hz = observations
+                .stock_hz()
+                .filter(|_| books.class.kind == WorkKind::Frame && self.terms.allows_stock);
             let is_twin = |setting: Setting| {
-                let clocks = setting.gpu_hz.zip(held_hz).filter(|_| setting == Setting::gpu(setting.gpu_hz));
-                clocks.is_some_and(|(own, held)| own.means(held)) && bound.is_none_or(|it| it.reference != setting)
+                let clocks =
+                    setting.gpu_hz.zip(held_hz).filter(|_| setting == Setting::gpu(setting.gpu_hz));
+                clocks.is_some_and(|(own, held)| own.means(held))
+                    && bound.is_none_or(|it| it.reference != setting)
             };
             let may_use = |setting: Setting| {
-                self.may_use(setting) && !is_twin(setting) && most_hz.is_none_or(|most| setting.gpu_hz <= Some(most))
+                self.may_use(setting)
+                    && !is_twin(setting)
+                    && most_hz.is_none_or(|most| setting.gpu_hz <= Some(most))
             };
             // A server is up for as long at any clock, so only what it draws above idling counts.
             let base_w = Watts(books.passed_on_share * base_w.0 - books.displaced_w());
@@ -284,6 +293,7 @@ impl Tuner {
     pub fn reconsider(&mut self, terms: Terms, books: &Books) {
         self.set_terms(terms, books);
         let setting = self.prober.arm.setting();
+        self.was_cut_short |= !terms.allows(setting);
         if setting != self.incumbent && !(self.is_probe && terms.may_probe && terms.allows(setting))
         {
             self.is_probe = false;
@@ -353,7 +363,10 @@ impl Tuner {
     /// only stands in for the top setting, so that is told instead, or else the partner.
     pub fn chosen(&self) -> Setting {
         let partner = self.ranking.as_ref().and_then(|ranking| {
-            let savings = ranking.challengers.iter().map(|it| (ranking.saving_beside_incumbent(it), it.setting));
+            let savings = ranking
+                .challengers
+                .iter()
+                .map(|it| (ranking.saving_beside_incumbent(it), it.setting));
             savings.filter(|(saving, _)| *saving > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))
         });
         match self.terms.bound.filter(|bound| bound.slack_s.is_none()).zip(partner) {

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::formats::history::{self, HistoryLine};
 use crate::procfs;
 
+/// Handing a run over takes a moment, which is not worth telling of.
+const LEAST_GAP_S: f64 = 0.1;
+
 /// It reads as a line of the history.
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -35,7 +38,10 @@ impl Checkpoint {
     pub fn until_now(self) -> HistoryRecord {
         let mut record = self.line.job;
         let gap_s = procfs::uptime_s().zip(self.uptime_s).map(|(now_s, then_s)| now_s - then_s);
-        record.add_gap(gap_s.unwrap_or(0.0).max(0.0));
+        gap_s
+            .filter(|gap_s| *gap_s >= LEAST_GAP_S)
+            .into_iter()
+            .for_each(|gap_s| record.add_gap(gap_s));
         record
     }
 }

@@ -39,7 +39,9 @@ impl JobState {
 
 impl Lease {
     pub fn job_state(&self) -> JobState {
-        let has_requests = self.server().is_some_and(|serving| serving.has_requests(&self.traffic));
+        // The moments after a request belong to it only while nobody else needs the GPU.
+        let has_requests = self.server().is_some_and(|serving| serving.has_requests(&self.traffic))
+            && !(self.is_beside_work && self.is_between_requests());
         let trains = self.progress.has_worked() && !self.is_dormant;
         match (trains, has_requests) {
             _ if self.is_stopped => JobState::Stopped,
@@ -53,6 +55,11 @@ impl Lease {
             (false, false) if self.is_presumed_idle() => JobState::Dormant,
             (false, false) => JobState::Starting,
         }
+    }
+
+    /// Whether the job is a server that is known to have no request in flight.
+    pub fn is_between_requests(&self) -> bool {
+        self.traffic.announces && self.traffic.phase().is_none() && !self.progress.has_worked()
     }
 
     /// A job that has reported nothing, such as a notebook, is not taken to be the cause of a load

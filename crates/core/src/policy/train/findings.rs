@@ -24,7 +24,8 @@ pub fn choice(
         ));
     }
     let measured = observations.arms();
-    let fit = observations.fit().filter(|_| measured.len() > 1)?;
+    // A clock at which frames fell behind is not measured, and has been tried all the same.
+    let fit = observations.fit().filter(|_| measured.len() > 1 || tuner.was_cut_short)?;
     let setting = tuner.chosen();
     let incumbent = Arm::Whole(setting);
     let against = |other: Arm| {

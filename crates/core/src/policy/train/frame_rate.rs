@@ -3,8 +3,8 @@
 //! A loop that runs as fast as it can may be a little slower than under the stock governor. Any other
 //! loop must keep its rate, and so must one that has yet to show which it is. A camera gives no sign of
 //! how much time it has to spare, so the clock goes down one step at a time. A frame is dropped only
-//! once the loop is a whole frame late. So a setting is barred when the loop is half a frame late, and
-//! the top clock makes that up.
+//! once the loop is a whole frame late. So when it is half a frame late, the top clock makes that
+//! up. A setting under which that soon happens again is barred.
 
 use std::time::Duration;
 
@@ -23,6 +23,8 @@ pub struct RateKeeper {
     period_s: Option<f64>,
     /// How many frames the loop has fallen behind that rate, without what a single hiccup adds.
     late_frames: f64,
+    /// Under which setting it was last late, and when.
+    late_at: Option<(Setting, Duration)>,
     /// The frames that are still to be hurried.
     hurried_frames: f64,
     /// The highest clocks at which the loop has fallen behind, and whether it has under the stock governor.
@@ -46,7 +48,8 @@ impl RateKeeper {
     /// The setting from which the stock governor is to take over. That governor may stay at a high
     /// clock once it is there, which a run without jetgov would never have reached.
     pub fn lead_in(&self, tuner: &Tuner, view: &View) -> Option<Setting> {
-        let is_due = tuner.setting() == Setting::STOCK && view.now < self.raised_at? + TUNING.lead_in;
+        let is_due =
+            tuner.setting() == Setting::STOCK && view.now < self.raised_at? + TUNING.lead_in;
         is_due.then_some(Setting::gpu(self.first_stock_hz))
     }
 
@@ -54,7 +57,10 @@ impl RateKeeper {
     pub fn hear(&mut self, interval: &Interval, tuner: &Tuner, view: &View) -> bool {
         let (count, setting) = (interval.passes.count(), interval.arm.setting());
         self.pacing.hear(interval);
-        if self.first_stock_hz.is_some_and(|first| setting.gpu_hz > Some(view.capabilities.allow(first))) {
+        if self
+            .first_stock_hz
+            .is_some_and(|first| setting.gpu_hz > Some(view.capabilities.allow(first)))
+        {
             self.raised_at = Some(view.now);
         }
         let Some(period_s) = self.period_s.filter(|_| !self.is_hurried() && count > 0.0) else {
@@ -64,22 +70,29 @@ impl RateKeeper {
         let lost = interval.passes.time_s() / period_s - count;
         let lost = lost.min(TUNING.most_lost_at_once * count) - TUNING.rate_tolerance * count;
         self.late_frames = (self.late_frames + lost).max(0.0);
-        // Frames that are counted together may be off by one.
-        let is_top = setting == tuner.axes.top;
-        if self.late_frames < TUNING.late_frames + f64::from(count > TUNING.many_frames) || is_top {
+        // Frames that are counted together may be off by one, and some of them are lost by now.
+        let is_coarse = count > TUNING.many_frames;
+        if self.late_frames < TUNING.late_frames + f64::from(is_coarse) || setting == tuner.axes.top
+        {
             return false;
         }
         self.late_frames = 0.0;
-        if setting == Setting::STOCK {
-            // Only a rate that was asked for can be more than the stock governor's own.
-            if view.fps.is_none_or(|fps| period_s * fps.per_s() < 1.0 - Inferred::TOLERANCE) {
-                return false;
-            }
-            self.is_stock_too_slow = true;
-        } else {
-            self.bar(setting, tuner);
-            self.pacing.needs_top |= self.too_slow.gpu_hz >= tuner.axes.below(Knob::Gpu, view.capabilities.cap);
+        let soon = TUNING.soon.max(Duration::from_secs_f64(TUNING.soon_frames * period_s));
+        let is_again = self
+            .late_at
+            .replace((setting, view.now))
+            .is_some_and(|(last, at)| last == setting && view.now < at + soon);
+        if setting != Setting::STOCK {
             self.hurried_frames = TUNING.hurried_frames;
+        }
+        if !is_again && !is_coarse {
+            return false;
+        }
+        match setting {
+            // Only a rate that was asked for can be more than the stock governor's own.
+            Setting::STOCK if view.fps.is_none() => return false,
+            Setting::STOCK => self.is_stock_too_slow = true,
+            _ => self.bar(setting, tuner),
         }
         if view.now >= self.retry_at {
             self.wait = (self.wait * 2).clamp(TUNING.first_retry, TUNING.longest_retry);
@@ -110,6 +123,10 @@ impl RateKeeper {
         observations: &Observations,
         view: &View,
     ) -> Terms {
+        self.pacing.needs_top |= self
+            .too_slow
+            .gpu_hz
+            .is_some_and(|clock| Some(clock) >= axes.below(Knob::Gpu, view.capabilities.cap));
         self.pacing.review(observations, view.capabilities.cap);
         self.first_stock_hz = self.first_stock_hz.or(observations.stock_hz());
         let is_free = self.pacing.is_paced == Some(false);
@@ -124,7 +141,8 @@ impl RateKeeper {
             (self.too_slow, self.is_stock_too_slow) = (Setting::STOCK, false);
         }
         let is_unbound = is_free && period_s.is_none();
-        let usual = is_unbound.then(|| Bound::on_average(Setting::STOCK, TUNING.least_speed.recip()));
+        let usual =
+            is_unbound.then(|| Bound::on_average(Setting::STOCK, TUNING.least_speed.recip()));
         let floor = |knob| {
             let clock = |arm: Arm| match arm {
                 Arm::STOCK if knob == Knob::Gpu => observations.stock_hz(),
@@ -146,7 +164,10 @@ impl RateKeeper {
                 .into_iter()
                 .fold(Setting::STOCK, |all, knob| all.with(knob, floor(knob))),
             // The stock governor is measured once in any case, since a claim needs it.
-            allows_stock: !self.is_stock_too_slow || stock_s.is_none(),
+            allows_stock: !self.is_stock_too_slow
+                || stock_s
+                    .zip(period_s)
+                    .is_none_or(|(own_s, most_s)| own_s <= most_s * (1.0 + Inferred::TOLERANCE)),
             ..terms
         }
     }

@@ -299,7 +299,8 @@ impl Policy for Refine {
         if let Some((frames, rate)) = summary.frames.as_mut().zip(self.rates.get(&books.class)) {
             let is_waiting = books.load().is_some_and(|load| load < TUNING.waiting_load);
             frames.is_paced = rate.pacing.is_paced;
-            frames.waits_for_cpu = rate.pacing.is_paced == Some(false) && is_waiting && self.knobs.is_empty();
+            frames.waits_for_cpu =
+                rate.pacing.is_paced == Some(false) && is_waiting && self.knobs.is_empty();
         }
         // Frames keep their speed without being asked to.
         summary.knee_point = findings::knee_point(chief, &self.spec, observations)

@@ -39,7 +39,9 @@ impl Pacing {
             Some((arm.setting().gpu_hz.unwrap_or(stock_hz).mhz(), observations.median_pass_s(arm)?))
         };
         let points = Vec::from_iter(observations.arms().into_iter().filter_map(point));
-        let Some(least_s) = points.iter().map(|(_, time_s)| *time_s).reduce(f64::min) else { return };
+        let Some(least_s) = points.iter().map(|(_, time_s)| *time_s).reduce(f64::min) else {
+            return;
+        };
         let is_slower = |time_s: f64| time_s > TUNING.distinct_times * least_s;
         self.lacks_beat |= self.succession.sure_rise(TUNING.succession_std_errors).is_some();
         let is_level = |(low_mhz, low_s): (f64, f64), (high_mhz, high_s): (f64, f64)| {

@@ -54,7 +54,7 @@ pub struct RefineTuning {
     pub waiting_load: f64,
     /// A probe goes one step under the clocks known so far, or this far.
     pub cautious_stride: f64,
-    /// A setting is too slow once the loop is this many frames behind.
+    /// The loop is late once it is this many frames behind.
     pub late_frames: f64,
     /// One frame adds no more than this to that, since a hiccup is not the clock's doing.
     pub most_lost_at_once: f64,
@@ -64,6 +64,9 @@ pub struct RefineTuning {
     pub many_frames: f64,
     /// This many frames get the top clock after that. They end before the next trial is timed.
     pub hurried_frames: f64,
+    /// A setting is too slow if the loop is late again within this time, or within so many frames.
+    pub soon: Duration,
+    pub soon_frames: f64,
     /// The stock governor takes over after this long at the clock that it first had.
     pub lead_in: Duration,
     /// A setting that was too slow is tried again after this, and then after twice as long each time.
@@ -102,6 +105,8 @@ pub const TUNING: RefineTuning = RefineTuning {
     rate_tolerance: 0.005,
     many_frames: 4.0,
     hurried_frames: 3.0,
+    soon: Duration::from_secs(2),
+    soon_frames: 12.0,
     lead_in: Duration::from_millis(200),
     first_retry: Duration::from_secs(60),
     longest_retry: Duration::from_secs(3600),
