@@ -1,18 +1,19 @@
 """Counts the frames of an inference loop, whichever library runs its model. It needs no PyTorch.
 
-Libraries nest, so only a thread's outermost call counts. A frame may pass several models, so only
-the calls of one count: the first that was called, for as long as it goes on being called.
+Libraries nest, so only a thread's outermost call counts. A frame may pass several models, so in
+each thread only the calls of one count. That is the first to be called, unless it falls silent or
+another is far steadier, as a detector is beside a classifier of its crops. Threads are added up.
 """
 
 from __future__ import annotations
 
 import atexit
-import collections
+import logging
 import math
 import os
 import threading
 import time
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Callable, Sequence
 
 from ._guard import attempt, harmless
@@ -27,6 +28,10 @@ LEAST_CALLS = 3
 # A model has stopped once it has not been called for this long, and for so many of its own gaps.
 SILENCE_S = 2.0
 SILENT_GAPS = 3
+# A model is unsteady if its gaps differ from their mean by this share of it. The means span about
+# so many calls.
+UNSTEADY_SHARE = 0.4
+REMEMBERED_CALLS = 20
 _MOST_MODELS = 64
 
 # How each adapter is taken off again. Ultralytics' stays, as it wraps the other libraries.
@@ -36,60 +41,86 @@ is_following = os.environ.get("JETGOV_FRAMES") != "0" and is_first_rank()
 is_suspended = not is_following
 
 
+class Model:
+    def __init__(self, now_s: float) -> None:
+        self.called_s, self.calls = now_s, 0
+        self.silence_s = SILENCE_S
+        # The mean time for each image, and the mean distance from that.
+        self.gap_s = self.scatter_s = 0.0
+
+    def hear(self, now_s: float, count: int) -> None:
+        self.silence_s = max(SILENCE_S, SILENT_GAPS * (now_s - self.called_s))
+        gap_s, self.called_s = (now_s - self.called_s) / max(count, 1), now_s
+        weight = 1 / min(self.calls or 1, REMEMBERED_CALLS)
+        self.gap_s += weight * (gap_s - self.gap_s)
+        self.scatter_s += weight * (abs(gap_s - self.gap_s) - self.scatter_s)
+        self.calls += 1
+
+    def is_silent(self, now_s: float) -> bool:
+        return now_s - self.called_s > self.silence_s
+
+    def is_steadier(self, other: Model) -> bool:
+        return (
+            self.calls >= REMEMBERED_CALLS
+            and other.scatter_s > UNSTEADY_SHARE * other.gap_s
+            and self.scatter_s < UNSTEADY_SHARE / 2 * self.gap_s
+        )
+
+
 class _Calls(threading.local):
-    depth = 0
+    """What one thread has called."""
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self._models: dict[int, Model] = {}
+        self._leader: Model | None = None
+
+    def counts(self, key: int, count: int, now_s: float) -> bool:
+        model = self._models.get(key)
+        if model is None:
+            if len(self._models) >= _MOST_MODELS:
+                self._models.popitem()
+            model = self._models[key] = Model(now_s)
+        model.hear(now_s, count)
+        leader = self._leader
+        if leader is not model and (
+            leader is None or leader.is_silent(now_s) or model.is_steadier(leader)
+        ):
+            self._leader = model
+        return self._leader is model
 
 
 calls = _Calls()
 
 
-class Model:
-    def __init__(self, now_s: float) -> None:
-        self.called_s, self.gap_s = now_s, 0.0
-
-    def is_silent(self, now_s: float) -> bool:
-        return now_s - self.called_s > max(SILENCE_S, SILENT_GAPS * self.gap_s)
+@lru_cache(maxsize=None)
+def _stated_rate() -> bytes:
+    text = os.environ.get("JETGOV_FPS", "").lower().replace("fps", "").strip()
+    fps = attempt(float, text) if text else None
+    if text and not (fps and 0 < fps < math.inf):
+        logging.getLogger("jetgov").warning("JETGOV_FPS is ignored; write it as in JETGOV_FPS=30")
+        return b""
+    return b',"fps":%r' % fps if fps else b""
 
 
 class Counter:
     def __init__(self) -> None:
         self.link = Link()
         self.relay = Relay()
-        # The first is the one that counts.
-        self._models: collections.OrderedDict[int, Model] = collections.OrderedDict()
         self._calls = self._unsent = 0
         self._sent_s = -math.inf
         self._lock = threading.Lock()
-        fps = attempt(float, os.environ.get("JETGOV_FPS") or "nan") or math.nan
-        self._fps = b',"fps":%r' % fps if math.isfinite(fps) else b""
-
-    def is_silent(self) -> bool:
-        now_s = time.perf_counter()
-        return all(model.is_silent(now_s) for model in list(self._models.values()))
 
     def add(self, key: int, count: int, gpu: Any = None) -> None:
         """The model `key` has been given `count` frames. On a `gpu` its work may only be queued."""
         now_s = time.perf_counter()
-        if is_suspended or not self._leads(key, now_s):
+        if is_suspended or not calls.counts(key, count, now_s):
             return
         self._calls += 1
         self._unsent += count
         if now_s - self._sent_s >= REPORT_EVERY_S and self._calls >= LEAST_CALLS:
             self._sent_s, self.relay.gpu = now_s, gpu
             self._report()
-
-    def _leads(self, key: int, now_s: float) -> bool:
-        model = self._models.get(key)
-        if model is None:
-            if len(self._models) >= _MOST_MODELS:
-                self._models.popitem()
-            model = self._models[key] = Model(now_s)
-        model.called_s, model.gap_s = now_s, now_s - model.called_s
-        first = next(iter(self._models))
-        while first != key and self._models[first].is_silent(now_s):
-            self._models.move_to_end(first)
-            first = next(iter(self._models))
-        return first == key
 
     def _report(self) -> None:
         # A thread that finds another one sending leaves its frames for the next report.
@@ -102,7 +133,8 @@ class Counter:
 
     def _send(self, count: int, time_s: float | None) -> None:
         timing = b"" if time_s is None else b',"time_s":%.6f' % time_s
-        self.link.send_work(b'{"event":"frame","count":%d%s%s}\n' % (count, timing, self._fps))
+        rate = _stated_rate()
+        self.link.send_work(b'{"event":"frame","count":%d%s%s}\n' % (count, timing, rate))
 
     def end(self) -> None:
         self.relay.gpu = None

@@ -1,7 +1,7 @@
 """Follows the frames of a plain PyTorch loop.
 
-A global module hook slows every submodule, so it stays only until a model is found. It comes back
-when every known model has fallen silent, as one that only prepared the loop does.
+A global module hook slows every submodule, so it stays only until the first model is found. After
+that it comes back for a few calls, ever more rarely, to find any other models.
 """
 
 from __future__ import annotations
@@ -22,6 +22,13 @@ from ._tap import Tap
 _MOST_MODELS = 4
 # A script that only calls modules with gradients may never make an optimizer.
 _SEARCH_CALLS = 100_000
+# A later search lasts for so many calls of known models. Where another thread may have a model of
+# its own, it also lasts for this long.
+_LATER_CALLS = 10
+_LATER_S = 1.0
+# The wait between two searches doubles from the first of these to the second.
+_FIRST_WAIT_S = 0.25
+_LONGEST_WAIT_S = 64.0
 
 
 class Search:
@@ -32,9 +39,15 @@ class Search:
         self._taps: dict[tuple[type, str], Tap] = {}
         self._hook: Any = None
         self._calls_left = _SEARCH_CALLS
+        self._known_calls_left = 0
+        self._until_s = 0.0
+        self._timer: threading.Thread | None = None
 
     def begin(self) -> None:
         if _frames.is_following and self._hook is None and len(self._models) < _MOST_MODELS:
+            has_threads = sum(thread.name != "jetgov" for thread in threading.enumerate()) > 1
+            self._known_calls_left = _LATER_CALLS
+            self._until_s = time.monotonic() + (_LATER_S if has_threads else 0)
             self._hook = search_hook(self._consider)
 
     def end(self) -> None:
@@ -49,6 +62,8 @@ class Search:
 
     @harmless
     def _consider(self, module: torch.nn.Module, _args: tuple[Any, ...]) -> None:
+        if _frames.calls.depth:
+            return
         self._calls_left -= 1
         # Many scripts forget to turn the gradients off, and some forget `eval`.
         infers = not (torch.is_grad_enabled() and module.training) and not torch.jit.is_tracing()
@@ -60,37 +75,50 @@ class Search:
             self.end()
         elif infers and is_model:
             self.end()
-            if not _frames.calls.depth:
-                self._follow(module)
-            threading.Thread(target=self._await_silence, name="jetgov", daemon=True).start()
+            self._follow(module)
+            if self._timer is None or not self._timer.is_alive():
+                self._timer = threading.Thread(target=self._repeat, name="jetgov", daemon=True)
+                self._timer.start()
+
+    def _repeat(self) -> None:
+        wait_s = _FIRST_WAIT_S
+        while _frames.is_following:
+            time.sleep(wait_s)
+            self.begin()
+            wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
 
     def _follow(self, module: torch.nn.Module) -> None:
-        entry = find_entry(module)
-        model, method = (module, "__call__") if entry.outer is None else (entry.outer, entry.method)
+        entry = None if isinstance(module, torch.jit.ScriptModule) else find_entry(module)
+        model, method = (module, "__call__")
+        if entry is not None and entry.outer is not None:
+            model, method = entry.outer, entry.method
         self._models[id(model)] = model
         if (type(model), method) not in self._taps:
             self._taps[type(model), method] = Tap(type(model), method, self._entered, self._left)
-
-    def _await_silence(self) -> None:
-        time.sleep(_frames.SILENCE_S)
-        while _frames.is_following and not _frames.counter.is_silent():
-            time.sleep(_frames.SILENCE_S)
-        self.begin()
 
     def _entered(self, args: tuple[Any, ...], _kwargs: Any) -> None:
         if id(args[0]) in self._models:
             _frames.calls.depth += 1
 
-    def _left(self, args: tuple[Any, ...], _kwargs: Any) -> None:
-        if id(args[0]) in self._models and _frames.calls.depth:
-            _frames.calls.depth -= 1
-            if not _frames.calls.depth and not torch.jit.is_tracing():
-                first = args[1] if len(args) > 1 else None
-                if isinstance(first, torch.Tensor):
-                    gpu = first.device if first.is_cuda else None
-                    _frames.counter.add(id(args[0]), _frames.images_in(first.shape), gpu)
-                else:
-                    _frames.counter.add(id(args[0]), 1, _relay.gpu_of(args[0]))
+    def _left(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if id(args[0]) not in self._models or not _frames.calls.depth:
+            return
+        _frames.calls.depth -= 1
+        if _frames.calls.depth or torch.jit.is_tracing():
+            return
+        if self._hook is not None:
+            self._known_calls_left -= 1
+            if self._known_calls_left <= 0 and time.monotonic() >= self._until_s:
+                self.end()
+        batch = args[1] if len(args) > 1 else next(iter(kwargs.values()), None)
+        if isinstance(batch, torch.Tensor):
+            gpu = batch.device if batch.is_cuda else None
+            _frames.counter.add(id(args[0]), _frames.images_in(batch.shape), gpu)
+        else:
+            # torchvision's detectors take a list of images.
+            items = batch if isinstance(batch, list) else []
+            images = sum(getattr(item, "ndim", 0) == 3 for item in items)
+            _frames.counter.add(id(args[0]), images or 1, _relay.gpu_of(args[0]))
 
 
 def _replayed(args: tuple[Any, ...], _kwargs: Any) -> None:

@@ -86,6 +86,55 @@ while _frames.counter._calls < 20: time.sleep(0.01); net(image)
     assert frames(governor) == 20
 
 
+@pytest.mark.parametrize("call", ["net(image=batch)", "lister(list(batch))"])
+def test_a_batch_may_come_by_name_or_as_a_list(python, governor, call):
+    script = """
+class ListNet(Net):
+    def forward(self, images):
+        return super().forward(torch.stack(images))
+lister, batch = ListNet(), torch.ones(4, 3, 4, 4)
+"""
+    python("-c", MODEL + script + f"with torch.no_grad():\n for _ in range(5): {call}")
+    assert frames(governor) == 16
+
+
+@pytest.mark.parametrize("compiler", ["trace(net, image)", "script(net.layers)"])
+def test_a_torchscript_model_has_frames(python, governor, compiler):
+    python("-c", MODEL + f"net = torch.jit.{compiler}\nfor _ in range(20): net(image)")
+    assert 19 <= frames(governor) <= 23
+
+
+def test_the_cameras_of_two_threads_add_up(python, governor):
+    script = """
+import threading
+from jetgov import _frames
+counted = set()
+add = _frames.counter.add
+def camera(model):
+    while len(counted) < 2: time.sleep(0.01); model(image)
+    for _ in range(100): model(image)
+_frames.counter.add = lambda key, *rest: (counted.add(key), add(key, *rest))
+for model in net, other: threading.Thread(target=camera, args=(model,)).start()
+"""
+    python("-c", MODEL + script)
+    assert frames(governor) > 200
+
+
+def test_a_detector_outranks_the_classifier_of_its_crops_that_was_warmed_up_first():
+    calls = _frames._Calls()
+    calls.counts("classifier", 1, 0.0)
+    for frame in range(1, 100):
+        names = ["detector"] + ["classifier"] * (1 + frame % 6)
+        times_s = [frame / 10 + index / 200 for index in range(len(names))]
+        counted = [name for name, at_s in zip(names, times_s) if calls.counts(name, 1, at_s)]
+        assert frame < 30 or counted == ["detector"]
+
+
+def test_a_rate_that_is_no_number_is_warned_of(python, governor):
+    result = python("-c", MODEL + "for _ in range(5): net(image)", JETGOV_FPS="fast")
+    assert result.stderr.count("JETGOV_FPS=30") == 1 and frames(governor) == 4
+
+
 @pytest.mark.parametrize(
     ("prelude", "variables"),
     [

@@ -64,7 +64,7 @@ pub fn run(
     fate: JobFate,
 ) -> Result<Option<anyhow::Error>> {
     log::info!(
-        "measuring {} while the job trains{}",
+        "measuring {} while the job runs{}",
         counted(collector.planned().len(), "window"),
         if collector.collection.repeats.is_none() {
             ", and more if its batches are uneven"

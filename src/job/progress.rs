@@ -27,7 +27,7 @@ impl FromStr for ProgressPattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let regex = Regex::new(text).map_err(|error| error.to_string())?;
         let is_of_frames =
-            regex.capture_names().flatten().any(|name| ["frames", "fps"].contains(&name));
+            regex.capture_names().flatten().any(|name| ["frames", "frame", "fps"].contains(&name));
         Ok(Self { counts_frames: is_of_frames || regex.captures_len() == 1, regex })
     }
 }
@@ -54,7 +54,7 @@ impl ProgressPattern {
         }
     }
 
-    /// A line may give several streams' rates, and the slowest is the one to keep.
+    /// A line may give several streams' rates, and the slowest is the one to keep. A stream at 0 is dead.
     fn rate_in(&self, line: &[u8]) -> Option<f64> {
         let plain = ESCAPES.replace_all(line, b"");
         let rate = |groups: Captures| {
@@ -63,14 +63,16 @@ impl ProgressPattern {
         self.regex
             .captures_iter(&plain)
             .filter_map(rate)
-            .filter(|it: &f64| it.is_finite())
+            .filter(|it: &f64| it.is_normal())
             .reduce(f64::min)
     }
 
     fn report_in(&self, line: &[u8]) -> Option<CounterLine> {
         let plain = ESCAPES.replace_all(line, b"");
         let groups = self.regex.captures_iter(&plain);
-        let group = groups.filter_map(|groups| groups.name("frames").or(groups.get(1))).last()?;
+        let group = groups
+            .filter_map(|groups| groups.name("frames").or(groups.name("frame")).or(groups.get(1)))
+            .last()?;
         let after = &plain[group.end()..];
         let is_wording = |byte: &u8| !byte.is_ascii_digit() && !b" \t.,+-".contains(byte);
         Some(CounterLine {

@@ -171,6 +171,33 @@ fn a_second_run_starts_from_what_the_first_has_learnt() {
 }
 
 #[test]
+fn a_clock_that_was_learnt_on_a_lighter_loop_costs_only_a_few_frames() {
+    let (light, heavy) = (camera(&steep(), 30.0, 1), camera(&steep(), 60.0, 1));
+    let mut sim = light.simulator();
+    let flags = jetgov_core::types::Job { command: Some("front".into()), ..Default::default() };
+    let rates = [light, heavy].map(|camera| {
+        sim.open_lease(LeaseSpec::govern_job(Options::default(), flags.clone())).unwrap();
+        sim.start_job(camera.job).unwrap();
+        let until = sim.now() + Duration::from_secs(60);
+        play(&mut sim, until, Some(LEASE));
+        close(&mut sim).summary.unwrap().frames.unwrap().per_second.unwrap()
+    });
+    assert!(rates[1] > 59.8, "{rates:?}");
+}
+
+#[test]
+fn a_loop_with_next_to_no_work_for_the_gpu_is_not_taken_for_a_camera() {
+    let mut job = camera(&steep(), 20.0, 2);
+    let mut tasks = job.job.tasks.to_vec();
+    (tasks[0].arrival, tasks[0].extent) =
+        (Arrival::After(1), Extent::Time(Duration::from_millis(40)));
+    tasks[1].extent = Extent::Work(0.3);
+    (job.job.tasks, job.period) = (tasks.into(), None);
+    let frames = frames(&job.run(Options::default()));
+    assert!(frames.is_paced == Some(false) && frames.waits_for_cpu, "{frames:?}");
+}
+
+#[test]
 fn a_camera_is_recorded_by_the_hour_and_its_records_add_up() {
     let mut camera = camera(&steep(), 5.0, 7);
     camera.job.rounds = 5 * 5000;

@@ -55,7 +55,7 @@ pub struct RunArgs {
     /// A schedule from `jetgov plan`: a clock for each phase, kept if it measurably beats one clock
     #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "fixed", "objective", "max_slowdown", "latency_target", "first_token", "tokens_per_second"])]
     schedule: Option<PathBuf>,
-    /// The frames a second that an inference loop is to keep, such as 30
+    /// The frames a second that an inference loop is to keep, such as 30 [default: $JETGOV_FPS]
     #[arg(long, value_name = "RATE", value_parser = parse::<FrameRate>, conflicts_with_all = ["schedule", "fixed", "refine", "deadline"])]
     fps: Option<FrameRate>,
     #[command(flatten)]
@@ -89,7 +89,7 @@ pub fn execute(args: &RunArgs, global: &Global) -> Result<ExitCode> {
         asks_for_phases: args.schedule.is_some(),
         keeps_before: None,
         progress: args.progress.clone().map(|mut pattern| {
-            pattern.counts_frames |= args.fps.is_some();
+            pattern.counts_frames |= args.fps().is_some();
             pattern
         }),
         name: args.name.given(),
@@ -254,9 +254,14 @@ fn check_access(runtime: &mut ProcessRuntime, selector: &DeviceSelector) -> Resu
 }
 
 impl RunArgs {
+    /// The hook warns of a variable that is no rate.
+    fn fps(&self) -> Option<FrameRate> {
+        self.fps.or_else(|| std::env::var("JETGOV_FPS").ok()?.parse().ok())
+    }
+
     fn options(&self) -> Result<Options> {
         let options = self.policy.options()?;
         let schedule = self.schedule.as_deref().map(formats::schedule::load).transpose()?;
-        Ok(Options { schedule, fps: self.fps, only_measures: self.measure_only, ..options })
+        Ok(Options { schedule, fps: self.fps(), only_measures: self.measure_only, ..options })
     }
 }

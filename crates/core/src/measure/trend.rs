@@ -33,6 +33,15 @@ impl Trend {
         (self.count >= Self::LEAST_POINTS && rise > 0.0 && rise.is_finite()).then_some(rise)
     }
 
+    /// The standard deviation of x, as a share of its mean.
+    pub fn scatter(&self) -> f64 {
+        if self.count < Self::LEAST_POINTS {
+            0.0
+        } else {
+            (self.xx / self.count).sqrt() / self.mean_x
+        }
+    }
+
     /// The height at `x` of a line with that rise.
     pub fn rising_at(&self, x: f64, std_errors: f64) -> Option<f64> {
         Some(self.mean_y + self.sure_rise(std_errors)? * (x - self.mean_x))

@@ -132,7 +132,7 @@ impl JournalStore for RunDir {
             Ok(lock) => self.clock_lock = Some(lock),
             Err(holder) => bail!(
                 "another jetgov (process {holder}) owns the GPU clock; wait for it to end, or \
-                 start the service, which governs several jobs at once"
+                 let the service govern both"
             ),
         }
         self.guests = File::create(self.guest_list()).ok();

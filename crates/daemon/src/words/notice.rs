@@ -104,8 +104,8 @@ impl Describe for Choice {
             format!("against the stock governor: {}", gain.describe())
         } else if let Some(gain) = self.against_top {
             format!("against {top_hz}: {}", gain.describe())
-        } else if setting != Setting::gpu(setting.gpu_hz) {
-            "its slowdown was not measured".to_owned()
+        } else if setting != Setting::gpu(setting.gpu_hz) || self.settings_measured().is_some() {
+            "its slowdown is not known yet".to_owned()
         } else if clock < top_hz {
             // A job that only computes slows in proportion to the clock.
             let worst = top_hz.mhz() / clock.mhz();

@@ -19,6 +19,8 @@ use crate::types::{Arm, Hertz, Knob, Setting};
 #[derive(Default)]
 pub struct RateKeeper {
     pub pacing: Pacing,
+    /// Where the job settled before. A probe may go straight there, until the loop has been late.
+    pub recalled: Setting,
     /// The time that a frame may take. There is none for a loop that is free to be slower.
     period_s: Option<f64>,
     /// How many frames the loop has fallen behind that rate, without what a single hiccup adds.
@@ -53,7 +55,7 @@ impl RateKeeper {
         is_due.then_some(Setting::gpu(self.first_stock_hz))
     }
 
-    /// Takes the frames that have just ended, and says whether a setting has been barred.
+    /// Takes the frames that have just ended, and says whether the terms have narrowed.
     pub fn hear(&mut self, interval: &Interval, tuner: &Tuner, view: &View) -> bool {
         let (count, setting) = (interval.passes.count(), interval.arm.setting());
         self.pacing.hear(interval);
@@ -84,6 +86,10 @@ impl RateKeeper {
             .is_some_and(|(last, at)| last == setting && view.now < at + soon);
         if setting != Setting::STOCK {
             self.hurried_frames = TUNING.hurried_frames;
+            // A clock that suited another load may be far too low, and must not be tried twice.
+            if std::mem::take(&mut self.recalled) != Setting::STOCK {
+                return true;
+            }
         }
         if !is_again && !is_coarse {
             return false;
@@ -156,6 +162,7 @@ impl RateKeeper {
                 .min()?;
             let stride_hz = Hertz::from_mhz(lowest.mhz() / TUNING.cautious_stride);
             let next_hz = axes.below(knob, lowest).unwrap_or(lowest).min(stride_hz);
+            let next_hz = self.recalled.get(knob).map_or(next_hz, |clock| clock.min(next_hz));
             Some(next_hz).max(self.too_slow.get(knob).map(|clock| Hertz(clock.0 + 1)))
         };
         Terms {

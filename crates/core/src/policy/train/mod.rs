@@ -135,8 +135,17 @@ impl Refine {
             _ => self.chooser.choose(view, notices),
         }
         let first_before = std::mem::replace(&mut self.first, self.chooser.setting());
-        ledger.books(self.class).observations.memory =
-            recalled.map(|it| it.curve).unwrap_or_default();
+        match self.class.kind {
+            // The energy of a frame depends on their rate, which may be another this time.
+            WorkKind::Frame => {
+                let rate = self.rates.entry(self.class).or_default();
+                rate.recalled = recalled_setting.unwrap_or_default();
+            }
+            _ => {
+                let curve = recalled.map(|it| it.curve).unwrap_or_default();
+                ledger.books(self.class).observations.memory = curve;
+            }
+        }
         let usual_hz = match self.class.kind {
             WorkKind::Frame => {
                 Hertz::from_mhz(TUNING.frames_hint_share * view.capabilities.cap.mhz())

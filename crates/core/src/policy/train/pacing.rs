@@ -18,7 +18,10 @@ pub struct Pacing {
     /// Each frame's time against that of the one before, under the arm of the last frame.
     succession: Trend,
     last: Option<(Arm, f64)>,
+    scatter: f64,
     lacks_beat: bool,
+    /// It has lacked the beat even at its highest rate, where a camera would have had one.
+    never_waits: bool,
 }
 
 impl Pacing {
@@ -42,8 +45,14 @@ impl Pacing {
         let Some(least_s) = points.iter().map(|(_, time_s)| *time_s).reduce(f64::min) else {
             return;
         };
-        let is_slower = |time_s: f64| time_s > TUNING.distinct_times * least_s;
-        self.lacks_beat |= self.succession.sure_rise(TUNING.succession_std_errors).is_some();
+        // Uneven frames, such as those of two cameras together, blur the rate of a short trial.
+        self.scatter = self.scatter.max(self.succession.scatter());
+        let distinct = TUNING.distinct_times.max(1.0 + TUNING.blurred_share * self.scatter);
+        let is_slower = |time_s: f64| time_s > distinct * least_s;
+        let lacks_beat = self.succession.sure_rise(TUNING.succession_std_errors).is_some();
+        let last_s = self.last.and_then(|(arm, _)| observations.median_pass_s(arm));
+        self.lacks_beat |= lacks_beat;
+        self.never_waits |= lacks_beat && last_s.is_some_and(|time_s| !is_slower(time_s));
         let is_level = |(low_mhz, low_s): (f64, f64), (high_mhz, high_s): (f64, f64)| {
             let tolerance = TUNING.paced_elasticity * libm::log(high_mhz / low_mhz);
             high_mhz >= TUNING.distinct_clocks * low_mhz
@@ -56,6 +65,8 @@ impl Pacing {
         let is_free = is_stock_slower
             || (has_top && points.iter().any(|(_, time_s)| is_slower(*time_s)))
             || (self.needs_top && self.lacks_beat);
-        self.is_paced = (has_level || is_free).then_some(has_level);
+        // A loop that mostly waits for the CPU has a level rate too.
+        let is_paced = has_level && !(is_stock_slower && self.never_waits);
+        self.is_paced = (has_level || is_free).then_some(is_paced);
     }
 }

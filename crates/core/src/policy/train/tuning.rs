@@ -44,6 +44,8 @@ pub struct RefineTuning {
     /// Two clocks, or two times, differ if one is this multiple of the other.
     pub distinct_clocks: f64,
     pub distinct_times: f64,
+    /// Two times must also differ by this share of the frames' scatter.
+    pub blurred_share: f64,
     /// A loop is paced if its time follows the clock to no more than this power.
     pub paced_elasticity: f64,
     /// Where the clocks can't show that, a loop is free if it makes up for less than this share of a
@@ -95,6 +97,7 @@ pub const TUNING: RefineTuning = RefineTuning {
     frames_hint_share: 0.6,
     distinct_clocks: 1.05,
     distinct_times: 1.03,
+    blurred_share: 0.4,
     paced_elasticity: 0.08,
     made_up_share: 0.25,
     succession_std_errors: 2.0,
