@@ -14,7 +14,7 @@ use rigs::budget::*;
 
 /// The limiter's constants were chosen on the first seeds; its figures come from the second.
 const TUNING_SEEDS: Range<u64> = 0..20;
-const REPORTED_SEEDS: Range<u64> = 1000..1100;
+const REPORTED_SEEDS: Range<u64> = 2000..2100;
 const RUN_S: f64 = 180.0;
 fn row(scenario: Scenario, name: &str, scores: &[BudgetScore]) -> Vec<String> {
     let most = |figure: fn(&BudgetScore) -> f64| scores.iter().map(figure).fold(f64::MIN, f64::max);

@@ -37,6 +37,8 @@ STEP = b'{"event":"pass","rows":32,"tokens":4096}\n{"event":"step","tokens":4096
 STEP_S = 0.1
 STARTS = 500
 MOST_DATA_MB = 1.5
+MOST_CORE_PCT = 0.3
+MOST_RECORDING_PCT = 0.1
 MOST_MB = 8
 # A search is over by then. On a fixture every clock costs the same, which makes it longest.
 SEARCH_S = 120
@@ -167,7 +169,9 @@ def step(service: Service, job: socket.socket) -> None:
     job.sendall(STEP)
 
 
-def share_of_core(service: Service, what: str, window_s: float, pause: Callable[[], None]) -> Row:
+def share_of_core(
+    service: Service, what: str, window_s: float, pause: Callable[[], None], most_pct: float
+) -> Row:
     names = (service.root / "sys/class/hwmon").glob("*/name")
     chips = [name.parent for name in names if name.read_text().strip() == "ina3221"]
     sensors, reads = Watch(chips, IN_CLOSE_NOWRITE), 0
@@ -181,8 +185,8 @@ def share_of_core(service: Service, what: str, window_s: float, pause: Callable[
         f"Share of a core {what}",
         f"{own_pct + sensor_pct:.2f}%: {own_pct:.2f}% measured, and {sensor_pct:.2f}% charged "
         f"for {reads / elapsed_s:.0f} sensor reads a second",
-        "0.3%",
-        own_pct + sensor_pct <= 0.3,
+        f"{most_pct}%",
+        own_pct + sensor_pct <= most_pct,
     )
 
 
@@ -193,7 +197,7 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
         while time.monotonic() - started < SEARCH_S:
             step(service, job)
         what = "once settled, checks included"
-        share = share_of_core(service, what, window_s, lambda: step(service, job))
+        share = share_of_core(service, what, window_s, lambda: step(service, job), MOST_CORE_PCT)
         data_mb, peak_mb = service.memory_mb("RssAnon"), service.memory_mb("VmHWM")
     time.sleep(1)
     service.clock_writes.count()
@@ -203,13 +207,11 @@ def settled(service: Service, window_s: float) -> Iterator[Row]:
     yield share
 
 
-def standing_budget(binary: Path, window_s: float) -> Row:
-    with serve(binary, ["--power-budget", "25W", "--power-budget-always"]) as service:
+def standing(binary: Path, flags: str, window_s: float, most_pct: float) -> Row:
+    with serve(binary, flags.split()) as service:
         time.sleep(5)
-        what = "for a standing budget, on an idle board"
-        return share_of_core(service, what, window_s, lambda: time.sleep(1))._replace(
-            target="", is_met=True
-        )
+        what = f"on an idle board, for {flags}"
+        return share_of_core(service, what, window_s, lambda: time.sleep(1), most_pct)
 
 
 def starts(service: Service) -> Iterator[Row]:
@@ -255,7 +257,9 @@ def main() -> int:
 
     with serve(args.binary, shlex.split(args.flags)) as service:
         rows = [*idle(service, args.window), *settled(service, 3 * args.window), *starts(service)]
-    rows.append(standing_budget(args.binary, args.window / 2))
+    for flags in "--power-budget 25W --power-budget-always", "--max-temp 70C":
+        rows.append(standing(args.binary, flags, args.window / 2, MOST_CORE_PCT))
+    rows.append(standing(args.binary, "--record-board", args.window, MOST_RECORDING_PCT))
     if args.zeus:
         rows += zeus(args.zeus)
     print("| | measured | target |\n|---|---|---|")

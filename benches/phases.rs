@@ -91,7 +91,9 @@ fn the_governors_part_of_a_switch() {
     let mut times = Vec::from_iter([mhz(612), TOP].into_iter().cycle().take(2000).map(|clock| {
         let started = std::time::Instant::now();
         assert!(
-            actuator.set(Demand { setting: Setting::gpu(Some(clock)), is_cap: false }).unwrap()
+            actuator
+                .set(Demand { setting: Setting::gpu(Some(clock)), ..Demand::default() })
+                .unwrap()
         );
         started.elapsed()
     }));

@@ -34,7 +34,7 @@ fn seeds() -> Vec<Vec<u8>> {
         LeaseSpec::govern(Options::default()),
         LeaseSpec::govern(Options { fixed_hz: clock, min_clock_hz: clock, ..Options::default() }),
         LeaseSpec::govern(Options { model: Some(Model::shipped().into()), ..Options::default() }),
-        govern(r#"{"power_budget_w":12}"#),
+        govern(r#"{"limits":{"power_budget_w":12,"max_temp_c":70,"max_clock_hz":714000000}}"#),
         govern(r#"{"latency_target":0.2,"latency_percentile":95}"#),
         govern(r#"{"objective":"edp","max_slowdown":"10%","knobs":["gpu","cpu"]}"#),
         LeaseSpec::Hold(Setting::gpu(clock)),

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use chrono::{DateTime, Datelike, Local, NaiveDate, NaiveTime, TimeDelta};
-use jetgov_daemon::formats::STATE_FOLDER;
+use jetgov_daemon::formats::{STATE_FOLDER, board_day};
 use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
 
 use super::output;
-use crate::history::{self, Price, Run, Summary};
+use crate::history::{self, Price, Run, Summary, WholeBoard};
 use crate::report;
 
 /// Show what the runs used and saved, by day, job and model; works without the service
@@ -35,6 +35,18 @@ pub fn execute(args: &HistoryArgs, global: &Global) -> Result<ExitCode> {
     let paths = if args.files.is_empty() { Vec::from_iter(own) } else { args.files.clone() };
     args.html.as_deref().map(|path| output::check_page_path(path, &paths)).transpose()?;
     let mut loaded = history::read(&paths)?;
+    let mut days = match args.files.as_slice() {
+        [] => {
+            let fresh = global.root.join(board_day::FRESH_FILE);
+            history::read_days(
+                &[global.root.join(STATE_FOLDER)],
+                Some(&fresh),
+                &mut loaded.warnings,
+            )
+        }
+        folders => history::read_days(folders, None, &mut loaded.warnings),
+    };
+    days.retain(|it| args.since.is_none_or(|since| it.day >= since.date_naive()));
     loaded.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if let Some(last) = loaded.runs.last().filter(|last| Some(last.started) < args.since) {
         log::info!("--since leaves out every run; the last began {}", last.started.format("%F %R"));
@@ -63,7 +75,8 @@ pub fn execute(args: &HistoryArgs, global: &Global) -> Result<ExitCode> {
         );
     }
     loaded.runs.retain(|run| Some(run.started) >= args.since);
-    let summary = Summary::of(loaded.runs, args.price.clone());
+    let whole_board = WholeBoard::of(&days, args.price.as_ref());
+    let summary = Summary { whole_board, ..Summary::of(loaded.runs, args.price.clone()) };
     if let Some(path) = &args.html {
         output::write_page(path, &report::html::history::page(&summary))?;
     }

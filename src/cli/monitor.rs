@@ -125,7 +125,7 @@ impl LiveMonitor {
             interval_s: interval.as_secs_f64(),
             last_s: None,
             stats: TraceStats::new(args.limit),
-            ticker: Ticker::new(&rails, args.limit),
+            ticker: Ticker::new(&rails, args.limit, &first.vitals),
             view: can_redraw().then(|| LiveView::new(args.limit)),
             rails,
         })
@@ -141,7 +141,7 @@ impl LiveMonitor {
         match &mut self.view {
             _ if global.json => Ok(()),
             Some(view) => output::write_out(&view.redraw(moment.time_s, status, &terminal_size())),
-            None => output::print(&self.ticker.line(&moment)),
+            None => output::print(&self.ticker.line(&moment, &status.vitals)),
         }
     }
 }

@@ -17,7 +17,7 @@ const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, 
 
 #[derive(Debug, clap::Subcommand)]
 pub enum DeviceCommand {
-    #[command(hide = true, aliases = ["proxy", "collect", "govern", "status", "restore", "doctor"])]
+    #[command(hide = true, aliases = ["proxy", "collect", "govern", "status", "limit", "restore", "doctor"])]
     Run {
         #[arg(allow_hyphen_values = true)]
         ignored: Vec<OsString>,

@@ -2,9 +2,9 @@
 
 use jetgov_core::governor::Options;
 use jetgov_core::outcome::BudgetState;
-use jetgov_core::types::{Limits, Quirk};
+use jetgov_core::types::{Limit, LimitKind, Limits, Quirk};
 use jetgov_daemon::status::Status;
-use jetgov_daemon::text::counted;
+use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Describe, HOW_TO_BRING_IN};
 
 use super::Severity::{Failure, Note, Warning};
@@ -23,6 +23,8 @@ pub fn findings(status: &Status, facts: &Facts) -> Vec<Finding> {
     let stock = facts.quirks.iter().find(|quirk| quirk.stops_stock_governor());
     findings.extend(stock.map(|quirk| Finding::new("governor", Warning, quirk.describe())));
     findings.extend(status.power_budget.map(|budget| self::budget(budget, status)));
+    findings
+        .extend(status.board_limits.limits.each().filter_map(|limit| self::limit(limit, status)));
     findings.extend(status.overcurrent_events.filter(|events| *events > 0).map(|events| {
         let text = format!(
             "{} since boot, as on many working boards; if the count rises much faster during \
@@ -108,10 +110,20 @@ fn power_mode(status: &Status, facts: &Facts) -> Finding {
 fn limits(status: &Status, facts: &Facts) -> Finding {
     const CHECK: &str = "limits";
     const UNPIN: &str = "set the power mode again (sudo nvpmodel -m ID), or reboot";
+    // Dinh Thuan Nguyen and co-authors measured this; docs/results.md has the source.
+    const IDLE_COST: &str = "A pin raises idle power too: on an Orin Nano Super, others measured 6.6 W \
+        under jetson_clocks and 4.7 W without";
     let Limits { min, max } = status.limits;
     let cap = status.mode_cap_hz.or(status.clocks_hz.last().copied()).unwrap_or(max);
     let has_room = status.clocks_hz.first().is_some_and(|lowest| *lowest < max);
+    // A limit's cap hides a pin on the GPU, but not jetson_clocks' pin on the CPU.
+    let caps_cpu = status.board_limits.binding.is_some_and(|ceiling| ceiling.cpu_hz.is_some());
+    let hides_pin = status.capped_hz.is_some() && status.service && facts.cpu_pinned && !caps_cpu;
+    let cpu_pin = || {
+        format!("the CPU is pinned, as by jetson_clocks, which costs energy. {IDLE_COST}; {UNPIN}")
+    };
     let (level, text) = match status.pinned_hz.or(status.capped_hz) {
+        _ if hides_pin => (Warning, cpu_pin()),
         Some(cap) if status.service && status.capped_hz.is_some() => {
             return Finding::ok(
                 CHECK,
@@ -149,7 +161,7 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
             Warning,
             format!(
                 "the GPU is pinned at {max}, as by jetson_clocks, so the stock governor can't be \
-                 measured and every job ends back at that pin; {UNPIN}"
+                 measured and every job ends back at that pin. {IDLE_COST}; {UNPIN}"
             ),
         ),
         None if max < cap && !status.throttled => (
@@ -159,10 +171,7 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
                  finds; setting the power mode again (sudo nvpmodel -m ID) resets it"
             ),
         ),
-        None if facts.cpu_pinned => (
-            Warning,
-            format!("the CPU is pinned, as by jetson_clocks, which costs energy; {UNPIN}"),
-        ),
+        None if facts.cpu_pinned => (Warning, cpu_pin()),
         None => return Finding::ok(CHECK, format!("{}, no sign of jetson_clocks", status.limits)),
     };
     Finding::new(CHECK, level, text)
@@ -171,6 +180,9 @@ fn limits(status: &Status, facts: &Facts) -> Finding {
 fn budget(budget: BudgetState, status: &Status) -> Finding {
     const CHECK: &str = "budget";
     let is_over = status.power_w > Some(budget.budget_w);
+    if let Some(warning) = status.limit_warnings.get(&LimitKind::PowerBudget) {
+        return Finding::new(CHECK, Warning, warning);
+    }
     match status.power_w {
         _ if budget.in_force => Finding::ok(CHECK, budget.describe()),
         Some(power) if is_over => Finding::new(
@@ -180,6 +192,34 @@ fn budget(budget: BudgetState, status: &Status) -> Finding {
         ),
         _ => Finding::new(CHECK, if budget.always { Warning } else { Note }, budget.describe()),
     }
+}
+
+fn limit(limit: Limit, status: &Status) -> Option<Finding> {
+    let check = match limit {
+        Limit::PowerBudget(_) => return None,
+        Limit::MaxTemp(_) => "max-temp",
+        Limit::MaxClock(_) => "max-clock",
+    };
+    if let Some(warning) = status.limit_warnings.get(&limit.kind()) {
+        return Some(Finding::new(check, Warning, warning));
+    }
+    let (name, is_heat) = (limit.describe(), matches!(limit, Limit::MaxTemp(_)));
+    Some(match &status.vitals.fan_profile {
+        _ if !status.board_limits.in_force => Finding::new(
+            check,
+            Warning,
+            format!("{name} is not in force; the service must run, and have the clock"),
+        ),
+        Some(profile) if is_heat => {
+            let text = format!(
+                "{name} is in force, and the fan's default profile is {}; the fan follows the temperature, so \
+                 a cooler profile in /etc/nvfancontrol.conf leaves more speed under the limit",
+                printable(profile)
+            );
+            Finding::new(check, Note, text)
+        }
+        _ => Finding::ok(check, format!("{name} is in force")),
+    })
 }
 
 fn rails(status: &Status) -> Finding {

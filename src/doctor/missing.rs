@@ -22,7 +22,7 @@ impl Missing {
         match self {
             Self::TooShort => "the load did not keep the GPU at work for long enough",
             Self::Unfinished => "the test ended too soon",
-            Self::OffPin => "heat or a power budget kept the GPU off its pin",
+            Self::OffPin => "heat or a limit kept the GPU off its pin",
             Self::OtherWork => "other work kept the GPU busy",
             Self::NoPower => "the board gave no power readings",
             Self::FlatPower => "the power hardly changed with the clock",
@@ -40,7 +40,7 @@ impl Missing {
         match self {
             Self::TooShort => "test again with a load that does",
             Self::Unfinished => "test again",
-            Self::OffPin => "let it cool, or lift the budget, and test again",
+            Self::OffPin => "let it cool, or lift the limit, and test again",
             Self::OtherWork => "stop that, and test again",
             Self::NoPower => "see what `rails` says above, and dmesg",
             Self::FlatPower => "try a heavier and steadier load",

@@ -95,7 +95,7 @@ impl TestTrace {
         &rest[..rest.partition_point(|pass| pass.during_s.end <= end)]
     }
 
-    /// The rounds in which neither heat nor a power budget took the clock off its pin.
+    /// The rounds in which neither heat nor a limit took the clock off its pin.
     pub fn held_rounds(&self) -> impl Iterator<Item = &[Stay; 2]> {
         let is_held = |stay: &Stay| {
             let is_pinned =

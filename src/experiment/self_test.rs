@@ -80,14 +80,13 @@ fn probe_each<R: Rig>(
     Ok(())
 }
 
-/// Gives None if a power budget rules the clock out just now.
+/// Gives None if a limit rules the clock out just now.
 fn probe<R: Rig>(bench: &mut Bench<R>, clock: Hertz) -> Result<Option<Probe>> {
     bench.pin(clock)?;
     let given_up_s = bench.now_s() + PATIENCE.as_secs_f64();
     loop {
         let reading = bench.read_after(READ_PERIOD)?;
-        let budget = reading.status.power_budget.as_ref().and_then(|budget| budget.holding_hz);
-        if budget.is_some_and(|ceiling| ceiling < clock) {
+        if reading.status.board_limits.binding.is_some_and(|ceiling| ceiling.gpu_hz < clock) {
             return Ok(None);
         }
         let probe = Probe::new(clock, &reading.status);

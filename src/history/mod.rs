@@ -3,6 +3,7 @@
 mod price;
 mod read;
 mod totals;
+mod whole_board;
 
 use chrono::{DateTime, Local};
 use jetgov_core::types::Joules;
@@ -12,6 +13,7 @@ use serde::Serialize;
 pub use self::price::Price;
 pub use self::read::{read, stored_in};
 pub use self::totals::{Group, Summary, Total};
+pub use self::whole_board::{DayTotal, WholeBoard, read_days};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Run {

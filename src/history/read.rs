@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use jetgov_daemon::files;
+use jetgov_daemon::formats::board_day;
 use jetgov_daemon::formats::history::{FORMAT, HistoryLine, files_in, unfinished_in};
 use jetgov_daemon::text::{counted, listed};
 use serde::Deserialize;
@@ -34,7 +35,7 @@ pub fn read(paths: &[PathBuf]) -> Result<LoadedRuns> {
                     .add(file, true)
                     .or_else(|error| if file.exists() { Err(error) } else { Ok(()) })?;
             }
-            if found.is_empty() {
+            if found.is_empty() && board_day::files_in(path).is_empty() {
                 let name = path.display();
                 loaded
                     .warnings

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jetgov_core::types::Joules;
 use serde::Serialize;
 
-use super::{Price, Run};
+use super::{Price, Run, WholeBoard};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Total {
@@ -77,6 +77,7 @@ pub struct Summary {
     pub models: Vec<Group>,
     pub boards: Vec<Group>,
     pub runs: Vec<Run>,
+    pub whole_board: Option<WholeBoard>,
     #[serde(skip)]
     pub price: Option<Price>,
 }
@@ -104,6 +105,7 @@ impl Summary {
                 (host, board) => host.clone().or(board.clone()),
             }),
             runs,
+            whole_board: None,
             price,
         }
     }

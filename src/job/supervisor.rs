@@ -255,7 +255,7 @@ impl<'a, R: Runtime> Supervisor<'a, R> {
         if self.ended.is_some() {
             return;
         }
-        let spec = LeaseSpec::Ungoverned { power_budget_w: None, power_limit_w: None };
+        let spec = LeaseSpec::Ungoverned { limits: Default::default(), power_limit_w: None };
         let kept = catch_unwind(AssertUnwindSafe(|| {
             let mut notices = self.runtime.open_lease(spec)?;
             loop {

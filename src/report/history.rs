@@ -6,6 +6,7 @@ use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::text::{counted, in_wh, listed, seconds, watt_hours};
 
 use super::table::{Titled, percent, wrapped};
+use super::whole_board;
 use crate::history::{Group, Run, Summary, Total};
 
 const MOST_DAYS: usize = 31;
@@ -22,6 +23,15 @@ pub fn text(summary: &Summary) -> String {
 }
 
 pub(super) fn introduction(summary: &Summary) -> String {
+    let board = summary
+        .whole_board
+        .as_ref()
+        .map(|it| whole_board::introduction(it, summary.price.as_ref()));
+    let runs = (board.is_none() || !summary.runs.is_empty()).then(|| of_runs(summary));
+    Vec::from_iter(runs.into_iter().chain(board)).join(" ")
+}
+
+fn of_runs(summary: &Summary) -> String {
     let total = &summary.total;
     let Some(first) = summary.runs.first() else {
         return "There is no run to show. Each `jetgov run` and `jetgov proxy` adds to the history."
@@ -73,6 +83,10 @@ pub(super) fn tables(summary: &Summary) -> Vec<Titled> {
     };
     let ranked = |name, all: &[Group]| table(name, all, &all[..all.len().min(MOST_GROUPS)]);
     let tables = [
+        summary
+            .whole_board
+            .as_ref()
+            .map(|it| whole_board::table(it, summary.price.as_ref(), MOST_DAYS)),
         Some(table("day", days, &days[days.len().saturating_sub(MOST_DAYS)..])),
         Some(ranked("job", jobs)),
         models.iter().any(|it| it.name.is_some()).then(|| ranked("model", models)),
@@ -138,6 +152,11 @@ pub(super) fn notes(summary: &Summary) -> Vec<String> {
                 "Where the GPU was found pinned, at {}, that pin stands for the stock governor.",
                 listed(pins)
             )
+        }),
+        summary.whole_board.as_ref().map(|_| {
+            "The whole board's figures are of whole days, without any base power. It counts as idling \
+             while its GPU does and its power is near its least."
+                .to_owned()
         }),
         (summary.total.compared_runs > 0).then(|| {
             "Savings and extra time are of the runs that measured the stock governor, with margins \

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use jetgov_core::types::Watts;
 use jetgov_daemon::status::Status;
 use jetgov_daemon::text::{counted, printable, seconds};
+use jetgov_daemon::words::Describe;
 use unicode_width::UnicodeWidthChar;
 
 use super::curve::{LABEL_WIDTH, line_through};
@@ -63,6 +64,9 @@ impl LiveView {
         if jobs.is_empty() {
             jobs.push("No job runs under jetgov.".to_owned());
         }
+        jobs.splice(..0, status.board_limits.binding.map(|it| format!("Limit: {}", it.describe())));
+        let vitals = status::vitals(&status.vitals).map(|(name, value)| format!("{name} {value}"));
+        jobs.splice(..0, Some(Vec::from_iter(vitals).join("; ")).filter(|line| !line.is_empty()));
         let rows =
             (size.rows.saturating_sub(jobs.len() + 7) / 2).clamp(LEAST_GRAPH_ROWS, MOST_GRAPH_ROWS);
         let columns = size.columns.saturating_sub(LABEL_WIDTH + 3).max(LEAST_COLUMNS);
@@ -117,6 +121,7 @@ fn heading(status: &Status) -> String {
         status.platform.board.clone(),
         status.platform.power_mode.clone(),
         status.temp_c.map(|celsius| format!("{celsius:.1} °C")),
+        status.vitals.junction_c.map(|junction| format!("junction {junction}")),
         status.throttled.then(|| "HEAT THROTTLES".to_owned()),
         status.overcurrent_events.map(|count| counted(count as usize, "over-current event")),
     ];

@@ -20,3 +20,4 @@ pub mod table;
 pub mod ticker;
 pub mod trial;
 pub mod verdict;
+mod whole_board;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::outcome::{
-    AgainstStock, BudgetRecord, Choice, Inferred, KneePoint, NoClaim, Reason, RunRecord,
-    RunSummary, Served, Verdict,
+    AgainstStock, Choice, Inferred, KneePoint, LimitRecord, NoClaim, Reason, RunRecord, RunSummary,
+    Served, Verdict,
 };
-use jetgov_core::types::{Features, Hertz, Joules, Setting, Watts};
+use jetgov_core::types::{Features, Hertz, Joules, Limit, Setting, Watts};
 use jetgov_daemon::text::{seconds, two_digits, watt_hours};
 use jetgov_daemon::words::{self, Describe, choice_reason, either, verdict_reason};
 use log::Level;
@@ -51,7 +51,8 @@ pub struct RunDocument<'a> {
     marks: BTreeSet<Disturbance>,
     serving: Option<&'a Served>,
     schedule: Option<VerdictDocument>,
-    power_budget: Option<BudgetRecord>,
+    power_budget: Option<BudgetDocument>,
+    limits: Vec<LimitRecord>,
     deadline: Option<DeadlineRecord>,
     /// A much faster setting that costs almost nothing.
     faster: Option<KneePoint>,
@@ -126,10 +127,27 @@ impl<'a> RunDocument<'a> {
             marks: marks(record),
             serving: record.served(),
             schedule: record.verdict.as_ref().map(VerdictDocument::of),
-            power_budget: budget(outcome),
+            power_budget: limits(outcome).find_map(BudgetDocument::of),
+            limits: limits(outcome).collect(),
             deadline,
             faster: knee_point(record),
         }
+    }
+}
+
+/// The budget's record, with the units in its keys.
+#[derive(Debug, Serialize)]
+struct BudgetDocument {
+    budget_w: Watts,
+    peak_w: Option<f64>,
+    #[serde(flatten)]
+    record: LimitRecord,
+}
+
+impl BudgetDocument {
+    fn of(record: LimitRecord) -> Option<Self> {
+        let Limit::PowerBudget(budget_w) = record.limit else { return None };
+        Some(Self { budget_w, peak_w: record.peak, record })
     }
 }
 
@@ -218,9 +236,7 @@ pub fn log(outcome: &Outcome, deadline: Option<DeadlineRecord>) {
             "the GPU mostly waits for the CPU, so `--knobs gpu,cpu` may save more, or be faster"
         );
     }
-    if let Some(budget) = budget(outcome) {
-        log::info!("{}", budget.describe());
-    }
+    limits(outcome).for_each(|record| log::info!("{}", record.describe()));
     let mut marks = marks(record);
     // A joint claim has said so.
     marks.retain(|mark| {
@@ -241,9 +257,8 @@ fn knee_point(record: &RunRecord) -> Option<KneePoint> {
 }
 
 /// A service that was restarted knows only of its own part of the job.
-fn budget(outcome: &Outcome) -> Option<BudgetRecord> {
-    let record = outcome.record.budget.clone()?;
-    Some(record.out_of(outcome.time.as_secs_f64()))
+fn limits(outcome: &Outcome) -> impl Iterator<Item = LimitRecord> {
+    outcome.record.limits.iter().map(|record| record.clone().out_of(outcome.time.as_secs_f64()))
 }
 
 fn against_stock(record: &RunRecord) -> Option<Result<AgainstStock, NoClaim>> {
@@ -268,6 +283,15 @@ fn gap_s(outcome: &Outcome) -> Option<f64> {
 
 fn ending(choice: &Choice) -> String {
     let Choice { setting, top_hz, against_top, .. } = choice;
+    if let Reason::Searched { limited_by: Some(cause), .. } = choice.reason
+        && cause.is_limit()
+        && *setting != Setting::STOCK
+    {
+        return format!(
+            "the best clock that was allowed was {setting}; at higher ones {}",
+            cause.describe()
+        );
+    }
     match (*setting, against_top) {
         _ if matches!(choice.reason, Reason::Searched { has_deadline: true, .. }) => {
             format!("for the deadline it ran longest at {setting}")
@@ -320,8 +344,7 @@ fn bound_line(summary: &RunSummary, record: &RunRecord) -> Option<(Level, String
     });
     let is_sure = measured.is_some_and(|it| it.mean + it.margin.unwrap_or_default() <= bound.pct());
     let marks = &summary.totals.marks;
-    let overriding =
-        [Disturbance::Budget, Disturbance::Heat].into_iter().filter(|it| marks.contains(it));
+    let overriding = marks.iter().copied().filter(|it| it.is_limit() || *it == Disturbance::Heat);
     let overriding = BTreeSet::from_iter(overriding);
     if !overriding.is_empty() && !is_sure {
         let figure = figure.map(|figure| format!("; {figure}")).unwrap_or_default();
@@ -349,6 +372,6 @@ fn totals(outcome: &Outcome) -> Measurement {
 /// The marks that the other lines do not tell of.
 fn marks(record: &RunRecord) -> BTreeSet<Disturbance> {
     let mut marks = record.totals().map(|totals| totals.marks.clone()).unwrap_or_default();
-    marks.retain(|mark| !matches!(mark, Disturbance::Sensor | Disturbance::Budget));
+    marks.retain(|mark| *mark != Disturbance::Sensor && !mark.is_limit());
     marks
 }

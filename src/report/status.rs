@@ -1,5 +1,8 @@
 //! The board and its jobs at this moment.
 
+use jetgov_core::outcome::{BudgetState, LimitsState};
+use jetgov_core::types::{Celsius, Limit};
+use jetgov_daemon::board::Vitals;
 use jetgov_daemon::status::{RunningJob, Status};
 use jetgov_daemon::text::{counted, printable, seconds, watt_hours};
 use jetgov_daemon::words::{self, Describe};
@@ -43,11 +46,11 @@ pub fn text(status: &Status) -> String {
     lines.extend(
         status.rail_w.iter().map(|(label, watts)| ("", format!("{:>7}  {label}", known(*watts)))),
     );
-    lines.extend(status.power_budget.map(|budget| ("power budget", budget.describe())));
-    lines.push((
-        "temperature",
-        known(status.temp_c.map(|celsius| format!("{celsius:.1} °C"))) + heat,
-    ));
+    let junction =
+        status.vitals.junction_c.map(|it| format!(", junction {it}")).unwrap_or_default();
+    lines.push(("temperature", known(status.temp_c.map(Celsius)) + &junction + heat));
+    lines.extend(vitals(&status.vitals));
+    lines.extend(limits(status));
     lines.extend(
         status
             .overcurrent_events
@@ -57,13 +60,66 @@ pub fn text(status: &Status) -> String {
     lines.extend(reasons.filter(|text| !text.is_empty()).map(|text| ("held back by", text)));
     lines.push(("service", service));
     lines.extend(status.ungoverned_work.then(|| ("other work", UNGOVERNED.to_owned())));
-    let board = String::from_iter(lines.iter().map(|(name, value)| format!("{name:14}{value}\n")));
     let advice = status.ungoverned_work.then(|| {
         format!("\n{}\n", wrapped(&format!("To govern that work, {}.", words::HOW_TO_BRING_IN)))
     });
-    board
+    aligned(&lines)
         + &advice.unwrap_or_default()
         + &String::from_iter(status.running.iter().map(|it| format!("\n{}\n", job(it).join("\n"))))
+}
+
+fn aligned(lines: &[(&str, String)]) -> String {
+    String::from_iter(lines.iter().map(|(name, value)| format!("{name:14}{value}\n")))
+}
+
+/// Those of the vitals that can be read, each with its name.
+pub(super) fn vitals(vitals: &Vitals) -> impl Iterator<Item = (&'static str, String)> {
+    let fan = joined([
+        vitals.fan_rpm.map(|rpm| format!("{rpm} rpm")),
+        vitals.fan_pct.map(|pct| format!("{pct}%")),
+        vitals.fan_profile.as_ref().map(|name| format!("profile {}", printable(name))),
+    ]);
+    let lines = [
+        ("supply", vitals.supply_v.map(|volts| format!("{volts:.2} V"))),
+        ("fan", Some(fan).filter(|fan| !fan.is_empty())),
+        ("CPU clock", vitals.cpu_hz.map(|clock| clock.to_string())),
+        ("memory clock", vitals.mem_hz.map(|clock| clock.to_string())),
+    ];
+    lines.into_iter().filter_map(|(name, value)| Some((name, value?)))
+}
+
+/// A line for each limit, and one for the limit that binds.
+fn limits(status: &Status) -> Vec<(&'static str, String)> {
+    let LimitsState { limits, in_force, binding } = status.board_limits;
+    let state = match in_force {
+        true => "for the whole board",
+        false => "not in force; the service must run, and have the clock",
+    };
+    let line = |name, limit: Limit, text: String| {
+        let is_run_time = status.run_time_limits.each().any(|own| own == limit);
+        (name, text + if is_run_time { " (set by `jetgov limit`)" } else { "" })
+    };
+    let lines = [
+        status.power_budget.map(|it| {
+            // The last line says what binds.
+            let text = BudgetState { holding_hz: None, ..it }.describe();
+            line("power budget", Limit::PowerBudget(it.budget_w), text)
+        }),
+        limits.max_temp_c.map(|it| line("max temp", Limit::MaxTemp(it), format!("{it}, {state}"))),
+        limits
+            .max_clock_hz
+            .map(|it| line("max clock", Limit::MaxClock(it), format!("{it}, {state}"))),
+        binding.map(|ceiling| ("binding", ceiling.describe())),
+    ];
+    let warnings = status.limit_warnings.values().map(|text| ("warning", printable(text)));
+    lines.into_iter().flatten().chain(warnings).collect()
+}
+
+pub fn limits_text(status: &Status) -> String {
+    match limits(status) {
+        lines if lines.is_empty() => "No limit is set.".to_owned(),
+        lines => aligned(&lines),
+    }
 }
 
 /// Gives the job's name, and then its indented lines.

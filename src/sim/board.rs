@@ -30,6 +30,9 @@ pub struct SimulatedBoard {
     /// There is one request for each of the device's controls.
     pub requests: Vec<KernelLimits>,
     pub load: f64,
+    /// The last reading of the load, and until when it stands.
+    held_load: (f64, Duration),
+    pub temp_c: Option<f64>,
     /// The clock that the stock governor has chosen, where that is simulated.
     pub(super) stock_hz: Option<Hertz>,
     pub physics: Physics,
@@ -50,6 +53,8 @@ impl SimulatedBoard {
         Self {
             requests: requests.collect(),
             load: 0.0,
+            held_load: (0.0, Duration::ZERO),
+            temp_c: None,
             stock_hz: None,
             physics,
             counted_j: None,
@@ -151,8 +156,11 @@ impl Board for SimulatedBoard {
         }
     }
 
-    fn read(&mut self, _: Duration) -> Sample {
-        let Physics { sensor_noise_w, sensor_step_w, .. } = self.physics;
+    fn read(&mut self, now: Duration) -> Sample {
+        let Physics { sensor_noise_w, sensor_step_w, load_hold, .. } = self.physics;
+        if load_hold.is_zero() || now >= self.held_load.1 {
+            self.held_load = (self.load, now + load_hold * if self.load > 0.0 { 1 } else { 2 });
+        }
         let counts = |watts: &f64| {
             let (watts, noise_w) = match self.sensor_fault {
                 None => (*watts, sensor_noise_w),
@@ -171,7 +179,8 @@ impl Board for SimulatedBoard {
                 .zip(self.lagged_w.iter().map(counts))
                 .collect(),
             gpu_hz: self.stock_hz.or(Some(self.requests[0].effective().max)),
-            load: Some(self.load),
+            load: Some(self.held_load.0),
+            temp_c: self.temp_c,
             throttled: self.requests[0].thermal_cap.is_some(),
             overcurrent_events: Some(self.overcurrent_events),
             counted_j: self.counted_j,

@@ -12,6 +12,8 @@ pub struct Physics {
     /// One count of a rail, and the standard deviation of a reading.
     pub sensor_step_w: f64,
     pub sensor_noise_w: f64,
+    /// A reading of the load stands for this long, and one of no load for twice that.
+    pub load_hold: Duration,
     /// Meanwhile the GPU works on at the old clock.
     pub switch_latency: Duration,
     /// The power with no work, at the lowest clock.
@@ -69,6 +71,7 @@ impl Physics {
         sensor_lag_s: 0.43,
         sensor_step_w: 0.4,
         sensor_noise_w: 0.2,
+        load_hold: Duration::ZERO,
         switch_latency: Duration::from_millis(5),
         idle_w: 4.0,
         idle_top_clock_w: 0.0,

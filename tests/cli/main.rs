@@ -39,6 +39,8 @@ mod kills;
 #[cfg(target_os = "linux")]
 mod knobs;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
 mod metrics;
 #[cfg(target_os = "linux")]
 mod monitor;

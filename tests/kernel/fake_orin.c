@@ -4,6 +4,7 @@
  * clock, and a power sensor that follows it. The GPU is busy while /dev/fake-gpu is open.
  * The switches are in /sys/module/fake_orin/parameters.
  */
+#include <linux/cpufreq.h>
 #include <linux/delay.h>
 #include <linux/devfreq.h>
 #include <linux/devfreq_cooling.h>
@@ -14,6 +15,7 @@
 #include <linux/platform_device.h>
 #include <linux/pm_opp.h>
 #include <linux/prandom.h>
+#include <linux/version.h>
 
 #define BUS_MV 20000
 
@@ -49,6 +51,50 @@ static bool clock_stuck;
 module_param(clock_stuck, bool, 0644);
 MODULE_PARM_DESC(clock_stuck, "Accept every change of clock, and make none");
 
+static bool has_cpufreq;
+module_param(has_cpufreq, bool, 0444);
+MODULE_PARM_DESC(has_cpufreq, "Give the CPU a table of clocks, under the kernel's own cpufreq");
+
+static unsigned int cpu_work_mw;
+module_param(cpu_work_mw, uint, 0644);
+MODULE_PARM_DESC(cpu_work_mw, "Draw this much more on the CPU's rail, if its top clock is allowed");
+
+#define CPU_TOP_KHZ 2201600
+
+static struct cpufreq_frequency_table cpu_table[] = {
+	{ .frequency = 729600 },  { .frequency = 1036800 },	{ .frequency = 1344000 },
+	{ .frequency = 1651200 }, { .frequency = CPU_TOP_KHZ }, { .frequency = CPUFREQ_TABLE_END },
+};
+static unsigned int cluster_khz = CPU_TOP_KHZ;
+
+static int init_cpu(struct cpufreq_policy *policy)
+{
+	cpufreq_generic_init(policy, cpu_table, 100000);
+	return 0;
+}
+
+static int set_cpu_clock(struct cpufreq_policy *policy, unsigned int index)
+{
+	cluster_khz = cpu_table[index].frequency;
+	return 0;
+}
+
+static unsigned int get_cpu_clock(unsigned int cpu)
+{
+	return cluster_khz;
+}
+
+static struct cpufreq_driver cpu_driver = {
+	.name = "fake-orin",
+	.init = init_cpu,
+	.verify = cpufreq_generic_frequency_table_verify,
+	.target_index = set_cpu_clock,
+	.get = get_cpu_clock,
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 15, 0)
+	.attr = cpufreq_generic_attr,
+#endif
+};
+
 static const unsigned long table_hz[] = {
 	306000000, 408000000, 510000000,  612000000,  714000000,  816000000,
 	918000000, 1020000000, 1122000000, 1224000000, 1300500000,
@@ -69,6 +115,8 @@ static long rail_mw(int rail)
 {
 	unsigned long mhz = clock_hz / 1000000;
 
+	if (rail == 1 && has_cpufreq)
+		return 3000 + (u64)cpu_work_mw * cpufreq_quick_get_max(0) / CPU_TOP_KHZ;
 	return 3000 + (rail == 0 && load_permille() ? mhz * mhz * mhz / 100000 : 0);
 }
 
@@ -272,12 +320,16 @@ static int __init fake_orin_init(void)
 	device = platform_create_bundle(&driver, gpu_probe, NULL, 0, NULL, 0);
 	if (IS_ERR(device))
 		misc_deregister(&work);
+	else if (has_cpufreq)
+		has_cpufreq = !cpufreq_register_driver(&cpu_driver);
 	return PTR_ERR_OR_ZERO(device);
 }
 module_init(fake_orin_init);
 
 static void __exit fake_orin_exit(void)
 {
+	if (has_cpufreq)
+		cpufreq_unregister_driver(&cpu_driver);
 	platform_driver_unregister(&driver);
 	platform_device_unregister(device);
 	misc_deregister(&work);

@@ -52,12 +52,52 @@ check_a_member_self_tests_a_quick_root_only_sensor() {
     is_free
 }
 
-# 20 W allow 1020 MHz.
+# 20 W allow 918 MHz, and at times the next.
 check_a_standing_budget_caps_work_that_has_no_lease() {
     printf '%s\n' 'power_budget = "20W"' 'power_budget_always = true' >/etc/jetgov/config.toml
     switch sensor_lag_ms 430
     serve
-    within 20 limits_are 306 1020 3</dev/fake-gpu
+    within 20 limits_are 306 918 3</dev/fake-gpu
+    systemctl stop jetgov
+    is_free
+}
+
+cpu_max_is() { read -r khz </sys/devices/system/cpu/cpufreq/policy0/scaling_max_freq && [ "$khz" "$@" ]; }
+
+# With the GPU at its lowest clock, the CPU's work makes 19.3 W.
+check_a_budget_caps_the_cpu_last_and_a_crash_frees_it() {
+    rmmod fake_orin
+    insmod /tests/fake_orin.ko has_cpufreq=1 cpu_work_mw=10000 sensor_lag_ms=430
+    serve
+    as ada jetgov limit --power-budget 17W >out.log
+    within 20 cpu_max_is -lt 2201600 3</dev/fake-gpu
+    must limits_are 306 306
+    switch cpu_work_mw 0
+    await cpu_max_is = 2201600
+    switch cpu_work_mw 10000
+    await cpu_max_is -lt 2201600
+    kill -9 "$(service_pid)"
+    await said 'restored policy0 to 729.6 to 2201.6' service.log
+    await cpu_max_is -lt 2201600
+    systemctl stop jetgov
+    must cpu_max_is = 2201600
+    is_free
+}
+
+check_a_limit_needs_the_group_and_is_back_within_a_second_of_a_crash() {
+    serve
+    must_not as bob jetgov limit --max-clock 612MHz 2>jetgov.log
+    must said 'jetgov group'
+    as ada jetgov limit --max-clock 714MHz >out.log
+    must limits_are 306 714
+    read_time
+    killed_at=$now
+    kill -9 "$(service_pid)"
+    await said 'restored 17000000.gpu' service.log
+    await limits_are 306 714
+    read_time
+    echo "back after $(((now - killed_at) * 10)) ms" >>figures
+    must test $((now - killed_at)) -lt 100
     systemctl stop jetgov
     is_free
 }

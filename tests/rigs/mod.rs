@@ -3,6 +3,7 @@
 
 pub mod budget;
 pub mod frames;
+pub mod heat;
 pub mod mixed;
 pub mod phases;
 pub mod serving;

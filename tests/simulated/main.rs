@@ -7,6 +7,7 @@ mod budget;
 mod collect;
 mod engine;
 mod frames;
+mod limits;
 mod mixed;
 mod phases;
 mod self_test;

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use jetgov_core::governor::Options;
+use jetgov_core::types::BoardLimits;
 
 use crate::board::Gpu;
-use crate::files;
 use crate::flags::PolicyFlags;
+use crate::{files, words};
 
 const FOLDER: &str = "etc/jetgov";
 const FILE: &str = "config.toml";
@@ -17,17 +18,30 @@ const FILE: &str = "config.toml";
 pub struct Config {
     pub defaults: Options,
     pub power_budget_always: bool,
+    pub record_board: bool,
     pub metrics: Option<PathBuf>,
 }
 
 impl Config {
+    /// The limits that hold with no job too.
+    pub fn standing_limits(&self) -> BoardLimits {
+        let limits = self.defaults.limits;
+        BoardLimits {
+            power_budget_w: limits.power_budget_w.filter(|_| self.power_budget_always),
+            ..limits
+        }
+    }
+
     /// What the settings apply to, for people.
-    pub fn reach(&self) -> &'static str {
-        match self.power_budget_always {
-            true => {
-                "the power budget applies whatever runs, and the rest only to jobs that jetgov governs"
-            }
-            false => "they apply only to jobs that jetgov governs",
+    pub fn reach(&self) -> String {
+        let standing = self.standing_limits();
+        match standing.each().count() {
+            0 => "they apply only to jobs that jetgov governs".to_owned(),
+            count => format!(
+                "{} {} whatever runs, and the rest only to jobs that jetgov governs",
+                words::limit_names(standing),
+                if count == 1 { "applies" } else { "apply" }
+            ),
         }
     }
 }
@@ -37,16 +51,19 @@ pub fn gpu(root: &Path) -> Option<Gpu> {
     files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card
 }
 
-/// Loads only the limits on power, which a mistake elsewhere in the file must not lift.
+/// Loads only the limits, which a mistake elsewhere in the file must not lift.
 pub fn load_limits(root: &Path) -> Config {
     let lines: Vec<PolicyFlags> = files::read_toml_lines(&root.join(FOLDER).join(FILE));
     let defaults = Options {
-        power_budget_w: lines.iter().find_map(|line| line.power_budget),
+        limits: lines
+            .iter()
+            .map(PolicyFlags::limits)
+            .fold(BoardLimits::default(), BoardLimits::and),
         power_limit_w: lines.iter().find_map(|line| line.power_limit),
         ..Options::default()
     };
     let power_budget_always = lines.iter().any(|line| line.power_budget_always);
-    Config { defaults, power_budget_always, metrics: None }
+    Config { defaults, power_budget_always, ..Config::default() }
 }
 
 pub fn load(root: &Path) -> Result<Options> {
@@ -69,5 +86,6 @@ pub fn load_all(root: &Path) -> Result<Config> {
         under_root.filter(has_folder).unwrap_or_else(|| root.join(FOLDER).join(&file))
     });
     let defaults = flags.options().with_context(|| path.display().to_string())?;
-    Ok(Config { defaults, power_budget_always: flags.power_budget_always, metrics })
+    let PolicyFlags { power_budget_always, record_board, .. } = flags;
+    Ok(Config { defaults, power_budget_always, record_board, metrics })
 }

@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use jetgov_core::governor::Options;
 use jetgov_core::types::{
-    BadValue, BasePower, Hertz, Knob, Latency, Objective, Percent, Percentile, TokenRate, Watts,
+    BadValue, BasePower, BoardLimits, Celsius, Hertz, Knob, Latency, LimitKind, Objective, Percent,
+    Percentile, TokenRate, Watts,
 };
 use serde::{Deserialize, Deserializer, de};
 
@@ -34,7 +35,15 @@ pub struct PolicyFlags {
     /// Keep power under this, such as 30W, whatever else is asked; the tightest applies
     #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
     #[serde(deserialize_with = "parsed")]
-    pub power_budget: Option<Watts>,
+    power_budget: Option<Watts>,
+    /// Keep the chip's temperature under this, such as 70C; the tightest applies
+    #[arg(long, value_name = "TEMP", value_parser = parse::<Celsius>)]
+    #[serde(deserialize_with = "parsed")]
+    max_temp: Option<Celsius>,
+    /// Keep the GPU's clock at or under this, such as 714MHz; the tightest applies
+    #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
+    #[serde(deserialize_with = "parsed")]
+    max_clock: Option<Hertz>,
     /// Lower a desktop or server card's own power limit, such as to 200W; the lowest applies
     #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
     #[serde(deserialize_with = "parsed")]
@@ -65,6 +74,9 @@ pub struct PolicyFlags {
     /// Likewise.
     #[arg(skip)]
     pub power_budget_always: bool,
+    /// Likewise.
+    #[arg(skip)]
+    pub record_board: bool,
     /// Keep the model's clock, instead of checking it on a job that reports steps
     #[arg(long = "no-refine", num_args = 0, default_missing_value = "false")]
     refine: Option<bool>,
@@ -89,6 +101,14 @@ impl PolicyFlags {
         self.latency_target.or(self.first_token).is_some() || self.tokens_per_second.is_some()
     }
 
+    pub fn limits(&self) -> BoardLimits {
+        BoardLimits {
+            power_budget_w: self.power_budget,
+            max_temp_c: self.max_temp,
+            max_clock_hz: self.max_clock,
+        }
+    }
+
     pub fn options(&self) -> Result<Options> {
         ensure!(
             self.model.is_none() || self.fixed.is_none(),
@@ -99,7 +119,7 @@ impl PolicyFlags {
             fixed_hz: self.fixed,
             schedule: None,
             min_clock_hz: self.min_clock,
-            power_budget_w: self.power_budget,
+            limits: self.limits(),
             power_limit_w: self.power_limit,
             latency_target: self.latency_target,
             first_token: self.first_token,
@@ -129,6 +149,14 @@ pub fn objective() -> impl TypedValueParser<Value = Objective> {
 
 pub fn knob() -> impl TypedValueParser<Value = Knob> {
     one_of(&[("gpu", None, Knob::Gpu), ("cpu", None, Knob::Cpu), ("mem", None, Knob::Mem)])
+}
+
+pub fn limit_kind() -> impl TypedValueParser<Value = LimitKind> {
+    one_of(&[
+        ("power-budget", None, LimitKind::PowerBudget),
+        ("max-temp", None, LimitKind::MaxTemp),
+        ("max-clock", None, LimitKind::MaxClock),
+    ])
 }
 
 /// Each choice is a name, its help and its value.

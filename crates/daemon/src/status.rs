@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
-use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind};
-use jetgov_core::types::{Hertz, Joules, Limits, Platform, Quirk, Watts};
+use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind, LimitsState};
+use jetgov_core::types::{BoardLimits, Hertz, Joules, LimitKind, Limits, Platform, Quirk, Watts};
 use serde::{Deserialize, Serialize};
 
-use crate::board::DeviceInfo;
+use crate::board::{DeviceInfo, Vitals};
 use crate::words::{clock_reason, target};
 
 /// The JSON of `jetgov status`.
@@ -27,12 +27,22 @@ pub struct Status {
     /// The clock that jetgov holds it under, with the stock governor free beneath.
     pub capped_hz: Option<Hertz>,
     pub power_budget: Option<BudgetState>,
+    /// The limits on the whole board, and the part of them that `jetgov limit` has set.
+    #[serde(default)]
+    pub board_limits: LimitsState,
+    #[serde(default)]
+    pub run_time_limits: BoardLimits,
+    /// Why a limit can't be met or can't be watched just now.
+    #[serde(default)]
+    pub limit_warnings: BTreeMap<LimitKind, String>,
     pub load_pct: Option<f64>,
     pub power_w: Option<Watts>,
     /// Why `power_w` is missing.
     pub power_error: Option<String>,
     pub rail_w: BTreeMap<String, Option<Watts>>,
     pub temp_c: Option<f64>,
+    #[serde(flatten)]
+    pub vitals: Vitals,
     pub throttled: bool,
     pub overcurrent_events: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -124,6 +134,10 @@ impl Status {
             pinned_hz: None,
             capped_hz: None,
             power_budget: None,
+            board_limits: LimitsState::default(),
+            run_time_limits: BoardLimits::default(),
+            limit_warnings: BTreeMap::new(),
+            vitals: Vitals::default(),
             load_pct: sample.load.map(|load| (load * 1000.0).round() / 10.0),
             power_w: power.clone().ok(),
             power_error: power.err(),

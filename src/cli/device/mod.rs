@@ -2,6 +2,7 @@
 
 mod collect;
 mod doctor;
+mod limit;
 mod name;
 mod proxy;
 mod restore;
@@ -36,6 +37,8 @@ pub enum DeviceCommand {
     Govern(GovernArgs),
     #[command(display_order = 7)]
     Status(status::StatusArgs),
+    #[command(display_order = 7)]
+    Limit(limit::LimitArgs),
     #[command(display_order = 10)]
     Doctor(doctor::DoctorArgs),
     #[command(display_order = 11)]
@@ -62,6 +65,7 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
         DeviceCommand::Collect(args) => collect::execute(&args, global),
         DeviceCommand::Govern(args) => govern(&args, global),
         DeviceCommand::Status(_) => status::execute(global),
+        DeviceCommand::Limit(args) => limit::execute(&args, global),
         DeviceCommand::Doctor(args) => doctor::execute(&args, global),
         DeviceCommand::Restore(_) => restore::execute(global),
         DeviceCommand::Guard => guardian::watch(&global.root).map(|()| ExitCode::SUCCESS),

@@ -16,11 +16,10 @@ use crate::job::linux;
 pub struct RestoreArgs {}
 
 pub fn execute(global: &Global) -> Result<ExitCode> {
-    // With no job, all that the service holds is a standing budget's cap, which is meant to stay.
-    let is_budgets = linux::status(&global.selector()).is_ok_and(|status| {
-        status.jobs == 0 && status.power_budget.is_some_and(|budget| budget.in_force)
-    });
-    let repairs = match is_budgets {
+    // With no job, all that the service holds is a standing limit's cap, which is meant to stay.
+    let is_standing = linux::status(&global.selector())
+        .is_ok_and(|status| status.jobs == 0 && status.board_limits.in_force);
+    let repairs = match is_standing {
         true => Vec::new(),
         false => guardian::restore(&global.root, Duration::from_millis(500))?,
     };

@@ -32,7 +32,7 @@ use crate::report::run::{DeadlineRecord, RunDocument};
 const CANNOT_GOVERN: u8 = 125;
 pub const PROGRESS_HELP: &str = r"Read the command's output: 'step (\d+)' counts steps, '(?<frames>\d+)' frames, a pattern with no group a frame for each line, and '(?<fps>[\d.]+)' reads their rate";
 /// These flags would have a clock set.
-pub const CLOCK_FLAGS: [&str; 8] = [
+pub const CLOCK_FLAGS: [&str; 10] = [
     "model",
     "fixed",
     "min_clock",
@@ -40,6 +40,8 @@ pub const CLOCK_FLAGS: [&str; 8] = [
     "max_slowdown",
     "knobs",
     "power_budget",
+    "max_temp",
+    "max_clock",
     "power_limit",
 ];
 
@@ -173,16 +175,13 @@ pub fn is_gpu_busy(runtime: &mut ProcessRuntime) -> Result<bool> {
     Ok(busy_load_pct(&status, |wait| runtime.rest(wait).map(|()| runtime.load()))?.is_some())
 }
 
-/// Whatever is wrong with the job's options, the limits on power still bind it.
+/// Whatever is wrong with the job's options, the limits still bind it.
 pub fn within_limits<R: Runtime>(
     runtime: &mut R,
     job: R::Job,
     flags: &PolicyFlags,
 ) -> Result<Outcome> {
-    let spec = LeaseSpec::Ungoverned {
-        power_budget_w: flags.power_budget,
-        power_limit_w: flags.power_limit,
-    };
+    let spec = LeaseSpec::Ungoverned { limits: flags.limits(), power_limit_w: flags.power_limit };
     let mut outcome = match supervise(runtime, job, &mut Governed::new(spec, false)) {
         Ok(outcome) => outcome,
         Err(NotStarted::Failed(error)) => return Err(error),

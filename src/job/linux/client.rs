@@ -76,21 +76,25 @@ impl Connection {
 
 /// Gives None if no service answers.
 pub fn status(path: &Path) -> Option<Result<Status>> {
-    let mut connection = Connection::dial(path).ok()?;
+    ask(path, &Call::Status).ok()
+}
+
+/// Makes a call that is answered with the status. The outer error says why no service has answered.
+pub fn ask(path: &Path, call: &Call) -> io::Result<Result<Status>> {
+    let mut connection = Connection::dial(path)?;
     let started = Instant::now();
-    connection.queue(&Call::Status);
+    connection.queue(call);
     loop {
         let mut replies = Vec::new();
         let is_open = connection.exchange(&mut replies);
         match replies.pop() {
-            Some(Reply::Status(status)) => return Some(Ok(*status)),
-            Some(Reply::Refused(why)) => return Some(Err(anyhow!(why))),
-            _ if !is_open => return None,
-            _ => wait(
-                &[connection.stream.as_fd()],
-                None,
-                Some(ANSWER_TIME.checked_sub(started.elapsed())?),
-            ),
+            Some(Reply::Status(status)) => return Ok(Ok(*status)),
+            Some(Reply::Refused(why)) => return Ok(Err(anyhow!(why))),
+            _ if !is_open => return Err(ErrorKind::ConnectionAborted.into()),
+            _ => {
+                let left = ANSWER_TIME.checked_sub(started.elapsed()).ok_or(ErrorKind::TimedOut)?;
+                wait(&[connection.stream.as_fd()], None, Some(left));
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::outcome::{Loss, Note, Notice, Warning};
-use jetgov_core::types::{LeaseId, Watts};
+use jetgov_core::types::{BoardLimits, LeaseId};
 use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::config;
@@ -27,8 +27,8 @@ pub struct GovernorHandle {
     holder: Holder,
     standby: Option<Standby>,
     stopgap: Option<Box<Stopgap>>,
-    /// The last one that the service said was in force.
-    budget: Option<Watts>,
+    /// The last ones that the service said were in force.
+    limits: BoardLimits,
     selector: DeviceSelector,
     state_dir: StateDir,
     opened: Instant,
@@ -58,7 +58,7 @@ impl GovernorHandle {
         Self::with_defaults(selector, Client::is_connected, config::load)
     }
 
-    /// Opens a handle with only the config's limits on power, which a mistake in the config must
+    /// Opens a handle with only the config's limits, which a mistake in the config must
     /// not lift.
     pub fn for_limits(selector: &DeviceSelector) -> Result<Self> {
         Self::with_defaults(selector, |_| true, |root| Ok(config::load_limits(root).defaults))
@@ -72,8 +72,8 @@ impl GovernorHandle {
     }
 
     /// As [`Self::until_service`], and waits for the service even where the config is bad. That is
-    /// still an error where there is a limit on power to keep meanwhile.
-    pub fn awaiting_service(selector: &DeviceSelector, own: [Option<Watts>; 2]) -> Result<Self> {
+    /// still an error where there is a limit to keep meanwhile.
+    pub fn awaiting_service(selector: &DeviceSelector, own: &Options) -> Result<Self> {
         let root = &selector.root;
         let socket = RunDir::new(root).socket();
         let client = Box::new(Client::unconnected(&socket));
@@ -125,7 +125,15 @@ impl GovernorHandle {
 
     fn held_by(holder: Holder, selector: &DeviceSelector, state_dir: StateDir) -> Self {
         let (selector, opened) = (selector.clone(), Instant::now());
-        Self { holder, standby: None, stopgap: None, budget: None, selector, state_dir, opened }
+        Self {
+            holder,
+            standby: None,
+            stopgap: None,
+            limits: BoardLimits::default(),
+            selector,
+            state_dir,
+            opened,
+        }
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -142,7 +150,7 @@ impl GovernorHandle {
         let now = self.opened.elapsed();
         let mut notices = self.hand_over(now);
         notices.extend(self.tick_holder(now));
-        self.keep_budget(now, &mut notices);
+        self.keep_limits(now, &mut notices);
         notices
     }
 
@@ -174,18 +182,18 @@ impl GovernorHandle {
         closed.map(|(_, notice)| notice.into_partial()).collect()
     }
 
-    /// While the service is away, keeps the budget from this process, or says that it is off.
-    fn keep_budget(&mut self, now: Duration, notices: &mut Vec<Notice>) {
+    /// While the service is away, keeps the limits from this process, or says that they are off.
+    fn keep_limits(&mut self, now: Duration, notices: &mut Vec<Notice>) {
         let Holder::Service(client) = &mut self.holder else { return };
         for notice in notices.iter() {
-            if let Notice::Note(Note::BudgetInForce(budget)) = notice {
-                self.budget = Some(*budget);
+            if let Notice::Note(Note::LimitsInForce(limits)) = notice {
+                self.limits = *limits;
             }
         }
         if let Some(stopgap) = self.stopgap.take_if(|_| client.is_served()) {
             // The service could not have the board while this process held it, and is asked again.
             notices.retain(|it| {
-                !matches!(it, Notice::Lost(_) | Notice::Warning(Warning::BudgetOff(_)))
+                !matches!(it, Notice::Lost(_) | Notice::Warning(Warning::LimitOff(_)))
             });
             notices.splice(..0, stopgap.end(now));
             client.reopen(now);
@@ -193,9 +201,10 @@ impl GovernorHandle {
             && notices.iter().any(|notice| matches!(notice, Notice::Lost(_)))
             && let Some(spec) = client.unserved_spec()
         {
-            let configured = config::load_limits(&self.selector.root).defaults.power_budget_w;
-            let budget = Watts::least([self.budget, spec.power_budget(), configured]);
-            self.stopgap = budget.map(|budget| Stopgap::start(now, &self.selector, budget).into());
+            let configured = config::load_limits(&self.selector.root).defaults.limits;
+            let limits =
+                Some(self.limits.and(spec.limits()).and(configured)).filter(|it| !it.is_empty());
+            self.stopgap = limits.map(|limits| Stopgap::start(now, &self.selector, limits).into());
         }
         notices.extend(self.stopgap.iter_mut().flat_map(|stopgap| stopgap.tick(now)));
     }
@@ -298,8 +307,7 @@ impl GovernorHandle {
     }
 }
 
-fn has_limits(root: &Path, own: [Option<Watts>; 2]) -> bool {
-    let limits = config::load_limits(root).defaults;
-    let all = own.into_iter().chain([limits.power_budget_w, limits.power_limit_w]);
-    all.flatten().next().is_some()
+fn has_limits(root: &Path, own: &Options) -> bool {
+    let all = own.or(&config::load_limits(root).defaults);
+    !all.limits.is_empty() || all.power_limit_w.is_some()
 }

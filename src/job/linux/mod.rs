@@ -15,14 +15,19 @@ mod stopgap;
 mod suspension;
 mod user;
 
+use std::io::ErrorKind;
+use std::path::Path;
 use std::time::Duration;
 
+use anyhow::bail;
+use jetgov_core::types::{BoardLimits, LimitKind};
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::machine::Machine;
 use jetgov_daemon::board::{Board, DeviceSelector, Gpu};
 use jetgov_daemon::config;
 use jetgov_daemon::engine::Engine;
-use jetgov_daemon::linux::{RunDir, actuator};
+use jetgov_daemon::linux::{KeptLimits, RunDir, actuator};
+use jetgov_daemon::protocol::Call;
 use jetgov_daemon::status::Status;
 
 pub use self::handle::GovernorHandle;
@@ -39,12 +44,35 @@ pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
     match client::status(&run_dir.socket()) {
         Some(answer) if is_about(chosen_node(selector)?.as_deref(), &answer) => answer,
         _ => {
-            let limits = config::load_limits(&selector.root);
-            let mut engine = Engine::new(actuator(selector, run_dir), limits.defaults);
-            let mut status = engine.status(Duration::ZERO)?;
-            status.power_budget.iter_mut().for_each(|it| it.always = limits.power_budget_always);
-            Ok(Status { running: roster::jobs(&selector.root), ..status })
+            let config = config::load_limits(&selector.root);
+            let run_time_limits = KeptLimits::load(&run_dir).run_time();
+            let standing_limits = config.standing_limits().and(run_time_limits);
+            let mut engine = Engine::new(actuator(selector, run_dir), config.defaults);
+            engine.set_standing_limits(Duration::ZERO, standing_limits);
+            let status = engine.status(Duration::ZERO)?;
+            Ok(Status { running: roster::jobs(&selector.root), run_time_limits, ..status })
         }
+    }
+}
+
+/// Sets limits on the running service, after it `clears` those of some kinds that were set so before.
+pub fn set_limits(
+    root: &Path,
+    limits: BoardLimits,
+    clears: Vec<LimitKind>,
+) -> anyhow::Result<Status> {
+    let socket = RunDir::new(root).socket();
+    match client::ask(&socket, &Call::Limit { limits, clears }) {
+        Ok(answer) => answer,
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
+            "only root and the jetgov group may set limits; join it with `sudo adduser $USER jetgov`, \
+             and log in again"
+        ),
+        Err(error) => bail!(
+            "the service keeps the limits, and does not answer on {} ({error}); start it with `sudo \
+             systemctl enable --now jetgov`",
+            socket.display()
+        ),
     }
 }
 

@@ -39,7 +39,11 @@ pub fn observe(
                         None => found.insert(board.discover()?),
                     };
                     let status = Status::new(device, &board.read(now), device.gpu().full_range());
-                    Status { running: roster::jobs(&selector.root), ..status }
+                    Status {
+                        running: roster::jobs(&selector.root),
+                        vitals: board.vitals(now),
+                        ..status
+                    }
                 }
             };
         each(now, &status)?;

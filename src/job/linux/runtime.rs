@@ -204,8 +204,7 @@ impl Runtime for ProcessRuntime {
         let mut governor = match &spec {
             LeaseSpec::Ungoverned { .. } => GovernorHandle::for_limits(&self.selector)?,
             LeaseSpec::Govern { options, .. } if self.awaits_service => {
-                let own = [options.power_budget_w, options.power_limit_w];
-                GovernorHandle::awaiting_service(&self.selector, own)?
+                GovernorHandle::awaiting_service(&self.selector, options)?
             }
             spec if spec.is_passive() => GovernorHandle::for_watching(&self.selector)?,
             LeaseSpec::Govern { .. } => GovernorHandle::open(&self.selector)?.until_service(),

@@ -33,12 +33,18 @@ pub fn page(summary: &Summary) -> String {
     page::page("What jetgov saved", &words::introduction(summary), body, &words::notes(summary))
 }
 
-fn figures(Summary { total, price, .. }: &Summary) -> Markup {
+fn figures(Summary { total, price, whole_board, .. }: &Summary) -> Markup {
     let compared = format!("over {}", counted(total.compared_runs, "run"));
     html! {
         div.figures {
             @let all = format!("over {}, in {}", counted(total.runs, "run"), seconds(total.time_s));
-            (page::figure(&watt_hours(total.energy_j), "used", &all))
+            @if let Some(board) = whole_board {
+                @let idling = format!("{} of that in idling", watt_hours(board.total.parts.idle.energy_j));
+                (page::figure(&watt_hours(board.total.whole.energy_j), "used by the whole board", &idling))
+            }
+            @if total.runs > 0 || whole_board.is_none() {
+                (page::figure(&watt_hours(total.energy_j), "used", &all))
+            }
             @if let Some(pct) = total.saving_pct() {
                 @let margin = watt_hours(total.saved_margin_j);
                 @let detail = format!("± {margin}; {} {compared}", percent(pct));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jetgov::job::Runtime;
 use jetgov::sim::{FinishedTask, LEASE, Physics, SimJob, Simulator};
 use jetgov_core::governor::{LeaseSpec, Options};
-use jetgov_core::types::{Hertz, Limits, Platform, Watts};
+use jetgov_core::types::{Hertz, Limit, Limits, Platform, Watts};
 use jetgov_daemon::board::Board;
 use jetgov_daemon::engine::Request;
 
@@ -13,6 +13,8 @@ use super::load::{Load, TICK_S};
 use crate::rigs::{play, send};
 
 const TICK: Duration = Duration::from_millis(10);
+/// jetgov reads a Jetson's load only so often, to let the GPU sleep.
+pub const LOAD_HOLD: Duration = Duration::from_millis(500);
 const WINDOW_TICKS: usize = 100;
 const UNCOUNTED_TICKS: usize = 500;
 /// The share of windows that may be over the budget.
@@ -57,11 +59,12 @@ impl BudgetScore {
 }
 
 /// An AGX Orin's three module rails, each with its own noise.
-fn start(load: &Load) -> Simulator {
+pub fn start(load: &Load) -> Simulator {
     let rails = Vec::from(["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"].map(String::from));
     let platform = Platform { rails, ..Platform::default() };
     let job = SimJob::of(load.moments.iter().map(|moment| moment.task(TICK)));
-    let physics = Physics { sensor_lag_s: load.sensor_lag_s, ..Physics::ORIN };
+    let physics =
+        Physics { sensor_lag_s: load.sensor_lag_s, load_hold: LOAD_HOLD, ..Physics::ORIN };
     let mut sim = Simulator::new(&platform, physics, job.clone(), load.seed);
     sim.start_job(job).unwrap();
     sim
@@ -79,14 +82,15 @@ fn steps(sim: &Simulator, clocks: &[Hertz]) -> Steps {
 /// The engine that ships, for a job that wants the top clock.
 pub fn governed(load: &Load, clocks: &[Hertz]) -> Steps {
     let mut sim = start(load);
-    let (fixed_hz, power_budget_w) = (clocks.last().copied(), Some(Watts(load.budget_w)));
-    let options = Options { fixed_hz, power_budget_w, ..Options::default() };
+    let (fixed_hz, limits) =
+        (clocks.last().copied(), Limit::PowerBudget(Watts(load.budget_w)).into());
+    let options = Options { fixed_hz, limits, ..Options::default() };
     send(&mut sim, LEASE, Request::Open(LeaseSpec::govern(options)));
     play(&mut sim, TICK * load.moments.len() as u32, Some(LEASE));
     steps(&sim, clocks)
 }
 
-/// A PI controller on the readings, as often as jetgov reads them.
+/// A plain PI controller on the readings, as often as jetgov reads them.
 #[derive(Clone, Copy, Debug)]
 pub struct Feedback {
     /// It aims at this share of the budget.

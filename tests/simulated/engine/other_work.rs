@@ -1,6 +1,6 @@
 //! Work that holds no lease is not slowed for a job's saving.
 
-use jetgov_core::types::{Completion, GpuProcess, Job, Latency, Process, ServerEvent};
+use jetgov_core::types::{Completion, GpuProcess, Job, Latency, Limit, Process, ServerEvent};
 
 use super::rig::{Rig, free, range};
 use super::*;
@@ -67,8 +67,10 @@ fn a_named_clock_and_a_budget_apply_beside_other_work() {
     assert_eq!(rig.train(), range(510, 510));
     assert!(rig.said("which this job's clock applies to as well"));
 
-    let mut rig =
-        Rig::starting(Options { power_budget_w: Some(Watts(25.0)), ..found_busy() }, None);
+    let mut rig = Rig::starting(
+        Options { limits: Limit::PowerBudget(Watts(25.0)).into(), ..found_busy() },
+        None,
+    );
     rig.train();
     assert_eq!(rig.train(), range(306, 816));
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::rigs::TOP;
+use jetgov_core::types::Limit;
 
 pub const JOB: LeaseId = LeaseId(0);
 
@@ -23,9 +24,12 @@ impl Rig {
 
     pub fn keeping(budget_w: f64, is_always: bool) -> Self {
         let mut rig = Self::new();
-        let defaults = Options { power_budget_w: Some(Watts(budget_w)), ..Options::default() };
+        let defaults =
+            Options { limits: Limit::PowerBudget(Watts(budget_w)).into(), ..Options::default() };
+        if is_always {
+            rig.engine.set_standing_limits(rig.now, defaults.limits);
+        }
         rig.engine.set_defaults(rig.now, defaults);
-        rig.engine.set_budget_always(rig.now, is_always);
         rig.tick();
         rig
     }
@@ -59,6 +63,11 @@ impl Rig {
 
     pub fn limits(&self) -> Limits {
         user_limits(&self.engine)
+    }
+
+    /// Whether the GPU's max is within a step of this clock, as a budget's alternates.
+    pub fn is_near(&self, clock_mhz: u32) -> bool {
+        (mhz(clock_mhz - 102)..=mhz(clock_mhz + 102)).contains(&self.limits().max)
     }
 
     pub fn overwrite(&mut self, limits: Limits) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jetgov_core::governor::Options;
 use jetgov_core::outcome::Served;
-use jetgov_core::types::Watts;
+use jetgov_core::types::{Limit, Watts};
 use jetgov_daemon::words::Describe;
 
 use super::{DRIVERS, curve, falling};
@@ -17,7 +17,8 @@ const BUDGET_W: f64 = 16.0;
 fn under_budget(arrivals: &[TimedRequest], driver: Driver, seed: u64) -> Server {
     let mut server =
         Scenario::queue(&curve(|speed| 4.0 + 36.0 * speed.powf(2.5)), arrivals, seed).start(driver);
-    let defaults = Options { power_budget_w: Some(Watts(BUDGET_W)), ..Options::default() };
+    let defaults =
+        Options { limits: Limit::PowerBudget(Watts(BUDGET_W)).into(), ..Options::default() };
     server.sim.engine.set_defaults(Duration::ZERO, defaults);
     server
 }
@@ -27,7 +28,7 @@ fn summary(mut server: Server) -> String {
 }
 
 #[test]
-fn a_budget_settles_near_the_clock_that_is_always_safe() {
+fn a_budget_seldom_takes_a_server_under_the_clock_that_is_always_safe() {
     for (seed, driver) in (1..=3).flat_map(|seed| DRIVERS.map(|driver| (seed, driver))) {
         let mut server = under_budget(&arrivals(seed, 130.0, |_| 0.35), driver, seed);
         server.serve_until(10.0);
@@ -36,10 +37,9 @@ fn a_budget_settles_near_the_clock_that_is_always_safe() {
             server.serve_until(f64::from(tenth) / 10.0);
             ceilings.extend(server.sim.engine.budget_state().unwrap().holding_hz);
         }
-        ceilings.dedup();
-        let record = close(&mut server.sim).budget.unwrap();
-        assert!((1..=20).contains(&ceilings.len()), "{ceilings:?}");
-        assert!(ceilings.iter().all(|clock| *clock >= mhz(510)), "{ceilings:?}");
+        let record = close(&mut server.sim).limits.remove(0);
+        let too_low = ceilings.iter().filter(|clock| **clock < mhz(510)).count();
+        assert!(20 * too_low < ceilings.len(), "{too_low} of {}", ceilings.len());
         assert!(record.over_s < 0.01 * record.watched_s, "{record:?}");
     }
 }

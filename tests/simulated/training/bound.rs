@@ -3,7 +3,7 @@
 use jetgov::sim::{Ending, Extent};
 use jetgov_core::measure::Disturbance;
 use jetgov_core::outcome::{Notice, Reason};
-use jetgov_core::types::{JobEvent, Setting, Watts};
+use jetgov_core::types::{JobEvent, Limit, Setting, Watts};
 use jetgov_daemon::engine::Request;
 
 use super::*;
@@ -152,7 +152,7 @@ fn a_loop_that_runs_ahead_of_the_gpu_is_timed_by_its_waits() {
 #[test]
 fn a_budget_that_overrides_the_bound_is_named() {
     let curve = u_around(0.45);
-    let options = Options { power_budget_w: Some(Watts(18.0)), ..within(10.0) };
+    let options = Options { limits: Limit::PowerBudget(Watts(18.0)).into(), ..within(10.0) };
     let (record, truth) = Training::new(&curve, EVEN, 120.0, 7).run(options);
     assert!(truth.slowdown_pct() > 15.0 && claim_of(&record).is_none());
     assert_eq!(record.choice.unwrap().reason, Reason::Overridden(Disturbance::Budget));

@@ -3,7 +3,7 @@
 use jetgov::job::JobRunner;
 use jetgov::sim::IncidentKind;
 use jetgov_core::outcome::Warning;
-use jetgov_core::types::{JobEvent, LeaseId, Watts};
+use jetgov_core::types::{JobEvent, LeaseId, Limit, Watts};
 use jetgov_daemon::engine::Request;
 
 use super::*;
@@ -128,7 +128,7 @@ fn over_current_matters_only_where_it_grows_with_the_clock() {
 fn a_budget_leaves_the_search_the_clocks_under_it() {
     let curve = u_around(0.35);
     for seed in 0..12 {
-        let options = Options { power_budget_w: Some(Watts(18.0)), ..from(1122) };
+        let options = Options { limits: Limit::PowerBudget(Watts(18.0)).into(), ..from(1122) };
         let (record, truth) = Training::new(&curve, EVEN, 200.0, seed).run(options);
         assert!(truth.regret_pct_of(record.choice.unwrap().setting) < 1.0, "{seed}");
         assert!(truth.regret_pct() < 2.0, "{seed}: {}", truth.regret_pct());
@@ -140,7 +140,7 @@ fn a_budgets_own_dip_for_the_alarms_bars_no_clock() {
     let curve = u_around(0.55);
     let mut sim = Training::new(&curve, EVEN, 70.0, 8).simulator();
     sim.incidents.push(incident(0, 9999, IncidentKind::OvercurrentEverywhere { per_s: 1.0 }));
-    let options = Options { power_budget_w: Some(Watts(25.0)), ..from(816) };
+    let options = Options { limits: Limit::PowerBudget(Watts(25.0)).into(), ..from(816) };
     let (record, truth) = govern(&mut sim, options);
     assert!(truth.regret_pct() < 4.0 && record.choice.unwrap().setting == pin(714));
 }

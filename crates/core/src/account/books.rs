@@ -12,7 +12,7 @@ use crate::types::{Arm, Class, Cost, Joules, Setting, WorkKind};
 #[derive(Debug)]
 struct Entry {
     arm: Arm,
-    /// The budget or the board kept the clock from being the arm's.
+    /// A limit or the board kept the clock from being the arm's.
     is_hidden: bool,
     /// The work may have changed since these intervals began.
     is_recent: bool,
@@ -155,7 +155,7 @@ impl Books {
                 Some(fit) if !entry.is_hidden => {
                     self.judge(entry, spent, base, fit, &mut sensitivities)
                 }
-                // The time that a budget costs is spent of the bound too.
+                // The time that a limit costs is spent of the bound too.
                 Some(fit) if !is_stock && !entry.passes.is_empty() => Balance {
                     baseline: fit.forecast(base, &entry.passes).cost,
                     ..self.unjudged(entry, spent)

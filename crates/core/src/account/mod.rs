@@ -27,11 +27,13 @@
 //! work changes, its books are closed by the old fit, and new ones begin.
 
 mod balance;
+mod board_meter;
 mod books;
 mod idle_power;
 mod ledger;
 mod tuning;
 
 pub(crate) use self::balance::Balance;
+pub(crate) use self::board_meter::BoardMeter;
 pub(crate) use self::books::Books;
 pub(crate) use self::ledger::{Charged, Ledger};

@@ -1,6 +1,17 @@
 //! The constants of the ledger. Uncertainties are standard deviations, as shares.
 
+use std::time::Duration;
+
 pub struct AccountTuning {
+    // The whole board.
+    /// Readings that lie further apart say nothing of the time between, as after a suspend.
+    pub longest_board_gap: Duration,
+    /// The board idles while its GPU does and it draws at most this multiple of its least power.
+    pub most_idle_ratio: f64,
+    /// Once the GPU has rested for the first of these, that least power may grow by e in the second.
+    pub board_rest: Duration,
+    pub idle_rise_time: Duration,
+
     // What the fit does not see.
     /// A rail's gain, and heat that builds up slowly, make this share of an effect on energy
     /// uncertain. The next is the same for time.
@@ -52,6 +63,10 @@ pub struct AccountTuning {
 }
 
 pub const TUNING: AccountTuning = AccountTuning {
+    longest_board_gap: Duration::from_secs(10),
+    most_idle_ratio: 1.25,
+    board_rest: Duration::from_secs(60),
+    idle_rise_time: Duration::from_secs(1800),
     effect_std_dev: 0.018,
     time_effect_std_dev: 0.004,
     served_effect_std_dev: 0.07,

@@ -3,13 +3,13 @@
 use super::{LeaseSpec, Options};
 use crate::measure::{Disturbance, Sample};
 use crate::outcome::{HistoryRecord, Loss, ResultCache, SearchResult, Warning};
-use crate::types::{Capabilities, GpuProcess, JobEvent, LeaseId, Process, Watts};
+use crate::types::{BoardLimits, Capabilities, GpuProcess, JobEvent, LeaseId, Process};
 
 /// What the board may be used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// The jobs have given way to another program, and the budget has not.
-    BudgetOnly,
+    /// The jobs have given way to another program, and the limits have not.
+    LimitsOnly,
     Full,
 }
 
@@ -50,9 +50,11 @@ pub enum Input<'a> {
     Warning(Warning),
     Lost(Loss),
     Defaults(Box<Options>),
-    /// Whether the default budget holds with no job too.
-    BudgetAlways(bool),
-    /// The tightest budget of jobs that ran under the last service, and have yet to reconnect.
-    AbsentBudget(Option<Watts>),
+    /// The limits that hold with no job too.
+    StandingLimits(BoardLimits),
+    /// The tightest limits of jobs that ran under the last service, and have yet to reconnect.
+    AbsentLimits(BoardLimits),
+    /// Whether to keep account of the whole board, with no job too.
+    RecordBoard(bool),
     Cache(ResultCache),
 }

@@ -8,10 +8,10 @@ mod arbiter;
 mod company;
 mod input;
 mod lease;
+mod limits;
 mod options;
 mod other_work;
 mod periods;
-mod power;
 mod progress;
 mod sensing;
 mod spec;
@@ -33,14 +33,15 @@ use self::other_work::OtherWork;
 pub use self::spec::LeaseSpec;
 use self::spec::{Aims, Defaults, Terms};
 use self::tuning::TUNING;
-use crate::limit::Budget;
+use crate::account::BoardMeter;
+use crate::limit::Limiter;
 use crate::measure::{AlarmRates, Applied, Disturbance, Meter};
 use crate::model::Model;
-use crate::outcome::{Loss, Note, Notice, ResultCache, Warning};
+use crate::outcome::{BoardUse, Loss, Note, Notice, ResultCache, Warning};
 use crate::policy::Grip;
 use crate::types::{
-    Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform, ServerEvent, Setting,
-    Watts, Wish, WorkKind,
+    BoardLimits, Capabilities, Demand, Hertz, JobEvent, Joules, Knob, LeaseId, Platform,
+    ServerEvent, Setting, Watts, Wish, WorkKind,
 };
 
 /// What every lease sees of the governor.
@@ -50,7 +51,7 @@ struct Shared {
     meter: Meter,
     alarms: AlarmRates,
     cache: ResultCache,
-    /// The board as it was last gained. Its rails are still read after it is lost.
+    /// The board as it was last gained, under any limit on its clock. Its rails are still read after it is lost.
     capabilities: Option<Capabilities>,
     /// Since when the GPU's load has shown no work, and whether it last showed much.
     idle_since: Option<Duration>,
@@ -91,9 +92,11 @@ pub struct Governor {
     leases: BTreeMap<LeaseId, Lease>,
     shared: Shared,
     access: Option<Access>,
-    budget: Budget,
-    is_budget_always: bool,
-    absent_budget: Option<Watts>,
+    /// There is one once the board has been seen.
+    limiter: Option<Limiter>,
+    standing_limits: BoardLimits,
+    absent_limits: BoardLimits,
+    board_meter: Option<BoardMeter>,
     other_work: OtherWork,
     /// The last one that [`LeaseId::BOARD`] was told of.
     told_loss: Option<Loss>,
@@ -114,9 +117,10 @@ impl Governor {
             leases: BTreeMap::new(),
             shared: Shared::default(),
             access: None,
-            budget: Budget::default(),
-            is_budget_always: false,
-            absent_budget: None,
+            limiter: None,
+            standing_limits: BoardLimits::default(),
+            absent_limits: BoardLimits::default(),
+            board_meter: None,
             other_work: OtherWork::default(),
             told_loss: None,
             demand: Demand::default(),
@@ -172,8 +176,9 @@ impl Governor {
             Input::Gained(capabilities, access) => self.gain(capabilities, access),
             Input::Narrowed(capabilities) => {
                 self.shared.meter.disturb(Disturbance::Pin);
-                self.leases.values_mut().for_each(|lease| lease.narrow(&capabilities));
-                self.shared.capabilities = Some(capabilities);
+                let offered = capabilities.under(self.limits().max_clock_hz);
+                self.leases.values_mut().for_each(|lease| lease.narrow(&offered));
+                self.note_board(capabilities);
             }
             Input::Warning(warning) => {
                 self.leases.values_mut().for_each(|lease| lease.warn(&warning));
@@ -182,8 +187,11 @@ impl Governor {
                 }
             }
             Input::Lost(loss) => self.lose(loss),
-            Input::BudgetAlways(is_always) => self.is_budget_always = is_always,
-            Input::AbsentBudget(budget) => self.absent_budget = budget,
+            Input::StandingLimits(limits) => self.standing_limits = limits,
+            Input::AbsentLimits(limits) => self.absent_limits = limits,
+            Input::RecordBoard(is_on) => {
+                self.board_meter = is_on.then(|| self.board_meter.take().unwrap_or_default());
+            }
             Input::Cache(cache) => self.shared.cache = cache,
             Input::Defaults(options) => {
                 self.defaults.options = *options;
@@ -197,28 +205,37 @@ impl Governor {
         self.demand
     }
 
-    /// Whether there is a job, or a budget without one.
+    /// Whether the sensors are to be read.
     pub fn needs_board(&self) -> bool {
-        !self.leases.is_empty() || self.power_budget().is_some()
+        !self.leases.is_empty() || !self.limits().is_empty() || self.board_meter.is_some()
     }
 
     /// Whether the clock may have to be set, and not only the sensors be read.
     pub fn needs_control(&self) -> bool {
-        self.power_budget().is_some() || self.leases.values().any(|it| !it.only_watches())
+        !self.limits().is_empty() || self.leases.values().any(|it| !it.only_watches())
     }
 
-    /// The knobs besides the GPU's that some lease may ask for.
+    /// The knobs besides the GPU's that some lease or limit may ask for.
     pub fn knobs(&self) -> BTreeSet<Knob> {
-        self.leases.values().flat_map(|lease| &lease.terms.knobs).copied().collect()
+        let of_leases = self.leases.values().flat_map(|lease| &lease.terms.knobs).copied();
+        of_leases.chain(self.has_feedback().then_some(Knob::Cpu)).collect()
+    }
+
+    /// Whether a limit follows the readings.
+    fn has_feedback(&self) -> bool {
+        !BoardLimits { max_clock_hz: None, ..self.limits() }.is_empty()
     }
 
     pub fn sample_period(&self) -> Duration {
-        let is_measuring = self.leases.values().any(Lease::is_measuring);
-        if self.is_settled() {
+        let is_alert = self.limiter.as_ref().is_some_and(|it| it.is_alert(self.shared.now));
+        let has_budget = self.limits().power_budget_w.is_some();
+        if self.leases.is_empty() && self.limits().is_empty() {
+            TUNING.recording_sample_period
+        } else if self.is_settled() {
             TUNING.settled_sample_period
-        } else if !is_measuring && self.budget.is_idle(self.shared.now) {
+        } else if !is_alert && !self.leases.values().any(Lease::is_measuring) {
             TUNING.idle_sample_period
-        } else if self.budget.is_in_force() || self.leases.values().any(Lease::is_measurement) {
+        } else if has_budget || self.leases.values().any(Lease::is_measurement) {
             TUNING.measuring_sample_period
         } else if self.leases.values().any(|lease| lease.progress.kind() == WorkKind::Frame) {
             TUNING.frames_sample_period
@@ -233,12 +250,17 @@ impl Governor {
     }
 
     fn is_settled(&self) -> bool {
-        !self.budget.is_in_force() && !self.leases.values().any(Lease::is_measuring)
+        !self.has_feedback() && !self.leases.values().any(Lease::is_measuring)
     }
 
     /// The module's energy over all the time in which there were jobs.
     pub fn energy(&self) -> Option<Joules> {
         self.shared.meter.energy(self.shared.rails())
+    }
+
+    /// What the whole board has used since the last call, if that is recorded.
+    pub fn take_board_use(&mut self) -> Option<BoardUse> {
+        self.board_meter.as_mut().map(|meter| mem::take(&mut meter.used))
     }
 
     pub fn has_lease(&self, id: LeaseId) -> bool {
@@ -259,30 +281,26 @@ impl Governor {
     }
 
     fn note_board(&mut self, capabilities: Capabilities) {
-        // What the budget has learnt holds for one power mode.
-        let is_other = |old: &Capabilities| {
-            (old.cap, &old.platform) != (capabilities.cap, &capabilities.platform)
-        };
-        if self.shared.capabilities.as_ref().is_some_and(is_other) {
-            self.budget.lift();
-        }
+        let now = self.shared.now;
+        self.limiter
+            .get_or_insert_with(|| Limiter::new(now, &capabilities))
+            .note_board(&capabilities);
         if self.shared.capabilities.is_some()
             && self.shared.platform().power_mode != capabilities.platform.power_mode
         {
             self.leases.values_mut().for_each(|lease| lease.end_period(&self.shared));
         }
-        self.shared.capabilities = Some(capabilities);
+        self.shared.capabilities = Some(capabilities.under(self.limits().max_clock_hz));
     }
 
     fn gain(&mut self, capabilities: Capabilities, access: Access) {
         self.note_board(capabilities);
         self.shared.idle_since.take_if(|_| access == Access::Full && self.access != Some(access));
-        if self.access.replace(access).is_none()
-            && access == Access::BudgetOnly
-            && let Some(budget) = self.power_budget()
-        {
-            let told = self.listeners().map(|id| (id, Notice::Note(Note::BudgetGoesOn(budget))));
-            self.notices.extend(Vec::from_iter(told));
+        if self.access.replace(access).is_none() && access == Access::LimitsOnly {
+            for limit in self.limits().each() {
+                let told = self.listeners().map(|id| (id, Notice::Note(Note::LimitGoesOn(limit))));
+                self.notices.extend(Vec::from_iter(told));
+            }
         }
         self.told_loss = None;
         self.alarm_count = None;
@@ -294,12 +312,12 @@ impl Governor {
         // A watcher loses nothing, unless the board was never found.
         let is_affected =
             |it: &&mut Lease| !it.only_watches() || self.shared.capabilities.is_none();
-        let lapsed = self.power_budget().filter(|_| !loss.gave_way());
+        let lapsed = if loss.gave_way() { BoardLimits::default() } else { self.limits() };
         self.leases.values_mut().filter(is_affected).for_each(|lease| lease.lose(&loss, lapsed));
         if self.leases.is_empty() && self.told_loss.replace(loss.clone()).as_ref() != Some(&loss) {
             self.notices.push((LeaseId::BOARD, Notice::Lost(loss)));
-            let warning = lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget)));
-            self.notices.extend(warning.map(|warning| (LeaseId::BOARD, warning)));
+            let warnings = lapsed.each().map(Warning::LimitOff).map(Notice::Warning);
+            self.notices.extend(warnings.map(|warning| (LeaseId::BOARD, warning)));
         }
     }
 
@@ -319,19 +337,19 @@ impl Governor {
             }
         };
         if is_refused {
-            lease.lose(&Loss::AnotherMeasurement, None);
+            lease.lose(&Loss::AnotherMeasurement, BoardLimits::default());
         }
     }
 
     fn close(&mut self, id: LeaseId) {
         let Some(lease) = self.leases.remove(&id) else { return };
         let now = self.shared.now;
-        let budget = self.budget.close(now, id, lease.age_s(now));
+        let limits = self.limiter.as_mut().map(|it| it.close(now, id, lease.age_s(now)));
         if !lease.has_worked() {
             // Only a later job can have found this one's load.
             self.other_work.forget_load_after(lease.opened.at + Duration::from_nanos(1));
         }
-        let last = lease.close(budget, &self.shared);
+        let last = lease.close(limits.unwrap_or_default(), &self.shared);
         self.notices.extend(last.into_iter().map(|notice| (id, notice)));
         if self.leases.is_empty() {
             self.shared.meter.stop();
@@ -354,6 +372,7 @@ impl Governor {
     /// Lets every lease see the state that the inputs left, and collects what they have to say.
     pub fn advance(&mut self, now: Duration) -> Vec<(LeaseId, Notice)> {
         self.shared.now = now;
+        self.offer_board();
         self.tick_leases();
         let mut notices = mem::take(&mut self.notices);
         for (id, lease) in &mut self.leases {
@@ -369,15 +388,15 @@ impl Governor {
         }
 
         let Agreement { booked, agreed } = self.agree();
-        notices.extend(self.enforce_budget(agreed));
+        notices.extend(self.enforce_limits(agreed));
         self.demand = self.demand_for(agreed);
-        self.shared.applied.ceiling = self.budget.ceiling();
         self.shared.applied.record(now, self.demand.setting.gpu_hz);
         self.shared.is_pinned = self.access.is_some() && !self.demand.is_cap;
         // Without the board jetgov changes nothing, so the time is the stock governor's.
         let booked = if self.access == Some(Access::Full) { booked } else { Setting::STOCK };
         let users = self.users();
         let all = self.leases.len();
+        let limited_by = self.felt().map(|ceiling| ceiling.cause.kind());
         for (id, lease) in &mut self.leases {
             // The jobs that use the GPU share its energy, and else all jobs do.
             let share = match users {
@@ -387,7 +406,7 @@ impl Governor {
             lease.follow(booked, share, &self.shared);
             lease.report(&self.shared);
             notices.extend(lease.take_notices().map(|notice| (*id, notice)));
-            let switch = lease.explain(agreed, self.demand);
+            let switch = lease.explain(agreed, self.demand, limited_by);
             notices.extend(switch.map(|switch| (*id, Notice::Switched(switch))));
         }
         notices
@@ -395,7 +414,6 @@ impl Governor {
 
     /// A clock that nobody asked for, or that nothing uses, is only a cap.
     fn demand_for(&self, agreed: Setting) -> Demand {
-        let limited = self.budget.limit(agreed);
         let bids = self.leases.values().flat_map(|lease| &lease.bids);
         let grip = bids.filter(|bid| bid.wishes.gpu != Wish::NoOpinion).map(|bid| bid.grip).max();
         let is_idle = match grip {
@@ -406,9 +424,18 @@ impl Governor {
         let is_cap = is_idle
             || agreed.gpu_hz.is_none()
             || self.leases.values().any(|lease| lease.terms.is_cap);
+        let wanted = if is_idle { Setting::gpu(agreed.gpu_hz) } else { agreed };
+        let ceiling = self.holding();
+        let cpu_cap = ceiling.and_then(|ceiling| ceiling.cpu_hz);
+        let setting = Setting {
+            gpu_hz: ceiling.map(|ceiling| ceiling.gpu_hz).or(wanted.gpu_hz),
+            cpu_hz: wanted.cpu_hz.into_iter().chain(cpu_cap).min(),
+            ..wanted
+        };
         Demand {
-            setting: if is_idle { Setting::gpu(limited.gpu_hz) } else { limited },
-            is_cap: is_cap && limited.gpu_hz.is_some(),
+            setting,
+            is_cap: is_cap && setting.gpu_hz.is_some(),
+            is_cpu_cap: cpu_cap.is_some() && wanted.cpu_hz.is_none(),
         }
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Model, Schedule};
 use crate::types::{
-    BasePower, FrameRate, Goal, Hertz, Knob, Latency, Objective, Percent, Percentile, Targets,
-    TokenRate, Watts,
+    BasePower, BoardLimits, FrameRate, Goal, Hertz, Knob, Latency, Objective, Percent, Percentile,
+    Targets, TokenRate, Watts,
 };
 
 /// What is left out falls to the governor's defaults. A service that is sent an option which it
@@ -21,7 +21,7 @@ pub struct Options {
     /// Outranks a model, a fixed clock and a goal.
     pub schedule: Option<Schedule>,
     pub min_clock_hz: Option<Hertz>,
-    pub power_budget_w: Option<Watts>,
+    pub limits: BoardLimits,
     pub power_limit_w: Option<Watts>,
     pub latency_target: Option<Latency>,
     pub first_token: Option<Latency>,
@@ -38,7 +38,7 @@ pub struct Options {
     /// The time that the job may take, from the lease's opening. It takes the place of any bound,
     /// and of a default fixed clock.
     pub deadline: Option<Duration>,
-    /// Choose no clock. The limits on power still hold.
+    /// Choose no clock. The limits still hold.
     pub only_measures: bool,
     /// Other work was on the GPU just before the job started.
     pub found_gpu_busy: bool,
@@ -85,7 +85,7 @@ impl Options {
             fixed_hz: chooser.fixed_hz.filter(|_| self.deadline.is_none()),
             schedule: self.schedule.clone(),
             min_clock_hz: self.min_clock_hz.max(defaults.min_clock_hz),
-            power_budget_w: Watts::least([self.power_budget_w, defaults.power_budget_w]),
+            limits: self.limits.and(defaults.limits),
             latency_target: self.latency_target.or(defaults.latency_target),
             first_token: self.first_token.or(defaults.first_token),
             tokens_per_second: self.tokens_per_second.or(defaults.tokens_per_second),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::lease::Lease;
 use super::tuning::TUNING;
 use super::{Governor, Input};
+use crate::limit::Limiter;
 use crate::measure::{CounterCheck, Disturbance, Sample};
 use crate::outcome::Warning;
 use crate::types::GpuProcess;
@@ -13,9 +14,9 @@ impl Governor {
     pub(super) fn record(&mut self, sample: &Sample, disturbances: &[Disturbance]) {
         let now = self.shared.now;
         let has_idled = self.shared.gpu_idle_for() >= TUNING.unpinning;
-        self.budget.check_sensor(now, sample, self.shared.rails(), has_idled);
+        self.limiter.iter_mut().for_each(|limiter| limiter.check_sensor(now, sample, has_idled));
         let without_power;
-        let sample = if self.budget.is_sensor_frozen() {
+        let sample = if self.limiter.as_ref().is_some_and(Limiter::is_sensor_frozen) {
             without_power = Sample { rail_w: BTreeMap::new(), ..sample.clone() };
             &without_power
         } else {
@@ -38,8 +39,17 @@ impl Governor {
             self.shared.applied.see(now, clock);
         }
         let alarms = self.count_alarms(sample);
-        let is_busy = sample.load.is_some_and(|load| load > TUNING.idle_load);
-        self.budget.record(now, power, is_busy, alarms);
+        let is_busy = sample.load.map(|load| load > TUNING.idle_load);
+        self.limiter.iter_mut().for_each(|limiter| limiter.record(now, sample, is_busy, alarms));
+        if let Some(meter) = &mut self.board_meter {
+            let is_at_work = |lease: &Lease| {
+                let state = lease.job_state();
+                state.is_working() || (state.uses_gpu() && is_busy == Some(true))
+            };
+            let binding = self.limiter.as_ref().and_then(Limiter::biting).map(|it| it.cause.kind());
+            let has_job_at_work = self.leases.values().any(is_at_work);
+            meter.record(now, power, has_job_at_work, is_busy == Some(true), binding);
+        }
         self.shared.applied.is_throttled = sample.throttled;
         self.has_guest = disturbances.contains(&Disturbance::Shared);
         if sample.load.is_some_and(|load| load <= TUNING.idle_load) {

@@ -10,7 +10,9 @@ use crate::model::Model;
 use crate::outcome::Visit;
 use crate::policy::{PolicySpec, ServingAim, ServingSpec};
 use crate::search::{ClockSource, ClockSpec, Timing};
-use crate::types::{FrameRate, Goal, Hertz, Job, Knob, Objective, Setting, Targets, Watts, Wishes};
+use crate::types::{
+    BoardLimits, FrameRate, Goal, Hertz, Job, Knob, Objective, Setting, Targets, Watts, Wishes,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum LeaseSpec {
@@ -19,9 +21,9 @@ pub enum LeaseSpec {
         options: Box<Options>,
         flags: Box<Job>,
     },
-    /// Choose no clock, and keep only the limits on power: these, and the governor's own.
+    /// Choose no clock, and keep only the limits: these, and the governor's own.
     Ungoverned {
-        power_budget_w: Option<Watts>,
+        limits: BoardLimits,
         power_limit_w: Option<Watts>,
     },
     /// Hold the board for a measurement that is yet to begin.
@@ -44,7 +46,7 @@ pub(crate) struct Terms {
     /// What the command's flags say of the job. It outranks what the job reports.
     pub flags: Job,
     pub min_clock_hz: Option<Hertz>,
-    pub power_budget_w: Option<Watts>,
+    pub limits: BoardLimits,
     pub power_limit_w: Option<Watts>,
     /// The clocks besides the GPU's that the job may set.
     pub knobs: Vec<Knob>,
@@ -92,12 +94,12 @@ impl LeaseSpec {
         }
     }
 
-    /// The power budget that the lease brings of its own.
-    pub fn power_budget(&self) -> Option<Watts> {
+    /// The limits that the lease brings of its own.
+    pub fn limits(&self) -> BoardLimits {
         match self {
-            Self::Govern { options, .. } => options.power_budget_w,
-            Self::Ungoverned { power_budget_w, .. } => *power_budget_w,
-            _ => None,
+            Self::Govern { options, .. } => options.limits,
+            Self::Ungoverned { limits, .. } => *limits,
+            _ => BoardLimits::default(),
         }
     }
 
@@ -108,7 +110,7 @@ impl LeaseSpec {
             serving: None,
             flags: Job::default(),
             min_clock_hz: defaults.options.min_clock_hz,
-            power_budget_w: defaults.options.power_budget_w,
+            limits: defaults.options.limits,
             power_limit_w: defaults.options.power_limit_w,
             knobs: vec![Knob::Cpu, Knob::Mem],
             is_cap: false,
@@ -120,8 +122,8 @@ impl LeaseSpec {
         };
         match self {
             Self::Govern { options, flags } => governed(options, flags, defaults),
-            &Self::Ungoverned { power_budget_w, power_limit_w } => Terms {
-                power_budget_w: Watts::least([power_budget_w, defaults.options.power_budget_w]),
+            &Self::Ungoverned { limits, power_limit_w } => Terms {
+                limits: limits.and(defaults.options.limits),
                 power_limit_w: Watts::least([power_limit_w, defaults.options.power_limit_w]),
                 knobs: Vec::new(),
                 ..measurement(PolicySpec::Hold(Wishes::BYSTANDER))
@@ -155,7 +157,7 @@ fn governed(own: &Options, flags: &Job, defaults: &Defaults) -> Terms {
         serving: Some(serving),
         flags: flags.clone(),
         min_clock_hz: options.min_clock_hz,
-        power_budget_w: options.power_budget_w,
+        limits: options.limits,
         power_limit_w: options.power_limit_w,
         knobs,
         is_cap: false,

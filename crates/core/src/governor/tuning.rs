@@ -15,8 +15,11 @@ pub struct GovernorTuning {
     /// The sensors are read this often for rows that are kept, and under a budget, which must catch
     /// a burst within a small part of a second.
     pub measuring_sample_period: Duration,
-    /// The sensors are read this often under a budget while the board idles. A burst is then still
-    /// seen in time to make up for it.
+    /// With no job and no limit they are read this often for the board's account. It is in step with
+    /// no common timer.
+    pub recording_sample_period: Duration,
+    /// The sensors are read this often under a budget while the board idles, and for a limit on
+    /// temperature. A burst is then still seen in time.
     pub idle_sample_period: Duration,
     /// The GPU idles at a load up to this share; a desktop's redraws keep it above zero.
     pub idle_load: f64,
@@ -62,6 +65,7 @@ pub const TUNING: GovernorTuning = GovernorTuning {
     probing_sample_period: Duration::from_millis(100),
     frames_sample_period: Duration::from_millis(97),
     measuring_sample_period: Duration::from_millis(50),
+    recording_sample_period: Duration::from_millis(1930),
     idle_sample_period: Duration::from_millis(250),
     idle_load: 0.02,
     unpinning: Duration::from_millis(1800),

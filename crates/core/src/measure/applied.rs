@@ -1,15 +1,15 @@
-//! The clock that the GPU really has, which another job or the power budget may have decided.
+//! The clock that the GPU really has, which another job or a limit may have decided.
 
 use std::time::Duration;
 
-use crate::types::Hertz;
+use crate::types::{Ceiling, Hertz};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Applied {
     pin: Option<(Hertz, Duration)>,
     pub is_throttled: bool,
-    /// The highest clock that the power budget allows just now.
-    pub ceiling: Option<Hertz>,
+    /// The lowest of the limits' ceilings just now.
+    pub ceiling: Option<Ceiling>,
     /// The highest clock that the stock governor has reached since it got the GPU, and when.
     peak: Option<(Hertz, Duration)>,
 }
@@ -37,8 +37,8 @@ impl Applied {
         self.peak.map_or(Duration::ZERO, |(_, at)| at)
     }
 
-    pub fn is_over_budget(self, clock: Hertz) -> bool {
-        self.ceiling.is_some_and(|ceiling| clock > ceiling)
+    pub fn is_over_limit(self, clock: Hertz) -> bool {
+        self.ceiling.is_some_and(|ceiling| clock > ceiling.gpu_hz)
     }
 
     /// The clock as a share of `cap`.

@@ -45,6 +45,7 @@ pub struct Interval {
 impl Interval {
     /// Why the clock was not the arm's, if it was not.
     pub fn hidden_by(&self) -> Option<Disturbance> {
-        [Disturbance::Budget, Disturbance::Pin].into_iter().find(|mark| self.marks.contains(mark))
+        let by_limit = self.marks.iter().copied().find(|mark| mark.is_limit());
+        by_limit.or(self.marks.get(&Disturbance::Pin).copied())
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::PhaseTime;
-use crate::types::{Cost, Joules, Watts};
+use crate::types::{Cost, Joules, LimitKind, Watts};
 
 /// What can spoil a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Disturbance {
     Pin,
     Heat,
@@ -18,9 +18,26 @@ pub enum Disturbance {
     Shared,
     Busy,
     Budget,
+    MaxTemp,
+    MaxClock,
+}
+
+impl From<LimitKind> for Disturbance {
+    fn from(kind: LimitKind) -> Self {
+        match kind {
+            LimitKind::PowerBudget => Self::Budget,
+            LimitKind::MaxTemp => Self::MaxTemp,
+            LimitKind::MaxClock => Self::MaxClock,
+        }
+    }
 }
 
 impl Disturbance {
+    /// Whether it says that one of the owner's limits lowered the clock.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::Budget | Self::MaxTemp | Self::MaxClock)
+    }
+
     /// The name that marks a row of a dataset.
     pub fn name(self) -> &'static str {
         match self {
@@ -30,6 +47,8 @@ impl Disturbance {
             Self::Sensor => "sensor",
             Self::Shared => "shared",
             Self::Budget => "budget",
+            Self::MaxTemp => "max_temp",
+            Self::MaxClock => "max_clock",
             Self::Busy => "busy",
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter::Sum;
 
-use crate::types::{Hertz, Joules, Watts};
+use crate::types::{Celsius, Hertz, Joules, Watts};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
@@ -19,7 +19,10 @@ pub struct Sample {
     /// The energy counter of a board with one rail.
     pub counted_j: Option<Joules>,
     pub counter_check: CounterCheck,
+    /// The GPU's temperature.
     pub temp_c: Option<f64>,
+    /// That of the chip's hottest spot, or the board's error. It is read only for a limit on it.
+    pub junction_c: Option<Result<Celsius, String>>,
     /// Heat is holding the clock down.
     pub throttled: bool,
     /// What holds the clock back, where the driver names that.

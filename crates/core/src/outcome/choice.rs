@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::measure::Disturbance;
 use crate::model::Prediction;
-use crate::types::{Capabilities, Demand, Gain, Goal, Hertz, Percent, PhaseName, Setting, Targets};
+use crate::types::{
+    Capabilities, Demand, Gain, Goal, Hertz, LimitKind, Percent, PhaseName, Setting, Targets,
+};
 
 /// The setting that a policy has decided on for its job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,8 +85,9 @@ pub struct Switch {
     pub own: Setting,
     /// What the arbiter made of all jobs' wishes.
     pub agreed: Setting,
-    /// What the power budget, or an idle GPU, left of that.
+    /// What a limit, or an idle GPU, left of that.
     pub demand: Demand,
+    pub limited_by: Option<LimitKind>,
 }
 
 /// Why a policy wishes what it does just now.

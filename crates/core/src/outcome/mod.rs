@@ -1,11 +1,12 @@
 //! What the governor tells and stores, as plain data. The daemon puts it into words.
 
-mod budget_record;
+mod board_use;
 mod cache;
 mod choice;
 mod history_record;
 mod inferred;
 mod knee_point;
+mod limit_record;
 mod loss;
 mod notice;
 mod run_record;
@@ -16,12 +17,13 @@ mod verdict;
 mod visit;
 mod warning;
 
-pub use self::budget_record::{BudgetRecord, BudgetState};
+pub use self::board_use::BoardUse;
 pub use self::cache::{Case, Remembered, ResultCache, SearchResult, Settled};
 pub use self::choice::{Choice, Motive, Reason, Switch};
 pub use self::history_record::{HistoryRecord, JobKind};
 pub use self::inferred::Inferred;
 pub use self::knee_point::KneePoint;
+pub use self::limit_record::{BudgetState, LimitRecord, LimitsState};
 pub use self::loss::Loss;
 pub use self::notice::{Gauges, Note, Notice};
 pub use self::run_record::RunRecord;

@@ -10,7 +10,9 @@ use super::{
     Visit, Warning,
 };
 use crate::measure::{Disturbance, Measurement};
-use crate::types::{Capabilities, Gain, Hertz, Joules, Limits, Setting, Watts};
+use crate::types::{
+    BoardLimits, Capabilities, Ceiling, Gain, Hertz, Joules, Limit, Limits, Setting, Watts,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
@@ -82,11 +84,15 @@ pub enum Note {
     /// The job has stopped stepping, and the GPU idles or works for another.
     Dormant,
     Sharing,
-    BudgetInForce(Watts),
-    /// The jobs have given way to another program, and this budget still holds.
-    BudgetGoesOn(Watts),
-    /// The service has stopped, and the job's own command has taken the budget over.
-    BudgetKeptByCommand,
+    /// The limits have changed, and these are all that are now in force.
+    LimitsInForce(BoardLimits),
+    /// This limit has begun to hold the clocks down.
+    LimitBinds(Ceiling),
+    LimitNoLongerBinds(Limit),
+    /// The jobs have given way to another program, and this limit still holds.
+    LimitGoesOn(Limit),
+    /// The service has stopped, and the job's own command has taken these limits over.
+    LimitsKeptByCommand(BoardLimits),
     /// After giving way to another program, or waiting for the board.
     GovernsAgain {
         limits: Limits,

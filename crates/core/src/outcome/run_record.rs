@@ -1,6 +1,6 @@
 //! The record of one run, gathered from its lease's notices.
 
-use super::{BudgetRecord, Choice, Note, Notice, RunSummary, Served, Verdict, Warning};
+use super::{Choice, LimitRecord, Note, Notice, RunSummary, Served, Verdict, Warning};
 use crate::measure::Measurement;
 use crate::types::Capabilities;
 
@@ -13,8 +13,8 @@ pub struct RunRecord {
     /// The last choice that was made for the job.
     pub choice: Option<Choice>,
     pub verdict: Option<Verdict>,
-    /// How the budget held, over all the leases that the job had.
-    pub budget: Option<BudgetRecord>,
+    /// How each limit held, over all the leases that the job had.
+    pub limits: Vec<LimitRecord>,
     /// The rails of module power, which are known even where the lease was never in force.
     pub rails: Vec<String>,
     /// The summary of the job's last lease, which includes what the earlier ones had stored.
@@ -31,14 +31,18 @@ impl RunRecord {
             Notice::Lost(_) => self.was_lost = true,
             Notice::Chose(choice) => self.choice = Some(choice.clone()),
             Notice::Verdict(verdict) => self.verdict = Some(verdict.clone()),
-            Notice::Note(Note::BudgetInForce(budget_w))
-            | Notice::Warning(Warning::BudgetOff(budget_w)) => {
-                self.budget.get_or_insert_default().budget_w = *budget_w;
+            Notice::Note(Note::LimitsInForce(limits)) => {
+                for limit in limits.each() {
+                    LimitRecord::of(&mut self.limits, limit);
+                }
+            }
+            Notice::Warning(Warning::LimitOff(limit)) => {
+                LimitRecord::of(&mut self.limits, *limit);
             }
             Notice::Closed(summary) => {
                 self.rails.clone_from(&summary.rails);
-                if let Some(part) = &summary.budget {
-                    self.budget.get_or_insert_default().add(part);
+                for part in &summary.limits {
+                    LimitRecord::of(&mut self.limits, part.limit).add(part);
                 }
                 if !summary.is_partial {
                     self.choice = summary.choice.clone().or(self.choice.take());

@@ -66,6 +66,8 @@ impl Served {
 pub enum MissCause {
     TopClock,
     Budget,
+    MaxTemp,
+    MaxClock,
     Heat,
     /// jetgov chose a clock under the top, or had let go.
     Saving,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgainstStock, BudgetRecord, Choice, HistoryRecord, Inferred, KneePoint, NoClaim, Served,
+    AgainstStock, Choice, HistoryRecord, Inferred, KneePoint, LimitRecord, NoClaim, Served,
 };
 use crate::measure::{Estimate, Measurement};
 use crate::types::{Cost, Joules, Percent};
@@ -24,13 +24,13 @@ pub struct RunSummary {
     pub knee_point: Option<KneePoint>,
     pub served: Option<Served>,
     pub frames: Option<Inferred>,
-    pub budget: Option<BudgetRecord>,
+    pub limits: Vec<LimitRecord>,
     /// The job's last record for the history.
     pub record: Option<HistoryRecord>,
     /// The part of the totals' time that no service saw, so that its energy is missing.
     pub gap_s: Option<f64>,
-    /// The lease only kept the job's budget while the service was away. Only the budget's record
-    /// counts, since it says how much it saw.
+    /// The lease only kept the job's limits while the service was away. Only their records
+    /// count, since they say how much they saw.
     pub is_partial: bool,
 }
 

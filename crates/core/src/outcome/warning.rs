@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::measure::Disturbance;
 use crate::model::Unfamiliar;
 use crate::types::{
-    Adjustment, CapReason, Capabilities, FrameRate, Goal, Hertz, Knob, Metric, Process, Quirk,
-    Targets, Watts,
+    Adjustment, CapReason, Capabilities, Ceiling, Celsius, FrameRate, Goal, Hertz, Knob, Limit,
+    Metric, Process, Quirk, Targets, Watts,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,18 +48,23 @@ pub enum Warning {
         budget: Watts,
         is_frozen: bool,
     },
-    /// The board can't be had, so nothing keeps this budget.
-    BudgetOff(Watts),
-    /// The budget can't wait for the heat to lift, and may leave this thermal cap behind.
+    TemperatureBlind {
+        limit: Celsius,
+        error: String,
+    },
+    /// The board can't be had, so nothing keeps this limit.
+    LimitOff(Limit),
+    /// A limit can't wait for the heat to lift, and may leave this thermal cap behind.
     HeatCapMayStay(Hertz),
     /// Work without a lease uses the GPU. `is_slowed` if the job's own clock applies all the same.
     OtherWork {
         process: Option<Process>,
         is_slowed: bool,
     },
-    BudgetUnmeetable {
-        budget: Watts,
-        power: Watts,
+    /// The `reading` is over the limit even at this ceiling, which is the lowest there is.
+    LimitUnmeetable {
+        ceiling: Ceiling,
+        reading: f64,
     },
     /// The job has not said how many steps it has.
     DeadlineBlind,

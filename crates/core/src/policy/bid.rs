@@ -18,6 +18,8 @@ pub(crate) struct Bid {
     pub grip: Grip,
     /// The sensors are to be read often.
     pub is_measuring: bool,
+    /// The job would try a higher clock, had a limit not barred it.
+    pub is_held_back: bool,
 }
 
 /// Whether a clock stays pinned while the GPU has no work. A pin holds the voltage up even then.
@@ -38,8 +40,17 @@ impl Bid {
             Wish::Stock => Tolerance::STOCK,
             Wish::Pin(clock) => Tolerance { floor_hz: clock, accepts_stock: false },
         };
-        let (arm, is_hurried, is_measuring) = Default::default();
-        Self { wishes, motive, tolerance, arm, is_hurried, grip: Grip::WhileBusy, is_measuring }
+        let (arm, is_hurried, is_measuring, is_held_back) = Default::default();
+        Self {
+            wishes,
+            motive,
+            tolerance,
+            arm,
+            is_hurried,
+            grip: Grip::WhileBusy,
+            is_measuring,
+            is_held_back,
+        }
     }
 
     pub fn of(setting: Setting, motive: Motive) -> Self {
@@ -51,6 +62,7 @@ impl Bid {
         Self {
             tolerance: tuner.tolerance(),
             is_measuring: tuner.is_measuring(view),
+            is_held_back: tuner.is_held_back(),
             ..Self::of(tuner.setting(), if tuner.is_probing() { Motive::Probe } else { motive })
         }
     }

@@ -1,4 +1,4 @@
-//! The clocks that a power budget, heat or over-current have lately ruled out.
+//! The clocks that a limit, heat or over-current have lately ruled out.
 
 use std::time::Duration;
 

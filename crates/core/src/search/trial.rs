@@ -67,10 +67,8 @@ impl Trial {
         let has = |mark| self.marks.contains(&mark);
         let by_heat =
             (has(Disturbance::Heat) && has(Disturbance::Pin)).then_some(Disturbance::Heat);
-        [Disturbance::Budget, Disturbance::Overcurrent]
-            .into_iter()
-            .find(|mark| has(*mark))
-            .or(by_heat)
+        let by_limit = self.marks.iter().copied().find(|mark| mark.is_limit());
+        by_limit.or(self.marks.get(&Disturbance::Overcurrent).copied()).or(by_heat)
     }
 
     /// What was really drawn, if the sensor of `rails` lags by `lag_s`.

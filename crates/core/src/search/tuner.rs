@@ -106,6 +106,14 @@ impl Tuner {
         self.prober.is_starved()
     }
 
+    /// Whether a limit has barred the next clock up, which might else be the better one.
+    pub fn is_held_back(&self) -> bool {
+        let clock = self.axes.clock(self.incumbent, Knob::Gpu);
+        self.backoff.is_some_and(|backoff| {
+            backoff.cause.is_limit() && self.axes.below(Knob::Gpu, backoff.clock) <= Some(clock)
+        })
+    }
+
     pub fn is_probing(&self) -> bool {
         self.is_probe && !self.is_starved()
     }
@@ -160,15 +168,14 @@ impl Tuner {
         self.worked_s += trial.reading.work_s();
         let clock = self.axes.clock(trial.arm.setting(), Knob::Gpu);
         let barred = self.barred_hz();
-        // A power budget also dips for a moment, to make up for a burst or to test the alarms.
-        let is_lasting = |cause: &Disturbance| {
-            *cause != Disturbance::Budget || view.applied.is_over_budget(clock)
-        };
+        // A limit also dips for a moment, to make up for a burst or to test the alarms.
+        let is_lasting =
+            |cause: &Disturbance| !cause.is_limit() || view.applied.is_over_limit(clock);
         let mut cause = trial.refusal().filter(is_lasting);
         // Such a dip can fall on a trial's end, so a clock that has run well is given another trial.
         let was_refused = mem::replace(&mut self.was_refused, cause.is_some());
         if !was_refused && books.observations.measured_at_s(trial.arm).is_some() {
-            cause.take_if(|cause| *cause == Disturbance::Budget);
+            cause.take_if(|cause| cause.is_limit());
         }
         if cause.is_some() || !trial.is_spoiled() {
             self.backoff = ClockBackoff::after(self.backoff, view.now, clock, cause);

@@ -63,6 +63,8 @@ impl Quirk {
 pub enum CapReason {
     /// The owner's own limit, as it was found.
     Found { cap: Hertz },
+    /// The limit on the clock that jetgov was given.
+    MaxClock { cap: Hertz },
     /// `maxn_id` is that of the mode without a cap, if that is another.
     PowerMode { cap: Hertz, name: String, maxn_id: Option<u32> },
 }
@@ -151,6 +153,22 @@ impl Capabilities {
             return self.clone();
         }
         Self { floor, floor_reason: Some(FloorReason::MinClock), ..self.clone() }
+    }
+
+    /// These capabilities, without the clocks above `max_clock`. The floor outranks it.
+    pub fn under(&self, max_clock: Option<Hertz>) -> Self {
+        match max_clock.map(|clock| self.at_most(clock)).filter(|cap| *cap < self.cap) {
+            Some(cap) => {
+                Self { cap, cap_reason: Some(CapReason::MaxClock { cap }), ..self.clone() }
+            }
+            None => self.clone(),
+        }
+    }
+
+    /// The highest usable clock that does not exceed `most`, and else the floor.
+    pub fn at_most(&self, most: Hertz) -> Hertz {
+        let fits = |clock: &Hertz| *clock <= most || most.means(*clock);
+        self.table.iter().copied().rfind(fits).unwrap_or(self.floor).clamp(self.floor, self.cap)
     }
 }
 

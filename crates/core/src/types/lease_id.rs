@@ -4,6 +4,6 @@
 pub struct LeaseId(pub u64);
 
 impl LeaseId {
-    /// Hears of a budget that is kept with no job.
+    /// Hears of the limits that are kept with no job.
     pub const BOARD: Self = Self(u64::MAX);
 }

@@ -6,6 +6,7 @@ mod class;
 mod goal;
 mod job;
 mod lease_id;
+mod limit;
 mod parse;
 mod percent;
 mod sensor_lag;
@@ -28,12 +29,13 @@ pub use self::job::{
     ServerEvent, Shape,
 };
 pub use self::lease_id::LeaseId;
+pub use self::limit::{BoardLimits, Ceiling, Limit, LimitKind};
 pub use self::parse::{BadValue, Expected};
 pub use self::percent::Percent;
 pub use self::sensor_lag::SensorLag;
 pub use self::setting::{Demand, Knob, Limits, RangeEnd, Setting};
 pub use self::targets::{FrameRate, Latency, Metric, Percentile, Targets, TokenRate};
-pub use self::units::{Cost, Gain, Hertz, Joules, Watts};
+pub use self::units::{Celsius, Cost, Gain, Hertz, Joules, Watts};
 pub(crate) use self::wishes::{Tolerance, Wish, Wishes};
 pub use self::workload::{
     Architecture, Feature, Features, Labels, Precision, Value, parse_count, short_count,

@@ -10,6 +10,7 @@ pub struct BadValue {
 pub enum Expected {
     Clock,
     Power,
+    Temperature,
     Count,
     Percent,
     PercentUpTo(f64),

@@ -83,6 +83,8 @@ pub struct Demand {
     pub setting: Setting,
     /// The GPU's clock is only an upper limit, and the stock governor is free beneath it.
     pub is_cap: bool,
+    /// So is the CPU's.
+    pub is_cpu_cap: bool,
 }
 
 /// The range that one clock may move in, such as devfreq's `min_freq` and `max_freq`.

@@ -153,8 +153,31 @@ impl fmt::Display for Joules {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Celsius(pub f64);
+
+impl FromStr for Celsius {
+    type Err = BadValue;
+
+    /// No module idles under this range, and every one has shut down soon above it.
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let number =
+            text.trim().strip_suffix(['C', 'c', '℃']).map(|it| it.trim_end_matches(['°', 'º']));
+        let degrees = number.and_then(|number| number.trim().parse().ok());
+        let plausible = degrees.filter(|degrees| (30.0..=110.0).contains(degrees));
+        plausible.map(Self).ok_or_else(|| BadValue::new(text, Expected::Temperature))
+    }
+}
+
+impl fmt::Display for Celsius {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.1} °C", self.0))
+    }
+}
+
 /// What some work takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     pub time_s: f64,
     pub energy_j: Joules,
@@ -229,6 +252,16 @@ mod tests {
         }
         for text in ["30", "0W", "-30W", "NaNW", "infW", "30mW", "30kW", "W"] {
             assert!(text.parse::<Watts>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_temperature_needs_its_unit_and_must_be_one_that_a_module_can_have() {
+        for text in ["70C", "70 c", "70°C", " 70.0 °C", "70℃"] {
+            assert_eq!(text.parse(), Ok(Celsius(70.0)), "{text}");
+        }
+        for text in ["70", "700C", "7C", "158F", "NaNC", "C"] {
+            assert!(text.parse::<Celsius>().is_err(), "{text}");
         }
     }
 

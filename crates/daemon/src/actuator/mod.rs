@@ -10,7 +10,7 @@ mod saved;
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::outcome::Loss;
-use jetgov_core::types::{Capabilities, Demand, Hertz, Knob, Quirk, Watts};
+use jetgov_core::types::{BoardLimits, Capabilities, Demand, Hertz, Knob, Quirk, Watts};
 
 use self::capabilities::capabilities;
 pub use self::journal::{InProcessStore, Journal, JournalStore, Repair};
@@ -18,6 +18,7 @@ use self::past_writes::PastWrites;
 pub use self::saved::SavedLimits;
 use self::saved::Since;
 use crate::board::{Board, Control, DeviceInfo, State};
+use crate::words::Describe;
 
 /// One failed read of the limits is a hiccup; this many in a row mean that the node is gone.
 const FAILED_READS: u32 = 3;
@@ -83,6 +84,22 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
     pub fn survey(&mut self) -> Result<Capabilities> {
         let device = self.discover()?;
         Ok(capabilities(&device, &SavedLimits::new(&self.board, device.gpu())?))
+    }
+
+    /// Refuses a limit on the clock that is under the floor. A board that is not there yet can't tell.
+    pub fn check_limits(&mut self, limits: BoardLimits) -> Result<()> {
+        let Some(clock) = limits.max_clock_hz else { return Ok(()) };
+        let Some(board) = self.capabilities().cloned().or_else(|| self.survey().ok()) else {
+            return Ok(());
+        };
+        let reason = board.floor_reason.map(|reason| format!(" ({})", reason.describe()));
+        ensure!(
+            clock >= board.floor || clock.means(board.floor),
+            "a max clock of {clock} is under the GPU's lowest clock{}; give {} or more",
+            reason.unwrap_or_default(),
+            board.floor
+        );
+        Ok(())
     }
 
     fn discover(&mut self) -> Result<DeviceInfo> {
@@ -226,9 +243,11 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
             let claim = session.journal.claim(&control.id);
             let clock = demand.setting.get(control.knob).map(|it| allowed(control, claim, it));
             // A lock can only pin.
-            let is_cap = demand.is_cap
-                && control.knob == Knob::Gpu
-                && claim.is_some_and(|claim| claim.lock.is_none());
+            let is_cap = match control.knob {
+                Knob::Gpu => demand.is_cap && claim.is_some_and(|claim| claim.lock.is_none()),
+                Knob::Cpu => demand.is_cpu_cap,
+                Knob::Mem => false,
+            };
             let present = claim.and_then(|claim| Some((claim.clock()?, claim.is_cap)));
             (clock.map(|clock| (clock, is_cap)) != present).then(|| Change {
                 control: control.clone(),

@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{GpuProcess, Hertz, Knob, RangeEnd, Watts};
+use jetgov_core::types::{Celsius, GpuProcess, Hertz, Knob, RangeEnd, Watts};
 
 use super::{
     Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, LockState, PowerLimit,
-    State,
+    State, Vitals,
 };
 
 pub struct Machine {
@@ -104,5 +104,13 @@ impl Board for Machine {
 
     fn read(&mut self, now: Duration) -> Sample {
         self.board_mut().read(now)
+    }
+
+    fn junction(&self, sample: &Sample) -> Result<Celsius> {
+        self.board().junction(sample)
+    }
+
+    fn vitals(&mut self, now: Duration) -> Vitals {
+        self.board_mut().vitals(now)
     }
 }

@@ -12,11 +12,12 @@ mod selector;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jetgov_core::measure::Sample;
 use jetgov_core::types::{
-    GpuProcess, Hertz, Knob, Limits, Platform, Quirk, RangeEnd, SensorLag, Watts,
+    Celsius, GpuProcess, Hertz, Knob, Limits, Platform, Quirk, RangeEnd, SensorLag, Watts,
 };
+use serde::{Deserialize, Serialize};
 
 pub use self::selector::{DeviceSelector, Gpu};
 
@@ -64,6 +65,30 @@ pub trait Board {
     }
     /// Reads the sensors that were last discovered.
     fn read(&mut self, now: Duration) -> Sample;
+    /// The temperature of the chip's hottest spot, at the moment of `sample`.
+    fn junction(&self, sample: &Sample) -> Result<Celsius> {
+        sample.temp_c.map(Celsius).context("the driver gives no temperature")
+    }
+    /// Reads what only people look at.
+    fn vitals(&mut self, _now: Duration) -> Vitals {
+        Vitals::default()
+    }
+}
+
+/// The names of its fields are keys of `status`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vitals {
+    pub junction_c: Option<Celsius>,
+    /// The voltage at the module's input.
+    pub supply_v: Option<f64>,
+    pub fan_rpm: Option<u32>,
+    /// How hard the fan is driven.
+    pub fan_pct: Option<f64>,
+    /// The name of nvfancontrol's default curve.
+    pub fan_profile: Option<String>,
+    /// The clock of the fastest cluster.
+    pub cpu_hz: Option<Hertz>,
+    pub mem_hz: Option<Hertz>,
 }
 
 /// A kind of board that a Linux machine may have.

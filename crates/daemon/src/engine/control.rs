@@ -15,12 +15,12 @@ const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// nvpmodel writes the limits and its status file one after the other. Undoing in between could
 /// put an old cap over a new one.
 const GIVE_WAY_TIME: Duration = Duration::from_millis(400);
-/// A board that is held for a budget alone is looked at anew this often, while it shows no sensors.
+/// A board that is held for its limits alone is looked at anew this often, while it shows no sensors.
 const SENSOR_SEARCH_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ControlState {
-    /// The board is not held. A new lease or spec, a budget or the end of a backoff takes it.
+    /// The board is not held. A new lease or spec, a limit or the end of a backoff takes it.
     Released,
     Held,
     /// Another program is changing the limits; nothing is written until it must be done.
@@ -37,9 +37,9 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     pub(super) fn take_or_release(&mut self, now: Duration) {
         let has_jobs = self.governor.jobs() > 0;
         let is_needed = self.governor.needs_control();
-        let has_budget = self.governor.power_budget().is_some();
+        let has_limits = !self.governor.limits().is_empty();
         self.asked &= has_jobs;
-        let mut is_due = has_budget;
+        let mut is_due = has_limits;
         match self.control_state {
             ControlState::GivingWay { until } if now < until => return,
             ControlState::GivingWay { .. } => self.release(now),
@@ -47,7 +47,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
                 self.release(now);
             }
             ControlState::Held
-                if self.access == Access::BudgetOnly && !has_budget && !self.asked =>
+                if self.access == Access::LimitsOnly && !has_limits && !self.asked =>
             {
                 self.release(now);
             }
@@ -67,7 +67,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             self.actuator.forget_past_writes();
         }
         let is_asked = std::mem::take(&mut self.asked);
-        if is_asked && self.access == Access::BudgetOnly {
+        if is_asked && self.access == Access::LimitsOnly {
             self.access = Access::Full;
             self.backoff.end(now);
             self.announce_gain(now);
@@ -95,10 +95,28 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         }
     }
 
-    /// Whether the sensors are still missing. At boot their driver may come after the service.
+    /// Whether the rails are still missing for a budget. At boot their driver may come after the
+    /// service.
     fn lacks_sensors(&self, now: Duration) -> bool {
-        now >= self.taken_at + SENSOR_SEARCH_PERIOD
-            && self.actuator.device().is_some_and(|device| device.module_rails.is_err())
+        let has_budget = self.governor.limits().power_budget_w.is_some();
+        let lacks_rails = self.actuator.device().is_some_and(|device| device.module_rails.is_err());
+        self.is_search_due(now) && has_budget && lacks_rails
+    }
+
+    fn is_search_due(&self, now: Duration) -> bool {
+        self.found_at.is_none_or(|at| now >= at + SENSOR_SEARCH_PERIOD)
+    }
+
+    /// Looks for the sensors of a board that is only recorded, until they are found.
+    pub(super) fn find_sensors(&mut self, now: Duration) {
+        if self.governor.jobs() == 0
+            && self.metrics.platform.rails.is_empty()
+            && self.is_search_due(now)
+        {
+            self.found_at = Some(now);
+            // The service has warned of a board that is not there.
+            let _ = self.survey(now);
+        }
     }
 
     fn survey(&mut self, now: Duration) -> anyhow::Result<()> {
@@ -113,7 +131,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         match self.actuator.take() {
             Ok(_) => {
                 self.control_state = ControlState::Held;
-                self.taken_at = now;
+                self.found_at = Some(now);
                 self.sampled_at = None;
                 self.announce_gain(now);
             }
@@ -127,7 +145,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         }
     }
 
-    /// Tells the governor of the board that is held, if one is. Only a budget may write over a max
+    /// Tells the governor of the board that is held, if one is. Only a limit may write over a max
     /// that heat hides, as it can't wait.
     fn announce_gain(&mut self, now: Duration) {
         let Some(capabilities) = self.actuator.capabilities().cloned() else { return };
@@ -136,7 +154,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.metrics.platform = capabilities.platform.clone();
         match (heat_cap, self.access) {
             (None, _) => self.gain(now, capabilities),
-            (Some(cap), Access::BudgetOnly) => {
+            (Some(cap), Access::LimitsOnly) => {
                 self.gain(now, capabilities);
                 self.governor.handle(now, Input::Warning(Warning::HeatCapMayStay(cap)));
             }
@@ -152,7 +170,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     pub(super) fn watch_other_managers(&mut self, now: Duration) {
         let is_watching = match self.control_state {
             ControlState::Released => true,
-            ControlState::Held => self.access == Access::BudgetOnly,
+            ControlState::Held => self.access == Access::LimitsOnly,
             ControlState::GivingWay { .. } | ControlState::Retrying { .. } => false,
         };
         let Some(traces) = is_watching.then(|| self.traces()).flatten() else { return };
@@ -162,7 +180,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             // A board that has gone shows in the readings.
             let _ = self.survey(now);
         }
-        self.asked |= self.access == Access::BudgetOnly && self.backoff.is_over(now);
+        self.asked |= self.access == Access::LimitsOnly && self.backoff.is_over(now);
     }
 
     /// Gives None while the GPU's limits can't be read in full.
@@ -204,7 +222,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
 
     pub(super) fn lose(&mut self, now: Duration, loss: Loss) {
         self.control_state = if loss.gave_way() {
-            self.access = Access::BudgetOnly;
+            self.access = Access::LimitsOnly;
             self.backoff.begin(now, &loss);
             ControlState::GivingWay { until: now + GIVE_WAY_TIME }
         } else {

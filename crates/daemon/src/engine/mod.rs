@@ -9,8 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 use jetgov_core::governor::{Access, Governor, Input, LeaseSpec, Neighbours, Options};
 use jetgov_core::measure::{Disturbance, Sample};
-use jetgov_core::outcome::{BudgetState, HistoryRecord, Notice, ResultCache, SearchResult};
-use jetgov_core::types::{JobEvent, LeaseId, Limits, Process, ServerEvent, Watts};
+use jetgov_core::outcome::{
+    BoardUse, BudgetState, HistoryRecord, LimitsState, Notice, ResultCache, SearchResult,
+};
+use jetgov_core::types::{BoardLimits, JobEvent, LeaseId, Limits, Process, ServerEvent};
 use serde::{Deserialize, Serialize};
 
 use self::backoff::Backoff;
@@ -19,6 +21,7 @@ use crate::actuator::{Actuator, JournalStore};
 use crate::board::Board;
 use crate::metrics::Metrics;
 use crate::status::{RunningJob, Status};
+use crate::words::Describe;
 
 /// How long cur_freq may take to follow a switch.
 const SWITCH_TIME: Duration = Duration::from_millis(500);
@@ -46,10 +49,11 @@ pub struct Engine<B: Board, C: JournalStore> {
     control_state: ControlState,
     /// A lease or spec has come that the board should be taken for.
     asked: bool,
-    /// What it is taken for. That stays the budget alone from giving way until it is asked for.
+    /// What it is taken for. That stays the limits alone from giving way until it is asked for.
     access: Access,
     backoff: Backoff,
-    taken_at: Duration,
+    /// When the board's parts were last looked for.
+    found_at: Option<Duration>,
     sampled_at: Option<Duration>,
     looked_around_at: Option<Duration>,
     switched_at: Duration,
@@ -67,7 +71,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             asked: false,
             access: Access::Full,
             backoff: Backoff::default(),
-            taken_at: Duration::ZERO,
+            found_at: None,
             sampled_at: None,
             looked_around_at: None,
             switched_at: Duration::ZERO,
@@ -113,19 +117,32 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.governor.handle(now, Input::Defaults(Box::new(defaults)));
     }
 
-    /// Whether the default budget holds with no job too.
-    pub fn set_budget_always(&mut self, now: Duration, is_always: bool) {
-        self.governor.handle(now, Input::BudgetAlways(is_always));
+    /// The limits that hold with no job too.
+    pub fn set_standing_limits(&mut self, now: Duration, limits: BoardLimits) {
+        self.governor.handle(now, Input::StandingLimits(limits));
     }
 
-    /// A budget to keep for jobs that hold no lease just now.
-    pub fn set_absent_budget(&mut self, now: Duration, budget: Option<Watts>) {
-        self.governor.handle(now, Input::AbsentBudget(budget));
+    /// Limits to keep for jobs that hold no lease just now.
+    pub fn set_absent_limits(&mut self, now: Duration, limits: BoardLimits) {
+        self.governor.handle(now, Input::AbsentLimits(limits));
     }
 
-    /// The process of each job, with the budget that it runs under.
-    pub fn job_budgets(&self) -> impl Iterator<Item = (u32, Option<Watts>)> {
-        self.governor.job_budgets()
+    /// The process of each job, with the limits that it runs under.
+    pub fn job_limits(&self) -> impl Iterator<Item = (u32, BoardLimits)> {
+        self.governor.job_limits()
+    }
+
+    pub fn record_board(&mut self, now: Duration, is_on: bool) {
+        self.governor.handle(now, Input::RecordBoard(is_on));
+    }
+
+    /// What the whole board has used since the last call, if that is recorded.
+    pub fn take_board_use(&mut self) -> Option<BoardUse> {
+        self.governor.take_board_use()
+    }
+
+    pub fn limits_state(&self) -> LimitsState {
+        self.governor.limits_state()
     }
 
     pub fn budget_state(&self) -> Option<BudgetState> {
@@ -227,6 +244,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         };
         let limits = board.state(&device.gpu().id)?.limits;
         let status = Status::new(&device, &board.read(now), limits);
+        let vitals = board.vitals(now);
         let claim = self.actuator.gpu_claim().cloned().or_else(|| {
             self.actuator.store.load().ok().flatten()?.claim(&device.gpu().id).cloned()
         });
@@ -239,6 +257,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         };
         let (jobs, power_budget) = (self.governor.jobs(), self.governor.budget_state());
         let (running, ungoverned_work) = (self.running(now), self.governor.sees_other_work());
+        let warnings = self.governor.limit_warnings();
         Ok(Status {
             pinned_hz,
             capped_hz,
@@ -247,6 +266,12 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             ungoverned_work,
             running,
             power_budget,
+            board_limits: self.limits_state(),
+            limit_warnings: warnings
+                .iter()
+                .map(|(limit, it)| (limit.kind(), it.describe()))
+                .collect(),
+            vitals,
             ..status
         })
     }
@@ -265,7 +290,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             Ok(false) => {}
             Ok(true) => {
                 self.switched_at = now;
-                if self.access == Access::BudgetOnly {
+                if self.access == Access::LimitsOnly {
                     self.backoff.note_own_write(self.actuator.board.last_write());
                 }
             }
@@ -293,8 +318,13 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         }
         if self.control_state == ControlState::Released {
             self.undo_past_writes(now);
+            self.find_sensors(now);
         }
-        let sample = self.actuator.board.read(now);
+        let mut sample = self.actuator.board.read(now);
+        if self.governor.limits().max_temp_c.is_some() {
+            let junction = self.actuator.board.junction(&sample);
+            sample.junction_c = Some(junction.map_err(|error| format!("{error:#}")));
+        }
         let checks = [
             (Disturbance::Pin, self.slipped(now, &sample)),
             (Disturbance::Pin, self.actuator.falls_short_of(self.governor.demand().setting)),

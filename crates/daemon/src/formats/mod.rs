@@ -1,5 +1,6 @@
 //! The stored formats that the service needs too. The tolerant CSV reader is the tools'.
 
+pub mod board_day;
 pub mod column;
 pub mod history;
 pub mod learnt;

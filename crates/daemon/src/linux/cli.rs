@@ -6,18 +6,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use jetgov_core::types::Watts;
+use jetgov_core::types::BoardLimits;
 
-use super::guardian;
 use super::server::Service;
+use super::{RunDir, actuator, guardian};
 use crate::config::Config;
 use crate::flags::PolicyFlags;
 use crate::global::Global;
-use crate::{config, logging};
+use crate::{config, logging, words};
 
 /// jetgov's service: sets the GPU clock for each job that reports on /run/jetgov/jetgov.sock
 ///
-/// SIGHUP reads the config and the model again; SIGTERM puts the clock back and stops.
+/// --max-temp and --max-clock hold with no job too. SIGHUP reads the config and the model again;
+/// SIGTERM puts the clock back and stops.
 #[derive(Debug, Parser)]
 #[command(name = "jetgovd", version, max_term_width = 100, disable_help_subcommand = true)]
 #[command(mut_args = |arg| if arg.is_global_set() { arg.help_heading(None) } else { arg })]
@@ -54,7 +55,8 @@ pub fn main() -> ExitCode {
 
 /// Serve /run/jetgov/jetgov.sock, and set the clock for each job that reports there
 ///
-/// SIGHUP reads the config and the model again; SIGTERM puts the clock back and stops.
+/// --max-temp and --max-clock hold with no job too. SIGHUP reads the config and the model again;
+/// SIGTERM puts the clock back and stops.
 #[derive(Debug, clap::Args)]
 pub struct GovernArgs {
     /// Only check the config and the model
@@ -66,6 +68,9 @@ pub struct GovernArgs {
     /// Keep the power budget whatever runs, and not only while a job is governed
     #[arg(long)]
     power_budget_always: bool,
+    /// Record the whole module's energy by day, with no job too, for `jetgov history`
+    #[arg(long)]
+    record_board: bool,
     #[command(flatten)]
     policy: PolicyFlags,
 }
@@ -77,18 +82,23 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
         let config = Config {
             defaults: flags.or(&file.defaults),
             power_budget_always: args.power_budget_always || file.power_budget_always,
+            record_board: args.record_board || file.record_board,
             metrics: args.metrics.clone().or(file.metrics),
         };
         ensure!(
-            !config.power_budget_always || config.defaults.power_budget_w.is_some(),
+            !config.power_budget_always || config.defaults.limits.power_budget_w.is_some(),
             "there is no power budget to keep always; give one, as in --power-budget 25W, or \
              power_budget = \"25W\" in the config"
         );
+        check_limits(global, config.defaults.limits)?;
         Ok(config)
     };
-    let first = read().or_else(|error| match standing_budget(args, &global.root) {
+    let first = read().or_else(|error| match standing_limits(args, global) {
         Some(config) if !args.check => {
-            log::error!("starting with only the power budget, and else the defaults: {error:#}");
+            log::error!(
+                "starting with only {}, and else the defaults: {error:#}",
+                words::limit_names(config.standing_limits())
+            );
             Ok(config)
         }
         _ => Err(error),
@@ -114,13 +124,22 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A battery relies on it, so a mistake in another key must not keep the service from starting.
-fn standing_budget(args: &GovernArgs, root: &Path) -> Option<Config> {
-    let mut config = config::load_limits(root);
-    let budgets = [config.defaults.power_budget_w, args.policy.power_budget];
-    config.defaults.power_budget_w = Some(Watts::least(budgets)?);
+fn check_limits(global: &Global, limits: BoardLimits) -> Result<()> {
+    actuator(&global.selector(), RunDir::new(&global.root)).check_limits(limits)
+}
+
+/// A battery or a sealed box relies on them, so a mistake in another key must not keep the service from
+/// starting.
+fn standing_limits(args: &GovernArgs, global: &Global) -> Option<Config> {
+    let mut config = config::load_limits(&global.root);
+    let limits = &mut config.defaults.limits;
+    check_limits(global, args.policy.limits()).ok()?;
+    if check_limits(global, *limits).is_err() {
+        limits.max_clock_hz = None;
+    }
+    *limits = limits.and(args.policy.limits());
     config.power_budget_always |= args.power_budget_always;
-    config.power_budget_always.then_some(config)
+    (!config.standing_limits().is_empty()).then_some(config)
 }
 
 /// Whether it may write there is not checked: the service may be another user.

@@ -1,10 +1,11 @@
 //! The parts that need a real Linux machine: sockets, signals and /run.
 
+mod board_log;
 mod checkpoint;
 mod cli;
 pub mod guardian;
 pub mod hook;
-mod job_budgets;
+mod kept_limits;
 mod listener;
 mod run_dir;
 mod server;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use self::cli::{DaemonCli, GovernArgs, govern, main};
+pub use self::kept_limits::KeptLimits;
 pub use self::run_dir::RunDir;
 pub use self::signals::{Caught, Signals, die_of};
 pub use self::socket_server::{PeerEvent, SocketServer};

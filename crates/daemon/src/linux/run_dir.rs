@@ -120,7 +120,7 @@ impl RunDir {
         self.path.join("journal.json")
     }
 
-    fn boot_id(&self) -> Option<String> {
+    pub(super) fn boot_id(&self) -> Option<String> {
         let read = |root: &Path| fs::read_to_string(root.join(BOOT_ID)).ok();
         read(&self.root).or_else(|| read(Path::new("/"))).map(|id| id.trim().to_owned())
     }

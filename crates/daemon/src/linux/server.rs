@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use jetgov_core::outcome::{HistoryRecord, Notice};
-use jetgov_core::types::{JobEvent, LeaseId};
+use jetgov_core::types::{BoardLimits, JobEvent, LeaseId, LimitKind};
 use log::Level;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 
-use super::job_budgets::JobBudgets;
+use super::board_log::BoardLog;
+use super::kept_limits::KeptLimits;
 use super::listener::listen;
 use super::socket_server::PeerId;
 use super::{PeerEvent, RunDir, Signals, SocketServer, StateDir, actuator, hook, wait};
@@ -41,7 +42,10 @@ pub struct Service {
     /// The clients that are `run`, `collect` or `compare`, and so read what they are told, each
     /// with the finest level that it wants.
     commands: BTreeMap<PeerId, Level>,
-    job_budgets: JobBudgets,
+    /// The config's limits that hold with no job too.
+    configured_limits: BoardLimits,
+    kept_limits: KeptLimits,
+    board_log: BoardLog,
     log: Throttle,
     reaped_at: Duration,
     /// When the counters were last stored, and whether a run has ended since.
@@ -56,6 +60,7 @@ pub struct Service {
 /// The one answer that ends a connection.
 enum LastAnswer {
     Status,
+    Limit { limits: BoardLimits, clears: Vec<LimitKind> },
     Refusal(String),
 }
 
@@ -86,14 +91,16 @@ impl Service {
         let mut totals = state_dir.totals().at_least(&last_page.unwrap_or_default());
         let recovered = state_dir.recover();
         recovered.iter().for_each(|saved_j| totals.add_saving(*saved_j));
+        let configured_limits = config.standing_limits();
         let mut metrics = Textfile::default();
         metrics.configure(config.metrics, &config.defaults);
-        let mut job_budgets = JobBudgets::load(run_dir.path());
+        let mut kept_limits = KeptLimits::load(&run_dir);
         let mut engine = Engine::new(actuator(selector, run_dir), config.defaults);
         engine.metrics.totals = totals;
         engine.set_cache(state_dir.recall());
-        engine.set_budget_always(Duration::ZERO, config.power_budget_always);
-        engine.set_absent_budget(Duration::ZERO, job_budgets.update(std::iter::empty()));
+        engine.set_standing_limits(Duration::ZERO, configured_limits.and(kept_limits.run_time()));
+        engine.set_absent_limits(Duration::ZERO, kept_limits.update(std::iter::empty()));
+        engine.record_board(Duration::ZERO, config.record_board);
         match engine.actuator.repair() {
             Ok(repairs) => repairs.iter().for_each(|repair| log::info!("{repair}")),
             Err(error) => log::warn!("{error:#}"),
@@ -114,7 +121,9 @@ impl Service {
             signals,
             started: Instant::now(),
             commands: BTreeMap::new(),
-            job_budgets,
+            configured_limits,
+            kept_limits,
+            board_log: BoardLog::new(root),
             log: Throttle::default(),
             reaped_at: Duration::ZERO,
             stored_at: None,
@@ -145,9 +154,13 @@ impl Service {
             }
             self.turn(now);
             self.store_totals(now);
-            let (engine, budget) = (&self.engine, self.engine.budget_state());
+            if self.board_log.is_due(now) {
+                self.log_board(now);
+            }
+            let engine = &self.engine;
+            let limits = (engine.budget_state(), engine.limits_state());
             self.metrics
-                .update(now, &engine.metrics, engine.jobs(), budget, || engine.running(now));
+                .update(now, &engine.metrics, engine.jobs(), limits, || engine.running(now));
             if next_beat.is_some_and(|at| at <= now) {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 next_beat = heartbeat.map(|period| now + period);
@@ -163,12 +176,20 @@ impl Service {
         }
     }
 
+    fn log_board(&mut self, now: Duration) {
+        let used = self.engine.take_board_use();
+        self.board_log.add(now, used, &self.engine.metrics.platform.rails, &mut self.state_dir);
+    }
+
     fn stop(mut self, now: Duration) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        // The jobs go on, and what they have done so far is recorded.
-        if let Some(budget) = self.engine.budget_state().filter(|budget| budget.in_force) {
-            log::warn!("the service no longer keeps the budget of {}", budget.budget_w);
+        let state = self.engine.limits_state();
+        for limit in state.limits.each().filter(|_| state.in_force) {
+            log::warn!("the service no longer keeps {}", limit.describe());
         }
+        self.log_board(now);
+        self.board_log.close(&mut self.state_dir);
+        // The jobs go on, and what they have done so far is recorded.
         let last = self.engine.close_all(now);
         for (LeaseId(id), notice) in &last {
             if matches!(notice, Notice::Closed(_)) && self.commands.contains_key(id) {
@@ -189,15 +210,34 @@ impl Service {
         match config {
             Ok(config) => {
                 let reach = config.reach();
-                let Config { defaults, power_budget_always, metrics } = config;
+                self.configured_limits = config.standing_limits();
+                let Config { defaults, record_board, metrics, .. } = config;
                 self.metrics.configure(metrics, &defaults);
                 self.engine.set_cache(self.state_dir.recall());
                 self.engine.set_defaults(now, defaults);
-                self.engine.set_budget_always(now, power_budget_always);
+                self.engine.record_board(now, record_board);
+                self.renew_standing_limits(now);
                 log::info!("reloaded the config and the model; {reach}");
             }
             Err(error) => log::warn!("keeping the old config and model: {error:#}"),
         }
+    }
+
+    fn renew_standing_limits(&mut self, now: Duration) {
+        self.engine
+            .set_standing_limits(now, self.configured_limits.and(self.kept_limits.run_time()));
+    }
+
+    /// Gives the answer, which shows the new limits at work.
+    fn limit(&mut self, now: Duration, limits: BoardLimits, clears: &[LimitKind]) -> Vec<u8> {
+        if let Err(error) = self.engine.actuator.check_limits(limits) {
+            return protocol::encode(&Reply::Refused(format!("{error:#}")));
+        }
+        let kept = self.kept_limits.run_time().without(clears);
+        self.kept_limits.set_run_time(limits.each().fold(kept, BoardLimits::with));
+        self.renew_standing_limits(now);
+        self.deliver(now);
+        self.status(now)
     }
 
     fn turn(&mut self, now: Duration) {
@@ -217,13 +257,14 @@ impl Service {
                     self.log.log(Level::Debug, format_args!("job {id}: refused: {why}"));
                     &protocol::encode(&Reply::Refused(why))
                 }
+                LastAnswer::Limit { limits, clears } => &self.limit(now, limits, &clears),
                 LastAnswer::Status => &*status.get_or_insert_with(|| self.status(now)),
             };
             self.clients.send(id, line);
             self.dismiss(now, id);
         }
-        let absent_budget = self.job_budgets.update(self.engine.job_budgets());
-        self.engine.set_absent_budget(now, absent_budget);
+        let absent_limits = self.kept_limits.update(self.engine.job_limits());
+        self.engine.set_absent_limits(now, absent_limits);
         // Dismissing a client that no longer reads gives the engine more to do.
         while self.deliver(now) {}
     }
@@ -274,6 +315,9 @@ impl Service {
                 Ok(Call::Rejoin { age, steps }) => drop(rejoined.insert(id, (age, steps))),
                 Ok(Call::Explain) => drop(commands.insert(id, Level::Debug)),
                 Ok(Call::Status) => drop(leaving.insert(id, LastAnswer::Status)),
+                Ok(Call::Limit { limits, clears }) => {
+                    drop(leaving.insert(id, LastAnswer::Limit { limits, clears }));
+                }
                 Err(why) => drop(leaving.insert(id, LastAnswer::Refusal(why))),
             }
             true
@@ -314,8 +358,11 @@ impl Service {
     }
 
     fn status(&mut self, now: Duration) -> Vec<u8> {
+        let run_time_limits = self.kept_limits.run_time();
         protocol::encode(&match self.engine.status(now) {
-            Ok(status) => Reply::Status(Box::new(Status { service: true, ..status })),
+            Ok(status) => {
+                Reply::Status(Box::new(Status { service: true, run_time_limits, ..status }))
+            }
             Err(error) => Reply::Refused(format!("{error:#}")),
         })
     }

@@ -9,9 +9,11 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use jetgov_core::outcome::{HistoryRecord, Notice, ResultCache, SearchResult};
 use jetgov_core::types::{Joules, LeaseId};
+use serde::Serialize;
 
 use super::checkpoint::{self, Checkpoint};
 use crate::files;
+use crate::formats::board_day::{self, BoardDay};
 use crate::formats::history::{self, HistoryLine};
 use crate::formats::{STATE_FOLDER, learnt, settled};
 use crate::metrics::Totals;
@@ -31,6 +33,7 @@ enum PendingWrite {
     Records(Vec<(HistoryLine, Option<PathBuf>)>),
     Checkpoints(Vec<(PathBuf, Checkpoint)>),
     Totals(Totals),
+    BoardDay(BoardDay),
 }
 
 pub struct StateDir {
@@ -135,6 +138,11 @@ impl StateDir {
         self.submit(PendingWrite::Totals(totals))
     }
 
+    /// The next one makes up for one that the disk has no time for.
+    pub fn keep_board_day(&mut self, day: BoardDay) {
+        self.submit(PendingWrite::BoardDay(day));
+    }
+
     fn submit(&mut self, entry: PendingWrite) -> bool {
         let start = || {
             let mut disk = Disk { root: self.root.clone(), synced_at: None };
@@ -167,6 +175,9 @@ impl Disk {
             }
             PendingWrite::Totals(totals) => {
                 (self.set_totals(totals), "the counters may start anew")
+            }
+            PendingWrite::BoardDay(day) => {
+                (self.set_board_day(&day), "the board's day is not stored")
             }
         };
         if let Err(error) = written {
@@ -205,13 +216,22 @@ impl Disk {
     }
 
     fn set_checkpoint(&self, (file, mut checkpoint): (PathBuf, Checkpoint)) -> Result<()> {
-        let folder = history::unfinished_folder(&self.folder()?);
-        if !folder.is_dir() {
-            fs::create_dir(&folder).and_then(|()| open_to_all(&folder, 0o755))?;
-        }
         checkpoint.line.host = self.host();
-        files::write_whole(&file, (serde_json::to_string(&checkpoint)? + "\n").as_bytes())?;
-        Ok(open_to_all(&file, 0o644)?)
+        self.set_public(&file, &checkpoint)
+    }
+
+    fn set_board_day(&self, day: &BoardDay) -> Result<()> {
+        self.set_public(&board_day::file_in(&self.root.join(STATE_FOLDER), day.day), day)
+    }
+
+    /// Replaces a `file` of one line, in a folder inside the state's own.
+    fn set_public(&self, file: &Path, line: &impl Serialize) -> Result<()> {
+        self.folder()?;
+        if let Some(folder) = file.parent().filter(|folder| !folder.is_dir()) {
+            fs::create_dir(folder).and_then(|()| open_to_all(folder, 0o755))?;
+        }
+        files::write_whole(file, (serde_json::to_string(line)? + "\n").as_bytes())?;
+        Ok(open_to_all(file, 0o644)?)
     }
 
     fn add_records(&mut self, records: Vec<(HistoryLine, Option<PathBuf>)>) -> Result<()> {

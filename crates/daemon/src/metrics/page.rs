@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use jetgov_core::outcome::{BudgetState, Served};
+use jetgov_core::outcome::{BudgetState, LimitsState, Served};
+use jetgov_core::types::Limit;
 
 use super::counters::{Histogram, LATENCY_BUCKETS_S};
 use super::{Metrics, Totals};
@@ -19,11 +20,12 @@ pub struct ServiceInfo {
     pub model_digest: Option<String>,
     pub latency_target_s: Option<f64>,
     pub budget: Option<BudgetState>,
+    pub limits: LimitsState,
 }
 
 impl ServiceInfo {
     pub fn reads_sensors(&self) -> bool {
-        self.jobs > 0 || self.budget.is_some_and(|budget| budget.in_force)
+        self.jobs > 0 || self.limits.in_force
     }
 }
 
@@ -93,6 +95,8 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
         page.gauge("gpu_clock_hertz", "The GPU's clock.", clock);
         page.gauge("power_watts", "Module power.", now.power(&platform.rails).map(|power| power.0));
         page.gauge("gpu_temperature_celsius", "The GPU's temperature.", now.temp_c);
+        let junction = now.junction_c.as_ref().and_then(|reading| Some(reading.as_ref().ok()?.0));
+        page.gauge("junction_temperature_celsius", "The chip's, under a limit on it.", junction);
         page.gauge("throttled", "1 while heat throttles the GPU.", Some(now.throttled.into()));
     }
     if let Some(budget) = service.budget {
@@ -107,6 +111,7 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
         let over = [(String::new(), Some(budget.over_s))];
         page.family("power_budget_exceeded_seconds_total", "counter", "Time over it.", &over);
     }
+    limits(&mut page, service.limits);
     let Totals { used_j, saved_j, lost_j } = metrics.totals;
     for (name, help, energy) in [
         (Totals::USED, "Module energy while there were jobs.", used_j),
@@ -128,6 +133,22 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
     serving(&mut page, metrics);
     jobs(&mut page, &service.running);
     page.0
+}
+
+fn limits(page: &mut Page, LimitsState { limits, binding, .. }: LimitsState) {
+    let (temperature, clock) = (limits.max_temp_c, limits.max_clock_hz);
+    page.gauge("max_temperature_celsius", "The limit on temperature.", temperature.map(|it| it.0));
+    page.gauge("max_clock_hertz", "The limit on the GPU's clock.", clock.map(|it| it.0 as f64));
+    let series = limits.each().map(|limit| {
+        let name = match limit {
+            Limit::PowerBudget(_) => "power_budget",
+            Limit::MaxTemp(_) => "max_temp",
+            Limit::MaxClock(_) => "max_clock",
+        };
+        let binds = binding.is_some_and(|ceiling| ceiling.cause == limit);
+        (labels(&[("limit", Some(name))]), Some(binds.into()))
+    });
+    page.family("limit_binding", "gauge", "1 for the limit that binds.", &Vec::from_iter(series));
 }
 
 fn jobs(page: &mut Page, running: &[RunningJob]) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
-use jetgov_core::outcome::BudgetState;
-use jetgov_core::types::{Hertz, Joules, Latency, Watts};
+use jetgov_core::outcome::{BudgetState, LimitsState};
+use jetgov_core::types::{BoardLimits, Hertz, Joules, Latency};
 
 use super::Metrics;
 use super::page::{ServiceInfo, render};
@@ -16,7 +16,7 @@ use crate::status::RunningJob;
 use crate::writer::Writer;
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// The page is renewed this often under a budget with no job, which can last for ever.
+/// The page is renewed this often under a limit with no job, which can last for ever.
 const IDLE_PERIOD: Duration = Duration::from_secs(30);
 /// Changes are written no closer together than this, to spare a board's flash.
 const SPACING: Duration = Duration::from_secs(1);
@@ -32,8 +32,8 @@ enum FileChange {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Urgent {
     jobs: usize,
-    /// The power budget, while one is in force.
-    budget_w: Option<Watts>,
+    /// The limits, while any is in force.
+    limits: Option<BoardLimits>,
     gpu_hz: Option<Hertz>,
     heat_events: u64,
     overcurrent_events: Option<u64>,
@@ -56,7 +56,7 @@ impl Cadence {
 
     fn is_due(&mut self, now: Duration, urgent: Urgent) -> bool {
         let period =
-            if urgent.jobs > 0 { Some(PERIOD) } else { urgent.budget_w.map(|_| IDLE_PERIOD) };
+            if urgent.jobs > 0 { Some(PERIOD) } else { urgent.limits.map(|_| IDLE_PERIOD) };
         let is_old = self.written_at.zip(period).is_some_and(|(at, period)| now >= at + period);
         self.is_stale |= is_old || urgent != self.last;
         self.last = urgent;
@@ -112,14 +112,14 @@ impl Textfile {
         now: Duration,
         metrics: &Metrics,
         jobs: usize,
-        budget: Option<BudgetState>,
+        (budget, limits): (Option<BudgetState>, LimitsState),
         running: impl FnOnce() -> Vec<RunningJob>,
     ) {
         self.service.jobs = jobs;
-        self.service.budget = budget;
+        (self.service.budget, self.service.limits) = (budget, limits);
         let mut urgent = Urgent {
             jobs,
-            budget_w: budget.filter(|budget| budget.in_force).map(|budget| budget.budget_w),
+            limits: limits.in_force.then_some(limits.limits),
             heat_events: metrics.heat_events,
             saved_j: metrics.totals.saved_j - metrics.totals.lost_j,
             ..self.cadence.last
@@ -140,6 +140,7 @@ impl Textfile {
         self.service.jobs = 0;
         self.service.running.clear();
         self.service.budget.iter_mut().for_each(|budget| budget.in_force = false);
+        self.service.limits = LimitsState::default();
         self.publish(metrics);
     }
 

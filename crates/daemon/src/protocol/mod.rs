@@ -9,6 +9,7 @@ use std::time::Duration;
 use jetgov_core::governor::LeaseSpec;
 use jetgov_core::model::Schedule;
 use jetgov_core::outcome::Notice;
+use jetgov_core::types::{BoardLimits, LimitKind};
 use serde::{Deserialize, Serialize};
 
 pub use self::event::{TOO_LONG, gauges_line, job_name, parse_event};
@@ -18,7 +19,7 @@ use crate::status::Status;
 use crate::words::Describe;
 
 /// Raised whenever [`Call`] or [`Reply`] changes its meaning. Both ends must match.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;
 /// Every private message starts so, whatever its version.
 const PRIVATE_PREFIX: &[u8] = b"{\"jetgov\":";
 /// Several times what a whole curve takes. All jobs together must fit into their file.
@@ -38,6 +39,12 @@ pub enum Call {
     /// Send the debug notices too.
     Explain,
     Status,
+    /// Sets these limits for the owner, after it `clears` those of some kinds. The answer is
+    /// the status.
+    Limit {
+        limits: BoardLimits,
+        clears: Vec<LimitKind>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod claim;
 mod frames;
 mod job_status;
+mod limits;
 mod model;
 mod notice;
 mod results;
@@ -14,6 +15,7 @@ use jetgov_core::types::BadValue;
 pub use self::claim::{baseline, either};
 pub use self::frames::HOW_TO_BRING_IN;
 pub use self::job_status::{clock_reason, target};
+pub use self::limits::limit_names;
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};

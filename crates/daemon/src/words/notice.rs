@@ -7,6 +7,7 @@ use jetgov_core::types::{Limits, Quirk, Setting};
 use log::Level;
 
 use super::claim::baseline;
+use super::limits::{limit_names, unmeetable};
 use super::values::shown;
 use super::{Describe, serving};
 use crate::text::{counted, printable, seconds};
@@ -72,9 +73,9 @@ impl Describe for RunSummary {
             self.served.as_ref().map(Describe::describe),
             self.frames.as_ref().map(Describe::describe),
             self.claim().map(|claim| format!("against {}: {}", baseline(claim), claim.describe())),
-            self.budget.as_ref().map(Describe::describe),
         ];
-        Vec::from_iter(parts.into_iter().flatten()).join("; ")
+        let limits = self.limits.iter().map(Describe::describe);
+        Vec::from_iter(parts.into_iter().flatten().chain(limits)).join("; ")
     }
 }
 
@@ -192,13 +193,14 @@ pub(super) fn own_reason(Switch { motive, own, .. }: Switch) -> String {
 }
 
 /// What follows its reason, if it does not get its wish.
-pub(super) fn overruling(Switch { motive, own, agreed, demand }: Switch) -> String {
+pub(super) fn overruling(Switch { motive, own, agreed, demand, limited_by }: Switch) -> String {
     let mut why = String::new();
     if agreed != own {
         why += &format!(", but with the other jobs it comes to {}", shown(agreed));
     }
-    if demand.setting.gpu_hz != agreed.gpu_hz {
-        why += ", and the power budget allows less";
+    if let Some(limit) = limited_by {
+        let effect = if demand.setting == agreed { "no more" } else { "less" };
+        why += &format!(", and {} allows {effect}", limit.describe());
     }
     if demand.is_cap && motive != Motive::Measurement && agreed.gpu_hz.is_some() {
         why += "; the GPU idles";
@@ -213,14 +215,14 @@ impl Describe for Note {
             Self::Sharing => {
                 "another job shares the GPU; they try clocks together, and the higher of their choices applies".into()
             }
-            Self::BudgetInForce(budget) => {
-                format!("keeping power under {budget}, for the whole board")
+            Self::LimitsInForce(limits) => limits.describe(),
+            Self::LimitBinds(ceiling) => ceiling.describe(),
+            Self::LimitNoLongerBinds(limit) => format!("{} no longer holds the clock down", limit.describe()),
+            Self::LimitGoesOn(limit) => {
+                format!("{} still holds, by a cap under the new limits", limit.describe())
             }
-            Self::BudgetGoesOn(budget) => {
-                format!("the budget of {budget} still holds, by a cap under the new limits")
-            }
-            Self::BudgetKeptByCommand => {
-                "this command keeps the power budget until the service is back".into()
+            Self::LimitsKeptByCommand(limits) => {
+                format!("this command keeps {} until the service is back", limit_names(*limits))
             }
             Self::GovernsAgain { limits, power_mode } => {
                 let mode = power_mode.as_ref().map(|name| format!(", in power mode {name}"));
@@ -312,11 +314,15 @@ impl Describe for Warning {
                      clock until it can; {remedy}"
                 )
             }
-            Self::BudgetOff(budget) => {
-                format!("the budget of {budget} is off until jetgov can set the clock again")
+            Self::TemperatureBlind { limit, error } => format!(
+                "the temperature can't be read, so for the limit of {limit} the GPU stays at its lowest \
+                 clock until it can: {error}"
+            ),
+            Self::LimitOff(limit) => {
+                format!("{} is off until jetgov can set the clock again", limit.describe())
             }
             Self::HeatCapMayStay(cap) => format!(
-                "the budget can't wait for the heat to lift; if it has to lower the clock before \
+                "a limit can't wait for the heat to lift; if it has to lower the clock before \
                  then, the heat's cap of {cap} stays as max_freq, until you set the power mode again"
             ),
             Self::OtherWork { process, is_slowed } => {
@@ -332,10 +338,7 @@ impl Describe for Warning {
                 };
                 format!("the GPU is busy with other work{}, {effect}", who.unwrap_or_default())
             }
-            Self::BudgetUnmeetable { budget, power } => format!(
-                "the budget of {budget} can't be met: power is {power} with the GPU at its lowest \
-                 clock, where it stays; raise the budget, or choose a lower power mode"
-            ),
+            Self::LimitUnmeetable { ceiling, reading } => unmeetable(*ceiling, *reading),
             Self::DeadlineBlind => "the job has not said how many steps it has, so for the \
                 deadline it runs at full speed; give --total-steps"
                 .into(),
@@ -354,7 +357,7 @@ impl Describe for Warning {
             Self::LatencyUnmeetable { targets, metric, clock, cap, cap_reason } => {
                 let why = match clock {
                     Some(clock) if clock < cap => format!(
-                        "while the power budget holds the GPU at {clock}; raise the budget or the \
+                        "while a limit on power or temperature holds the GPU at {clock}; raise that or the \
                          target"
                     ),
                     Some(_) => {

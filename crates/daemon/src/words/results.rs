@@ -1,14 +1,14 @@
-//! What a measurement, a schedule's trial or a budget came to.
+//! What a measurement or a schedule's trial came to.
 
 use std::collections::BTreeSet;
 
 use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::model::{Schedule, ScheduleFault};
-use jetgov_core::outcome::{BudgetRecord, BudgetState, Obstacle, Rejection, Verdict};
+use jetgov_core::outcome::{Obstacle, Rejection, Verdict};
 use jetgov_core::types::Watts;
 
 use super::Describe;
-use crate::text::{counted, listed, seconds};
+use crate::text::{listed, seconds};
 
 pub const NO_PHASES: &str = "the job marks no phases; PyTorch jobs do so by themselves, and any \
     other must send \"phase\" events when JETGOV_PHASES is 1";
@@ -22,6 +22,8 @@ impl Describe for Disturbance {
             Self::Sensor => "the power sensor gave no readings",
             Self::Shared => "another job shared the GPU",
             Self::Budget => "the power budget held the clock lower",
+            Self::MaxTemp => "the temperature limit held the clock lower",
+            Self::MaxClock => "the clock limit held the clock lower",
             Self::Busy => "other work used the GPU",
         };
         meaning.to_owned()
@@ -122,70 +124,6 @@ impl Describe for ScheduleFault {
             }
             Self::NamelessPhase => "a phase has no name".to_owned(),
             Self::Clock(clock) => format!("{} is not a clock in Hz", clock.0),
-        }
-    }
-}
-
-impl Describe for BudgetRecord {
-    fn describe(&self) -> String {
-        const PEAK: &str = "one-second means estimated to peak at";
-        let outcome = match self.peak_w {
-            None if self.unwatched_s > 0.0 => "could not be checked".to_owned(),
-            None => "could not be checked, for lack of a whole second of readings".to_owned(),
-            Some(peak) if self.over_s == 0.0 && self.unwatched_s > 0.0 => format!(
-                "could not be checked for {} of the job, and was not exceeded in the other {}, \
-                 with {PEAK} {peak}",
-                seconds(self.unwatched_s),
-                seconds(self.watched_s)
-            ),
-            Some(peak) if self.unwatched_s > 0.0 => format!(
-                "was exceeded for {}, with {PEAK} {peak}, and could not be checked for {} of the job",
-                seconds(self.over_s),
-                seconds(self.unwatched_s)
-            ),
-            Some(peak) if self.over_s == 0.0 => format!("held, with {PEAK} {peak}"),
-            Some(peak) => format!(
-                "was exceeded for {} ({:.1}% of the time), with {PEAK} {peak}",
-                seconds(self.over_s),
-                100.0 * self.over_s / self.watched_s
-            ),
-        };
-        let effect = match self.lowest_hz {
-            Some(lowest) => {
-                format!(
-                    "; it lowered the clock for {}, as far as {lowest}",
-                    seconds(self.limited_s)
-                )
-            }
-            None if self.unwatched_s > 0.0 => String::new(),
-            None => "; it never lowered the clock".to_owned(),
-        };
-        let alarms = match self.overcurrent_alarms {
-            0 => String::new(),
-            alarms => format!("; {}", counted(alarms as usize, "over-current alarm")),
-        };
-        format!("the budget of {} {outcome}{effect}{alarms}", self.budget_w)
-    }
-}
-
-impl Describe for BudgetState {
-    fn describe(&self) -> String {
-        let budget = self.budget_w;
-        let when = if self.always { "always" } else { "while jetgov governs a job" };
-        match (self.in_force, self.holding_hz) {
-            (true, Some(clock)) => {
-                format!(
-                    "{budget} for the whole board, kept {when}; it holds the GPU down to {clock}"
-                )
-            }
-            (true, None) => format!("{budget} for the whole board, kept {when}"),
-            (false, _) if self.always => {
-                format!("{budget}, not in force; the service must run, and have the clock")
-            }
-            (false, _) => format!(
-                "{budget}, not in force without a job that jetgov governs; set power_budget_always \
-                 in the config to keep it whatever runs"
-            ),
         }
     }
 }

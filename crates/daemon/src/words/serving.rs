@@ -131,6 +131,10 @@ fn remedy(cause: Option<MissCause>) -> &'static str {
         Some(MissCause::Budget) => {
             "the power budget held the clock down; raise the budget or the target"
         }
+        Some(MissCause::MaxTemp) => {
+            "the temperature limit held the clock down; cool the board, or raise the limit or the target"
+        }
+        Some(MissCause::MaxClock) => "the clock limit held the clock down; raise it or the target",
         Some(MissCause::Heat) => "heat throttled the GPU; cool the board or raise the target",
         Some(MissCause::Loading) => {
             "the time went to loading a model, or to other work off the GPU; keep the model loaded"

@@ -16,6 +16,9 @@ impl Describe for BadValue {
             Expected::Power => {
                 "is not a power of 0.1 to 5000 W; write it with a unit, as in 30W".to_owned()
             }
+            Expected::Temperature => {
+                "is not a temperature of 30 to 110 °C; write it with its unit, as in 70C".to_owned()
+            }
             Expected::Count => "is not a positive whole number; write it as 128 or 110M".to_owned(),
             Expected::Percent => "is not a percentage; write it as in 5% or 0.6%".to_owned(),
             Expected::PercentUpTo(most) => format!("is out of range; give 0% to {most}%"),
@@ -123,6 +126,9 @@ impl Describe for CapReason {
                 "max_freq was found at {cap}, and jetgov stays under a limit that it finds; setting \
                  the power mode again with `sudo nvpmodel -m ID` resets it"
             ),
+            Self::MaxClock { cap } => {
+                format!("the clock limit caps the GPU at {cap}; see `jetgov limit`")
+            }
             Self::PowerMode { cap, name, maxn_id } => {
                 let remedy = maxn_id.map(|id| {
                     format!("; `sudo nvpmodel -m {id}` switches to MAXN, and may ask for a reboot")

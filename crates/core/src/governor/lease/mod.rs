@@ -21,7 +21,7 @@ use crate::account::Ledger;
 use crate::measure::{Boundary, Cut, Snapshot, Timeline, Traffic, Work};
 use crate::outcome::{Choice, HistoryRecord, Loss, Note, Notice, Switch, Warning};
 use crate::policy::{Bid, Policy, Serving};
-use crate::types::{Capabilities, Job, Knob, Limits, Process, Tolerance, Watts};
+use crate::types::{BoardLimits, Capabilities, Job, Knob, Limits, Process, Tolerance};
 
 pub(super) struct Lease {
     pub spec: LeaseSpec,
@@ -198,14 +198,14 @@ impl Lease {
         self.notices.push(Notice::Ready(capabilities));
     }
 
-    /// `lapsed` is the budget that can't be kept without the board.
-    pub fn lose(&mut self, loss: &Loss, lapsed: Option<Watts>) {
+    /// `lapsed` are the limits that can't be kept without the board.
+    pub fn lose(&mut self, loss: &Loss, lapsed: BoardLimits) {
         if matches!(self.state, LeaseState::Cancelled) {
             return;
         }
         if self.told.loss.as_ref() != Some(loss) {
             self.notices.push(Notice::Lost(loss.clone()));
-            self.notices.extend(lapsed.map(|budget| Notice::Warning(Warning::BudgetOff(budget))));
+            self.notices.extend(lapsed.each().map(Warning::LimitOff).map(Notice::Warning));
             self.told.loss = Some(loss.clone());
         }
         self.told.switch = None;
@@ -227,7 +227,8 @@ impl Lease {
     /// A measurement goes on asking for a knob that has failed, so that its rows are marked.
     pub fn narrow(&mut self, narrowed: &Capabilities) {
         let LeaseState::InForce(capabilities) = &self.state else { return };
-        let is_stale = !capabilities.others.keys().eq(narrowed.others.keys());
+        let is_stale = capabilities.cap != narrowed.cap
+            || !capabilities.others.keys().eq(narrowed.others.keys());
         let is_used =
             |knob: &Knob| self.bids.iter().any(|bid| bid.wishes.pins().get(*knob).is_some());
         let used = Vec::from_iter([Knob::Cpu, Knob::Mem].into_iter().filter(is_used));
@@ -239,7 +240,7 @@ impl Lease {
 
     /// Whether the sensors are all that it needs of the board, so that it takes no root.
     pub fn only_watches(&self) -> bool {
-        self.spec.is_passive() && self.terms.power_budget_w.or(self.terms.power_limit_w).is_none()
+        self.spec.is_passive() && self.terms.limits.is_empty() && self.terms.power_limit_w.is_none()
     }
 
     pub fn is_measurement(&self) -> bool {

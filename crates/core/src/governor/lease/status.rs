@@ -58,7 +58,7 @@ impl Lease {
             kind: self.kind(),
             labels: self.job.labels.clone(),
             aims: self.terms.aims,
-            power_budget_w: self.terms.power_budget_w,
+            power_budget_w: self.terms.limits.power_budget_w,
             gpu_hz: shared.gpu_hz(),
             loss: self.told.loss.clone().filter(|_| !is_in_force),
             choice: self.told.choice.clone(),

@@ -6,7 +6,7 @@ use crate::account::Charged;
 use crate::governor::Shared;
 use crate::measure::{Boundary, Disturbance, Measurement};
 use crate::outcome::{
-    AgainstStock, BudgetRecord, Choice, HistoryRecord, Inferred, JobKind, NoClaim, Notice,
+    AgainstStock, Choice, HistoryRecord, Inferred, JobKind, LimitRecord, NoClaim, Notice,
     RunSummary, Served,
 };
 use crate::policy::Policy;
@@ -15,7 +15,7 @@ use crate::types::{Process, Quirk};
 
 impl Lease {
     /// Gives the lease's last notices, which end with its summary.
-    pub fn close(mut self, budget: Option<BudgetRecord>, shared: &Shared) -> Vec<Notice> {
+    pub fn close(mut self, limits: Vec<LimitRecord>, shared: &Shared) -> Vec<Notice> {
         self.progress.pause();
         self.traffic.advance(shared.now.as_secs_f64());
         self.cut_short(Boundary::None, shared);
@@ -26,7 +26,7 @@ impl Lease {
             against_stock: self.claim(shared),
             served: self.served(shared),
             frames: self.inferred(),
-            budget,
+            limits,
             ..RunSummary::default()
         };
         self.with_view(shared, |Parts { policy, serving, view, ledger, .. }| {

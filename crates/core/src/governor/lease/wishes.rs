@@ -9,7 +9,7 @@ use crate::governor::other_work::OtherWork;
 use crate::governor::{Shared, arbitrate, hurried};
 use crate::outcome::{Choice, JobKind, Motive, Note, Notice, Reason, Switch, Warning};
 use crate::policy::{Bid, Grip, Policy, Serving};
-use crate::types::{Demand, Setting, Tolerance, Wish, Wishes};
+use crate::types::{Demand, LimitKind, Setting, Tolerance, Wish, Wishes};
 
 impl Lease {
     /// Asks the policies that have work for their bids. Whatever they ask for, only clocks that this
@@ -114,7 +114,12 @@ impl Lease {
     }
 
     /// How the board came by `demand`, if that is news.
-    pub fn explain(&mut self, agreed: Setting, demand: Demand) -> Option<Switch> {
+    pub fn explain(
+        &mut self,
+        agreed: Setting,
+        demand: Demand,
+        limited_by: Option<LimitKind>,
+    ) -> Option<Switch> {
         let LeaseState::InForce(capabilities) = &self.state else { return None };
         let own = hurried(&self.bids, arbitrate(&self.bids, capabilities.cap), capabilities);
         let leading = self.bids.iter().max_by_key(|bid| match bid.wishes.gpu {
@@ -126,7 +131,7 @@ impl Lease {
             Some(_) if self.spares_other_work && own == Setting::STOCK => Motive::OtherWork,
             leading => leading.map_or(Motive::Idle, |bid| bid.motive),
         };
-        let switch = Switch { motive, own, agreed, demand };
+        let switch = Switch { motive, own, agreed, demand, limited_by };
         (self.told.switch.replace(switch) != Some(switch)).then_some(switch)
     }
 

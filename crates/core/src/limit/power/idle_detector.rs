@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::tuning::TUNING;
+use crate::limit::tuning::TUNING;
 use crate::types::Watts;
 
 pub struct IdleDetector {

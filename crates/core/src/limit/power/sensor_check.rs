@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::tuning::TUNING;
+use crate::limit::tuning::TUNING;
 use crate::types::Hertz;
 
 /// One look at the GPU and at the rail that feeds it.

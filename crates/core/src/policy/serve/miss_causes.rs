@@ -8,7 +8,7 @@ use crate::measure::Finished;
 use crate::outcome::MissCause;
 use crate::policy::Bid;
 use crate::search::View;
-use crate::types::{Metric, Targets};
+use crate::types::{CapReason, Limit, Metric, Targets};
 
 impl MissCause {
     /// What a request that has just ended under `bid` met with, whether or not it was late.
@@ -32,13 +32,21 @@ impl MissCause {
             completion.first_token_s.is_none() && completion.tokens.is_some_and(|it| it > 1);
         match view.applied.clock().map(|(clock, _)| clock) {
             _ if view.applied.is_throttled => Self::Heat,
-            Some(clock) if Some(clock) < wanted && view.applied.is_over_budget(cap) => Self::Budget,
+            Some(clock) if Some(clock) < wanted && view.applied.is_over_limit(cap) => {
+                match view.applied.ceiling.map(|ceiling| ceiling.cause) {
+                    Some(Limit::MaxTemp(_)) => Self::MaxTemp,
+                    _ => Self::Budget,
+                }
+            }
             clock
                 if clock < Some(cap) && !is_late_anyway && speed * TUNING.near_top_limit < 1.0 =>
             {
                 Self::Saving
             }
             _ if is_whole && late == Some(Metric::FirstToken) => Self::Unstreamed,
+            _ if matches!(view.capabilities.cap_reason, Some(CapReason::MaxClock { .. })) => {
+                Self::MaxClock
+            }
             _ => Self::TopClock,
         }
     }

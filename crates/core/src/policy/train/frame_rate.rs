@@ -136,7 +136,15 @@ impl RateKeeper {
         self.pacing.review(observations, view.capabilities.cap);
         self.first_stock_hz = self.first_stock_hz.or(observations.stock_hz());
         let is_free = self.pacing.is_paced == Some(false);
-        let stock_s = observations.median_pass_s(Arm::STOCK);
+        // A limit may never let the stock governor be measured, and then the best rate stands for it.
+        let best_s = || {
+            observations
+                .arms()
+                .into_iter()
+                .filter_map(|it| observations.median_pass_s(it))
+                .reduce(f64::min)
+        };
+        let stock_s = observations.median_pass_s(Arm::STOCK).or_else(best_s);
         // A rate that the top setting can't reach is kept as nearly as it can be.
         let top_s = observations.median_pass_s(Arm::Whole(axes.top)).unwrap_or(0.0);
         let asked_s = view.fps.map(|fps| fps.per_s().recip().max(top_s));

@@ -1,9 +1,9 @@
 //! Temperature, and the two kinds of throttling.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use jetgov_core::types::{Hertz, Limits};
+use anyhow::{Result, anyhow, ensure};
+use jetgov_core::types::{Celsius, Hertz, Limits};
 use sysfs_class::{HwMon, SysClass};
 
 use super::sysfs::{Device, Thermal};
@@ -11,9 +11,15 @@ use crate::board::State;
 
 /// A powered-down GPU zone gives no value, so the junction's stands in.
 const ZONES: [&str; 4] = ["gpu-thermal", "gpu-therm", "tj-thermal", "tj-therm"];
+/// The zones on the chip begin so. A board without the junction's zone has others too, such as a
+/// PMIC's that always reads 100 °C.
+const CHIP_ZONES: [&str; 5] = ["cpu", "gpu", "soc", "bcpu", "mcpu"];
 
 pub struct Heat {
     zones: Vec<Thermal>,
+    /// The junction's zone, or else all zones on the chip.
+    hottest: Vec<Thermal>,
+    folder: PathBuf,
     /// Every cooling device, with its type.
     coolers: Vec<(String, Thermal)>,
     overcurrent: Option<HwMon>,
@@ -26,7 +32,16 @@ impl Heat {
             .filter_map(|device| Some((device.text("type").ok()?, device)))
             .partition(|(_, device)| device.id().starts_with("cooling_device"));
         let zone = |name: &&str| zones.iter().find(|(kind, _)| kind.eq_ignore_ascii_case(name));
+        let beginning = |starts: &[&str]| {
+            let is_it = |kind: &str| starts.iter().any(|it| kind.to_lowercase().starts_with(it));
+            Vec::from_iter(
+                zones.iter().filter(|(kind, _)| is_it(kind)).map(|(_, zone)| zone.clone()),
+            )
+        };
+        let junction = beginning(&["tj-"]);
         Self {
+            hottest: if junction.is_empty() { beginning(&CHIP_ZONES) } else { junction },
+            folder: Thermal::folder(root),
             zones: ZONES.iter().filter_map(zone).map(|(_, zone)| zone.clone()).collect(),
             coolers,
             overcurrent: HwMon::all_under(root)
@@ -36,10 +51,17 @@ impl Heat {
     }
 
     pub fn temp_c(&self) -> Option<f64> {
-        self.zones.iter().find_map(|zone| {
-            let celsius = zone.number::<f64>("temp").ok()? / 1e3;
-            (-60.0..200.0).contains(&celsius).then_some(celsius)
-        })
+        self.zones.iter().find_map(|zone| celsius(zone).ok())
+    }
+
+    /// A zone that is powered down gives no value, so only the failure of all is an error.
+    pub fn junction(&self) -> Result<Celsius> {
+        let hotter = |a: Result<f64>, b: Result<f64>| match (a, b) {
+            (Ok(a), Ok(b)) => Ok(a.max(b)),
+            (a, b) => a.or(b),
+        };
+        let none = || anyhow!("{} has no zone of the chip; check dmesg", self.folder.display());
+        self.hottest.iter().map(celsius).reduce(hotter).ok_or_else(none)?.map(Celsius)
     }
 
     /// The cooling devices whose type passes `is_cooler`, for a clock with the table `clocks`.
@@ -62,6 +84,15 @@ impl Heat {
         let counts = (1..=3).filter_map(|alarm| chip.number(&format!("oc{alarm}_event_cnt")).ok());
         counts.reduce(u64::saturating_add)
     }
+}
+
+fn celsius(zone: &Thermal) -> Result<f64> {
+    let celsius = zone.number::<f64>("temp")? / 1e3;
+    ensure!(
+        (-60.0..200.0).contains(&celsius),
+        zone.unexpected("temp", &celsius.to_string(), "a temperature")
+    );
+    Ok(celsius)
 }
 
 /// The cooling devices that can cap one clock.

@@ -12,6 +12,7 @@ pub mod snapshot;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod vitals;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::measure::Sample;
-use jetgov_core::types::{GpuProcess, Hertz, Knob, Quirk, RangeEnd};
+use jetgov_core::types::{Celsius, GpuProcess, Hertz, Knob, Quirk, RangeEnd};
 
 use self::devfreq::DevfreqClock;
 use self::heat::Heat;
@@ -28,12 +29,15 @@ use self::sysfs::{Devfreq, Device};
 use super::modules::JETSON_SENSOR_LAG;
 use super::{
     Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, LockState, State,
+    Vitals,
 };
 
 /// Each read of the load restarts the GPU's delay before it powers down, which can be 625 ms.
 const BUSY_LOAD_PERIOD: Duration = Duration::from_millis(500);
 const IDLE_LOAD_PERIOD: Duration = Duration::from_millis(1000);
 const IDLE_LOAD: f64 = 0.02;
+/// A tachometer is slow to read, and `status` may be asked many times a second.
+const VITALS_PERIOD: Duration = Duration::from_millis(900);
 /// How long a write that takes effect after it has returned is waited for.
 const WRITE_TIME: Duration = Duration::from_millis(50);
 
@@ -45,6 +49,7 @@ pub struct Jetson {
     /// The CPU's and the memory's clocks by their controls' ids, once they have been asked for.
     others: BTreeMap<String, Box<dyn Clock>>,
     load: Option<(Duration, Option<f64>)>,
+    vitals: Option<(Duration, Vitals)>,
 }
 
 struct Parts {
@@ -79,7 +84,14 @@ fn await_effect(is_done: impl Fn() -> bool) {
 
 impl Jetson {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), gpu: None, parts: None, others: BTreeMap::new(), load: None }
+        Self {
+            root: root.to_owned(),
+            gpu: None,
+            parts: None,
+            others: BTreeMap::new(),
+            load: None,
+            vitals: None,
+        }
     }
 
     pub fn selected(selector: &DeviceSelector) -> Self {
@@ -225,5 +237,18 @@ impl Board for Jetson {
             overcurrent_events: parts.heat.overcurrent_events(),
             ..Sample::default()
         }
+    }
+
+    fn junction(&self, sample: &Sample) -> Result<Celsius> {
+        let Celsius(own) =
+            self.parts.as_ref().context("the GPU has not been found")?.heat.junction()?;
+        Ok(Celsius(sample.temp_c.map_or(own, |gpu| gpu.max(own))))
+    }
+
+    fn vitals(&mut self, now: Duration) -> Vitals {
+        let Some(parts) = &self.parts else { return Vitals::default() };
+        self.vitals.take_if(|(read_at, _)| now >= *read_at + VITALS_PERIOD);
+        let read = || (now, vitals::read(&self.root, &parts.rails, &parts.heat));
+        self.vitals.get_or_insert_with(read).1.clone()
     }
 }

@@ -49,6 +49,15 @@ impl Rail {
         );
         Ok(Watts(watts.max(0.0)))
     }
+
+    pub fn volts(&self) -> Option<f64> {
+        let millivolts: Result<f64> = match &self.sensor {
+            Sensor::Ina3221(chip, channel) => chip.number(&format!("in{channel}_input")),
+            Sensor::Ina3221x(chip, channel) => chip.number(&format!("in_voltage{channel}_input")),
+            Sensor::Ina238(chip) => chip.number("in1_input"),
+        };
+        Some(millivolts.ok()? / 1e3).filter(|volts| *volts > 0.0 && *volts < 100.0)
+    }
 }
 
 /// The rails with a known label, and which of them make up module power.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// Folders, and the files taken from each; `*` stands for any text. Nothing else is ever copied, and
 /// none of these holds a serial number, an address or a host's name.
 const ALLOWED: &[(&str, &str)] = &[
-    ("etc", "nv_tegra_release nvpmodel.conf"),
+    ("etc", "nv_tegra_release nvpmodel.conf nvfancontrol.conf"),
     ("var/lib/nvpmodel", "status"),
     ("proc/device-tree", "compatible model"),
     (
@@ -15,8 +15,11 @@ const ALLOWED: &[(&str, &str)] = &[
         "available_frequencies min_freq max_freq cur_freq target_freq governor device/load",
     ),
     ("sys/class/devfreq/*/device", "enable_3d_scaling power/runtime_status"),
-    ("sys/class/hwmon/*", "name in*_label in*_input curr*_input power*_input oc*_event_cnt"),
-    ("sys/bus/i2c/drivers/ina3221x/*/iio:device*", "rail_name_* in_power*_input"),
+    (
+        "sys/class/hwmon/*",
+        "name in*_label in*_input curr*_input power*_input oc*_event_cnt rpm pwm1 fan1_input",
+    ),
+    ("sys/bus/i2c/drivers/ina3221x/*/iio:device*", "rail_name_* in_power*_input in_voltage*_input"),
     ("sys/class/thermal/thermal_zone*", "type temp"),
     ("sys/class/thermal/cooling_device*", "type cur_state max_state"),
     (

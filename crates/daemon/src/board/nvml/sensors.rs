@@ -44,6 +44,7 @@ impl Sensors {
         let reading = card.total_energy_consumption().ok().zip(power.clone().ok());
         let names = NAMES.iter().filter(|(reason, _)| has(*reason));
         Sample {
+            junction_c: None,
             gpu_hz: card.clock_info(Clock::Graphics).ok().map(|mhz| Hertz::from_mhz(mhz.into())),
             load: card.utilization_rates().ok().map(|rates| f64::from(rates.gpu.min(100)) / 100.0),
             temp_c: card.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
