@@ -19,7 +19,7 @@ const RUN_S: f64 = 900.0;
 
 fn main() {
     // The constants were chosen on the first seeds.
-    let seeds = if std::env::args().any(|word| word == "tuning") { 0..40 } else { 2000..2100 };
+    let seeds = if std::env::args().any(|word| word == "tuning") { 0..40 } else { 3000..3100 };
     let keepers: [(_, Keeper); 2] = [("jetgov", limited), ("thermostat", thermostat)];
     let row = |scenario, (name, keeper): (&str, Keeper)| {
         let scores = Vec::from_iter(seeds.clone().map(|seed| score(scenario, keeper, seed, RUN_S)));

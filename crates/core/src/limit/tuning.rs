@@ -129,7 +129,7 @@ pub const TUNING: LimitTuning = LimitTuning {
         gain_per_s: 0.13,
         // nvfancontrol looks every 2 s, and should have had its turn before the next climb.
         dwell: Duration::from_secs(3),
-        reserve: 0.5,
+        reserve: 1.0,
         blindness: Duration::from_secs(3),
         patience: Duration::from_secs(10),
         foresight: 12.0,
