@@ -32,6 +32,8 @@ pub fn text(status: &Status) -> String {
     } else {
         "not reached".to_owned()
     };
+    let kept = status.card.as_ref().and_then(|card| card.power_limit_w);
+    let cap = kept.map_or(cap, |limit| format!("; jetgov keeps each card within {limit}"));
     let (mode_name, power_name) = match status.card {
         Some(_) => ("power limit", "card power"),
         None => ("power mode", "module power"),
@@ -58,6 +60,7 @@ pub fn text(status: &Status) -> String {
     );
     let reasons = status.card.as_ref().map(|card| card.throttle_reasons.join(", "));
     lines.extend(reasons.filter(|text| !text.is_empty()).map(|text| ("held back by", text)));
+    lines.extend(status.card.as_ref().and_then(|it| Some(("clocks", it.clocks_error.clone()?))));
     lines.push(("service", service));
     lines.extend(status.ungoverned_work.then(|| ("other work", UNGOVERNED.to_owned())));
     let advice = status.ungoverned_work.then(|| {

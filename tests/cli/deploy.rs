@@ -11,7 +11,8 @@ fn examples() -> Vec<&'static str> {
 }
 
 fn check(config: &str) -> Result<(), String> {
-    let board = Board::orin();
+    // Only a card has a power limit.
+    let board = if config.contains("\npower_limit") { Board::empty() } else { Board::orin() };
     board.write("etc/jetgov/mine.json", include_str!("../../models/orin-finetune.json"));
     std::fs::create_dir_all(board.path("var/lib/prometheus/node-exporter")).unwrap();
     board.write("etc/jetgov/config.toml", config);
@@ -24,8 +25,8 @@ fn the_config_passes_as_shipped_and_with_each_example_uncommented() {
     assert_eq!(check(CONFIG), Ok(()));
     for example in examples() {
         let mut config = CONFIG.replace(&format!("#{example}"), example);
-        if example.starts_with("power_budget_always") {
-            config = config.replace("#power_budget =", "power_budget =");
+        if let Some((key, _)) = example.split_once("_always") {
+            config = config.replace(&format!("#{key} ="), &format!("{key} ="));
         }
         assert_eq!(check(&config), Ok(()), "{example}");
     }

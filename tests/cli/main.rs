@@ -17,12 +17,14 @@ mod budget;
 #[cfg(target_os = "linux")]
 mod build_script;
 #[cfg(target_os = "linux")]
+mod cards;
 mod collect;
 #[cfg(target_os = "linux")]
 mod collect_finish;
 #[cfg(target_os = "linux")]
 mod collect_plan;
 #[cfg(target_os = "linux")]
+mod config_watch;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod deploy;

@@ -10,8 +10,8 @@ use serde_json::json;
 use crate::support::{self, Board, FREE, QUICK, eventually, stderr};
 
 /// A card's lock, memory lock, power limit and persistence mode, as they are found.
-const UNTOUCHED: [u32; 4] = [0, 0, 300_000, 0];
-const JOURNAL: &str = "run/jetgov/journal.json";
+pub const UNTOUCHED: [u32; 4] = [0, 0, 300_000, 0];
+pub const JOURNAL: &str = "run/jetgov/journal.json";
 
 static LIBRARY_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvml");
@@ -35,22 +35,22 @@ fn with_cards(mut board: Board, count: u8) -> Board {
     board
 }
 
-fn desktop(cards: u8) -> Board {
+pub fn desktop(cards: u8) -> Board {
     with_cards(Board::empty(), cards)
 }
 
-fn state(board: &Board, card: u8) -> [u32; 4] {
+pub fn state(board: &Board, card: u8) -> [u32; 4] {
     let read = |file| board.read(&format!("cards/{card}/{file}")).parse().unwrap_or(0);
     ["lock", "mem_lock", "limit_mw", "persistence"].map(read)
 }
 
 #[track_caller]
-fn await_state(board: &Board, card: u8, expected: [u32; 4]) {
+pub fn await_state(board: &Board, card: u8, expected: [u32; 4]) {
     eventually(&format!("{expected:?}"), || (state(board, card) == expected).then_some(()));
 }
 
 #[track_caller]
-fn assert_fails(board: &Board, line: &str, words: &str) {
+pub fn assert_fails(board: &Board, line: &str, words: &str) {
     let output = board.output(line);
     assert!(!output.status.success() && stderr(&output).contains(words), "{output:?}");
 }
@@ -68,6 +68,9 @@ fn status_and_monitor_read_the_card() {
     assert_eq!(status["clocks_hz"].as_array().unwrap().len(), 160);
     assert_eq!(status["card"]["throttle_reasons"], json!(["power-limit", "heat"]));
     assert!(board.output("monitor --duration 300ms").status.success());
+    board.write("cards/0/driver", "old");
+    let with_old_calls = board.json("status");
+    assert_eq!(keys.map(|key| &with_old_calls[key]), keys.map(|key| &status[key]));
     assert_eq!(state(&board, 0), UNTOUCHED);
 }
 
@@ -110,7 +113,7 @@ fn energy_comes_from_the_counter_only_where_that_agrees_with_the_readings() {
 
 #[test]
 fn the_energy_is_that_of_the_locked_clock() {
-    for (clock, watts) in [("600MHz", 44.0), ("2400MHz", 116.0)] {
+    for (clock, watts) in [("1200MHz", 83.0), ("2400MHz", 385.0)] {
         let board = desktop(1);
         board.write("cards/0/follows_clock", 1);
         let summary = board.json(&format!("run --fixed {clock} -- sleep 3"));
@@ -241,7 +244,7 @@ fn the_first_journal_format_of_a_card_is_applied() {
 }
 
 #[test]
-fn of_several_cards_one_must_be_chosen_and_only_one_is_governed() {
+fn of_several_cards_a_choice_must_be_made_and_only_that_is_governed() {
     let board = desktop(2);
     assert_fails(&board, "status", "choose one with --gpu: 0 is GPU-a0, 1 is GPU-a1");
     assert_fails(&board, "status --gpu 2", "no card 2");

@@ -12,7 +12,10 @@ const NOT_SUPPORTED: u32 = 3;
 const NO_PERMISSION: u32 = 4;
 const NOT_FOUND: u32 = 6;
 const INSUFFICIENT_SIZE: u32 = 7;
+const FUNCTION_NOT_FOUND: u32 = 13;
 const GPU_IS_LOST: u32 = 15;
+const ARGUMENT_VERSION_MISMATCH: u32 = 25;
+const STOCK_MHZ: u32 = 1995;
 const MEMORY_MHZ: [u32; 3] = [9501, 810, 405];
 const POWER_RANGE_MW: [u32; 2] = [100_000, 350_000];
 
@@ -29,11 +32,6 @@ fn now_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
 }
 
-/// Longer than the 128 entries that wrappers tend to make room for.
-fn core_mhz() -> Vec<u32> {
-    (0..160).map(|step| 2595 - 15 * step).collect()
-}
-
 impl Card {
     fn text(self, file: &str) -> String {
         fs::read_to_string(folder().join(format!("{}/{file}", self.0 - 1))).unwrap_or_default()
@@ -43,13 +41,39 @@ impl Card {
         self.text(file).parse().unwrap_or(0)
     }
 
-    /// A card draws 100 W, unless its file `follows_clock` has power follow a lock. These readings
-    /// have none of the lag that jetgov undoes, so that suits only windows of seconds.
-    fn watts(self) -> u32 {
+    /// Longer than the 128 entries that wrappers tend to make room for. A card of another kind has
+    /// the file `steps_lacking`.
+    fn core_mhz(self) -> Vec<u32> {
+        (self.number("steps_lacking")..160).map(|step| 2595 - 15 * step).collect()
+    }
+
+    /// A lock is a range, within which the card runs as it would by itself. It stays under its
+    /// highest locks.
+    fn mhz(self) -> u32 {
         match self.number("lock") {
-            lock @ 1.. if self.number("follows_clock") == 1 => 20 + lock / 25,
-            _ => 100,
+            0 => STOCK_MHZ,
+            lock => STOCK_MHZ.max(self.number("lock_min")).min(lock).min(2400),
         }
+    }
+
+    /// A card draws 100 W, unless its file `follows_clock` has it work all the time, at a power that
+    /// grows with the cube of its clock.
+    fn watts(self) -> u32 {
+        match self.number("follows_clock") {
+            0 => 100,
+            _ => (40.0 + 200.0 * (f64::from(self.mhz()) / 2000.0).powi(3)) as u32,
+        }
+    }
+
+    fn put(self, file: &str, text: String) {
+        let path = folder().join(format!("{}/{file}", self.0 - 1));
+        fs::write(path.with_extension("set"), text).unwrap();
+        fs::rename(path.with_extension("set"), path).unwrap();
+    }
+
+    /// A driver has the newer calls or the older ones, as its file `driver` says.
+    fn give_if<T>(self, driver: &str, out: &mut T, value: T) -> u32 {
+        if self.text("driver") == driver { self.give(out, value) } else { FUNCTION_NOT_FOUND }
     }
 
     /// The file `banked` has a time and the energy up to then.
@@ -58,12 +82,6 @@ impl Card {
         let mut numbers = text.split(' ').map(|number| number.parse().unwrap_or(0));
         let (at_ms, mj): (u64, u64) = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
         mj + now_ms().saturating_sub(at_ms) * u64::from(self.watts())
-    }
-
-    fn bank(self) {
-        let path = folder().join(format!("{}/banked", self.0 - 1));
-        fs::write(path.with_extension("set"), format!("{} {}", now_ms(), self.drawn_mj())).unwrap();
-        fs::rename(path.with_extension("set"), path).unwrap();
     }
 
     fn fault(self) -> u32 {
@@ -88,10 +106,10 @@ impl Card {
             (0, "turing") if file == "mem_lock" => NOT_SUPPORTED,
             (0, _) if !is_valid => INVALID_ARGUMENT,
             (0, _) => {
-                let path = folder().join(format!("{}/{file}", self.0 - 1));
-                self.bank();
-                fs::write(path.with_extension("set"), value.to_string()).unwrap();
-                fs::rename(path.with_extension("set"), path).unwrap();
+                self.put("banked", format!("{} {}", now_ms(), self.drawn_mj()));
+                self.put(file, value.to_string());
+                // A job's speed follows this.
+                self.put("mhz", self.mhz().to_string());
                 0
             }
             (fault, _) => fault,
@@ -141,14 +159,16 @@ export! {
         if card.text("fault") == "no-clocks" { NOT_SUPPORTED } else { card.list(&MEMORY_MHZ, count, out) }
     }
     fn nvmlDeviceGetSupportedGraphicsClocks(card: Card, memory: u32, count: &mut u32, out: *mut u32) {
-        if memory == MEMORY_MHZ[0] { card.list(&core_mhz(), count, out) } else { NOT_FOUND }
+        if memory == MEMORY_MHZ[0] { card.list(&card.core_mhz(), count, out) } else { NOT_FOUND }
     }
-    fn nvmlDeviceGetClockInfo(card: Card, _kind: u32, mhz: &mut u32) {
-        // A card stays under its highest locks.
-        card.give(mhz, match card.number("lock") { 0 => 1995, lock => lock.min(2400) })
+    fn nvmlDeviceGetClockInfo(card: Card, _kind: u32, mhz: &mut u32) { card.give(mhz, card.mhz()) }
+    // This is an A100's, whose readings do not lag.
+    fn nvmlDeviceGetCudaComputeCapability(card: Card, major: &mut u32, minor: &mut u32) {
+        card.give(major, 8) | card.give(minor, 0)
     }
     fn nvmlDeviceSetGpuLockedClocks(card: Card, min: u32, max: u32) {
-        card.set("lock", max, min == max && core_mhz().contains(&max))
+        let is_valid = min <= max && [min, max].iter().all(|mhz| card.core_mhz().contains(mhz));
+        card.set("lock_min", min, is_valid) | card.set("lock", max, is_valid)
     }
     fn nvmlDeviceResetGpuLockedClocks(card: Card) { card.set("lock", 0, true) }
     fn nvmlDeviceSetMemoryLockedClocks(card: Card, min: u32, max: u32) {
@@ -177,11 +197,18 @@ export! {
             _ => card.give(mj, card.drawn_mj() * 11 / 10),
         }
     }
-    fn nvmlDeviceGetTemperature(card: Card, _sensor: u32, celsius: &mut u32) { card.give(celsius, 55) }
+    fn nvmlDeviceGetTemperature(card: Card, _sensor: u32, celsius: &mut u32) { card.give_if("old", celsius, 55) }
+    fn nvmlDeviceGetTemperatureV(card: Card, query: &mut [u32; 3]) {
+        if query[0] == 0x100000c { card.give_if("", &mut query[2], 55) } else { ARGUMENT_VERSION_MISMATCH }
+    }
     fn nvmlDeviceGetUtilizationRates(card: Card, rates: &mut [u32; 2]) {
-        card.give(rates, [if card.number("lock") > 0 { 90 } else { 0 }, 0])
+        let is_busy = card.number("lock") + card.number("follows_clock") > 0;
+        card.give(rates, [if is_busy { 90 } else { 0 }, 0])
     }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(card: Card, reasons: &mut u64) {
-        card.give(reasons, card.number("reasons").into())
+        card.give_if("old", reasons, card.number("reasons").into())
+    }
+    fn nvmlDeviceGetCurrentClocksEventReasons(card: Card, reasons: &mut u64) {
+        card.give_if("", reasons, card.number("reasons").into())
     }
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use jetgov_core::governor::Options;
-use jetgov_core::types::BoardLimits;
+use jetgov_core::types::{BoardLimits, Watts};
 
-use crate::board::Gpu;
+use crate::board::Gpus;
+use crate::files;
 use crate::flags::PolicyFlags;
-use crate::{files, words};
+use crate::words::Describe;
 
 const FOLDER: &str = "etc/jetgov";
 const FILE: &str = "config.toml";
@@ -18,8 +19,11 @@ const FILE: &str = "config.toml";
 pub struct Config {
     pub defaults: Options,
     pub power_budget_always: bool,
+    pub power_limit_always: bool,
     pub record_board: bool,
     pub metrics: Option<PathBuf>,
+    /// The file has a mistake, so this holds only the flags and the file's limits.
+    pub is_refused: bool,
 }
 
 impl Config {
@@ -32,28 +36,48 @@ impl Config {
         }
     }
 
+    /// The cards' own power limit, if it holds with no job too.
+    pub fn standing_power_limit(&self) -> Option<Watts> {
+        self.defaults.power_limit_w.filter(|_| self.power_limit_always)
+    }
+
+    /// Names what holds with no job too.
+    pub fn standing_names(&self) -> Vec<String> {
+        let limits = self.standing_limits().each().map(|limit| limit.kind().describe());
+        let of_cards = self.standing_power_limit().map(|_| "each card's power limit".to_owned());
+        limits.chain(of_cards).collect()
+    }
+
     /// What the settings apply to, for people.
     pub fn reach(&self) -> String {
-        let standing = self.standing_limits();
-        match standing.each().count() {
+        let standing = self.standing_names();
+        match standing.len() {
             0 => "they apply only to jobs that jetgov governs".to_owned(),
             count => format!(
                 "{} {} whatever runs, and the rest only to jobs that jetgov governs",
-                words::limit_names(standing),
+                standing.join(" and "),
                 if count == 1 { "applies" } else { "apply" }
             ),
         }
     }
 }
 
-/// The card that the config names. What is wrong with the file is for [`load`] to say.
-pub fn gpu(root: &Path) -> Option<Gpu> {
-    files::read_toml::<PolicyFlags>(&root.join(FOLDER).join(FILE)).ok()?.card
+pub fn folder(root: &Path) -> PathBuf {
+    root.join(FOLDER)
+}
+
+/// The cards that the config names. What is wrong with the file is for [`load`] to say.
+pub fn gpu(root: &Path) -> Option<Gpus> {
+    let path = folder(root).join(FILE);
+    // The limits that outlast a mistake elsewhere in the file need their cards.
+    let lines =
+        files::read_toml(&path).map_or_else(|_| files::read_toml_lines(&path), |it| vec![it]);
+    lines.into_iter().find_map(|line: PolicyFlags| line.card)
 }
 
 /// Loads only the limits, which a mistake elsewhere in the file must not lift.
 pub fn load_limits(root: &Path) -> Config {
-    let lines: Vec<PolicyFlags> = files::read_toml_lines(&root.join(FOLDER).join(FILE));
+    let lines: Vec<PolicyFlags> = files::read_toml_lines(&folder(root).join(FILE));
     let defaults = Options {
         limits: lines
             .iter()
@@ -63,7 +87,8 @@ pub fn load_limits(root: &Path) -> Config {
         ..Options::default()
     };
     let power_budget_always = lines.iter().any(|line| line.power_budget_always);
-    Config { defaults, power_budget_always, ..Config::default() }
+    let power_limit_always = lines.iter().any(|line| line.power_limit_always);
+    Config { defaults, power_budget_always, power_limit_always, ..Config::default() }
 }
 
 pub fn load(root: &Path) -> Result<Options> {
@@ -71,21 +96,28 @@ pub fn load(root: &Path) -> Result<Options> {
 }
 
 pub fn load_all(root: &Path) -> Result<Config> {
-    let path = root.join(FOLDER).join(FILE);
+    let path = folder(root).join(FILE);
     if path.symlink_metadata().is_err() {
         return Ok(Config::default());
     }
     let mut flags: PolicyFlags = files::read_toml(&path)?;
     flags.model = flags.model.map(|model| {
         let under_root = model.strip_prefix("/").map(|relative| root.join(relative)).ok();
-        under_root.filter(|path| path.exists()).unwrap_or_else(|| root.join(FOLDER).join(&model))
+        under_root.filter(|path| path.exists()).unwrap_or_else(|| folder(root).join(&model))
     });
     let metrics = flags.metrics.take().map(|file| {
         let under_root = file.strip_prefix("/").map(|relative| root.join(relative)).ok();
         let has_folder = |path: &PathBuf| path.parent().is_some_and(Path::exists);
-        under_root.filter(has_folder).unwrap_or_else(|| root.join(FOLDER).join(&file))
+        under_root.filter(has_folder).unwrap_or_else(|| folder(root).join(&file))
     });
     let defaults = flags.options().with_context(|| path.display().to_string())?;
-    let PolicyFlags { power_budget_always, record_board, .. } = flags;
-    Ok(Config { defaults, power_budget_always, record_board, metrics })
+    let PolicyFlags { power_budget_always, power_limit_always, record_board, .. } = flags;
+    Ok(Config {
+        defaults,
+        power_budget_always,
+        power_limit_always,
+        record_board,
+        metrics,
+        is_refused: false,
+    })
 }

@@ -12,8 +12,9 @@ use jetgov_core::types::{
     Percentile, TokenRate, Watts,
 };
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
-use crate::board::Gpu;
+use crate::board::Gpus;
 use crate::formats;
 use crate::words::parse;
 
@@ -44,14 +45,14 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "CLOCK", value_parser = parse::<Hertz>)]
     #[serde(deserialize_with = "parsed")]
     max_clock: Option<Hertz>,
-    /// Lower a desktop or server card's own power limit, such as to 200W; the lowest applies
+    /// Lower each desktop or server card's own power limit, such as to 200W; the lowest applies
     #[arg(long, value_name = "POWER", value_parser = parse::<Watts>)]
     #[serde(deserialize_with = "parsed")]
     pub power_limit: Option<Watts>,
     /// As a flag it belongs to every command.
     #[arg(skip)]
     #[serde(rename = "gpu", deserialize_with = "card")]
-    pub card: Option<Gpu>,
+    pub card: Option<Gpus>,
     /// For a server: answer each request within this time, such as 200ms
     #[arg(long, value_name = "TIME", conflicts_with = "fixed", value_parser = parse::<Latency>)]
     #[serde(deserialize_with = "parsed")]
@@ -74,6 +75,9 @@ pub struct PolicyFlags {
     /// Likewise.
     #[arg(skip)]
     pub power_budget_always: bool,
+    /// Likewise.
+    #[arg(skip)]
+    pub power_limit_always: bool,
     /// Likewise.
     #[arg(skip)]
     pub record_board: bool,
@@ -176,16 +180,20 @@ fn one_of<T: Copy + Send + Sync>(
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = BadValue>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
-    parse(&as_text(from)?).map(Some).map_err(de::Error::custom)
+    parse(&as_text(Value::deserialize(from)?)).map(Some).map_err(de::Error::custom)
 }
 
-fn card<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Gpu>, D::Error> {
-    as_text(from)?.parse().map(Some).map_err(de::Error::custom)
+fn card<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Gpus>, D::Error> {
+    let text = match Value::deserialize(from)? {
+        Value::Array(cards) => Vec::from_iter(cards.into_iter().map(as_text)).join(","),
+        other => as_text(other),
+    };
+    text.parse().map(Some).map_err(de::Error::custom)
 }
 
-fn as_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    Ok(match serde_json::Value::deserialize(from)? {
-        serde_json::Value::String(text) => text,
+fn as_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
         other => other.to_string(),
-    })
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::board::{DeviceSelector, Gpu};
+use crate::board::{DeviceSelector, Gpus};
 use crate::config;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -11,9 +11,9 @@ pub struct Global {
     /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
     #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
     pub root: PathBuf,
-    /// The desktop or server card, by index or UUID, where there are several
-    #[arg(long, global = true, value_name = "CARD")]
-    pub gpu: Option<Gpu>,
+    /// The desktop or server cards to govern as one: `all`, or indexes or UUIDs, such as 0,2
+    #[arg(long, global = true, value_name = "CARDS")]
+    pub gpu: Option<Gpus>,
     /// Print one JSON document on stdout; a job's stdout goes to stderr
     #[arg(long, global = true)]
     pub json: bool,

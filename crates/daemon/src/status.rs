@@ -1,11 +1,11 @@
 //! The board at one moment, for people.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
 use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind, LimitsState};
-use jetgov_core::types::{BoardLimits, Hertz, Joules, LimitKind, Limits, Platform, Quirk, Watts};
+use jetgov_core::types::{BoardLimits, Hertz, Joules, LimitKind, Limits, Platform, Watts};
 use serde::{Deserialize, Serialize};
 
 use crate::board::{DeviceInfo, Vitals};
@@ -16,6 +16,7 @@ use crate::words::{clock_reason, target};
 pub struct Status {
     #[serde(flatten)]
     pub platform: Platform,
+    /// The GPU's devfreq node, or the cards' UUIDs with commas between them.
     pub node: String,
     pub clocks_hz: Vec<Hertz>,
     pub mode_cap_hz: Option<Hertz>,
@@ -111,22 +112,34 @@ impl From<JobStatus> for RunningJob {
     }
 }
 
-/// What only a desktop or server card tells.
+/// What only desktop or server cards tell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CardStatus {
-    /// The card's energy since the driver was loaded.
+    /// Their energy since the driver was loaded.
     pub energy_j: Option<Joules>,
+    /// The limit that the service was asked to keep on each, just now.
+    #[serde(default)]
+    pub power_limit_w: Option<Watts>,
+    /// Why their clocks can't be set, if that is so.
+    #[serde(default)]
+    pub clocks_error: Option<String>,
     pub throttle_reasons: Vec<String>,
 }
 
 impl Status {
+    /// Whether this is about the GPUs of `node`, in any order.
+    pub fn is_of(&self, node: &str) -> bool {
+        let gpus = |node: &str| BTreeSet::from_iter(node.split(',').map(str::to_ascii_lowercase));
+        gpus(&self.node) == gpus(node)
+    }
+
     pub fn new(device: &DeviceInfo, sample: &Sample, limits: Limits) -> Self {
         let power = device.module_power(sample);
-        let lists_clocks = !device.quirks.iter().any(|quirk| matches!(quirk, Quirk::NoClocks(_)));
+        let lists_clocks = device.clocks_refusal().is_none();
         let rails = sample.rail_w.iter();
         Self {
             platform: device.platform(),
-            node: device.gpu().id.clone(),
+            node: device.node(),
             clocks_hz: if lists_clocks { device.gpu().clocks.clone() } else { Vec::new() },
             mode_cap_hz: device.gpu().mode_limits.map(|limits| limits.max),
             gpu_hz: sample.gpu_hz,
@@ -148,6 +161,8 @@ impl Status {
             overcurrent_events: if device.is_card { None } else { sample.overcurrent_events },
             card: device.is_card.then(|| CardStatus {
                 energy_j: sample.counted_j,
+                power_limit_w: None,
+                clocks_error: device.clocks_refusal().map(str::to_owned),
                 throttle_reasons: sample.throttle_reasons.clone(),
             }),
             service: false,

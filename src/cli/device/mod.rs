@@ -64,7 +64,7 @@ pub fn dispatch(command: DeviceCommand, global: &Global) -> Result<ExitCode> {
         DeviceCommand::Proxy(args) => proxy::execute(&args, global),
         DeviceCommand::Collect(args) => collect::execute(&args, global),
         DeviceCommand::Govern(args) => govern(&args, global),
-        DeviceCommand::Status(_) => status::execute(global),
+        DeviceCommand::Status(args) => status::execute(&args, global),
         DeviceCommand::Limit(args) => limit::execute(&args, global),
         DeviceCommand::Doctor(args) => doctor::execute(&args, global),
         DeviceCommand::Restore(_) => restore::execute(global),

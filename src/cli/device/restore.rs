@@ -16,9 +16,11 @@ use crate::job::linux;
 pub struct RestoreArgs {}
 
 pub fn execute(global: &Global) -> Result<ExitCode> {
-    // With no job, all that the service holds is a standing limit's cap, which is meant to stay.
-    let is_standing = linux::status(&global.selector())
-        .is_ok_and(|status| status.jobs == 0 && status.board_limits.in_force);
+    // With no job, all that the service holds is a standing limit, which is meant to stay.
+    let is_standing = linux::status(&global.selector()).is_ok_and(|status| {
+        let keeps_power_limit = status.card.is_some_and(|card| card.power_limit_w.is_some());
+        status.jobs == 0 && (status.board_limits.in_force || keeps_power_limit)
+    });
     let repairs = match is_standing {
         true => Vec::new(),
         false => guardian::restore(&global.root, Duration::from_millis(500))?,

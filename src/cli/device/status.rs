@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::linux::RunDir;
+use serde_json::json;
 
 use crate::cli::output;
 use crate::job::linux;
@@ -12,9 +13,21 @@ use crate::report;
 
 /// Show the board, its clock, its power and its jobs; works without the service
 #[derive(Debug, clap::Args)]
-pub struct StatusArgs {}
+pub struct StatusArgs {
+    /// Only ask whether the service answers, as a readiness check does; it may still lack a GPU
+    #[arg(long)]
+    ping: bool,
+}
 
-pub fn execute(global: &Global) -> Result<ExitCode> {
+pub fn execute(args: &StatusArgs, global: &Global) -> Result<ExitCode> {
+    if args.ping {
+        let gpu_error = linux::ping(&global.root)?.err().map(|error| format!("{error:#}"));
+        output::result(global, &json!({ "service": true, "gpu_error": gpu_error }), || {
+            let lack = gpu_error.as_ref().map(|why| format!(", and waits for the GPU: {why}"));
+            format!("the service answers{}", lack.unwrap_or_default())
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let status = linux::watched_status(&global.selector())?;
     status.power_error.as_ref().inspect(|error| log::warn!("{error}"));
     if !status.service && RunDir::new(&global.root).socket().exists() {

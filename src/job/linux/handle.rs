@@ -101,9 +101,9 @@ impl GovernorHandle {
                     && let Some(Ok(status)) = client::status(&run_dir.socket())
                 {
                     anyhow::ensure!(
-                        status.node.eq_ignore_ascii_case(&node),
-                        "the service governs {}, and no other card can be governed beside it; \
-                         choose that one, or stop the service",
+                        status.is_of(&node),
+                        "the service governs {}, and no other choice of cards can be governed \
+                         beside that; leave out --gpu, or stop the service",
                         status.node
                     );
                 }
@@ -168,8 +168,8 @@ impl GovernorHandle {
             return Vec::new();
         };
         // A service of another release, or of another card, would leave the job ungoverned.
-        let own_node = engine.actuator.device().map(|device| device.gpu().id.clone());
-        let is_of_use = own_node.is_none_or(|node| answer.is_ok_and(|status| status.node == node));
+        let own_node = engine.actuator.device().map(|device| device.node());
+        let is_of_use = own_node.is_none_or(|node| answer.is_ok_and(|status| status.is_of(&node)));
         let Some(Standby { client, .. }) = self.standby.take().filter(|_| is_of_use) else {
             return Vec::new();
         };

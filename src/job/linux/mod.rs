@@ -19,11 +19,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use jetgov_core::types::{BoardLimits, LimitKind};
 use jetgov_daemon::board::jetson::Jetson;
 use jetgov_daemon::board::machine::Machine;
-use jetgov_daemon::board::{Board, DeviceSelector, Gpu};
+use jetgov_daemon::board::{Board, DeviceSelector, Gpu, Gpus};
 use jetgov_daemon::config;
 use jetgov_daemon::engine::Engine;
 use jetgov_daemon::linux::{KeptLimits, RunDir, actuator};
@@ -53,6 +53,14 @@ pub fn status(selector: &DeviceSelector) -> anyhow::Result<Status> {
             Ok(Status { running: roster::jobs(&selector.root), run_time_limits, ..status })
         }
     }
+}
+
+/// Fails unless the service answers. It does so without a GPU too, with why it has none.
+pub fn ping(root: &Path) -> anyhow::Result<anyhow::Result<Status>> {
+    let socket = RunDir::new(root).socket();
+    client::ask(&socket, &Call::Status).with_context(|| {
+        format!("the service does not answer on {}; see its log", socket.display())
+    })
 }
 
 /// Sets limits on the running service, after it `clears` those of some kinds that were set so before.
@@ -91,18 +99,18 @@ pub fn watched_status(selector: &DeviceSelector) -> anyhow::Result<Status> {
     Ok(status)
 }
 
-/// The GPU that was chosen, if one was, as [`Status::node`] names it.
+/// The GPUs that were chosen, if any were, as [`Status::node`] names them. UUIDs need no driver.
 fn chosen_node(selector: &DeviceSelector) -> anyhow::Result<Option<String>> {
     Ok(match &selector.gpu {
         None => None,
-        Some(Gpu::Uuid(uuid)) => Some(uuid.clone()),
-        Some(Gpu::Index(_)) => Some(Machine::new(selector).discover()?.gpu().id.clone()),
+        Some(Gpus::Listed(cards)) if cards.iter().all(|card| matches!(card, Gpu::Uuid(_))) => {
+            Some(Vec::from_iter(cards.iter().map(Gpu::to_string)).join(","))
+        }
+        Some(_) => Some(Machine::new(selector).discover()?.node()),
     })
 }
 
-/// The service governs one card, which need not be the one that was chosen.
+/// The service's cards need not be those that were chosen.
 fn is_about(node: Option<&str>, answer: &anyhow::Result<Status>) -> bool {
-    node.is_none_or(|node| {
-        answer.as_ref().is_ok_and(|status| status.node.eq_ignore_ascii_case(node))
-    })
+    node.is_none_or(|node| answer.as_ref().is_ok_and(|status| status.is_of(node)))
 }

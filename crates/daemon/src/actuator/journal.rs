@@ -2,19 +2,33 @@
 
 use anyhow::Result;
 use jetgov_core::types::{Knob, Limits, Watts};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::SavedLimits;
 use super::saved::Since;
-use crate::board::{Board, ExternalState};
+use crate::board::{Board, ExternalState, LockState};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     /// The power mode that the claims were made under.
     pub mode_id: Option<u32>,
     pub claims: Vec<SavedLimits>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub power: Option<SavedPowerLimit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    pub power: Vec<SavedPowerLimit>,
+}
+
+/// The releases that governed one card stored its limit without a list.
+fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<SavedPowerLimit>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Many(Vec<SavedPowerLimit>),
+        One(SavedPowerLimit),
+    }
+    Ok(match Stored::deserialize(from)? {
+        Stored::Many(limits) => limits,
+        Stored::One(limit) => vec![limit],
+    })
 }
 
 /// A card's power limit as it was found, and what was written over it.
@@ -24,16 +38,18 @@ pub struct SavedPowerLimit {
     pub found_w: Watts,
     /// Any other value is someone else's, and is left alone.
     pub written_w: Vec<Watts>,
+    /// What else the limit changes, as it was found.
+    #[serde(default)]
+    pub found: LockState,
 }
 
 impl SavedPowerLimit {
     pub fn undo(&self, board: &mut impl Board) -> Result<Repair> {
         board.reopen(Knob::Gpu, &self.control)?;
-        let mut power_limit_w = board.power_limit(&self.control)?.now;
-        if power_limit_w != self.found_w && self.written_w.contains(&power_limit_w) {
-            board.limit_power(&self.control, self.found_w)?;
-            power_limit_w = self.found_w;
-        }
+        let seen = board.power_limit(&self.control)?.now;
+        let is_ours = seen != self.found_w && self.written_w.contains(&seen);
+        board.restore_power(&self.control, is_ours.then_some(self.found_w), &self.found)?;
+        let power_limit_w = if is_ours { self.found_w } else { seen };
         Ok(Repair { control: self.control.clone(), left: Left::Power { power_limit_w } })
     }
 }
@@ -77,8 +93,33 @@ impl Journal {
         now.mode_id.is_some() && now.mode_id != self.mode_id
     }
 
-    /// Undoes every claim that can be undone. The others stay, here and in the store.
+    /// Undoes everything that can be undone. The rest stays, here and in the store.
     pub fn undo(
+        &mut self,
+        board: &mut impl Board,
+        store: &mut impl JournalStore,
+    ) -> Result<Vec<Repair>> {
+        let (power, clocks) = (self.undo_power(board, |_| true), self.undo_clocks(board, store));
+        Ok([power?, clocks?].concat())
+    }
+
+    /// Undoes the power limits of the cards that are `chosen`. One that fails hinders no other.
+    pub fn undo_power(
+        &mut self,
+        board: &mut impl Board,
+        chosen: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Repair>> {
+        let mut repairs = Vec::new();
+        self.power.retain(|limit| {
+            let repair = chosen(&limit.control).then(|| limit.undo(board));
+            let is_undone = matches!(repair, Some(Ok(_)));
+            repairs.extend(repair);
+            !is_undone
+        });
+        repairs.into_iter().collect()
+    }
+
+    pub fn undo_clocks(
         &mut self,
         board: &mut impl Board,
         store: &mut impl JournalStore,
@@ -87,11 +128,7 @@ impl Journal {
         let external_state = board.external_state();
         // A CPU that jetgov pinned is no witness.
         let jetson_clocks = external_state.cpu_pinned == Some(true) && !self.pins(Knob::Cpu);
-        // The power limit goes first, as the clock's undoing may let the driver unload.
-        let mut repairs = Vec::from_iter(self.power.as_ref().map(|power| power.undo(board)));
-        if repairs.iter().all(Result::is_ok) {
-            self.power = None;
-        }
+        let mut repairs = Vec::new();
         for claim in self.claims.clone() {
             let is_outdated = claim.outdated || self.mode_changed(external_state);
             let limits = board.reopen(claim.knob, &claim.control).and_then(|control| {
@@ -108,9 +145,9 @@ impl Journal {
             }));
         }
         self.claims.retain(|claim| claim.clock().is_some());
-        if self.claims.is_empty() && self.power.is_none() {
+        if self.claims.is_empty() && self.power.is_empty() {
             store.clear()?;
-        } else if repairs.iter().any(Result::is_ok) {
+        } else {
             // The older journal still holds what is left, so this may fail.
             let _ = store.save(self);
         }

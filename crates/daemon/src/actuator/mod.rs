@@ -8,9 +8,9 @@ mod past_writes;
 mod power;
 mod saved;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jetgov_core::outcome::Loss;
-use jetgov_core::types::{BoardLimits, Capabilities, Demand, Hertz, Knob, Quirk, Watts};
+use jetgov_core::types::{BoardLimits, Capabilities, Demand, Hertz, Knob, Watts};
 
 use self::capabilities::capabilities;
 pub use self::journal::{InProcessStore, Journal, JournalStore, Repair};
@@ -30,6 +30,8 @@ pub struct Actuator<B: Board, C: JournalStore> {
     past_writes: PastWrites,
     /// The GPU's control, once it has been discovered.
     gpu: Option<String>,
+    /// The clocks were lost, and the cards' power limits are still in the journal.
+    has_left_limits: bool,
 }
 
 /// What is to be written to one control.
@@ -50,30 +52,34 @@ struct Session {
     capabilities: Capabilities,
     /// The capabilities have lost a knob, and nobody has been told.
     is_narrowed: bool,
-    /// The GPU's claim comes first. The others are there only while they hold a pin.
+    /// Each GPU that may be set has a claim. The other knobs have one only while they hold a pin.
     journal: Journal,
-    /// The power limit that was last asked for, whatever came of it.
-    power_asked: Option<Watts>,
+    /// The power limit that was last asked for, or that none was, whatever came of it.
+    power_asked: Option<Option<Watts>>,
     cpu_was_pinned: Option<bool>,
     failed_reads: u32,
 }
 
 impl<B: Board, C: JournalStore> Actuator<B, C> {
     pub fn new(board: B, store: C) -> Self {
-        Self { board, store, session: None, past_writes: PastWrites::default(), gpu: None }
+        Self {
+            board,
+            store,
+            session: None,
+            past_writes: PastWrites::default(),
+            gpu: None,
+            has_left_limits: false,
+        }
     }
 
     /// Becomes the owner of the board as it is now. Writes nothing but repairs.
     pub fn take(&mut self) -> Result<Capabilities> {
         let device = self.discover()?;
-        for quirk in &device.quirks {
-            if let Quirk::NoClocks(error) = quirk {
-                bail!("{error}");
-            }
-        }
         match self.store.acquire() {
             Err(error) if device.is_card => {
-                return Err(error.context("one jetgov at a time governs a machine, on one card"));
+                return Err(error.context(
+                    "one jetgov at a time governs a machine, on one card or on several as one",
+                ));
             }
             acquired => acquired?,
         }
@@ -114,10 +120,11 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
     fn begin(&mut self, device: &DeviceInfo) -> Result<Capabilities> {
         let stale = self.store.load()?;
         let mut journal = stale.clone().unwrap_or_default();
-        // A cluster that went offline under a pin must not keep the GPU from being governed.
+        // A cluster that went offline under a pin must not keep the GPU from being governed, and nor
+        // must another card. Power limits stay until [`Self::limit_power`] says which are wanted.
         if stale.is_some()
-            && let Err(error) = journal.undo(&mut self.board, &mut self.store)
-            && (journal.pins(Knob::Gpu) || journal.power.is_some())
+            && let Err(error) = journal.undo_clocks(&mut self.board, &mut self.store)
+            && device.gpus().any(|gpu| journal.claim(&gpu.id).is_some())
         {
             return Err(error);
         }
@@ -125,12 +132,17 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         let mode_changed = journal.mode_changed(external_state);
         journal.claims.iter_mut().for_each(|claim| claim.outdated |= mode_changed);
         journal.mode_id = external_state.mode_id;
-        journal.claims.insert(0, SavedLimits::new(&self.board, device.gpu())?);
-        let capabilities = capabilities(device, &journal.claims[0]);
-        self.past_writes.note_take(&journal.claims[0]);
+        let found = SavedLimits::new(&self.board, device.gpu())?;
+        let capabilities = capabilities(device, &found);
+        self.past_writes.note_take(&found);
+        let is_settable = |_: &&Control| device.clocks_refusal().is_none();
+        let controls = Vec::from_iter(device.gpus().filter(is_settable).cloned());
+        for control in &controls {
+            journal.claims.push(SavedLimits::new(&self.board, control)?);
+        }
         self.session = Some(Session {
             device: device.clone(),
-            controls: vec![device.gpu().clone()],
+            controls,
             capabilities: capabilities.clone(),
             is_narrowed: false,
             journal,
@@ -143,16 +155,34 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
 
     /// Puts the limits back. If that fails the journal stays, for [`Self::repair`].
     pub fn release(&mut self) -> Result<()> {
-        let Some(mut session) = self.session.take() else { return Ok(()) };
-        // A write-back takes back the foreign write that the GPU was then found with.
-        let gpu = &mut session.journal.claims[0];
-        if let Ok(state) = self.board.state(&gpu.control)
-            && !gpu.is_intact(state)
-            && let Some(past_write) = self.past_writes.find(&gpu.control, state, true)
-        {
-            gpu.found = past_write.found;
+        if std::mem::take(&mut self.has_left_limits) && self.session.is_none() {
+            return self.repair().map(drop);
         }
-        let undone = session.journal.undo(&mut self.board, &mut self.store);
+        self.end_session(Journal::undo)
+    }
+
+    /// Puts only the clocks back. One card that fails must not cost the others their power limit.
+    pub fn release_clocks(&mut self) -> Result<()> {
+        self.has_left_limits |=
+            self.session.as_ref().is_some_and(|it| !it.journal.power.is_empty());
+        self.end_session(Journal::undo_clocks)
+    }
+
+    fn end_session(
+        &mut self,
+        undo: impl FnOnce(&mut Journal, &mut B, &mut C) -> Result<Vec<Repair>>,
+    ) -> Result<()> {
+        let Some(mut session) = self.session.take() else { return Ok(()) };
+        for gpu in session.journal.claims.iter_mut().filter(|claim| claim.knob == Knob::Gpu) {
+            // A write-back takes back the foreign write that the GPU was then found with.
+            if let Ok(state) = self.board.state(&gpu.control)
+                && !gpu.is_intact(state)
+                && let Some(past_write) = self.past_writes.find(&gpu.control, state, true)
+            {
+                gpu.found = past_write.found;
+            }
+        }
+        let undone = undo(&mut session.journal, &mut self.board, &mut self.store);
         self.store.release();
         undone.map(drop)
     }
@@ -178,9 +208,9 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         self.session.as_ref().map(|session| &session.capabilities)
     }
 
-    /// The claim on the GPU, while the board is held.
+    /// The claim on the GPU, while the board is held. Those of several cards are alike.
     pub fn gpu_claim(&self) -> Option<&SavedLimits> {
-        self.session.as_ref().map(|session| &session.journal.claims[0])
+        self.session.as_ref().and_then(|session| session.journal.claim(&session.device.gpu().id))
     }
 
     /// Whether the board is still as this actuator left it.
@@ -242,9 +272,8 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         session.controls.iter().find_map(|control| {
             let claim = session.journal.claim(&control.id);
             let clock = demand.setting.get(control.knob).map(|it| allowed(control, claim, it));
-            // A lock can only pin.
             let is_cap = match control.knob {
-                Knob::Gpu => demand.is_cap && claim.is_some_and(|claim| claim.lock.is_none()),
+                Knob::Gpu => demand.is_cap,
                 Knob::Cpu => demand.is_cpu_cap,
                 Knob::Mem => false,
             };

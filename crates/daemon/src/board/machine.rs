@@ -90,6 +90,10 @@ impl Board for Machine {
         self.board_mut().limit_power(gpu, limit)
     }
 
+    fn restore_power(&mut self, gpu: &str, limit: Option<Watts>, found: &LockState) -> Result<()> {
+        self.board_mut().restore_power(gpu, limit, found)
+    }
+
     fn external_state(&self) -> ExternalState {
         self.board().external_state()
     }

@@ -19,9 +19,9 @@ use jetgov_core::types::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::selector::{DeviceSelector, Gpu};
+pub use self::selector::{DeviceSelector, Gpu, Gpus};
 
-/// The one rail of a desktop or server card: the whole card, and nothing of its host.
+/// The one rail of desktop or server cards: the sum of those chosen, and nothing of their host.
 pub const CARD_RAIL: &str = "CARD";
 
 /// Raw access to a board. What may be written, and how it is undone, is the actuator's job.
@@ -39,8 +39,8 @@ pub trait Board {
     fn state(&self, control: &str) -> Result<State>;
     /// Changes a control's limits, in the order given.
     fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()>;
-    /// Some clocks have a lock in place of limits. Their state is a pin or their whole range, a
-    /// write can only pin them, and these values are what [`Self::unlock`] needs to undo that.
+    /// Some clocks have a lock in place of limits. Unlocked, their state is their whole range. These
+    /// values are what [`Self::unlock`] and [`Self::restore_power`] need to undo a write.
     fn lock_state(&self, _control: &str) -> Result<Option<LockState>> {
         Ok(None)
     }
@@ -52,6 +52,15 @@ pub trait Board {
         bail!("only desktop and server cards have one; use --power-budget here")
     }
     fn limit_power(&mut self, gpu: &str, _limit: Watts) -> Result<()> {
+        bail!("{gpu} has no power limit")
+    }
+    /// Undoes [`Self::limit_power`]. Without a `limit`, the one in force is another program's, and stays.
+    fn restore_power(
+        &mut self,
+        gpu: &str,
+        _limit: Option<Watts>,
+        _found: &LockState,
+    ) -> Result<()> {
         bail!("{gpu} has no power limit")
     }
     fn external_state(&self) -> ExternalState;
@@ -116,7 +125,7 @@ pub type LockState = BTreeMap<String, u64>;
 pub struct DeviceInfo {
     pub name: Option<String>,
     pub power_mode: Option<PowerMode>,
-    /// The GPU's comes first.
+    /// The GPU's come first. There is one for each card, and on a Jetson only one.
     pub controls: Vec<Control>,
     /// The labels of every rail that is read.
     pub rails: Vec<String>,
@@ -131,6 +140,23 @@ pub struct DeviceInfo {
 impl DeviceInfo {
     pub fn gpu(&self) -> &Control {
         &self.controls[0]
+    }
+
+    pub fn gpus(&self) -> impl Iterator<Item = &Control> {
+        self.controls.iter().filter(|control| control.knob == Knob::Gpu)
+    }
+
+    /// The GPU's devfreq node, or the cards' UUIDs with commas between them.
+    pub fn node(&self) -> String {
+        Vec::from_iter(self.gpus().map(|gpu| gpu.id.as_str())).join(",")
+    }
+
+    /// Why no clock can be set, if that is so.
+    pub fn clocks_refusal(&self) -> Option<&str> {
+        self.quirks.iter().find_map(|quirk| match quirk {
+            Quirk::NoClocks(why) => Some(why.as_str()),
+            _ => None,
+        })
     }
 
     pub fn platform(&self) -> Platform {
@@ -160,8 +186,16 @@ pub struct PowerMode {
 
 impl PowerMode {
     /// A card has no modes, but its curves too hold for one power limit only.
-    pub fn of_limit(limit: Watts) -> Self {
-        Self { id: 0, name: format!("{:.0}W", limit.0), maxn_id: None }
+    pub fn of_cards<'a>(
+        board: &impl Board,
+        cards: impl Iterator<Item = &'a Control>,
+    ) -> Option<Self> {
+        let name =
+            |card: &Control| Some(format!("{:.0}W", board.power_limit(&card.id).ok()?.now.0));
+        let mut names = cards.map(name).collect::<Option<Vec<_>>>()?;
+        names.sort();
+        names.dedup();
+        Some(Self { id: 0, name: names.join("+"), maxn_id: None })
     }
 }
 

@@ -10,7 +10,25 @@ pub const UUID_PREFIX: &str = "GPU-";
 #[derive(Clone, Debug)]
 pub struct DeviceSelector {
     pub root: PathBuf,
-    pub gpu: Option<Gpu>,
+    pub gpu: Option<Gpus>,
+}
+
+/// The cards that are governed as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gpus {
+    All,
+    Listed(Vec<Gpu>),
+}
+
+impl FromStr for Gpus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("all") {
+            return Ok(Self::All);
+        }
+        text.split(',').map(|card| card.trim().parse()).collect::<Result<_, _>>().map(Self::Listed)
+    }
 }
 
 /// A card, as `nvidia-smi -L` names it.
@@ -28,9 +46,10 @@ impl FromStr for Gpu {
         match text.parse() {
             Ok(index) => Ok(Self::Index(index)),
             Err(_) if is_plain && text.starts_with(UUID_PREFIX) => Ok(Self::Uuid(text.to_owned())),
-            Err(_) => {
-                Err("give a card's index or its UUID (GPU-...), as `nvidia-smi -L` lists them")
-            }
+            Err(_) => Err(
+                "give `all`, or each card's index or UUID (GPU-...) as `nvidia-smi -L` lists it, \
+                 such as 0,2",
+            ),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jetgov_core::governor::{Access, Input};
 use jetgov_core::outcome::{Loss, Warning};
-use jetgov_core::types::Capabilities;
+use jetgov_core::types::{Capabilities, Watts};
 
 use super::Engine;
 use super::backoff::Traces;
@@ -36,8 +36,9 @@ pub(super) enum ControlState {
 impl<B: Board, C: JournalStore> Engine<B, C> {
     pub(super) fn take_or_release(&mut self, now: Duration) {
         let has_jobs = self.governor.jobs() > 0;
-        let is_needed = self.governor.needs_control();
-        let has_limits = !self.governor.limits().is_empty();
+        let power_limit = self.power_limit();
+        let is_needed = self.governor.needs_control() || power_limit.is_some();
+        let has_limits = !self.governor.limits().is_empty() || self.standing_power_limit.is_some();
         self.asked &= has_jobs;
         let mut is_due = has_limits;
         match self.control_state {
@@ -82,17 +83,28 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         {
             self.governor.handle(now, Input::Lost(Loss::Unavailable(format!("{error:#}"))));
         }
-        if let Some((capabilities, warning)) =
-            self.actuator.limit_power(self.governor.power_limit())
-        {
+        if is_asked && !is_free && self.clocks_refusal().is_some() {
+            self.announce_gain(now);
+        }
+        if let Some((capabilities, warnings)) = self.actuator.limit_power(power_limit) {
             self.gain(now, capabilities);
-            if let Some(warning) = warning {
+            for warning in warnings {
                 self.governor.handle(now, Input::Warning(warning));
             }
         }
         if let Some(capabilities) = self.actuator.widen(&self.governor.knobs()) {
             self.gain(now, capabilities);
         }
+    }
+
+    /// The limit on each card's own power.
+    pub(super) fn power_limit(&self) -> Option<Watts> {
+        Watts::least([self.standing_power_limit, self.governor.power_limit()])
+    }
+
+    /// Cards whose clocks can't be set are held all the same, for their power limit.
+    fn clocks_refusal(&self) -> Option<Loss> {
+        Some(Loss::Unavailable(self.actuator.device()?.clocks_refusal()?.to_owned()))
     }
 
     /// Whether the rails are still missing for a budget. At boot their driver may come after the
@@ -195,12 +207,22 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     }
 
     fn gain(&mut self, now: Duration, capabilities: Capabilities) {
-        self.governor.handle(now, Input::Gained(capabilities, self.access));
+        match self.clocks_refusal() {
+            None => self.governor.handle(now, Input::Gained(capabilities, self.access)),
+            Some(loss) => {
+                self.governor.handle(now, Input::Surveyed(capabilities));
+                self.governor.handle(now, Input::Lost(loss));
+            }
+        }
     }
 
     fn release(&mut self, now: Duration) {
         self.control_state = ControlState::Released;
-        match self.actuator.release() {
+        let released = match self.power_limit() {
+            Some(_) => self.actuator.release_clocks(),
+            None => self.actuator.release(),
+        };
+        match released {
             Ok(()) => self.undo_past_writes(now),
             Err(error) => self.fail_to_restore(now, error),
         }

@@ -12,12 +12,12 @@ use jetgov_core::measure::{Disturbance, Sample};
 use jetgov_core::outcome::{
     BoardUse, BudgetState, HistoryRecord, LimitsState, Notice, ResultCache, SearchResult,
 };
-use jetgov_core::types::{BoardLimits, JobEvent, LeaseId, Limits, Process, ServerEvent};
+use jetgov_core::types::{BoardLimits, JobEvent, LeaseId, Process, ServerEvent, Watts};
 use serde::{Deserialize, Serialize};
 
 use self::backoff::Backoff;
 use self::control::ControlState;
-use crate::actuator::{Actuator, JournalStore};
+use crate::actuator::{Actuator, JournalStore, SavedLimits};
 use crate::board::Board;
 use crate::metrics::Metrics;
 use crate::status::{RunningJob, Status};
@@ -52,6 +52,8 @@ pub struct Engine<B: Board, C: JournalStore> {
     /// What it is taken for. That stays the limits alone from giving way until it is asked for.
     access: Access,
     backoff: Backoff,
+    /// The cards' own power limit that holds with no job too.
+    standing_power_limit: Option<Watts>,
     /// When the board's parts were last looked for.
     found_at: Option<Duration>,
     sampled_at: Option<Duration>,
@@ -71,6 +73,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             asked: false,
             access: Access::Full,
             backoff: Backoff::default(),
+            standing_power_limit: None,
             found_at: None,
             sampled_at: None,
             looked_around_at: None,
@@ -120,6 +123,10 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     /// The limits that hold with no job too.
     pub fn set_standing_limits(&mut self, now: Duration, limits: BoardLimits) {
         self.governor.handle(now, Input::StandingLimits(limits));
+    }
+
+    pub fn set_standing_power_limit(&mut self, limit: Option<Watts>) {
+        self.standing_power_limit = limit;
     }
 
     /// Limits to keep for jobs that hold no lease just now.
@@ -243,7 +250,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             None => board.discover()?,
         };
         let limits = board.state(&device.gpu().id)?.limits;
-        let status = Status::new(&device, &board.read(now), limits);
+        let mut status = Status::new(&device, &board.read(now), limits);
         let vitals = board.vitals(now);
         let claim = self.actuator.gpu_claim().cloned().or_else(|| {
             self.actuator.store.load().ok().flatten()?.claim(&device.gpu().id).cloned()
@@ -251,10 +258,11 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         let clock = |is_cap| claim.as_ref().filter(|it| it.is_cap == is_cap)?.clock();
         let (pinned_hz, capped_hz) = (clock(false), clock(true));
         // A card can't show a lock that another process set.
-        let limits = match pinned_hz {
-            Some(pin) if device.is_card => Limits::pin(pin),
-            _ => limits,
-        };
+        let locked = claim.as_ref().filter(|_| device.is_card).and_then(SavedLimits::written);
+        let limits = locked.unwrap_or(limits);
+        if let Some(card) = &mut status.card {
+            card.power_limit_w = self.actuator.device().and(self.power_limit());
+        }
         let (jobs, power_budget) = (self.governor.jobs(), self.governor.budget_state());
         let (running, ungoverned_work) = (self.running(now), self.governor.sees_other_work());
         let warnings = self.governor.limit_warnings();

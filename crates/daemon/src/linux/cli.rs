@@ -8,12 +8,14 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use jetgov_core::types::BoardLimits;
 
+use super::config_watch::ConfigWatch;
 use super::server::Service;
 use super::{RunDir, actuator, guardian};
+use crate::board::jetson::Jetson;
 use crate::config::Config;
 use crate::flags::PolicyFlags;
 use crate::global::Global;
-use crate::{config, logging, words};
+use crate::{config, logging};
 
 /// jetgov's service: sets the GPU clock for each job that reports on /run/jetgov/jetgov.sock
 ///
@@ -68,6 +70,12 @@ pub struct GovernArgs {
     /// Keep the power budget whatever runs, and not only while a job is governed
     #[arg(long)]
     power_budget_always: bool,
+    /// Keep the cards' power limit and persistence mode whatever runs, and not only while a job is governed
+    #[arg(long)]
+    power_limit_always: bool,
+    /// Read the config again whenever its folder changes, and start even if it has a mistake
+    #[arg(long)]
+    watch_config: bool,
     /// Record the whole module's energy by day, with no job too, for `jetgov history`
     #[arg(long)]
     record_board: bool,
@@ -75,30 +83,52 @@ pub struct GovernArgs {
     policy: PolicyFlags,
 }
 
+impl GovernArgs {
+    /// The flags outrank the file.
+    fn over(&self, file: Config) -> Result<Config> {
+        Ok(Config {
+            defaults: self.policy.options()?.or(&file.defaults),
+            power_budget_always: self.power_budget_always || file.power_budget_always,
+            power_limit_always: self.power_limit_always || file.power_limit_always,
+            record_board: self.record_board || file.record_board,
+            metrics: self.metrics.clone().or(file.metrics),
+            is_refused: file.is_refused,
+        })
+    }
+}
+
 pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
+    // The watch begins first, so that no change is missed.
+    let watch =
+        (args.watch_config && !args.check).then(|| ConfigWatch::start(&global.root)).transpose()?;
+    let selector = global.selector();
     let read = || {
-        let flags = args.policy.options()?;
-        let file = config::load_all(&global.root)?;
-        let config = Config {
-            defaults: flags.or(&file.defaults),
-            power_budget_always: args.power_budget_always || file.power_budget_always,
-            record_board: args.record_board || file.record_board,
-            metrics: args.metrics.clone().or(file.metrics),
-        };
+        let config = args.over(config::load_all(&global.root)?)?;
         ensure!(
             !config.power_budget_always || config.defaults.limits.power_budget_w.is_some(),
             "there is no power budget to keep always; give one, as in --power-budget 25W, or \
              power_budget = \"25W\" in the config"
         );
+        ensure!(
+            !config.power_limit_always || config.defaults.power_limit_w.is_some(),
+            "there is no power limit to keep always; give one, as in --power-limit 220W, or \
+             power_limit = \"220W\" in the config"
+        );
+        ensure!(
+            !config.power_limit_always || Jetson::discovered(&selector).is_none(),
+            "only desktop and server cards have a power limit; on a Jetson use power_budget and \
+             power_budget_always"
+        );
         check_limits(global, config.defaults.limits)?;
+        if global.selector().gpu != selector.gpu {
+            log::warn!("the choice of cards changes only when the service is restarted");
+        }
         Ok(config)
     };
-    let first = read().or_else(|error| match standing_limits(args, global) {
+    let first = read().or_else(|error| match only_limits(args, global) {
         Some(config) if !args.check => {
-            log::error!(
-                "starting with only {}, and else the defaults: {error:#}",
-                words::limit_names(config.standing_limits())
-            );
+            let limits = config.standing_names().into_iter().map(|name| name + ", and ");
+            log::error!("starting with only {}the defaults: {error:#}", String::from_iter(limits));
             Ok(config)
         }
         _ => Err(error),
@@ -115,7 +145,7 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
         first.metrics.as_deref().map(check_place).transpose()?;
         log::info!("the config and the model are good; {}", first.reach());
     } else {
-        Service::open(&global.selector(), first)?.serve(read)?;
+        Service::open(&selector, first)?.serve(read, watch)?;
     }
     if global.json {
         writeln!(std::io::stdout(), "{:#}", serde_json::json!({ "ok": true }))
@@ -129,17 +159,16 @@ fn check_limits(global: &Global, limits: BoardLimits) -> Result<()> {
 }
 
 /// A battery or a sealed box relies on them, so a mistake in another key must not keep the service from
-/// starting.
-fn standing_limits(args: &GovernArgs, global: &Global) -> Option<Config> {
-    let mut config = config::load_limits(&global.root);
-    let limits = &mut config.defaults.limits;
+/// starting. Nor must it where the service can wait for the mistake to be mended.
+fn only_limits(args: &GovernArgs, global: &Global) -> Option<Config> {
+    let mut file = Config { is_refused: true, ..config::load_limits(&global.root) };
     check_limits(global, args.policy.limits()).ok()?;
-    if check_limits(global, *limits).is_err() {
-        limits.max_clock_hz = None;
+    if check_limits(global, file.defaults.limits).is_err() {
+        file.defaults.limits.max_clock_hz = None;
     }
-    *limits = limits.and(args.policy.limits());
-    config.power_budget_always |= args.power_budget_always;
-    (!config.standing_limits().is_empty()).then_some(config)
+    let mut config = args.over(file).ok()?;
+    config.power_limit_always &= Jetson::discovered(&global.selector()).is_none();
+    (args.watch_config || !config.standing_names().is_empty()).then_some(config)
 }
 
 /// Whether it may write there is not checked: the service may be another user.

@@ -49,7 +49,7 @@ pub fn watch(root: &Path) -> Result<()> {
 
 /// Undoes the journal. A dying owner can hold the lock a moment longer, hence `patience`.
 pub fn restore(root: &Path, patience: Duration) -> Result<Vec<Repair>> {
-    // The journal names its own card.
+    // The journal names its own cards.
     let selector = DeviceSelector { root: root.to_owned(), gpu: None };
     let mut actuator = actuator(&selector, RunDir::new(root));
     let started = Instant::now();

@@ -3,6 +3,7 @@
 mod board_log;
 mod checkpoint;
 mod cli;
+mod config_watch;
 pub mod guardian;
 pub mod hook;
 mod kept_limits;

@@ -13,6 +13,7 @@ use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 
 use super::board_log::BoardLog;
+use super::config_watch::ConfigWatch;
 use super::kept_limits::KeptLimits;
 use super::listener::listen;
 use super::socket_server::PeerId;
@@ -91,14 +92,16 @@ impl Service {
         let mut totals = state_dir.totals().at_least(&last_page.unwrap_or_default());
         let recovered = state_dir.recover();
         recovered.iter().for_each(|saved_j| totals.add_saving(*saved_j));
-        let configured_limits = config.standing_limits();
+        let (configured_limits, power_limit) =
+            (config.standing_limits(), config.standing_power_limit());
         let mut metrics = Textfile::default();
-        metrics.configure(config.metrics, &config.defaults);
+        metrics.configure(&config);
         let mut kept_limits = KeptLimits::load(&run_dir);
         let mut engine = Engine::new(actuator(selector, run_dir), config.defaults);
         engine.metrics.totals = totals;
         engine.set_cache(state_dir.recall());
         engine.set_standing_limits(Duration::ZERO, configured_limits.and(kept_limits.run_time()));
+        engine.set_standing_power_limit(power_limit);
         engine.set_absent_limits(Duration::ZERO, kept_limits.update(std::iter::empty()));
         engine.record_board(Duration::ZERO, config.record_board);
         match engine.actuator.repair() {
@@ -134,16 +137,28 @@ impl Service {
         })
     }
 
-    /// Serves until a signal says to stop. `reload` gives the config anew, on SIGHUP.
-    pub fn serve(mut self, reload: impl Fn() -> Result<Config>) -> Result<()> {
+    /// Serves until a signal says to stop. `reload` gives the config anew, on SIGHUP or
+    /// when `watch` sees a change.
+    pub fn serve(
+        mut self,
+        reload: impl Fn() -> Result<Config>,
+        mut watch: Option<ConfigWatch>,
+    ) -> Result<()> {
+        self.turn(self.started.elapsed());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         let heartbeat = sd_notify::watchdog_enabled().map(|limit| limit / 2);
         let mut next_beat = heartbeat;
         loop {
-            let wakes = [self.engine.latest_wake(), self.metrics.next_wake(), next_beat];
+            let reload_at = watch.as_ref().and_then(|watch| watch.due);
+            let wakes = [self.engine.latest_wake(), self.metrics.next_wake(), next_beat, reload_at];
             let wake = wakes.into_iter().flatten().min();
             let timeout = wake.map(|at| at.saturating_sub(self.started.elapsed()));
-            wait(&[self.clients.fd(), self.signals.fd()], None, timeout);
+            let sources = [self.clients.fd(), self.signals.fd()].into_iter();
+            wait(
+                &Vec::from_iter(sources.chain(watch.as_ref().map(ConfigWatch::fd))),
+                None,
+                timeout,
+            );
             let now = self.started.elapsed();
             while let Some(caught) = self.signals.next() {
                 match caught.signal {
@@ -151,6 +166,9 @@ impl Service {
                     Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM => return self.stop(now),
                     _ => {}
                 }
+            }
+            if watch.as_mut().is_some_and(|watch| watch.has_changed(now)) {
+                self.reload(now, reload());
             }
             self.turn(now);
             self.store_totals(now);
@@ -211,15 +229,19 @@ impl Service {
             Ok(config) => {
                 let reach = config.reach();
                 self.configured_limits = config.standing_limits();
-                let Config { defaults, record_board, metrics, .. } = config;
-                self.metrics.configure(metrics, &defaults);
+                self.engine.set_standing_power_limit(config.standing_power_limit());
+                self.metrics.configure(&config);
+                let Config { defaults, record_board, .. } = config;
                 self.engine.set_cache(self.state_dir.recall());
                 self.engine.set_defaults(now, defaults);
                 self.engine.record_board(now, record_board);
                 self.renew_standing_limits(now);
                 log::info!("reloaded the config and the model; {reach}");
             }
-            Err(error) => log::warn!("keeping the old config and model: {error:#}"),
+            Err(error) => {
+                self.metrics.note_refusal();
+                log::warn!("keeping the old config and model: {error:#}");
+            }
         }
     }
 

@@ -14,6 +14,9 @@ use crate::status::RunningJob;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServiceInfo {
     pub is_up: bool,
+    pub is_config_refused: bool,
+    /// The whole board's energy is being recorded.
+    pub is_recording: bool,
     pub jobs: usize,
     pub running: Vec<RunningJob>,
     /// The digest of the tree in use. A fixed clock has none.
@@ -25,7 +28,7 @@ pub struct ServiceInfo {
 
 impl ServiceInfo {
     pub fn reads_sensors(&self) -> bool {
-        self.jobs > 0 || self.limits.in_force
+        self.jobs > 0 || self.limits.in_force || self.is_recording
     }
 }
 
@@ -86,6 +89,11 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
     let model = [(labels(&[("sha256", digest)]), digest.map(|_| 1.0))];
     page.family("model_info", "gauge", "The service's default model.", &model);
     page.gauge("up", "0 once the service has stopped.", Some(service.is_up.into()));
+    page.gauge(
+        "config_ok",
+        "0 while the config has a mistake.",
+        Some((!service.is_config_refused).into()),
+    );
     page.gauge("jobs", "Jobs that hold a lease.", Some(service.jobs as f64));
 
     if service.reads_sensors()

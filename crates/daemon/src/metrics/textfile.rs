@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jetgov_core::governor::Options;
 use jetgov_core::model::Model;
 use jetgov_core::outcome::{BudgetState, LimitsState};
 use jetgov_core::types::{BoardLimits, Hertz, Joules, Latency};
 
 use super::Metrics;
 use super::page::{ServiceInfo, render};
+use crate::config::Config;
 use crate::files;
 use crate::formats::model::digest;
 use crate::status::RunningJob;
@@ -32,7 +32,7 @@ enum FileChange {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Urgent {
     jobs: usize,
-    /// The limits, while any is in force.
+    /// The limits, while the sensors are read for them or for the record of the board.
     limits: Option<BoardLimits>,
     gpu_hz: Option<Hertz>,
     heat_events: u64,
@@ -79,7 +79,8 @@ pub struct Textfile {
 }
 
 impl Textfile {
-    pub fn configure(&mut self, path: Option<PathBuf>, defaults: &Options) {
+    pub fn configure(&mut self, config: &Config) {
+        let (path, defaults) = (config.metrics.clone(), &config.defaults);
         // The collector would go on reading a file that is no longer kept.
         if let Some(old) = self.path.take().filter(|old| Some(old) != path.as_ref()) {
             self.submit(FileChange::Remove(old));
@@ -93,10 +94,22 @@ impl Textfile {
             None => Some(digest(&Model::shipped())),
         };
         let latency_target_s = defaults.latency_target.map(Latency::seconds);
-        self.service =
-            ServiceInfo { is_up: true, model_digest, latency_target_s, ..ServiceInfo::default() };
+        self.service = ServiceInfo {
+            is_up: true,
+            is_config_refused: config.is_refused,
+            is_recording: config.record_board,
+            model_digest,
+            latency_target_s,
+            ..ServiceInfo::default()
+        };
         self.cadence = Cadence { is_stale: true, ..Cadence::default() };
         self.path = path;
+    }
+
+    /// A new config was bad, and the old one stays.
+    pub fn note_refusal(&mut self) {
+        self.service.is_config_refused = true;
+        self.cadence.is_stale = true;
     }
 
     pub fn is_kept(&self) -> bool {
@@ -119,7 +132,7 @@ impl Textfile {
         (self.service.budget, self.service.limits) = (budget, limits);
         let mut urgent = Urgent {
             jobs,
-            limits: limits.in_force.then_some(limits.limits),
+            limits: (limits.in_force || self.service.is_recording).then_some(limits.limits),
             heat_events: metrics.heat_events,
             saved_j: metrics.totals.saved_j - metrics.totals.lost_j,
             ..self.cadence.last
@@ -136,7 +149,7 @@ impl Textfile {
     }
 
     pub fn close(&mut self, metrics: &Metrics) {
-        self.service.is_up = false;
+        (self.service.is_up, self.service.is_recording) = (false, false);
         self.service.jobs = 0;
         self.service.running.clear();
         self.service.budget.iter_mut().for_each(|budget| budget.in_force = false);

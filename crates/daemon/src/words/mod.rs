@@ -15,7 +15,6 @@ use jetgov_core::types::BadValue;
 pub use self::claim::{baseline, either};
 pub use self::frames::HOW_TO_BRING_IN;
 pub use self::job_status::{clock_reason, target};
-pub use self::limits::limit_names;
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};

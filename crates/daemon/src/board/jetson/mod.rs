@@ -28,8 +28,8 @@ use self::rails::Rail;
 use self::sysfs::{Devfreq, Device};
 use super::modules::JETSON_SENSOR_LAG;
 use super::{
-    Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, LockState, State,
-    Vitals,
+    Backend, Board, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, Gpus, LockState,
+    State, Vitals,
 };
 
 /// Each read of the load restarts the GPU's delay before it powers down, which can be 625 ms.
@@ -44,7 +44,7 @@ const WRITE_TIME: Duration = Duration::from_millis(50);
 pub struct Jetson {
     root: PathBuf,
     /// The card that was asked for, though a Jetson has no choice.
-    gpu: Option<Gpu>,
+    gpu: Option<Gpus>,
     parts: Option<Parts>,
     /// The CPU's and the memory's clocks by their controls' ids, once they have been asked for.
     others: BTreeMap<String, Box<dyn Clock>>,
@@ -142,7 +142,9 @@ impl Board for Jetson {
     fn discover(&mut self) -> Result<DeviceInfo> {
         let gpu = Devfreq::find_gpu(&self.root)?;
         ensure!(
-            matches!(self.gpu, None | Some(Gpu::Index(0))),
+            self.gpu
+                .as_ref()
+                .is_none_or(|it| [Gpus::All, Gpus::Listed(vec![Gpu::Index(0)])].contains(it)),
             "this is a Jetson, which has one GPU; leave out --gpu, and gpu in the config"
         );
         let (mode, heat) = (nvpmodel::current(&self.root), Heat::find(&self.root));

@@ -1,15 +1,16 @@
 //! The library, and the cards that it finds.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fmt};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jetgov_core::types::Hertz;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::{Device, Nvml};
 
-use crate::board::Gpu;
+use crate::board::{Gpu, Gpus};
 use crate::text::printable;
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
@@ -46,36 +47,65 @@ impl Driver {
         Ok(Self { nvml, uuids })
     }
 
-    /// The UUID of the card meant. CUDA numbers cards in its own way, so there is no default of
-    /// several.
-    pub fn choose(&self, wish: Option<&Gpu>) -> Result<String> {
-        let is_it = |(index, uuid): &(u32, &Result<String, String>)| match wish {
-            None => self.uuids.len() == 1,
-            Some(Gpu::Index(wanted)) => index == wanted,
-            Some(Gpu::Uuid(wanted)) => {
-                uuid.as_ref().is_ok_and(|uuid| uuid.eq_ignore_ascii_case(wanted))
-            }
-        };
-        if let Some((_, uuid)) = (0..).zip(&self.uuids).find(is_it) {
-            return uuid.clone().map_err(|why| anyhow!(why));
-        }
-        let name = |(index, uuid): (u32, &Result<String, String>)| {
-            format!("{index} is {}", printable(uuid.as_deref().unwrap_or("not answering")))
-        };
-        let list = (0..).zip(&self.uuids).map(name).collect::<Vec<_>>().join(", ");
+    /// The UUIDs of the cards meant, in the driver's order. CUDA numbers cards in its own way, so there
+    /// is no default of several.
+    pub fn choose(&self, wish: Option<&Gpus>) -> Result<Vec<String>> {
+        ensure!(!self.uuids.is_empty(), "NVML finds no card; see `nvidia-smi -L`");
+        let mut indexes = BTreeSet::new();
         match wish {
-            _ if self.uuids.is_empty() => bail!("NVML finds no card; see `nvidia-smi -L`"),
-            None => bail!("this machine has several cards; choose one with --gpu: {list}"),
-            Some(wish) => bail!("this machine has no card {wish}; choose one with --gpu: {list}"),
+            None if self.uuids.len() > 1 => {
+                bail!("this machine has several cards; {}", self.advice())
+            }
+            // A card that is dead, or hidden from this process, does no work for a job either.
+            Some(Gpus::All) if self.uuids.iter().any(Result::is_ok) => {
+                for why in self.uuids.iter().filter_map(|uuid| uuid.as_ref().err()) {
+                    log::warn!("a card is left out: {why}");
+                }
+                return Ok(self.uuids.iter().flatten().cloned().collect());
+            }
+            None | Some(Gpus::All) => indexes.extend([0]),
+            Some(Gpus::Listed(cards)) => {
+                for card in cards {
+                    indexes.insert(self.index_of(card).with_context(|| self.missing(card))?);
+                }
+            }
+        }
+        indexes
+            .into_iter()
+            .map(|index| self.uuids[index].clone().map_err(|why| anyhow!(why)))
+            .collect()
+    }
+
+    fn index_of(&self, card: &Gpu) -> Option<usize> {
+        match card {
+            Gpu::Index(index) => Some(*index as usize).filter(|index| *index < self.uuids.len()),
+            Gpu::Uuid(wanted) => (self.uuids.iter())
+                .position(|uuid| uuid.as_ref().is_ok_and(|uuid| uuid.eq_ignore_ascii_case(wanted))),
         }
     }
 
+    /// A card that does not answer tells no UUID either.
+    fn missing(&self, card: &Gpu) -> String {
+        match (card, self.uuids.iter().find_map(|uuid| uuid.as_ref().err())) {
+            (Gpu::Uuid(_), Some(why)) => format!("no card that answers is {card}: {why}"),
+            _ => format!("this machine has no card {card}; {}", self.advice()),
+        }
+    }
+
+    fn advice(&self) -> String {
+        let name = |(index, uuid): (usize, &Result<String, String>)| {
+            format!("{index} is {}", printable(uuid.as_deref().unwrap_or("not answering")))
+        };
+        let list = Vec::from_iter(self.uuids.iter().enumerate().map(name)).join(", ");
+        format!("give --gpu all, or choose one with --gpu: {list}")
+    }
+
     pub fn card(&self, uuid: &str) -> Result<Device<'_>> {
-        let index = (0..).zip(&self.uuids).find(|(_, known)| known.as_deref() == Ok(uuid));
-        let (index, _) = index.with_context(|| {
+        let index = self.index_of(&Gpu::Uuid(uuid.to_owned())).with_context(|| {
             format!("NVML does not find the card {}; see `nvidia-smi -L`", printable(uuid))
         })?;
-        self.nvml.device_by_index(index).map_err(failed("open the card"))
+        let action = format!("open the card {}", printable(uuid));
+        self.nvml.device_by_index(index as u32).map_err(failed(&action))
     }
 }
 
@@ -122,11 +152,13 @@ pub fn failed(action: &str) -> impl Fn(NvmlError) -> anyhow::Error {
         let why = match error {
             NvmlError::LibloadingError(_) => return NoLibrary.into(),
             NvmlError::NoPermission => {
-                "no permission; use sudo, or the service with the nvml.conf drop-in".to_owned()
+                "no permission; use sudo, or the service with the nvml.conf drop-in, or give its \
+                 container CAP_SYS_ADMIN"
+                    .to_owned()
             }
             NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) => {
                 "this card or driver does not support it; locking the core clock takes a Volta or \
-                 newer, and the memory clock an Ampere"
+                 newer, and the memory clock an Ampere or newer, but no Hopper"
                     .to_owned()
             }
             NvmlError::GpuLost => "the card is lost; see dmesg, and reset it or reboot".to_owned(),

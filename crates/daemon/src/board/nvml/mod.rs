@@ -5,7 +5,7 @@ mod counter;
 mod driver;
 mod sensors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -20,32 +20,35 @@ use nvml_wrapper::error::NvmlError;
 use self::driver::{Driver, NoLibrary, failed, whole_mhz};
 use self::sensors::{Sensors, watts};
 use super::{
-    Backend, Board, CARD_RAIL, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, LockState,
-    PowerLimit, PowerMode, State,
+    Backend, Board, CARD_RAIL, Control, DeviceInfo, DeviceSelector, ExternalState, Gpu, Gpus,
+    LockState, PowerLimit, PowerMode, State,
 };
 
-/// Since Ampere, the power is a mean over the last second.
-const SENSOR_LAG: SensorLag = SensorLag(Duration::from_millis(500));
 const MEMORY_SUFFIX: &str = "/mem";
 const PERSISTENCE: &str = "persistence_mode";
 
 pub struct Cards {
     library: Option<OsString>,
-    wish: Option<Gpu>,
-    /// Started anew after a failed discovery, as a card that was reset needs.
+    /// It is a list of UUIDs from the first discovery on, since indexes move when a card is lost.
+    wish: Option<Gpus>,
     driver: Option<Driver>,
-    /// The UUID of the card that was discovered.
-    chosen: Option<String>,
+    /// A look has failed, so the next starts the driver anew, as a card that was reset needs.
+    is_stale: bool,
+    /// The cards that were discovered, by UUID.
+    chosen: BTreeMap<String, Sensors>,
     /// Each control's whole range.
     ranges: BTreeMap<String, Limits>,
     /// NVML can't read a lock back, so all that is known is what this process did.
     locks: BTreeMap<String, Attempt>,
-    sensors: Sensors,
+    /// The cards whose power limit this process has set.
+    limited: BTreeSet<String>,
+    /// The cards whose persistence mode this process has switched on.
+    made_persistent: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Attempt {
-    Locked(Hertz),
+    Locked(Limits),
     /// So there is nothing to undo, and a reset could only lift someone else's lock.
     Refused,
 }
@@ -60,19 +63,23 @@ impl Cards {
             library: driver::library(&selector.root),
             wish: selector.gpu.clone(),
             driver: None,
-            chosen: None,
+            is_stale: false,
+            chosen: BTreeMap::new(),
             ranges: BTreeMap::new(),
             locks: BTreeMap::new(),
-            sensors: Sensors::default(),
+            limited: BTreeSet::new(),
+            made_persistent: BTreeSet::new(),
         }
     }
 
     /// Runs `look` with the driver started.
     fn look<T>(&mut self, look: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.driver.is_none() {
+        if std::mem::take(&mut self.is_stale) || self.driver.is_none() {
+            // NVML counts its starts, and looks for cards anew only once all have ended.
+            self.driver = None;
             self.driver = Some(Driver::load(self.library.as_ref().ok_or(NoLibrary)?)?);
         }
-        look(self).inspect_err(|_| self.driver = None)
+        look(self).inspect_err(|_| self.is_stale = true)
     }
 
     fn driver(&self) -> Result<&Driver> {
@@ -101,6 +108,68 @@ impl Cards {
         self.ranges.insert(control.id.clone(), control.full_range());
         Ok(control)
     }
+
+    /// Gives each card's control, and why their clocks can't be set, if that is so.
+    fn open_all(&mut self, uuids: &[String]) -> Result<(Vec<Control>, Option<String>)> {
+        let (mut controls, mut refusal) = (Vec::new(), None);
+        for uuid in uuids {
+            controls.push(self.open(uuid.clone()).or_else(|error| {
+                refusal = Some(format!("{error:#}"));
+                self.watch(uuid).map_err(|_| anyhow!("{error:#}"))
+            })?);
+        }
+        let odd = controls.iter().find(|control| control.clocks != controls[0].clocks);
+        let difference = odd.map(|odd| {
+            format!(
+                "the cards {} and {} have different tables of clocks, so they can't be set to one; \
+                 choose cards of one kind with --gpu. A power limit still applies to each",
+                controls[0].id, odd.id
+            )
+        });
+        Ok((controls, refusal.or(difference)))
+    }
+
+    fn lag(&self, uuid: &str) -> Duration {
+        let capability = self.card(uuid).ok().and_then(|card| card.cuda_compute_capability().ok());
+        sensors::lag(capability.map(|it| (it.major, it.minor)))
+    }
+
+    /// Several cards are named with their number, since their curves are not those of one.
+    fn name(&self, uuids: &[String]) -> Option<String> {
+        let name = |uuid: &String| Some(label(&self.card(uuid).ok()?.name().ok()?));
+        let names = uuids.iter().map(name).collect::<Option<BTreeSet<_>>>()?;
+        let count = if uuids.len() > 1 { format!("{}x-", uuids.len()) } else { String::new() };
+        Some(count + &Vec::from_iter(names).join("+"))
+    }
+
+    /// A lock or a limit lasts only while the driver stays loaded. Not every platform has this mode.
+    fn enter_persistence(&mut self, uuid: &str) {
+        let is_switched = self.card(uuid).is_ok_and(|mut card| {
+            is_persistent(&card) == Some(false) && card.set_persistent(true).is_ok()
+        });
+        self.made_persistent.extend(is_switched.then(|| uuid.to_owned()));
+    }
+
+    /// Puts the mode back as it was `found`, once neither a lock nor a limit needs it.
+    fn leave_persistence(&mut self, uuid: &str, found: &LockState) -> Result<()> {
+        let is_needed =
+            self.limited.contains(uuid) || matches!(self.locks.get(uuid), Some(Attempt::Locked(_)));
+        if is_needed || found.get(PERSISTENCE) != Some(&0) {
+            return Ok(());
+        }
+        let mut card = self.card(uuid)?;
+        if is_persistent(&card) == Some(true) {
+            card.set_persistent(false).map_err(failed("leave persistence mode"))?;
+        }
+        self.made_persistent.remove(uuid);
+        Ok(())
+    }
+
+    fn set_power_limit(&self, uuid: &str, limit: Watts) -> Result<()> {
+        let milliwatts = (limit.0 * 1e3).round() as u32;
+        let action = format!("set the power limit of {uuid}");
+        self.card(uuid)?.set_power_management_limit(milliwatts).map_err(failed(&action))
+    }
 }
 
 impl Backend for Cards {
@@ -117,37 +186,35 @@ impl Backend for Cards {
 impl Board for Cards {
     fn discover(&mut self) -> Result<DeviceInfo> {
         self.look(|cards| {
-            let uuid = cards.driver()?.choose(cards.wish.as_ref())?;
-            let (control, quirk) = match cards.open(uuid.clone()) {
-                Ok(control) => (control, None),
-                Err(error) => (
-                    cards.watch(&uuid).map_err(|_| anyhow!("{error:#}"))?,
-                    Some(Quirk::NoClocks(format!("{error:#}"))),
-                ),
-            };
-            let name = cards.card(&uuid)?.name().ok().map(|name| label(&name));
-            let limit = cards.power_limit(&uuid).ok();
-            cards.chosen = Some(uuid);
+            let uuids = cards.driver()?.choose(cards.wish.as_ref())?;
+            let (controls, refusal) = cards.open_all(&uuids)?;
+            let sensor_lag =
+                SensorLag(uuids.iter().map(|it| cards.lag(it)).max().unwrap_or_default());
+            cards.wish = Some(Gpus::Listed(uuids.iter().cloned().map(Gpu::Uuid).collect()));
+            for uuid in &uuids {
+                cards.chosen.entry(uuid.clone()).or_default();
+            }
             Ok(DeviceInfo {
-                name,
-                power_mode: limit.map(|limit| PowerMode::of_limit(limit.now)),
-                controls: vec![control],
+                name: cards.name(&uuids),
+                power_mode: PowerMode::of_cards(cards, controls.iter()),
+                controls,
                 rails: vec![CARD_RAIL.to_owned()],
                 module_rails: Ok(vec![CARD_RAIL.to_owned()]),
-                sensor_lag: SENSOR_LAG,
+                sensor_lag,
                 is_card: true,
-                quirks: Vec::from_iter(quirk),
+                quirks: Vec::from_iter(refusal.map(Quirk::NoClocks)),
             })
         })
     }
 
     fn controls(&mut self, knob: Knob) -> Result<Vec<Control>> {
-        let uuid = self.chosen.clone().context("no card was chosen")?;
-        match knob {
-            Knob::Gpu => Ok(vec![self.open(uuid)?]),
-            Knob::Mem => Ok(vec![self.open(uuid + MEMORY_SUFFIX)?]),
+        let suffix = match knob {
+            Knob::Gpu => "",
+            Knob::Mem => MEMORY_SUFFIX,
             Knob::Cpu => bail!("jetgov sets it on a Jetson only; leave cpu out of --knobs"),
-        }
+        };
+        let ids = Vec::from_iter(self.chosen.keys().map(|uuid| uuid.clone() + suffix));
+        ids.into_iter().map(|id| self.open(id)).collect()
     }
 
     fn reopen(&mut self, _: Knob, control: &str) -> Result<Option<Control>> {
@@ -161,27 +228,26 @@ impl Board for Cards {
             Err(error) => return Err(failed("read the clock")(error)),
         }
         let limits = match self.locks.get(control) {
-            Some(Attempt::Locked(clock)) => Limits::pin(*clock),
+            Some(Attempt::Locked(limits)) => *limits,
             _ => *self.ranges.get(control).context("the card was not discovered")?,
         };
         Ok(State { limits, is_max_hidden: false })
     }
 
     fn write(&mut self, control: &str, writes: &[(RangeEnd, Hertz)]) -> Result<()> {
-        let Some(&(_, clock)) = writes.last() else { return Ok(()) };
-        let mut card = self.card(control)?;
-        let knob = parse(control).1;
-        let mhz = whole_mhz(clock);
+        let limits = writes.iter().copied().fold(self.state(control)?.limits, Limits::with);
+        let (mut card, (uuid, knob)) = (self.card(control)?, parse(control));
+        let (min_clock_mhz, max_clock_mhz) = (whole_mhz(limits.min), whole_mhz(limits.max));
         let locked = match knob {
-            Knob::Mem => card.set_mem_locked_clocks(mhz, mhz),
+            Knob::Mem => card.set_mem_locked_clocks(min_clock_mhz, max_clock_mhz),
             _ => card.set_gpu_locked_clocks(GpuLockedClocksSetting::Numeric {
-                min_clock_mhz: mhz,
-                max_clock_mhz: mhz,
+                min_clock_mhz,
+                max_clock_mhz,
             }),
         };
         let is_first = !matches!(self.locks.get(control), Some(Attempt::Locked(_)));
         let attempt = match &locked {
-            Ok(()) => Some(Attempt::Locked(clock)),
+            Ok(()) => Some(Attempt::Locked(limits)),
             Err(
                 NvmlError::NoPermission
                 | NvmlError::NotSupported
@@ -190,18 +256,17 @@ impl Board for Cards {
             ) if is_first => Some(Attempt::Refused),
             Err(_) => None,
         };
-        // A lock lasts only while the driver stays loaded. Not every platform has this mode.
-        if locked.is_ok() && is_first && knob == Knob::Gpu && !is_persistent(&card).unwrap_or(true)
-        {
-            let _ = card.set_persistent(true);
+        if locked.is_ok() && is_first && knob == Knob::Gpu {
+            self.enter_persistence(uuid);
         }
         self.locks.extend(attempt.map(|attempt| (control.to_owned(), attempt)));
-        locked.map_err(failed(&format!("lock the {knob} clock")))
+        locked.map_err(failed(&format!("lock the {knob} clock of {uuid}")))
     }
 
     fn lock_state(&self, control: &str) -> Result<Option<LockState>> {
         let card = self.card(control)?;
         let mode = if parse(control).1 == Knob::Gpu { is_persistent(&card) } else { None };
+        let mode = mode.map(|is_on| is_on && !self.made_persistent.contains(control));
         Ok(Some(mode.map(|is_on| (PERSISTENCE.to_owned(), is_on.into())).into_iter().collect()))
     }
 
@@ -220,10 +285,7 @@ impl Board for Cards {
             Err(NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_)) => {}
             reset => reset.map_err(failed(&format!("unlock the {knob} clock")))?,
         }
-        if found.get(PERSISTENCE) == Some(&0) && is_persistent(&card) == Some(true) {
-            card.set_persistent(false).map_err(failed("leave persistence mode"))?;
-        }
-        Ok(())
+        self.leave_persistence(control, found)
     }
 
     fn power_limit(&self, gpu: &str) -> Result<PowerLimit> {
@@ -235,10 +297,16 @@ impl Board for Cards {
     }
 
     fn limit_power(&mut self, gpu: &str, limit: Watts) -> Result<()> {
-        let milliwatts = (limit.0 * 1e3).round() as u32;
-        self.card(gpu)?
-            .set_power_management_limit(milliwatts)
-            .map_err(failed("set the power limit"))
+        self.set_power_limit(gpu, limit)?;
+        self.limited.insert(gpu.to_owned());
+        self.enter_persistence(gpu);
+        Ok(())
+    }
+
+    fn restore_power(&mut self, gpu: &str, limit: Option<Watts>, found: &LockState) -> Result<()> {
+        limit.map(|limit| self.set_power_limit(gpu, limit)).transpose()?;
+        self.limited.remove(gpu);
+        self.leave_persistence(gpu, found)
     }
 
     fn external_state(&self) -> ExternalState {
@@ -246,19 +314,15 @@ impl Board for Cards {
     }
 
     fn read(&mut self, now: Duration) -> Sample {
-        let card = self.driver.as_ref().zip(self.chosen.as_ref());
-        match card.and_then(|(driver, uuid)| driver.card(uuid).ok()) {
-            Some(card) => self.sensors.read(&card, now),
-            None => Sample {
-                rail_w: [(
-                    CARD_RAIL.to_owned(),
-                    Err("the card does not answer; see `nvidia-smi`".to_owned()),
-                )]
-                .into_iter()
-                .collect(),
-                ..Sample::default()
-            },
-        }
+        let read = |(uuid, sensors): (&String, &mut Sensors)| match self
+            .driver
+            .as_ref()
+            .and_then(|driver| driver.card(uuid).ok())
+        {
+            Some(card) => sensors.read(&card, now),
+            None => sensors::unanswered(format!("{uuid} does not answer; see `nvidia-smi`")),
+        };
+        self.chosen.iter_mut().map(read).reduce(sensors::together).unwrap_or_default()
     }
 }
 
