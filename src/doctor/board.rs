@@ -57,16 +57,13 @@ fn identity(status: &Status) -> Finding {
 }
 
 fn table(status: &Status) -> Finding {
+    if let Some(why) = status.card.as_ref().and_then(|card| card.clocks_error.as_ref()) {
+        return Finding::new("table", Failure, format!("no clock can be set: {why}"));
+    }
     match status.clocks_hz[..] {
         [min, .., max] => Finding::ok(
             "table",
             format!("{} clocks, {}", status.clocks_hz.len(), Limits { min, max }),
-        ),
-        [] => Finding::new(
-            "table",
-            Failure,
-            "the card lists no clocks, so it can be monitored and not governed; see whether a newer \
-             driver lists them in `nvidia-smi -q -d SUPPORTED_CLOCKS`",
         ),
         _ => Finding::new(
             "table",

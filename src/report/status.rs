@@ -33,7 +33,7 @@ pub fn text(status: &Status) -> String {
         "not reached".to_owned()
     };
     let kept = status.card.as_ref().and_then(|card| card.power_limit_w);
-    let cap = kept.map_or(cap, |limit| format!("; jetgov keeps each card within {limit}"));
+    let cap = kept.map_or(cap, |limit| format!("; jetgov was asked for {limit} on each card"));
     let (mode_name, power_name) = match status.card {
         Some(_) => ("power limit", "card power"),
         None => ("power mode", "module power"),

@@ -133,6 +133,7 @@ fn cards_with_different_tables_get_a_power_limit_and_no_clock() {
     let _service = board.service(ALWAYS);
     await_all(&board, &[LIMITED; 2]);
     assert_fails(&board, "run --strict --fixed 1200MHz -- true", refusal);
+    assert!(String::from_utf8(board.output("doctor --json").stdout).unwrap().contains(refusal));
     assert!(board.json("status")["card"]["clocks_error"].as_str().unwrap().contains(refusal));
     await_all(&board, &[LIMITED; 2]);
 }
@@ -166,6 +167,27 @@ fn a_standing_limit_and_persistence_mode_outlast_jobs_and_end_with_the_service()
     await_all(&board, &[LIMITED; 2]);
     assert_fails(&desktop(1), "govern --power-limit-always", "no power limit to keep");
     assert_fails(&Board::orin(), &format!("govern {ALWAYS}"), "on a Jetson use power_budget");
+}
+
+#[test]
+fn a_standing_limit_goes_back_onto_a_card_after_a_reset_or_a_refusal() {
+    let board = desktop(3);
+    board.write("cards/1/fault", "lost");
+    board.write("cards/2/fault", "denied");
+    let _service =
+        board.service("--gpu 0,1,2 --power-limit 220W --power-limit-always --metrics m.prom");
+    let await_metric =
+        |line| eventually(line, || board.read("m.prom").contains(line).then_some(()));
+    await_all(&board, &[LIMITED, UNTOUCHED, UNTOUCHED]);
+    await_metric("jetgov_limits_in_force 0");
+    assert_eq!(board.json("restore")["restored"], json!([]));
+    for (file, value) in
+        [("0/limit_mw", "300000"), ("0/persistence", "0"), ("1/fault", ""), ("2/fault", "")]
+    {
+        board.write(&format!("cards/{file}"), value);
+    }
+    await_all(&board, &[LIMITED; 3]);
+    await_metric("jetgov_limits_in_force 1");
 }
 
 #[test]

@@ -34,6 +34,9 @@ fn a_changed_config_reaches_a_running_job_and_a_bad_one_does_not() {
     publish(&board, "3", "fixed = '714MHz'");
     eventually("the new clock", || (board.limits().1 == 714.0).then_some(()));
     await_metric(&board, "jetgov_config_ok 1");
+    std::fs::remove_file(board.path("etc/jetgov/config.toml")).unwrap();
+    service.await_log("config.toml is missing");
+    assert_eq!(board.limits().1, 714.0);
 }
 
 #[test]

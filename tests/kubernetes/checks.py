@@ -34,7 +34,7 @@ STAND_INS = [
 CARDS = """
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: jetgov-nvml, namespace: jetgov}
+metadata: {name: jetgov, namespace: jetgov-nvml}
 spec:
   template:
     spec:
@@ -63,6 +63,9 @@ class Fleet(Cluster):
             shutil.copy(REPOSITORY / "models/orin-finetune.json", overlay / "fleet.json")
             listing = overlay / "kustomization.yaml"
             listing.write_text(listing.read_text().replace("# - fleet.json", "- fleet.json"))
+        # The guest is no arm64.
+        patch = folder / "deploy/jetson/daemonset.yaml"
+        patch.write_text(patch.read_text().replace("arch: arm64", "arch: amd64"))
         top = {"resources": [f"deploy/{resource}"], "images": STAND_INS, "patches": patches}
         (folder / "kustomization.yaml").write_text(json.dumps(top))
         return folder
@@ -100,7 +103,7 @@ class Fleet(Cluster):
         eventually(f"the metrics have {line}", lambda: line in self.on_node(scrape).splitlines())
 
     def start_prometheus(self):
-        """With the shipped config, but for a relay to the pod, whose network is inside the guest."""
+        """With the shipped config, but for a relay to the pod, whose network is in the guest."""
         address = self.ready_pod(SERVICE)["status"]["podIP"]
         self.on_node(f"setsid nc -ll -p 9100 -e nc {address} 9100 >/dev/null 2>&1 &")
         config = (MANIFESTS / "monitoring/prometheus.yml").read_text()
@@ -231,7 +234,7 @@ def check_prometheus_finds_the_pod_and_takes_the_dashboards_queries(fleet):
 def check_deleting_the_service_frees_the_gpu_and_stops_no_request(fleet):
     fleet.apply("jetson", 'max_clock = "816MHz"')
     eventually("the cap is on", lambda: fleet.limits()[1] == 816)
-    fleet.kubectl("delete", "--namespace=jetgov", "daemonset/jetgov-jetson", "--cascade=foreground")
+    fleet.kubectl("delete", "--namespace=jetgov", "daemonset/jetgov", "--cascade=foreground")
     assert fleet.limits() == FOUND
     address = fleet.ready_pod("app=chat")["status"]["podIP"]
     assert "hello" in fleet.on_node(f"wget -q -O - http://{address}:8080/; echo")
@@ -248,13 +251,13 @@ def check_the_other_overlay_keeps_every_card_and_puts_it_back(fleet):
     """)
     fleet.kubectl("label", f"node/{NODE}", "jetgov/gpu=nvml")
     fleet.apply("jetson")
-    config = 'power_limit = "220W"\npower_limit_always = true\nfixed = "1200MHz"'
+    config = 'gpu = "all"\npower_limit = "220W"\npower_limit_always = true\nfixed = "1200MHz"'
     fleet.apply("nvml", config, [{"patch": CARDS}])
     fleet.await_cards([0, 220_000, 1])
     assert len(fleet.pods(SERVICE)) == 1
     fleet.apply("examples/training.yaml")
     fleet.await_cards([1200, 220_000, 1])
-    fleet.kubectl("delete", "--namespace=jetgov", "daemonset/jetgov-nvml")
+    fleet.kubectl("delete", "namespace/jetgov-nvml", "--wait=false")
     fleet.await_cards([0, 300_000, 0])
 
 

@@ -85,7 +85,7 @@ class Cluster(contextlib.ExitStack):
             f"hostfwd=tcp:127.0.0.1:{self.kubelet}-:{self.kubelet}",
             f"guestfwd=tcp:{SERVER_IN_GUEST}:443-cmd:busybox nc 127.0.0.1 {self.api}",
         ]
-        # It has one core, since two emulated ones can lock up while the kernel patches its own code.
+        # It has one core, since its kernel can lock up on two emulated ones.
         self.spawn(
             "qemu-system-x86_64",
             *("-accel", "tcg", "-m", "3072", "-nodefaults", "-no-reboot"),

@@ -218,3 +218,13 @@ fn a_sensor_without_lag_costs_throughput_but_breaks_no_budget() {
         assert!(score.over <= TOLERATED && score.work > 0.7, "{score:?}");
     }
 }
+
+#[test]
+fn a_card_whose_sensor_is_quick_gets_the_work_of_one_that_lags() {
+    let on_a_card = |load: &Load, clocks: &[Hertz]| {
+        governed(&Load { sensor_lag_s: 0.05, states_lag: true, ..load.clone() }, clocks)
+    };
+    for score in scores(Scenario::Steady, &on_a_card, 0..4, 60.0) {
+        assert!(score.over <= TOLERATED && score.work > 0.95, "{score:?}");
+    }
+}

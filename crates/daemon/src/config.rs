@@ -66,9 +66,13 @@ pub fn folder(root: &Path) -> PathBuf {
     root.join(FOLDER)
 }
 
+pub fn file(root: &Path) -> PathBuf {
+    folder(root).join(FILE)
+}
+
 /// The cards that the config names. What is wrong with the file is for [`load`] to say.
 pub fn gpu(root: &Path) -> Option<Gpus> {
-    let path = folder(root).join(FILE);
+    let path = file(root);
     // The limits that outlast a mistake elsewhere in the file need their cards.
     let lines =
         files::read_toml(&path).map_or_else(|_| files::read_toml_lines(&path), |it| vec![it]);
@@ -77,7 +81,7 @@ pub fn gpu(root: &Path) -> Option<Gpus> {
 
 /// Loads only the limits, which a mistake elsewhere in the file must not lift.
 pub fn load_limits(root: &Path) -> Config {
-    let lines: Vec<PolicyFlags> = files::read_toml_lines(&folder(root).join(FILE));
+    let lines: Vec<PolicyFlags> = files::read_toml_lines(&file(root));
     let defaults = Options {
         limits: lines
             .iter()
@@ -96,7 +100,7 @@ pub fn load(root: &Path) -> Result<Options> {
 }
 
 pub fn load_all(root: &Path) -> Result<Config> {
-    let path = folder(root).join(FILE);
+    let path = file(root);
     if path.symlink_metadata().is_err() {
         return Ok(Config::default());
     }

@@ -1,4 +1,5 @@
-# A model server with jetgov's proxy as its sidecar. Put in your own image, command and targets.
+# A model server with jetgov's proxy as its sidecar. Put in your own image with its model, and your
+# command, targets and choice of node.
 # Clients reach the proxy, which passes their requests on whether or not the node's jetgov is up.
 apiVersion: apps/v1
 kind: Deployment
@@ -15,7 +16,8 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
-        # 5384 may use jetgov's socket. On a Jetson, the video group, 44, may use the GPU.
+        # 5384 may use jetgov's socket. A Jetson's GPU needs the node's video and render groups too;
+        # `getent group video render` there gives their ids.
         supplementalGroups: [5384, 44]
         seccompProfile: {type: RuntimeDefault}
       # A sidecar of this kind is stopped after the server, so it cuts no reply short. It takes
@@ -44,6 +46,8 @@ spec:
       containers:
         - name: server
           image: my-server-image:1
+          # Where NVIDIA's device plugin hands out the GPUs, ask for one:
+          # resources: {limits: {nvidia.com/gpu: 1}}
           command: [llama-server, --model, /models/chat.gguf, --port, "8081"]
           # The check goes through the proxy, so it covers both. The proxy does not count it as work.
           readinessProbe:

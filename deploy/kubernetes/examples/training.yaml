@@ -1,5 +1,6 @@
-# A fine-tuning job that the node's jetgov governs. Put in your own image and command. The lines
-# with a comment are all that jetgov needs, and the job runs as usual on a node without it.
+# A fine-tuning job that the node's jetgov governs. Put in your own image and command, and your
+# choice of node. jetgov needs only the group, the two variables and the mount, and the job runs as
+# usual on a node without it.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -13,7 +14,8 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
-        # 5384 may use jetgov's socket. On a Jetson, the video group, 44, may use the GPU.
+        # 5384 may use jetgov's socket. A Jetson's GPU needs the node's video and render groups too;
+        # `getent group video render` there gives their ids.
         supplementalGroups: [5384, 44]
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -25,6 +27,8 @@ spec:
             - {name: PYTHONPATH, value: /run/jetgov/hook}
             # The history and the metrics show this name, and what is learnt is kept under it.
             - {name: JETGOV_NAME, value: fine-tune}
+          # Where NVIDIA's device plugin hands out the GPUs, ask for one:
+          # resources: {limits: {nvidia.com/gpu: 1}}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

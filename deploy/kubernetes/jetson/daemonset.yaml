@@ -7,6 +7,9 @@ metadata:
 spec:
   template:
     spec:
+      # The image is of one architecture.
+      nodeSelector:
+        kubernetes.io/arch: arm64
       # Those nodes are the other overlay's, and one service at a time governs a node.
       affinity:
         nodeAffinity:

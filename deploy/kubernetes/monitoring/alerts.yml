@@ -1,12 +1,14 @@
 groups:
   - name: jetgov
     rules:
-      # With no job the file is not renewed, so an old one is a fault only if it has jobs.
+      # A killed service leaves its last file. That is renewed only under a job or a limit, so only then
+      # is an old one a fault.
       - alert: JetgovDown
         expr: |
-          jetgov_up == 0
-          or jetgov_jobs > 0
-            and on (instance) time() - node_textfile_mtime_seconds{file=~".*jetgov.prom"} > 60
+          up{job="jetgov"} == 0
+          or jetgov_up == 0
+          or (jetgov_jobs > 0 or jetgov_limits_in_force)
+            and on (instance) time() - node_textfile_mtime_seconds{file=~".*jetgov.prom"} > 120
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -17,10 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: jetgov refused its config on {{ $labels.instance }}. Its log says what to mend.
-      # A budget that holds is passed in under 1% of the time.
-      - alert: JetgovOverBudget
-        expr: rate(jetgov_power_budget_exceeded_seconds_total[10m]) > 0.05
+      # A budget that holds is passed in under 1% of the time. A node that never had a GPU names no board.
+      - alert: JetgovLimitNotKept
+        expr: |
+          jetgov_limits_in_force == 0 and on (instance) jetgov_info{board!=""}
+          or rate(jetgov_power_budget_exceeded_seconds_total[10m]) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} keeps passing its power budget. `jetgov status` there says why."
+          summary: jetgov can't keep a limit on {{ $labels.instance }}. `jetgov status` there says why.

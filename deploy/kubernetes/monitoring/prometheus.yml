@@ -6,7 +6,7 @@ scrape_configs:
     kubernetes_sd_configs:
       - role: pod
         namespaces:
-          names: [jetgov]
+          names: [jetgov, jetgov-nvml]
     relabel_configs:
       - source_labels: [__meta_kubernetes_pod_container_port_name]
         regex: metrics

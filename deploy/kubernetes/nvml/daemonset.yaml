@@ -13,7 +13,6 @@ spec:
         jetgov/gpu: nvml
       containers:
         - name: jetgovd
-          args: [--root=/host, --watch-config, --metrics=/metrics/jetgov.prom, --gpu=all]
           env:
             # The pod sees every card without requesting one, so all stay free for the jobs.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}

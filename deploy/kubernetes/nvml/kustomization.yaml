@@ -1,11 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: jetgov
-# Both overlays can run in one cluster, so each has its own names and its own pods.
-nameSuffix: -nvml
-labels:
-  - pairs: {app.kubernetes.io/instance: nvml}
-    includeSelectors: true
+# Each overlay has a namespace of its own, so that one can be deleted without the other.
+namespace: jetgov-nvml
 resources:
   - ../base
 patches:

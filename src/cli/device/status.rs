@@ -21,9 +21,12 @@ pub struct StatusArgs {
 
 pub fn execute(args: &StatusArgs, global: &Global) -> Result<ExitCode> {
     if args.ping {
-        let gpu_error = linux::ping(&global.root)?.err().map(|error| format!("{error:#}"));
+        let gpu_error = match linux::ping(&global.root)? {
+            Ok(status) => status.card.and_then(|card| card.clocks_error),
+            Err(error) => Some(format!("{error:#}")),
+        };
         output::result(global, &json!({ "service": true, "gpu_error": gpu_error }), || {
-            let lack = gpu_error.as_ref().map(|why| format!(", and waits for the GPU: {why}"));
+            let lack = gpu_error.as_ref().map(|why| format!(", but can set no clock: {why}"));
             format!("the service answers{}", lack.unwrap_or_default())
         })?;
         return Ok(ExitCode::SUCCESS);
@@ -31,9 +34,11 @@ pub fn execute(args: &StatusArgs, global: &Global) -> Result<ExitCode> {
     let status = linux::watched_status(&global.selector())?;
     status.power_error.as_ref().inspect(|error| log::warn!("{error}"));
     if !status.service && RunDir::new(&global.root).socket().exists() {
-        log::warn!(
-            "the service's jobs are not shown; `jetgov doctor` tells why it is out of reach"
-        );
+        let why = match linux::ping(&global.root) {
+            Ok(Ok(served)) => format!("it governs other cards, {}", served.node),
+            _ => "`jetgov doctor` tells why it is out of reach".to_owned(),
+        };
+        log::warn!("the service's jobs are not shown; {why}");
     }
     output::result(global, &status, || report::status::text(&status))?;
     Ok(ExitCode::SUCCESS)

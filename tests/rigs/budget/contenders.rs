@@ -5,7 +5,7 @@ use std::time::Duration;
 use jetgov::job::Runtime;
 use jetgov::sim::{FinishedTask, LEASE, Physics, SimJob, Simulator};
 use jetgov_core::governor::{LeaseSpec, Options};
-use jetgov_core::types::{Hertz, Limit, Limits, Platform, Watts};
+use jetgov_core::types::{Hertz, Limit, Limits, Platform, SensorLag, Watts};
 use jetgov_daemon::board::Board;
 use jetgov_daemon::engine::Request;
 
@@ -66,6 +66,10 @@ pub fn start(load: &Load) -> Simulator {
     let physics =
         Physics { sensor_lag_s: load.sensor_lag_s, load_hold: LOAD_HOLD, ..Physics::ORIN };
     let mut sim = Simulator::new(&platform, physics, job.clone(), load.seed);
+    if load.states_lag {
+        sim.engine.actuator.board.device.sensor_lag =
+            SensorLag(Duration::from_secs_f64(load.sensor_lag_s));
+    }
     sim.start_job(job).unwrap();
     sim
 }

@@ -105,6 +105,8 @@ pub struct Load<'a> {
     /// From 22 to 30 W, where the jobs draw 35 W at the top clock.
     pub budget_w: f64,
     pub sensor_lag_s: f64,
+    /// The board tells jetgov that lag, as a card does. Otherwise it tells a Jetson's.
+    pub states_lag: bool,
     pub moments: Vec<Moment<'a>>,
 }
 
@@ -142,6 +144,6 @@ impl<'a> Load<'a> {
         }
         moments.truncate((length_s / TICK_S) as usize);
         let (least_s, most_s) = Physics::COVERED.sensor_lag_s.into_inner();
-        Self { seed, budget_w, sensor_lag_s: between(least_s, most_s), moments }
+        Self { seed, budget_w, sensor_lag_s: between(least_s, most_s), states_lag: false, moments }
     }
 }

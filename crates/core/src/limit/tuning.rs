@@ -57,6 +57,8 @@ pub struct LimitTuning {
 
     // Power.
     pub power: Gains,
+    /// Those gains need a reading that lags by about this much.
+    pub least_lag_s: f64,
     /// The controller aims at this share, which leaves room for its own ripple.
     pub aim_share: f64,
     /// Power is taken to grow by e to this over the whole height: 11% a step on an AGX Orin.
@@ -147,6 +149,7 @@ pub const TUNING: LimitTuning = LimitTuning {
         patience: Duration::from_secs(2),
         foresight: 0.0,
     },
+    least_lag_s: 0.4,
     aim_share: 0.945,
     power_slope: 1.35,
     resting_share: 0.6,

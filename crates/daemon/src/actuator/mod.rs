@@ -9,7 +9,7 @@ mod power;
 mod saved;
 
 use anyhow::{Context, Result, ensure};
-use jetgov_core::outcome::Loss;
+use jetgov_core::outcome::{Loss, Warning};
 use jetgov_core::types::{BoardLimits, Capabilities, Demand, Hertz, Knob, Watts};
 
 use self::capabilities::capabilities;
@@ -32,6 +32,8 @@ pub struct Actuator<B: Board, C: JournalStore> {
     gpu: Option<String>,
     /// The clocks were lost, and the cards' power limits are still in the journal.
     has_left_limits: bool,
+    /// What came of setting those limits the last time.
+    power_warnings: Vec<Warning>,
 }
 
 /// What is to be written to one control.
@@ -69,6 +71,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
             past_writes: PastWrites::default(),
             gpu: None,
             has_left_limits: false,
+            power_warnings: Vec::new(),
         }
     }
 
@@ -155,6 +158,7 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
 
     /// Puts the limits back. If that fails the journal stays, for [`Self::repair`].
     pub fn release(&mut self) -> Result<()> {
+        self.power_warnings.clear();
         if std::mem::take(&mut self.has_left_limits) && self.session.is_none() {
             return self.repair().map(drop);
         }

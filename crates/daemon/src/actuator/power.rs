@@ -9,7 +9,7 @@ use super::{Actuator, Journal, JournalStore};
 use crate::board::{Board, PowerMode};
 
 impl<B: Board, C: JournalStore> Actuator<B, C> {
-    /// If `wanted` is new, acts on it, and gives the capabilities under that limit and any warnings.
+    /// If `wanted` is new, acts on it, and gives the capabilities under that limit and any new warnings.
     pub fn limit_power(&mut self, wanted: Option<Watts>) -> Option<(Capabilities, Vec<Warning>)> {
         let (board, store) = (&mut self.board, &mut self.store);
         let session = self.session.as_mut()?;
@@ -33,7 +33,16 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
         let mut warnings =
             Vec::from_iter(outcomes.into_iter().filter_map(|it| it.unwrap_or_else(failure)));
         warnings.dedup();
+        // The limit is set anew again and again, and a warning that still holds is no news.
+        let told = std::mem::replace(&mut self.power_warnings, warnings.clone());
+        warnings.retain(|warning| !told.contains(warning));
         Some((session.capabilities.clone(), warnings))
+    }
+
+    /// Whether each card that answers has taken the power limit.
+    pub fn keeps_power_limit(&self) -> bool {
+        let has_failed = |warning: &Warning| matches!(warning, Warning::PowerLimitFailed(_));
+        self.session.is_some() && !self.power_warnings.iter().any(has_failed)
     }
 }
 

@@ -47,6 +47,10 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
             ControlState::Held if !is_needed || (!has_jobs && self.lacks_sensors(now)) => {
                 self.release(now);
             }
+            ControlState::Held if self.next_look_at_cards().is_some_and(|at| at <= now) => {
+                self.release(now);
+                is_due = true;
+            }
             ControlState::Held
                 if self.access == Access::LimitsOnly && !has_limits && !self.asked =>
             {
@@ -105,6 +109,14 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     /// Cards whose clocks can't be set are held all the same, for their power limit.
     fn clocks_refusal(&self) -> Option<Loss> {
         Some(Loss::Unavailable(self.actuator.device()?.clocks_refusal()?.to_owned()))
+    }
+
+    /// Cards that are held without their clocks are not watched. So they are taken anew now and then, to
+    /// find one that is back, or has lost its limit in a reset.
+    pub(super) fn next_look_at_cards(&self) -> Option<Duration> {
+        let is_unwatched = self.clocks_refusal().is_some()
+            || (self.standing_power_limit.is_some() && !self.governor.needs_control());
+        self.found_at.filter(|_| is_unwatched).map(|at| at + SENSOR_SEARCH_PERIOD)
     }
 
     /// Whether the rails are still missing for a budget. At boot their driver may come after the
@@ -207,6 +219,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     }
 
     fn gain(&mut self, now: Duration, capabilities: Capabilities) {
+        self.metrics.platform = capabilities.platform.clone();
         match self.clocks_refusal() {
             None => self.governor.handle(now, Input::Gained(capabilities, self.access)),
             Some(loss) => {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::backoff::Backoff;
 use self::control::ControlState;
 use crate::actuator::{Actuator, JournalStore, SavedLimits};
-use crate::board::Board;
+use crate::board::{Board, PowerMode};
 use crate::metrics::Metrics;
 use crate::status::{RunningJob, Status};
 use crate::words::Describe;
@@ -152,6 +152,14 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         self.governor.limits_state()
     }
 
+    /// Whether every limit is being kept. Gives None if there is none.
+    pub fn keeps_limits(&self) -> Option<bool> {
+        let LimitsState { limits, in_force, .. } = self.limits_state();
+        let of_board = (!limits.is_empty()).then_some(in_force);
+        let of_cards = self.power_limit().map(|_| self.actuator.keeps_power_limit());
+        of_board.into_iter().chain(of_cards).min()
+    }
+
     pub fn budget_state(&self) -> Option<BudgetState> {
         self.governor.budget_state()
     }
@@ -213,7 +221,8 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
     pub fn next_wake(&self) -> Option<Duration> {
         let control_state = match self.control_state {
             ControlState::GivingWay { until: at } | ControlState::Retrying { at } => Some(at),
-            ControlState::Released | ControlState::Held => None,
+            ControlState::Held => self.next_look_at_cards(),
+            ControlState::Released => None,
         };
         control_state.into_iter().chain(self.next_sample()).min()
     }
@@ -245,10 +254,13 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         // A held board is not looked for anew under its jobs, unless its sensors were missing.
         let held = self.actuator.device().filter(|device| device.module_rails.is_ok()).cloned();
         let board = &mut self.actuator.board;
-        let device = match held {
+        let mut device = match held {
             Some(device) => device,
             None => board.discover()?,
         };
+        if device.is_card {
+            device.power_mode = PowerMode::of_cards(board, device.gpus());
+        }
         let limits = board.state(&device.gpu().id)?.limits;
         let mut status = Status::new(&device, &board.read(now), limits);
         let vitals = board.vitals(now);
@@ -261,7 +273,7 @@ impl<B: Board, C: JournalStore> Engine<B, C> {
         let locked = claim.as_ref().filter(|_| device.is_card).and_then(SavedLimits::written);
         let limits = locked.unwrap_or(limits);
         if let Some(card) = &mut status.card {
-            card.power_limit_w = self.actuator.device().and(self.power_limit());
+            card.power_limit_w = self.power_limit();
         }
         let (jobs, power_budget) = (self.governor.jobs(), self.governor.budget_state());
         let (running, ungoverned_work) = (self.running(now), self.governor.sees_other_work());

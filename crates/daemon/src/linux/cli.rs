@@ -103,6 +103,13 @@ pub fn govern(args: &GovernArgs, global: &Global) -> Result<ExitCode> {
         (args.watch_config && !args.check).then(|| ConfigWatch::start(&global.root)).transpose()?;
     let selector = global.selector();
     let read = || {
+        // A slip in a file's name must not lift every limit, with nobody there to see it.
+        let file = config::file(&global.root);
+        ensure!(
+            !args.watch_config || file.exists(),
+            "{} is missing; for the defaults, make it an empty file",
+            file.display()
+        );
         let config = args.over(config::load_all(&global.root)?)?;
         ensure!(
             !config.power_budget_always || config.defaults.limits.power_budget_w.is_some(),

@@ -104,7 +104,8 @@ impl Service {
         engine.set_standing_power_limit(power_limit);
         engine.set_absent_limits(Duration::ZERO, kept_limits.update(std::iter::empty()));
         engine.record_board(Duration::ZERO, config.record_board);
-        match engine.actuator.repair() {
+        // A standing power limit takes over what a killed service left, so that it is never off.
+        match power_limit.map_or_else(|| engine.actuator.repair(), |_| Ok(Vec::new())) {
             Ok(repairs) => repairs.iter().for_each(|repair| log::info!("{repair}")),
             Err(error) => log::warn!("{error:#}"),
         }
@@ -176,7 +177,7 @@ impl Service {
                 self.log_board(now);
             }
             let engine = &self.engine;
-            let limits = (engine.budget_state(), engine.limits_state());
+            let limits = (engine.budget_state(), engine.limits_state(), engine.keeps_limits());
             self.metrics
                 .update(now, &engine.metrics, engine.jobs(), limits, || engine.running(now));
             if next_beat.is_some_and(|at| at <= now) {

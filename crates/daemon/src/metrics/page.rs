@@ -24,6 +24,7 @@ pub struct ServiceInfo {
     pub latency_target_s: Option<f64>,
     pub budget: Option<BudgetState>,
     pub limits: LimitsState,
+    pub keeps_limits: Option<bool>,
 }
 
 impl ServiceInfo {
@@ -120,6 +121,8 @@ pub fn render(metrics: &Metrics, service: &ServiceInfo) -> String {
         page.family("power_budget_exceeded_seconds_total", "counter", "Time over it.", &over);
     }
     limits(&mut page, service.limits);
+    let is_kept = service.keeps_limits.map(f64::from);
+    page.gauge("limits_in_force", "1 while every limit is being kept.", is_kept);
     let Totals { used_j, saved_j, lost_j } = metrics.totals;
     for (name, help, energy) in [
         (Totals::USED, "Module energy while there were jobs.", used_j),

@@ -32,8 +32,9 @@ enum FileChange {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Urgent {
     jobs: usize,
-    /// The limits, while the sensors are read for them or for the record of the board.
+    /// The limits, while there is any or the board is recorded.
     limits: Option<BoardLimits>,
+    keeps_limits: Option<bool>,
     gpu_hz: Option<Hertz>,
     heat_events: u64,
     overcurrent_events: Option<u64>,
@@ -125,14 +126,15 @@ impl Textfile {
         now: Duration,
         metrics: &Metrics,
         jobs: usize,
-        (budget, limits): (Option<BudgetState>, LimitsState),
+        (budget, limits, keeps_limits): (Option<BudgetState>, LimitsState, Option<bool>),
         running: impl FnOnce() -> Vec<RunningJob>,
     ) {
-        self.service.jobs = jobs;
+        (self.service.jobs, self.service.keeps_limits) = (jobs, keeps_limits);
         (self.service.budget, self.service.limits) = (budget, limits);
         let mut urgent = Urgent {
             jobs,
-            limits: (limits.in_force || self.service.is_recording).then_some(limits.limits),
+            limits: (keeps_limits.is_some() || self.service.is_recording).then_some(limits.limits),
+            keeps_limits,
             heat_events: metrics.heat_events,
             saved_j: metrics.totals.saved_j - metrics.totals.lost_j,
             ..self.cadence.last
@@ -153,7 +155,7 @@ impl Textfile {
         self.service.jobs = 0;
         self.service.running.clear();
         self.service.budget.iter_mut().for_each(|budget| budget.in_force = false);
-        self.service.limits = LimitsState::default();
+        (self.service.limits, self.service.keeps_limits) = (LimitsState::default(), None);
         self.publish(metrics);
     }
 

@@ -26,6 +26,10 @@ pub struct Budget {
     /// The estimated mean power of the last second.
     pub mean_w: Option<f64>,
     lag_s: f64,
+    /// The controller looks ahead for a Jetson's lag, and would swing on a quicker sensor. So this much
+    /// is added to a card's, with the last reading that this gave.
+    added_lag_s: f64,
+    lagged: Option<(Duration, f64)>,
     pub idle_detector: IdleDetector,
     /// The check for a frozen sensor. It runs only while the readings are under the budget.
     sensor_check: Option<SensorCheck>,
@@ -38,12 +42,15 @@ impl Budget {
         if board.platform.rails.is_empty() {
             feedback.go_blind(ladder);
         }
+        let lag_s = board.sensor_lag.seconds().max(TUNING.least_lag_s);
         Self {
             limit,
             feedback,
             window: Window::default(),
             mean_w: None,
-            lag_s: board.sensor_lag.seconds(),
+            lag_s,
+            added_lag_s: lag_s - board.sensor_lag.seconds(),
+            lagged: None,
             idle_detector: IdleDetector::new(now),
             sensor_check: None,
             overcurrent: Overcurrent::default(),
@@ -114,6 +121,15 @@ impl Budget {
         check.frozen_since().filter(|_| !was_frozen).inspect(|_| self.feedback.go_blind(ladder))
     }
 
+    fn lag(&mut self, now: Duration, power_w: f64) -> f64 {
+        let last = self.lagged.filter(|_| self.added_lag_s > 0.0);
+        let lagged_w = last.map_or(power_w, |(at, last_w)| {
+            power_w + (last_w - power_w) * libm::exp(-(now - at).as_secs_f64() / self.added_lag_s)
+        });
+        self.lagged = Some((now, lagged_w));
+        lagged_w
+    }
+
     /// Takes a reading of module power.
     pub fn record(&mut self, scene: Scene, power: Option<Watts>, is_busy: bool, alarms: Alarms) {
         let Scene { now, ladder, running, .. } = scene;
@@ -125,6 +141,7 @@ impl Budget {
         }
         // A running module never draws nothing.
         let power_w = power.map(|power| power.0).filter(|power_w| *power_w > 0.0);
+        let power_w = power_w.map(|power_w| self.lag(now, power_w));
         let Some((outlook, power_w)) = self.feedback.read(scene, power_w).zip(power_w) else {
             self.mean_w.take_if(|_| self.feedback.is_blind);
             return;

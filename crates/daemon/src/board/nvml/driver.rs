@@ -47,11 +47,19 @@ impl Driver {
         Ok(Self { nvml, uuids })
     }
 
-    /// The UUIDs of the cards meant, in the driver's order. CUDA numbers cards in its own way, so there
-    /// is no default of several.
-    pub fn choose(&self, wish: Option<&Gpus>) -> Result<Vec<String>> {
+    /// The UUID of each card meant, or why it does not answer. CUDA numbers cards in its own way, so
+    /// there is no default of several.
+    pub fn choose(&self, wish: Option<&Gpus>) -> Result<BTreeSet<Result<String, String>>> {
         ensure!(!self.uuids.is_empty(), "NVML finds no card; see `nvidia-smi -L`");
-        let mut indexes = BTreeSet::new();
+        let silent = self.uuids.iter().find_map(|uuid| uuid.as_ref().err());
+        let find = |card: &Gpu| match (self.index_of(card), card, silent) {
+            (Some(index), ..) => Ok(self.uuids[index].clone()),
+            // A card that does not answer tells no UUID either.
+            (None, Gpu::Uuid(_), Some(why)) => {
+                Ok(Err(format!("no card that answers is {card}: {why}")))
+            }
+            (None, ..) => bail!("this machine has no card {card}; {}", self.advice()),
+        };
         match wish {
             None if self.uuids.len() > 1 => {
                 bail!("this machine has several cards; {}", self.advice())
@@ -61,19 +69,11 @@ impl Driver {
                 for why in self.uuids.iter().filter_map(|uuid| uuid.as_ref().err()) {
                     log::warn!("a card is left out: {why}");
                 }
-                return Ok(self.uuids.iter().flatten().cloned().collect());
+                Ok(self.uuids.iter().filter(|uuid| uuid.is_ok()).cloned().collect())
             }
-            None | Some(Gpus::All) => indexes.extend([0]),
-            Some(Gpus::Listed(cards)) => {
-                for card in cards {
-                    indexes.insert(self.index_of(card).with_context(|| self.missing(card))?);
-                }
-            }
+            None | Some(Gpus::All) => Ok(self.uuids.iter().cloned().collect()),
+            Some(Gpus::Listed(cards)) => cards.iter().map(find).collect(),
         }
-        indexes
-            .into_iter()
-            .map(|index| self.uuids[index].clone().map_err(|why| anyhow!(why)))
-            .collect()
     }
 
     fn index_of(&self, card: &Gpu) -> Option<usize> {
@@ -81,14 +81,6 @@ impl Driver {
             Gpu::Index(index) => Some(*index as usize).filter(|index| *index < self.uuids.len()),
             Gpu::Uuid(wanted) => (self.uuids.iter())
                 .position(|uuid| uuid.as_ref().is_ok_and(|uuid| uuid.eq_ignore_ascii_case(wanted))),
-        }
-    }
-
-    /// A card that does not answer tells no UUID either.
-    fn missing(&self, card: &Gpu) -> String {
-        match (card, self.uuids.iter().find_map(|uuid| uuid.as_ref().err())) {
-            (Gpu::Uuid(_), Some(why)) => format!("no card that answers is {card}: {why}"),
-            _ => format!("this machine has no card {card}; {}", self.advice()),
         }
     }
 

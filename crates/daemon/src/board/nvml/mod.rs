@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jetgov_core::measure::Sample;
 use jetgov_core::types::{Hertz, Knob, Limits, Quirk, RangeEnd, SensorLag, Watts};
 use nvml_wrapper::Device;
@@ -109,15 +109,26 @@ impl Cards {
         Ok(control)
     }
 
-    /// Gives each card's control, and why their clocks can't be set, if that is so.
-    fn open_all(&mut self, uuids: &[String]) -> Result<(Vec<Control>, Option<String>)> {
-        let (mut controls, mut refusal) = (Vec::new(), None);
-        for uuid in uuids {
-            controls.push(self.open(uuid.clone()).or_else(|error| {
-                refusal = Some(format!("{error:#}"));
-                self.watch(uuid).map_err(|_| anyhow!("{error:#}"))
-            })?);
+    /// Gives the control of each card that answers, and why their clocks can't be set, if that is so.
+    fn open_all(&mut self) -> Result<(Vec<Control>, Option<String>)> {
+        let meant = self.driver()?.choose(self.wish.as_ref())?;
+        if let Ok(uuids) = meant.iter().map(|it| it.clone().map(Gpu::Uuid)).collect() {
+            self.wish = Some(Gpus::Listed(uuids));
         }
+        let (mut controls, mut refusal) = (Vec::new(), None);
+        for uuid in meant {
+            let control = uuid.and_then(|uuid| {
+                self.open(uuid.clone()).or_else(|error| {
+                    let why = refusal.insert(format!("{error:#}"));
+                    self.watch(&uuid).map_err(|_| why.clone())
+                })
+            });
+            match control {
+                Ok(control) => controls.push(control),
+                Err(why) => (refusal, self.is_stale) = (Some(why), true),
+            }
+        }
+        ensure!(!controls.is_empty(), "{}", refusal.unwrap_or_default());
         let odd = controls.iter().find(|control| control.clocks != controls[0].clocks);
         let difference = odd.map(|odd| {
             format!(
@@ -186,11 +197,10 @@ impl Backend for Cards {
 impl Board for Cards {
     fn discover(&mut self) -> Result<DeviceInfo> {
         self.look(|cards| {
-            let uuids = cards.driver()?.choose(cards.wish.as_ref())?;
-            let (controls, refusal) = cards.open_all(&uuids)?;
+            let (controls, refusal) = cards.open_all()?;
+            let uuids = Vec::from_iter(controls.iter().map(|control| control.id.clone()));
             let sensor_lag =
                 SensorLag(uuids.iter().map(|it| cards.lag(it)).max().unwrap_or_default());
-            cards.wish = Some(Gpus::Listed(uuids.iter().cloned().map(Gpu::Uuid).collect()));
             for uuid in &uuids {
                 cards.chosen.entry(uuid.clone()).or_default();
             }
