@@ -94,7 +94,7 @@ class Fleet(Cluster):
 
     def status(self):
         pod = self.ready_pod(SERVICE)["metadata"]["name"]
-        command = ("jetgov", "--root=/host", "status", "--json")
+        command = ("jetgov", "status", "--json")
         return json.loads(self.kubectl("exec", "--namespace=jetgov", pod, "--", *command))
 
     def await_metric(self, line):

@@ -10,6 +10,7 @@ use crate::config;
 pub struct Global {
     /// Look for /sys, /proc/device-tree, /etc, /var/lib and /run under DIR
     #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
+    #[arg(env = "JETGOV_ROOT", hide_env_values = true)]
     pub root: PathBuf,
     /// The desktop or server cards to govern as one: `all`, or indexes or UUIDs, such as 0,2
     #[arg(long, global = true, value_name = "CARDS")]

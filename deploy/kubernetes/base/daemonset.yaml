@@ -35,7 +35,9 @@ spec:
         - name: jetgovd
           image: localhost/jetgov:0.2.0
           command: [jetgovd]
-          args: [--root=/host, --watch-config, --metrics=/metrics/jetgov.prom]
+          args: [--watch-config, --metrics=/metrics/jetgov.prom]
+          env:
+            - {name: JETGOV_ROOT, value: /host}
           securityContext:
             # The node's files below are root's. Their owner needs no capability to write them.
             runAsUser: 0
@@ -49,13 +51,13 @@ spec:
           # hold up every rollout.
           readinessProbe:
             exec:
-              command: [jetgov, --root=/host, status, --ping]
+              command: [jetgov, status, --ping]
             periodSeconds: 30
             timeoutSeconds: 10
           # A service that hangs would hold its clock for ever.
           livenessProbe:
             exec:
-              command: [jetgov, --root=/host, status, --ping]
+              command: [jetgov, status, --ping]
             periodSeconds: 30
             timeoutSeconds: 10
           # There is no limit on the CPU, since a throttled service would be late to lower a clock.

@@ -18,7 +18,7 @@ spec:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             # This is NVML alone, without CUDA.
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
-            # Under --root, jetgov loads the library only from these folders.
+            # Under another root, jetgov loads the library only from these folders.
             - name: LD_LIBRARY_PATH
               value: /usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib
           securityContext:

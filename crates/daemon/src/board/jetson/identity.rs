@@ -5,7 +5,7 @@ use std::path::Path;
 pub const COMPATIBLE: &str = "proc/device-tree/compatible";
 
 /// Module part numbers first, then the chip for modules that are not listed.
-const NAMES: [(&str, &str); 16] = [
+const NAMES: [(&str, &str); 17] = [
     ("p3701", "agx-orin"),
     ("p3767-0000", "orin-nx"),
     ("p3767-0001", "orin-nx"),
@@ -22,6 +22,8 @@ const NAMES: [(&str, &str); 16] = [
     ("tegra194", "xavier"),
     ("tegra186", "tx2"),
     ("tegra210", "tx1"),
+    // This is examples/virtual.py's, whose rows must never pool with measured ones.
+    ("jetgov,virtual", "virtual-board"),
 ];
 
 pub fn name(root: &Path) -> Option<String> {
