@@ -1,11 +1,12 @@
 """The real binary governs real fine-tuning on the CPU, on a fixture board."""
 
 import json
+import shutil
 import sys
 
 import pytest
 
-from board import BERT, CLOCKS, FINETUNE, FREE, PYTHIA, QUICK, REPOSITORY
+from board import BERT, CLOCKS, EXAMPLES, FINETUNE, FREE, PYTHIA, QUICK, REPOSITORY
 
 # Runs a script, and notes each step's tokens and the GPU's limits by another route than jetgov's.
 WITNESS = """
@@ -111,3 +112,13 @@ json.dump(trainer.state.log_history[-1], open("last.json", "w"))
     last = json.loads((board.work / "last.json").read_text())
     assert (last["gpu_clock_mhz"], round(last["power_w"])) == (510, 14)
     assert 0 < last["energy_wh"] * 3600 <= summary["energy_j"]
+
+
+def test_the_manuals_workload_list_runs_as_written(board):
+    guide = (REPOSITORY / "docs/own-tree.md").read_text()
+    listed = guide.split("```toml\n")[1].split("```")[0]
+    for name in ("finetune.py", "reviews.csv"):
+        shutil.copy(EXAMPLES / name, board.work)
+    (board.work / "list.toml").write_text(listed.replace('"python3"', json.dumps(sys.executable)))
+    report = board.json("collect", "--plan", "list.toml", "--out", "mine.csv", *QUICK)
+    assert report["complete"] and len(board.rows()) == len(CLOCKS) + 1

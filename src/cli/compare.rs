@@ -1,5 +1,7 @@
 //! `jetgov compare`.
 
+mod live;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jetgov_core::governor::Options;
-use jetgov_core::types::{Hertz, Job, Knob};
+use jetgov_core::types::{Goal, Hertz, Knob};
 use jetgov_daemon::global::Global;
 use jetgov_daemon::words::parse;
 use jetgov_daemon::{flags, formats};
@@ -17,23 +19,26 @@ use serde::Serialize;
 use super::data::DataFlags;
 use super::features::FeatureFlags;
 use super::goal::GoalFlags;
-use super::{device, in_use, output};
-use crate::experiment::trial::{self, TrialOptions};
-use crate::job::command_name;
+use super::{in_use, output};
+use crate::compare::modes;
+use crate::dataset::{self, Curve};
+use crate::report::figures;
 use crate::report::recommendation::{Given, Recommendation, quoted};
 use crate::{compare, learn, report};
 
+const LIVE: [&str; 2] = ["command", "plan"];
+
 /// Set the tree against the stock governor, the top clock, a fixed clock and the best possible
 ///
-/// On datasets this replays the recorded curves. On a command, given after `--`, it runs each
-/// policy live on this board.
-#[derive(Debug, clap::Args)]
+/// On datasets this replays the recorded curves, or compares their power modes if they have several.
+/// On a command, given after `--`, or on a workload list, it runs each policy live on this board.
+#[derive(Clone, Debug, clap::Args)]
 #[command(
-    override_usage = "jetgov compare [OPTIONS] <DATA>...\n       jetgov compare [OPTIONS] -- <CMD>..."
+    override_usage = "jetgov compare [OPTIONS] <DATA>...\n       jetgov compare [OPTIONS] -- <CMD>...\n       jetgov compare [OPTIONS] --plan <FILE>"
 )]
 pub struct CompareArgs {
     /// CSV datasets, as `jetgov collect` writes them
-    #[arg(value_name = "DATA", required_unless_present = "command", conflicts_with = "command")]
+    #[arg(value_name = "DATA", required_unless_present_any = LIVE, conflicts_with_all = LIVE)]
     datasets: Vec<PathBuf>,
     /// Score this tree, instead of cross-validating on datasets or using the config's on a command
     #[arg(long, value_name = "MODEL")]
@@ -44,13 +49,22 @@ pub struct CompareArgs {
     /// Also write a report: one page with the curves, the picks and the tree
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write plots as SVG and their tables as CSV into this folder, as for a paper
+    #[arg(long, value_name = "DIR")]
+    figures: Option<PathBuf>,
+    /// Instead of CMD, run each job of this workload list (TOML) live; the same command resumes
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    plan: Option<PathBuf>,
+    /// Where --plan records its runs [default: the list's name, ending in .runs.jsonl]
+    #[arg(long, value_name = "FILE", requires = "plan")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     goal: GoalFlags,
     /// Also refine with these clocks, such as gpu,cpu,mem
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 1, value_parser = flags::knob())]
     knobs: Vec<Knob>,
     /// Noisy replays of each curve under the policies that probe; 0 leaves those out
-    #[arg(long, value_name = "N", default_value_t = 5, conflicts_with = "command")]
+    #[arg(long, value_name = "N", default_value_t = 5, conflicts_with_all = LIVE)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=10_000))]
     seeds: u64,
     /// On a command, keep the tree's clock instead of refining it as `run` does
@@ -74,22 +88,30 @@ pub struct CompareArgs {
 }
 
 pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
-    let inputs = Vec::from_iter(args.datasets.iter().chain(&args.model).cloned());
+    let inputs = Vec::from_iter(args.datasets.iter().chain(&args.model).chain(&args.plan).cloned());
     args.html.as_deref().map(|path| output::check_page_path(path, &inputs)).transpose()?;
+    args.figures.as_deref().map(output::check_figures_folder).transpose()?;
     let own = Options {
         model: args.model.as_deref().map(formats::model::load).transpose()?.map(Arc::new),
         refine: args.no_refine.then_some(false),
         knobs: (!args.knobs.is_empty()).then(|| args.knobs.clone()),
         ..args.goal.options()
     };
+    if let Some(list) = &args.plan {
+        return live::list(list, args, in_use::options(&own, global)?, global);
+    }
     if !args.command.is_empty() {
-        return live(args, in_use::options(&own, global)?, global);
+        return live::command(args, in_use::options(&own, global)?, global);
     }
     ensure!(
         args.features.features() == Default::default(),
         "a dataset states its own features; leave the feature flags out, or give a command after --"
     );
-    let curves = args.data.load(&args.datasets)?;
+    let curves = args.data.load_any(&args.datasets)?;
+    if modes::are_several(&curves) && args.model.is_none() && args.fixed.is_none() {
+        return by_mode(args, curves, own.goal(), global);
+    }
+    dataset::single_platform(&curves)?;
     // One workload leaves nothing to cross-validate, so the tree in use is scored on it.
     let is_lone = curves.iter().all(|curve| curve.workload == curves[0].workload);
     let model = match &own.model {
@@ -104,44 +126,34 @@ pub fn execute(args: &CompareArgs, global: &Global) -> Result<ExitCode> {
         seeds: args.seeds,
     };
     let model = model.map(Arc::unwrap_or_clone);
-    let comparison =
-        compare::curves(&curves, compare::CompareOptions { model, fixed: args.fixed, terms })?;
+    let options = compare::CompareOptions {
+        model,
+        fixed: args.fixed,
+        terms,
+        in_use: in_use::incumbent(global),
+    };
+    let comparison = compare::curves(&curves, options)?;
     comparison.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let recommendation = Recommendation::of(&comparison, &args.given());
-    if let Some(path) = &args.html {
-        output::write_page(path, &report::html::comparison::page(&comparison, &recommendation)?)?;
-    }
     print(global, &comparison, &recommendation, || report::comparison::text(&comparison))?;
-    Ok(ExitCode::SUCCESS)
+    args.write(
+        || report::html::comparison::page(&comparison, &recommendation),
+        || figures::of_curves(&comparison),
+    )
 }
 
-fn live(args: &CompareArgs, in_use: Options, global: &Global) -> Result<ExitCode> {
-    // The governor adds the config's limits and a server's targets by itself.
-    let Options { model, fixed_hz, refine, objective, max_slowdown, knobs, base_power, .. } =
-        in_use;
-    let knobs = knobs.as_deref().map(Knob::besides_gpu);
-    let options =
-        Options { model, refine, objective, max_slowdown, knobs, base_power, ..Options::default() };
-    let command = Some(command_name(&args.command));
-    let flags = Job { features: args.features.features(), command, ..Job::default() };
-    let terms = TrialOptions {
-        options,
-        fixed: args.fixed.or(fixed_hz),
-        flags,
-        repeats: args.repeats,
-        cool_down: args.cool_down,
-    };
-    let trial = trial::run(&mut device::runner(&args.command, global)?, &terms)?;
-    let command = Vec::from_iter(args.command.iter().map(quoted)).join(" ");
-    let knobs = terms.options.knobs.as_deref().unwrap_or_default();
-    let recommendation =
-        Recommendation::of_trial(&trial, terms.options.goal(), knobs, &args.given(), &command);
-    // The runs took long, so their result is printed whatever becomes of the page.
-    print(global, &trial, &recommendation, || report::trial::text(&trial))?;
-    if let Some(path) = &args.html {
-        output::write_page(path, &report::trial::page(&trial, &recommendation))?;
-    }
-    Ok(ExitCode::SUCCESS)
+fn by_mode(
+    args: &CompareArgs,
+    curves: Vec<Curve>,
+    goal: Goal,
+    global: &Global,
+) -> Result<ExitCode> {
+    let curves = learn::with_base(curves, goal)?;
+    let modes = modes::compare(&curves, goal)?;
+    modes.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    let recommendation = Recommendation::of_modes(&modes);
+    print(global, &modes, &recommendation, || report::modes::text(&modes))?;
+    args.write(|| report::modes::page(&modes, &recommendation), || figures::of_modes(&modes))
 }
 
 fn print(
@@ -161,6 +173,21 @@ fn print(
 }
 
 impl CompareArgs {
+    /// This comes after the result is printed, as live runs take long, and a file may fail.
+    fn write(
+        &self,
+        page: impl FnOnce() -> Result<String>,
+        figures: impl FnOnce() -> Result<Vec<figures::File>>,
+    ) -> Result<ExitCode> {
+        if let Some(path) = &self.html {
+            output::write_page(path, &page()?)?;
+        }
+        if let Some(folder) = &self.figures {
+            output::write_figures(folder, &figures()?)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
     fn given(&self) -> Given {
         let data =
             self.datasets.iter().map(quoted).chain(self.data.describe().into_iter().map(quoted));

@@ -26,6 +26,13 @@ pub struct DataFlags {
 impl DataFlags {
     /// The chosen curves: at least one, and all of one platform. Prints the warnings.
     pub fn load(&self, paths: &[PathBuf]) -> Result<Vec<Curve>> {
+        let curves = self.load_any(paths)?;
+        dataset::single_platform(&curves)?;
+        Ok(curves)
+    }
+
+    /// The chosen curves, of whatever platforms.
+    pub fn load_any(&self, paths: &[PathBuf]) -> Result<Vec<Curve>> {
         let rails = self.rails.as_deref().map(dataset::rail_labels);
         let mut passed_over = BTreeSet::new();
         let loaded = dataset::load_where(paths, rails.as_deref(), |platform| {
@@ -40,7 +47,6 @@ impl DataFlags {
             let found = Vec::from_iter(passed_over.into_iter().take(5)).join("), (");
             bail!("no curve matches --board and --power-mode; choose from ({found})");
         }
-        dataset::single_platform(&loaded.curves)?;
         Ok(loaded.curves)
     }
 

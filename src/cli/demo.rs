@@ -17,6 +17,7 @@ use serde_json::json;
 
 use super::data::DataFlags;
 use super::output;
+use crate::compare::Comparison;
 use crate::dataset::{self, Curve};
 use crate::experiment::trial::{self, TrialOptions};
 use crate::experiment::{self, CollectMethod, Collection, Governed, JobFate};
@@ -30,6 +31,13 @@ use crate::{compare, report};
 const JOB_STEPS: u64 = 2000;
 /// More would only make the demo slow.
 const MOST_CURVES: usize = 40;
+const NEXT: &str = "\
+On a Jetson:
+    jetgov doctor                       # check the board
+    jetgov run -- python train.py       # govern a job
+Anywhere, in jetgov's source folder:
+    jetgov compare datasets/orin-finetune.csv --figures figures
+docs/tutorial.md walks through the whole loop, also without a Jetson.";
 
 /// Try the whole loop on a virtual board, then see the result on real measured curves
 #[derive(Debug, clap::Args)]
@@ -117,12 +125,11 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
             heading("1. collect (simulated)"),
             wrapped(&format!(
                 "Swept {}, each within one run of at most {}. Energy per token is within {} of \
-                 the virtual board's truth at every clock. The last curve:",
+                 the virtual board's truth at every clock.",
                 counted(swept.len(), "job"),
                 seconds(sweep_s),
                 percent(error_pct)
             )),
-            report::curve::draw(&swept[swept.len() - 1].curve),
             heading("2. train (on simulated curves)"),
             format!("A tree from {}, without {}:", counted(others.len(), "curve"), job.workload),
             report::rules::tree(&model).trim_end().to_owned(),
@@ -135,13 +142,24 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
                 totals.describe()
             )),
             heading("4. compare (simulated)"),
-            report::trial::text(&trial),
-            heading("5. The real curves: measured on hardware, cross-validated"),
-            report::comparison::text(&comparison),
+            report::trial::differences(&trial).text(),
+            heading("The result, on the measured curves"),
+            result(&comparison),
+            report::curve::picture(job),
+            heading("What to type next"),
+            NEXT.to_owned(),
         ]
         .join("\n\n")
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The one table that says most of new work, with what a reader must know of it.
+fn result(comparison: &Comparison) -> String {
+    let table = report::comparison::summary_table(comparison, comparison.hardest());
+    let notes = [report::comparison::regret(comparison).to_owned()].into_iter();
+    let notes = Vec::from_iter(notes.chain(report::comparison::caveats(comparison))).join(" ");
+    format!("{}\n\n{}", table.text(), wrapped(&notes))
 }
 
 fn heading(title: &str) -> String {

@@ -5,6 +5,14 @@ use jetgov_core::governor::Options;
 use jetgov_daemon::config;
 use jetgov_daemon::global::Global;
 
+/// What gives jobs their first clock today, which a new tree has to beat.
+pub fn incumbent(global: &Global) -> Options {
+    config::load(&global.root).unwrap_or_else(|error| {
+        log::warn!("the config is left out of the verdict: {error:#}");
+        Options::default()
+    })
+}
+
 /// `own` over the config, for a command that is about a tree. It says where that tree is from.
 pub fn options(own: &Options, global: &Global) -> Result<Options> {
     let config = match config::load(&global.root) {

@@ -14,6 +14,7 @@ use jetgov_daemon::words::parse;
 use super::{device, output, positive_time};
 use crate::monitor::{self, MonitorSummary, Report, Span, TraceStats, TraceWriter};
 use crate::report::excursions;
+use crate::report::html::trace;
 use crate::report::live::{LiveView, Size};
 use crate::report::ticker::Ticker;
 
@@ -44,18 +45,24 @@ pub struct MonitorArgs {
     /// Add every reading to this CSV file
     #[arg(long, value_name = "CSV")]
     out: Option<PathBuf>,
+    /// Also write a page that draws power, clock and temperature over time
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 pub fn execute(args: &MonitorArgs, global: &Global) -> Result<ExitCode> {
+    let inputs = Vec::from_iter(args.file.iter().chain(&args.out).cloned());
+    args.html.as_deref().map(|path| output::check_page_path(path, &inputs)).transpose()?;
     match &args.file {
-        Some(path) => print(&read(path, args)?, global)?,
+        Some(path) => print(&read(path, args)?, args, global)?,
         None => watch(args, global)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(report: &Report, global: &Global) -> Result<()> {
-    output::result(global, report, || excursions::text(report))
+fn print(report: &Report, args: &MonitorArgs, global: &Global) -> Result<()> {
+    output::result(global, report, || excursions::text(report))?;
+    args.html.iter().try_for_each(|path| output::write_page(path, &trace::page(report)?))
 }
 
 fn read(path: &Path, args: &MonitorArgs) -> Result<Report> {
@@ -90,7 +97,7 @@ fn watch(args: &MonitorArgs, global: &Global) -> Result<()> {
         if !global.json {
             output::print("")?;
         }
-        print(&stats.finish(&rails, module, interval_s), global)?;
+        print(&stats.finish(&rails, module, interval_s), args, global)?;
     }
     ended
 }

@@ -1,12 +1,13 @@
 //! Results go to stdout; progress and warnings go to the logger.
 
+use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jetgov_daemon::files;
 use jetgov_daemon::global::Global;
-use jetgov_daemon::text::printable_lines;
+use jetgov_daemon::text::{counted, printable_lines};
 use serde::Serialize;
 
 use super::device::NewFile;
@@ -39,6 +40,11 @@ pub fn write_out(text: &str) -> Result<()> {
 /// `--html *.csv`, or a forgotten name, must not cost the user any data.
 pub fn check_page_path(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     let Ok(target) = path.canonicalize() else {
+        ensure!(
+            !inputs.iter().any(|input| input == path),
+            "{} is named twice; give --html another name",
+            path.display()
+        );
         // A live comparison can take hours, so this is found out first.
         let folder = std::path::absolute(path)?.with_file_name("");
         return tempfile::tempfile_in(folder).map(drop).with_context(|| {
@@ -60,5 +66,34 @@ pub fn write_page(path: &Path, page: &str) -> Result<()> {
     files::write_whole(path, page.as_bytes())?;
     file.hand_over();
     log::info!("wrote {}", path.display());
+    Ok(())
+}
+
+/// Makes the folder first, since a live comparison can take hours.
+pub fn check_figures_folder(folder: &Path) -> Result<()> {
+    let mut new = NewFile::at(folder);
+    let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    made.with_context(|| format!("cannot write in {}; give --figures a folder", folder.display()))?;
+    new.hand_over();
+    Ok(())
+}
+
+/// It replaces its own earlier tables, and no other CSV file that has the name of one.
+pub fn write_figures(folder: &Path, figures: &[(String, String)]) -> Result<()> {
+    for (name, text) in figures.iter().filter(|(name, _)| name.ends_with(".csv")) {
+        let old = fs::read(folder.join(name)).unwrap_or_default();
+        let header = text.split_inclusive('\n').next().unwrap_or_default();
+        ensure!(
+            old.is_empty() || old.starts_with(header.as_bytes()),
+            "a table would replace {}, which is not one of jetgov's; give --figures another folder",
+            folder.join(name).display()
+        );
+    }
+    for (name, text) in figures {
+        let mut file = NewFile::at(&folder.join(name));
+        files::write_whole(&folder.join(name), text.as_bytes())?;
+        file.hand_over();
+    }
+    log::info!("wrote {} to {}", counted(figures.len(), "file"), folder.display());
     Ok(())
 }

@@ -4,19 +4,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use jetgov_core::governor::Options;
 use jetgov_core::model::{MAX_DEPTH, Model, Settings};
 use jetgov_core::types::Goal;
-use jetgov_daemon::formats::{STATE_FOLDER, learnt};
+use jetgov_daemon::formats::{self, STATE_FOLDER, learnt};
 use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
 use jetgov_daemon::words::Describe;
-use jetgov_daemon::{config, formats};
 use serde::Serialize;
 
 use super::data::DataFlags;
 use super::goal::GoalFlags;
-use super::{device, output};
+use super::{device, in_use, output};
 use crate::dataset::{self, Curve};
 use crate::learn::{self, CandidateTree, Overrides, TreeVerdict};
 use crate::report::{rules, selection, verdict};
@@ -61,10 +59,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
         );
     }
     // The config is read before --out may replace its model.
-    let in_use = config::load(&global.root).unwrap_or_else(|error| {
-        log::warn!("the config is left out of the verdict: {error:#}");
-        Options::default()
-    });
+    let in_use = in_use::incumbent(global);
     // The config's base power is this board's, and so is for its own curves only.
     let base = in_use.base_power.filter(|_| args.data.is_empty());
     let goal = args.goal.or(Goal::default().with_base(base));
@@ -72,7 +67,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
         if args.data.is_empty() { own_curves(args, global) } else { args.curves.load(&args.data) };
     let curves = learn::with_base(curves?, goal)?;
     let overrides = Overrides { max_depth: args.max_depth, min_leaf: args.min_leaf, goal };
-    let learn::Trained { model, candidates, held_out_hz, lone_leaf, warnings } =
+    let learn::Trained { model, candidates, held_out, lone_leaf, warnings } =
         learn::train(&curves, &overrides)?;
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if model.tree.depth() == MAX_DEPTH && args.max_depth > Some(MAX_DEPTH) {
@@ -80,7 +75,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
             "the tree stops at the limit of {MAX_DEPTH} levels; raise --min-leaf for a shallower one"
         );
     }
-    let verdict = learn::verdict(&curves, held_out_hz.as_deref(), goal, &in_use);
+    let verdict = learn::verdict(&curves, held_out.as_ref(), goal, &in_use);
     args.out.as_deref().map(|out| formats::model::save(&model, out)).transpose()?;
 
     let lone_leaf = lone_leaf.as_ref().map(verdict::lone_leaf);
@@ -104,7 +99,7 @@ pub fn execute(args: &TrainArgs, global: &Global) -> Result<ExitCode> {
             Some(rules::tree(&model)),
             Some(selection::candidates(&candidates, goal)),
             args.out.as_ref().map(wrote),
-            verdict::next_step(&verdict, args.out.as_deref()),
+            verdict::next_step(&verdict, &model, args.out.as_deref()),
         ];
         Vec::from_iter(parts.iter().flatten().map(|part| part.trim_end())).join("\n\n")
     })?;

@@ -6,9 +6,9 @@ use jetgov_core::measure::{Disturbance, Estimate, Measurement};
 use jetgov_core::model::Model;
 use jetgov_core::types::{Gain, Hertz, Platform};
 use jetgov_daemon::words::stock_name;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contender {
     Tree,

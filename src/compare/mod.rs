@@ -2,6 +2,7 @@
 
 pub mod adaptive;
 pub mod live;
+pub mod modes;
 mod origin;
 mod outcome;
 pub mod probers;
@@ -11,6 +12,7 @@ mod summary;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use jetgov_core::governor::Options;
 use jetgov_core::model::{Model, Unfamiliar};
 use jetgov_core::types::{Goal, Hertz, Objective, Platform};
 use jetgov_daemon::text::counted;
@@ -22,7 +24,7 @@ use serde::Serialize;
 pub use summary::{Mean, Scope, StrategySummary};
 
 use crate::dataset::{self, Curve};
-use crate::learn::{self, Grouping, HeldOut, Overrides};
+use crate::learn::{self, Grouping, HeldOut, Overrides, TreeOutcome, TreeVerdict};
 
 /// Of more curves than this, an even spread is replayed.
 const MOST_REPLAYED: usize = 16;
@@ -34,10 +36,14 @@ pub struct CompareOptions {
     /// Score this clock instead of the best single clock of the tree's training data.
     pub fixed: Option<Hertz>,
     pub terms: adaptive::ReplayOptions,
+    /// The board's config, which has what a new tree must beat.
+    pub in_use: Options,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Comparison<'a> {
+    /// It has no figures where no curve is new to both trees.
+    pub verdict: TreeVerdict,
     #[serde(flatten)]
     pub platform: Platform,
     /// Present if some of the curves are the shipped ones.
@@ -79,14 +85,13 @@ pub enum PickSource {
 /// Replays each policy on `curves`, which must be of one platform.
 pub fn curves(curves: &[Curve], options: CompareOptions) -> Result<Comparison<'_>> {
     learn::check_times(curves, options.terms.goal)?;
-    let shipped = dataset::shipped();
-    let is_shipped = |curve: &Curve| shipped.iter().any(|known| known.points == curve.points);
     let platform = dataset::single_platform(curves)?;
     let mut comparison = Comparison {
+        verdict: learn::verdict(curves, None, options.terms.goal, &options.in_use),
         whole_module: covers_module(&platform.rails),
         platform,
         tree_measured_on: None,
-        credit: curves.iter().any(is_shipped).then_some(dataset::SHIPPED_CREDIT),
+        credit: credit(curves),
         tree: if options.model.is_some() { PickSource::Given } else { PickSource::CrossValidated },
         goal: options.terms.goal,
         replayed: None,
@@ -102,13 +107,13 @@ pub fn curves(curves: &[Curve], options: CompareOptions) -> Result<Comparison<'_
         comparison.fix(asked, curves);
     }
     if comparison.model.is_none() {
-        comparison.cross_validate(curves)?;
+        comparison.cross_validate(curves, &options.in_use)?;
     }
     if comparison.summaries.is_empty() {
         comparison.score_model(curves);
+        comparison.judge_given_model(&options.in_use);
     }
-    let bests = comparison.workloads.iter().filter_map(|one| one.best_of_grid);
-    comparison.all_clocks = Mean::of(bests.map(|best| best.against_top));
+    comparison.all_clocks = Mean::of(comparison.workloads.iter().filter_map(Workload::best_of_all));
     comparison.warnings.extend(partial_warning(curves));
     comparison.replay(curves, &options.terms)?;
     Ok(comparison)
@@ -168,13 +173,13 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn cross_validate(&mut self, curves: &'a [Curve]) -> Result<()> {
+    fn cross_validate(&mut self, curves: &'a [Curve], in_use: &Options) -> Result<()> {
         for grouping in [Grouping::Workload, Grouping::Model] {
-            let Some(HeldOut { groups, folds, tree, fixed }) =
-                learn::held_out(curves, grouping, &self.overrides())?
-            else {
+            let Some(held_out) = learn::held_out(curves, grouping, &self.overrides())? else {
                 break;
             };
+            self.verdict = learn::verdict(curves, Some(&held_out), self.goal, in_use);
+            let HeldOut { groups, folds, tree, fixed } = held_out;
             let scope = match grouping {
                 Grouping::Workload => Scope::WorkloadLeftOut,
                 Grouping::Model => Scope::ModelLeftOut,
@@ -193,6 +198,19 @@ impl<'a> Comparison<'a> {
             }
         }
         Ok(())
+    }
+
+    fn judge_given_model(&mut self, in_use: &Options) {
+        let unseen = self.workloads.iter().filter(|one| one.scope == Scope::Unseen);
+        let (curves, tree): (Vec<_>, Vec<_>) =
+            unseen.map(|one| (one.curve.clone(), one.under(Strategy::Tree).gpu_hz)).unzip();
+        if self.tree == PickSource::Given && !curves.is_empty() {
+            let (groups, folds) = (curves.len(), 1);
+            let picks = HeldOut { groups, folds, fixed: tree.clone(), tree };
+            self.verdict = learn::verdict(&curves, Some(&picks), self.goal, in_use);
+        } else if self.tree == PickSource::Given {
+            self.verdict.outcome = TreeOutcome::NotHeldOut;
+        }
     }
 
     fn score_model(&mut self, curves: &'a [Curve]) {
@@ -244,6 +262,12 @@ fn model_warnings(model: &Model, platform: &Platform, curves: &[Curve]) -> Vec<S
         model_warnings.push(format!("{name:?}{others}: {}", difference.describe()));
     }
     model_warnings
+}
+
+fn credit(curves: &[Curve]) -> Option<&'static str> {
+    let shipped = dataset::shipped();
+    let is_shipped = |curve: &Curve| shipped.iter().any(|known| known.points == curve.points);
+    curves.iter().any(is_shipped).then_some(dataset::SHIPPED_CREDIT)
 }
 
 fn clocks(curves: &[Curve]) -> BTreeSet<Hertz> {

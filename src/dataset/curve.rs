@@ -48,6 +48,15 @@ impl Point {
         Some(Cost { time_s: self.time_s?, energy_j: self.energy_j })
     }
 
+    pub fn power(&self) -> Option<Watts> {
+        Some(self.cost()?.power())
+    }
+
+    /// The 95% margin of the saving against another point, in percentage points.
+    pub fn saving_margin_pct(&self, baseline: &Self) -> Option<f64> {
+        Some(self.margin_pct?.hypot(baseline.margin_pct?) * (self.energy_j / baseline.energy_j))
+    }
+
     pub fn against(&self, baseline: &Self) -> Gain {
         let times = self.time_s.zip(baseline.time_s);
         Gain::of_ratios(
@@ -55,6 +64,14 @@ impl Point {
             times.map(|(ours, theirs)| ours / theirs),
         )
     }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Measured {
+    /// `None` is the stock governor.
+    pub gpu_hz: Option<Hertz>,
+    #[serde(flatten)]
+    pub point: Point,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +100,11 @@ impl Curve {
     /// The points of the GPU's clock alone, and then the stock governor's.
     pub fn gpu_settings(&self) -> impl Iterator<Item = (Setting, Point)> {
         self.gpu_pins().chain(self.stock.map(|point| (Setting::STOCK, point)))
+    }
+
+    /// The same, as reports give them.
+    pub fn measured(&self) -> Vec<Measured> {
+        self.gpu_settings().map(|(it, point)| Measured { gpu_hz: it.gpu_hz, point }).collect()
     }
 
     /// The points of the GPU's clock alone, and then the grid's.

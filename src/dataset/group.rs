@@ -7,7 +7,7 @@ use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::{counted, listed};
 
 use super::repeats::{Scatter, basis, per_unit, unit};
-use super::{Curve, Point, WorkUnit, tidy};
+use super::{Curve, Point, WorkUnit, tidy, times};
 
 #[derive(Debug, Default)]
 pub struct Loaded {
@@ -35,8 +35,13 @@ pub fn curves(mut rows: Vec<Row>) -> Loaded {
         groups.entry((&row.workload, &row.features, &row.platform)).or_default().push(row);
     }
     let mut remarks = Remarks::default();
-    let curves: Vec<_> =
+    let mut curves: Vec<_> =
         groups.into_values().filter_map(|rows| curve(rows, &mut remarks)).collect();
+    for curve in &mut curves {
+        if times::fill_gaps(curve) {
+            remarks.add(&curve.workload, "a row has no time_s, so its clock's time is estimated from the neighbouring clocks; fill it in");
+        }
+    }
     for pair in curves.windows(2) {
         let a = &pair[0];
         let b = &pair[1];

@@ -19,6 +19,7 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 mod tidy;
+mod times;
 mod trace;
 mod trace_header;
 mod value;
@@ -28,7 +29,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 pub use append::Appender;
 pub use cell::unpadded;
-pub use curve::{Curve, Point, WorkUnit};
+pub use curve::{Curve, Measured, Point, WorkUnit};
 pub use group::{Loaded, curves};
 use jetgov_core::types::Platform;
 use jetgov_daemon::files;

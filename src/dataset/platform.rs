@@ -41,13 +41,17 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
         fewest.map_or("A+B".into(), |rails| printable(&rails.join("+")))
     );
     let differences = [
-        (any(&|other| other.board != first.board), "boards", "choose one with --board"),
+        (
+            any(&|other| other.board != first.board),
+            "boards, whose energies do not compare",
+            "choose one with --board",
+        ),
+        (any(&|other| other.rails != first.rails), "rails, whose energies do not compare", &resum),
         (
             any(&|other| other.power_mode != first.power_mode),
-            "power modes",
+            "power modes, and a tree holds for one",
             "choose one with --power-mode",
         ),
-        (any(&|other| other.rails != first.rails), "rails", &resum),
     ];
     let Some((_, what, remedy)) = differences.iter().find(|(differs, ..)| *differs) else {
         return Ok(first.clone());
@@ -58,7 +62,7 @@ pub fn single_platform(curves: &[Curve]) -> Result<Platform> {
     let unstated =
         any(&|one| one.board.is_none() || one.power_mode.is_none() || one.rails.is_empty());
     bail!(
-        "the data mixes {what}, whose energies do not compare: {}; {remedy}{}",
+        "the data mixes {what}: {}; {remedy}{}",
         listed(found),
         if unstated { ", or fill in the board, power_mode and rails columns" } else { "" }
     )

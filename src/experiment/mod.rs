@@ -9,11 +9,14 @@ mod curve;
 mod governed;
 mod pacing;
 pub mod phases;
+pub mod plan_file;
 mod preflight;
 mod recollection;
 pub mod self_test;
 mod sweep;
 pub mod trial;
+pub mod trials;
+mod unattended;
 mod whole_runs;
 
 use std::time::Duration;

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jetgov_core::governor::{LeaseSpec, Options};
-use jetgov_core::measure::Disturbance;
-use jetgov_core::types::{Hertz, Job, Setting};
-use jetgov_daemon::text::seconds;
+use jetgov_core::measure::{Disturbance, Measurement};
+use jetgov_core::types::{Hertz, Job, Platform, Setting};
+use jetgov_daemon::text::{counted, seconds};
 use jetgov_daemon::words::Describe;
+use serde::{Deserialize, Serialize};
 
-use super::preflight;
 use super::whole_runs::CooledRuns;
+use super::{RowStore, preflight};
 use crate::compare::live::{Contender, Entry, LiveComparison};
 use crate::job::JobRunner;
 
+#[derive(Clone)]
 pub struct TrialOptions {
     /// How the tree's runs are governed.
     pub options: Options,
@@ -24,7 +26,26 @@ pub struct TrialOptions {
     pub cool_down: Duration,
 }
 
+/// One finished run, from which a comparison can be resumed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrialRun {
+    #[serde(flatten)]
+    pub platform: Platform,
+    pub policy: Contender,
+    pub gpu_hz: Option<Hertz>,
+    pub totals: Measurement,
+}
+
 pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<LiveComparison> {
+    resume(runner, trial, &mut Vec::new())
+}
+
+/// Makes the runs that `store` lacks. A disturbed run is not stored, so it is made again the next time.
+pub fn resume(
+    runner: &mut dyn JobRunner,
+    trial: &TrialOptions,
+    store: &mut dyn RowStore<TrialRun>,
+) -> Result<LiveComparison> {
     let (capabilities, busy) = preflight::examine(runner)?;
     let model = trial.options.tree();
     let fixed = trial
@@ -47,45 +68,67 @@ pub fn run(runner: &mut dyn JobRunner, trial: &TrialOptions) -> Result<LiveCompa
     specs.extend((!capabilities.found_pinned).then(|| (Contender::Stock, hold(None))));
     let mut entries: Vec<_> = specs.iter().map(|(contender, _)| Entry::new(*contender)).collect();
 
-    let total = specs.len() * trial.repeats as usize;
-    log::info!(
-        "running the job {total} times, with a cool-down between runs; each saves its files as usual"
-    );
+    let (repeats, platform) = (trial.repeats as usize, &capabilities.platform);
+    for run in store.open(&platform.rails)?.into_iter().filter(|run| run.platform == *platform) {
+        let policy = if run.policy == Contender::Refined { Contender::Tree } else { run.policy };
+        if let Some(index) = specs.iter().position(|(contender, _)| *contender == policy)
+            && entries[index].runs.len() < repeats
+        {
+            add(&mut entries[index], run);
+        }
+    }
+    // Every other round goes backwards, so that a drifting board favours no policy.
+    let order = (0..repeats).flat_map(|round| {
+        let last = specs.len() - 1;
+        (0..=last).map(move |place| (round, if round % 2 == 0 { place } else { last - place }))
+    });
+    let due = Vec::from_iter(order.filter(|(round, index)| entries[*index].runs.len() <= *round));
+    let total = due.len();
+    if total > 0 {
+        log::info!(
+            "running the job {}, with a cool-down between runs; each saves its files as usual",
+            counted(total, "time")
+        );
+    }
     let mut runs = CooledRuns::new(runner, capabilities.clone(), trial.cool_down)?;
-    for done in 0..total {
-        // Every other round goes backwards, so that a drifting board favours no policy.
-        let round = done / specs.len();
-        let place = done % specs.len();
-        let index = if round % 2 == 0 { place } else { specs.len() - 1 - place };
+    for (done, (round, index)) in due.into_iter().enumerate() {
         let (contender, spec) = &specs[index];
         let mut run = runs.measure(spec)?;
-        if done == 0 && run.has_searched {
+        if (round, index) == (0, 0) && run.has_searched {
             log::info!(
                 "that run searched for its clock, as only a job's first does; making it again"
             );
             run = runs.measure(spec)?;
         }
-        if *contender == Contender::Tree && refines && run.totals.steps > 0 {
-            entries[index].policy = Contender::Refined;
-        }
+        let is_refined = *contender == Contender::Tree && refines && run.totals.steps > 0;
+        let policy = if is_refined { Contender::Refined } else { *contender };
         run.totals
             .energy_j
             .context("the power sensor gave no readings during a run; check dmesg")?;
         run.totals.base_power_w = trial.options.goal().base_power_w;
         run.totals.marks.extend(busy.then_some(Disturbance::Busy));
         let left_s = runs.spent_s / (done + 1) as f64 * (total - done - 1) as f64;
-        let name = entries[index].policy.name(&capabilities.platform);
+        let name = policy.name(platform);
         log::info!(
             "[{}/{total}] {name}: {} ({} left)",
             done + 1,
             run.totals.describe(),
             seconds(left_s.round())
         );
-        entries[index].gpu_hz = match spec {
+        let gpu_hz = match spec {
             LeaseSpec::Hold(setting) => setting.gpu_hz,
             _ => run.choice.and_then(|choice| choice.setting.gpu_hz),
         };
-        entries[index].runs.push(run.totals);
+        let run = TrialRun { platform: platform.clone(), policy, gpu_hz, totals: run.totals };
+        if run.totals.marks.is_empty() {
+            store.keep(&run)?;
+        }
+        add(&mut entries[index], run);
     }
     Ok(LiveComparison::new(capabilities.platform, entries, model))
+}
+
+fn add(entry: &mut Entry, run: TrialRun) {
+    (entry.policy, entry.gpu_hz) = (run.policy, run.gpu_hz);
+    entry.runs.push(run.totals);
 }

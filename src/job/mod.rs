@@ -18,7 +18,7 @@ use jetgov_daemon::words;
 use jetgov_daemon::words::Describe;
 
 pub use self::load::busy_load_pct;
-pub use self::name::{command_name, is_script, job_name};
+pub use self::name::{command_id, command_name, job_name};
 pub use self::supervisor::{
     JobNews, NotStarted, Runtime, Supervisor, capabilities_in, run_ungoverned, supervise,
 };

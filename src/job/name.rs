@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-pub fn is_script(path: &Path) -> bool {
+use jetgov_daemon::files;
+
+fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "py" || ending == "sh")
 }
 
@@ -24,6 +26,14 @@ pub fn job_name(command: &[OsString], is_file: fn(&Path) -> bool) -> String {
     let script = script_of(command).filter(|script| Some(*script) != program && is_file(script));
     let names = program.into_iter().chain(script).filter_map(Path::file_name);
     Vec::from_iter(names.map(|name| name.to_string_lossy())).join(" ").chars().take(60).collect()
+}
+
+/// It stands for the command and the text of its scripts: an edited script is another job, and must
+/// not resume.
+pub fn command_id(command: &[OsString]) -> String {
+    let scripts = command.iter().map(Path::new).filter(|path| is_script(path) && path.is_file());
+    let texts = scripts.filter_map(|path| files::read_text(path, 1 << 20).ok());
+    command_name(&Vec::from_iter(command.iter().cloned().chain(texts.map(OsString::from))))
 }
 
 /// The script's name and a digest of the whole command, so that only the same command resumes.

@@ -64,6 +64,18 @@ impl<'a> Judge<'a> {
         Some(cost / self.cost(self.best_hz) - 1.0).filter(|regret| regret.is_finite())
     }
 
+    /// The stock governor's figures, where it keeps the bound and beats every clock.
+    pub fn better_stock(&self) -> Option<Point> {
+        let is_within = |stock: &Point| {
+            let time_s = stock.time_s.unwrap_or(f64::NAN);
+            self.goal.time_limit().is_none_or(|it| time_s <= it * self.time_s(self.curve.top().0))
+        };
+        self.curve
+            .stock
+            .filter(is_within)
+            .filter(|_| self.stock_regret().is_some_and(|it| it < 0.0))
+    }
+
     /// How far `clock` is past the slowdown bound, as a share of the top clock's time.
     pub fn overshoot(&self, clock: Hertz) -> f64 {
         let past = |limit| self.time_s(clock) / self.time_s(self.curve.top().0) - limit;

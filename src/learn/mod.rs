@@ -21,7 +21,6 @@ pub use cost::{Interpolated, Judge, check_times, estimate, with_base};
 pub use exposure::was_trained_on;
 pub use folds::Grouping;
 use jetgov_core::model::{Model, Scores};
-use jetgov_core::types::Hertz;
 pub use leaf::{LeafCause, LoneLeaf};
 use samples::Samples;
 pub use selection::Overrides;
@@ -36,8 +35,8 @@ pub struct Trained {
     pub model: Model,
     /// Every method's cross-validated regret; empty if all curves are of one workload.
     pub candidates: Vec<CandidateTree>,
-    /// Each curve's clock, picked without its workload; None if there is only one.
-    pub held_out_hz: Option<Vec<Hertz>>,
+    /// What [`verdict`] goes by. It is None if there is only one workload.
+    pub held_out: Option<HeldOut>,
     /// Why the tree has no rule, where it has none.
     pub lone_leaf: Option<LoneLeaf>,
     /// What the user should know of the data, each with its remedy.
@@ -50,7 +49,7 @@ pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
     let rows = samples.rows();
     let settings = selection::select(&samples, &rows, overrides);
     let tree = Tree::by_regret(&samples, &rows, settings);
-    let (candidates, held_out_hz) = validation::candidates(&samples, overrides);
+    let (candidates, held_out) = validation::candidates(&samples, overrides);
     let selected = candidates.iter().find(|candidate| candidate.method == TreeMethod::SelectedTree);
     let scores = selected.map_or_else(Scores::default, |candidate| candidate.scores);
     let model = Model { goal: overrides.goal, ..export::model(curves, &tree, settings, scores)? };
@@ -59,7 +58,7 @@ pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
     Ok(Trained {
         model,
         candidates,
-        held_out_hz,
+        held_out,
         lone_leaf,
         warnings: Vec::from_iter(samples.partial_warning()),
     })

@@ -70,29 +70,38 @@ type Picks = BTreeMap<TreeMethod, Vec<Hertz>>;
 
 pub fn held_out(samples: &Samples, grouping: Grouping, overrides: &Overrides) -> Option<HeldOut> {
     let folds = Folds::new(samples.curves, &samples.rows(), grouping)?;
-    let mut picks =
+    let picks =
         cross_validate(samples, &folds, |fitted, held| policies(samples, fitted, held, overrides));
-    Some(HeldOut {
-        groups: folds.groups,
-        folds: folds.count(),
-        tree: picks.remove(&TreeMethod::SelectedTree)?,
-        fixed: picks.remove(&TreeMethod::FixedClock)?,
-    })
+    HeldOut::of(&folds, picks)
 }
 
-/// Also gives each curve's clock from the selected tree, picked without its workload.
+impl HeldOut {
+    fn of(folds: &Folds, mut picks: Picks) -> Option<Self> {
+        Some(Self {
+            groups: folds.groups,
+            folds: folds.count(),
+            tree: picks.remove(&TreeMethod::SelectedTree)?,
+            fixed: picks.remove(&TreeMethod::FixedClock)?,
+        })
+    }
+}
+
+/// Also gives each curve's clocks, picked without its model if there are several, else its workload.
 pub fn candidates(
     samples: &Samples,
     overrides: &Overrides,
-) -> (Vec<CandidateTree>, Option<Vec<Hertz>>) {
+) -> (Vec<CandidateTree>, Option<HeldOut>) {
     let folds = |grouping| Folds::new(samples.curves, &samples.rows(), grouping);
     let workloads = folds(Grouping::Workload);
     let models = folds(Grouping::Model);
     let score_all = |folds: &Option<Folds>| {
-        folds.as_ref().map(|folds| scores(samples, folds, overrides)).unwrap_or_default()
+        let Some(folds) = folds else { return Default::default() };
+        let (scores, picks) = scores(samples, folds, overrides);
+        (scores, HeldOut::of(folds, picks))
     };
-    let (by_workload, mut picks) = score_all(&workloads);
-    let by_model = if models == workloads { by_workload.clone() } else { score_all(&models).0 };
+    let (by_workload, without_workload) = score_all(&workloads);
+    let (by_model, without_model) =
+        if models == workloads { (by_workload.clone(), None) } else { score_all(&models) };
     let candidate = |(method, score)| {
         let scores = Scores { by_workload: Some(score), by_model: by_model.get(&method).copied() };
         CandidateTree { method, scores }
@@ -102,7 +111,7 @@ pub fn candidates(
         matches!(next.method, TreeMethod::RegretTree { max_depth: 4.. })
             && next.scores == kept.scores
     });
-    (candidates, picks.remove(&TreeMethod::SelectedTree))
+    (candidates, without_model.or(without_workload))
 }
 
 fn scores(

@@ -8,7 +8,7 @@ use jetgov_core::model::Model;
 use jetgov_core::types::{Goal, Hertz};
 use serde::Serialize;
 
-use super::{Judge, was_trained_on};
+use super::{HeldOut, Judge, was_trained_on};
 use crate::dataset::Curve;
 
 /// A difference of fewer percentage points of regret is not worth a change of the config.
@@ -31,6 +31,8 @@ pub enum Incumbent {
 #[serde(rename_all = "snake_case")]
 pub enum TreeOutcome {
     Better,
+    /// The data's best single clock is better than what is in use, and the tree's rules only spoil it.
+    OneClock,
     Worse,
     /// The difference may be chance, or is too small to matter.
     Undecided,
@@ -38,6 +40,8 @@ pub enum TreeOutcome {
     OneWorkload,
     /// The tree in use was trained on all of them.
     NoNewWorkload,
+    /// A tree that was given to `compare` may have been trained on all of them.
+    NotHeldOut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -58,10 +62,29 @@ pub struct Margin {
     pub margin_pct: Option<f64>,
 }
 
-/// `held_out_hz` is as in [`super::Trained`], and `config` has the board's defaults.
+/// This is the one judgement of a tree, which `train` and `compare` both lead with. `held_out` has the
+/// picks for `curves`, by the grouping that says most of new work. `config` has the board's defaults.
 pub fn verdict(
     curves: &[Curve],
-    held_out_hz: Option<&[Hertz]>,
+    held_out: Option<&HeldOut>,
+    goal: Goal,
+    config: &Options,
+) -> TreeVerdict {
+    let against_config = |picks| judge_picks(curves, picks, goal, config);
+    let Some(HeldOut { tree, fixed, .. }) = held_out else { return against_config(None) };
+    let (of_tree, of_clock) = (against_config(Some(tree)), against_config(Some(fixed)));
+    let regret_pct = |verdict: TreeVerdict| verdict.margin.map(|margin| margin.regret_pct);
+    match of_clock.outcome {
+        TreeOutcome::Better if regret_pct(of_clock) < regret_pct(of_tree) => {
+            TreeVerdict { outcome: TreeOutcome::OneClock, ..of_clock }
+        }
+        _ => of_tree,
+    }
+}
+
+fn judge_picks(
+    curves: &[Curve],
+    picks: Option<&[Hertz]>,
     goal: Goal,
     config: &Options,
 ) -> TreeVerdict {
@@ -85,7 +108,7 @@ pub fn verdict(
         }
         _ => vec![Some(false); curves.len()],
     };
-    let Some(picks) = held_out_hz else {
+    let Some(picks) = picks else {
         return TreeVerdict { outcome: TreeOutcome::OneWorkload, in_use, margin: None };
     };
 

@@ -1,16 +1,26 @@
-//! Power over time, thinned for a plot in a way that keeps every peak and trough.
+//! A reading over time, thinned for a plot in a way that keeps every peak and trough.
 
 const MOST_POINTS: usize = 4096;
+/// Thinning leaves two points in each of so many slots of time.
+const SLOTS: usize = MOST_POINTS / 8;
 
-/// Pairs of time and power, in order of time.
+/// Pairs of time and value, in order of time.
 #[derive(Debug, Default)]
-pub struct PowerEnvelope(pub Vec<(f64, f64)>);
+pub struct Envelope(pub Vec<(f64, f64)>);
 
-impl PowerEnvelope {
-    pub fn add(&mut self, time_s: f64, power_w: f64) {
-        self.0.push((time_s, power_w));
+impl Envelope {
+    /// The points, cut wherever the readings had a gap. They are usually `interval_s` apart.
+    pub fn stretches(&self, interval_s: f64) -> impl Iterator<Item = &[(f64, f64)]> {
+        let end_s = self.0.last().map_or(0.0, |point| point.0);
+        // Thinning can leave two slots between points.
+        let longest_s = (5.0 * interval_s + 1.0).max(3.0 * end_s / SLOTS as f64);
+        self.0.chunk_by(move |a, b| b.0 - a.0 <= longest_s)
+    }
+
+    pub fn add(&mut self, time_s: f64, value: f64) {
+        self.0.push((time_s, value));
         if self.0.len() > MOST_POINTS {
-            let slot = |point: &(f64, f64)| (point.0 / time_s * (MOST_POINTS / 8) as f64) as usize;
+            let slot = |point: &(f64, f64)| (point.0 / time_s * SLOTS as f64) as usize;
             let slots = self.0.chunk_by(|a, b| slot(a) == slot(b));
             self.0 = slots.flat_map(extremes).collect();
         }

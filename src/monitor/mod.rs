@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use jetgov_daemon::status::Status;
 
+pub use self::envelope::Envelope;
 pub use self::file::{MonitorSummary, summarise};
 pub use self::recorder::TraceWriter;
 pub use self::stats::{Excursions, Report, Spread, TraceStats};

@@ -6,7 +6,7 @@ use jetgov_core::measure::Integral;
 use jetgov_core::types::{Hertz, Joules, Watts};
 use serde::Serialize;
 
-use super::envelope::PowerEnvelope;
+use super::envelope::Envelope;
 use super::timing::{Join, Span};
 use crate::dataset::TraceRow;
 
@@ -35,7 +35,12 @@ pub struct Report {
     /// power.
     pub excursions: Option<Excursions>,
     #[serde(skip)]
-    pub envelope: PowerEnvelope,
+    pub envelope: Envelope,
+    /// The first is of power, and these are of the clock in MHz and of the temperature.
+    #[serde(skip)]
+    pub clock_envelope: Envelope,
+    #[serde(skip)]
+    pub heat_envelope: Envelope,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -129,6 +134,8 @@ impl TraceStats {
         Spread::add(&mut report.power_w, moment.power_w.map(|power| power.0), time_s);
         Spread::add(&mut report.gpu_hz, moment.gpu_hz.map(|Hertz(hz)| hz as f64), time_s);
         Spread::add(&mut report.temp_c, moment.temp_c, time_s);
+        moment.gpu_hz.inspect(|clock| report.clock_envelope.add(place_s, clock.mhz()));
+        moment.temp_c.inspect(|temp_c| report.heat_envelope.add(place_s, *temp_c));
         for (spread, power) in self.rails.iter_mut().zip(&moment.rail_w) {
             Spread::add(spread, power.map(|power| power.0), time_s);
         }

@@ -72,7 +72,7 @@ pub fn summary(replayed: &Replayed) -> Titled {
         note += " The bound held, within 1 point, in that share of seeds on the worst workload.";
     }
     if replayed.times_are_modelled {
-        note += " The data has no times, so the length and cost of a search are modelled.";
+        note += " Where a curve has no times, the length and cost of a search are modelled.";
     }
     Titled {
         title: "Policies that check the clock on the running job".to_owned(),

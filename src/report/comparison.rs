@@ -13,7 +13,7 @@ use crate::compare::{
 };
 
 /// More than a person reads. The means are always over all.
-const MAX_SHOWN: usize = 60;
+pub(super) const MAX_SHOWN: usize = 60;
 const PICKERS: [Strategy; 3] = [Strategy::Tree, Strategy::Fixed, Strategy::Best];
 
 pub fn text(comparison: &Comparison) -> String {
@@ -52,13 +52,13 @@ pub(super) fn introduction(comparison: &Comparison) -> String {
 }
 
 /// It stands before the first table that has the word.
-pub(super) fn regret(comparison: &Comparison) -> &'static str {
+pub fn regret(comparison: &Comparison) -> &'static str {
     if comparison.goal.is_default() {
-        "Regret is the energy that a policy's clock takes above the curve's best clock: at 0% it \
-         could not have chosen better."
+        "Regret is the energy that a policy's clock takes above the curve's best clock: at 0% no \
+         clock is better."
     } else {
         "Regret is how far a policy's clock lies above the curve's best clock for the goal: at 0% \
-         it could not have chosen better."
+         no clock is better."
     }
 }
 
@@ -72,16 +72,25 @@ pub(super) fn on_rails(comparison: &Comparison) -> String {
     format!("on {rails}{}", base.unwrap_or_default())
 }
 
+/// What any figure of the comparison must be read with.
+pub fn caveats(comparison: &Comparison) -> Vec<String> {
+    let is_part = comparison.whole_module == Some(false) && comparison.goal.base_power_w.is_none();
+    let part = is_part.then(|| format!(" {PART_OF_MODULE}"));
+    let rails = format!("Every saving is {}.{}", on_rails(comparison), part.unwrap_or_default());
+    let times = match is_timed(comparison) {
+        true => "In brackets: the change in time against the same baseline.",
+        false => {
+            "The data has no times, so the slowdown is unknown; a low clock can double a job's time."
+        }
+    };
+    let credit = comparison.credit.map(|credit| format!("Shipped curves: {credit}"));
+    [rails, times.to_owned()].into_iter().chain(credit).collect()
+}
+
 pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
     let outcomes = || comparison.workloads.iter().flat_map(|one| one.policies.values());
-    let timed = is_timed(comparison);
     let stock = comparison.workloads.iter().any(|one| one.stock.is_some());
     let notes = [
-        (timed, "In brackets: the change in time against the same baseline."),
-        (
-            !timed,
-            "The data has no times, so the slowdown is unknown; a low clock can double a job's time.",
-        ),
         (
             !stock,
             "The stock governor was not measured, and may use less energy than the top clock.",
@@ -89,6 +98,10 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
         (
             comparison.fixed_hz.is_none(),
             "The fixed clock is the best single clock of the curves that the tree was fitted to.",
+        ),
+        (
+            outcomes().any(|outcome| outcome.is_stock),
+            "The best possible is the stock governor wherever that beats every clock.",
         ),
         (outcomes().any(|outcome| outcome.breaks_bound), "! marks a clock that breaks the bound."),
         (
@@ -101,11 +114,7 @@ pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
         ),
     ];
     let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
-    let is_part = comparison.whole_module == Some(false) && comparison.goal.base_power_w.is_none();
-    let part = is_part.then(|| format!(" {PART_OF_MODULE}"));
-    let rails = format!("Every saving is {}.{}", on_rails(comparison), part.unwrap_or_default());
-    let credit = comparison.credit.map(|credit| format!("Shipped curves: {credit}"));
-    [rails].into_iter().chain(notes).chain(credit).collect()
+    notes.chain(caveats(comparison)).collect()
 }
 
 fn outcomes_differ_in_top(comparison: &Comparison) -> bool {
@@ -122,18 +131,22 @@ fn saving(comparison: &Comparison) -> &'static str {
     if is_timed(comparison) { "saving (time)" } else { "saving" }
 }
 
-/// The workloads to show, each under a name that tells it from its namesakes: all of them, or
-/// those where the tree does worst.
+/// The workloads to show: all of them, or those where the tree does worst.
 pub(super) fn shown<'a>(comparison: &'a Comparison) -> Vec<(String, &'a Workload<'a>)> {
+    let mut shown = named(comparison);
+    if shown.len() > MAX_SHOWN {
+        let regret = |one: &Workload| one.under(Strategy::Tree).regret_pct;
+        shown.sort_by(|a, b| regret(b.1).total_cmp(&regret(a.1)));
+        shown.truncate(MAX_SHOWN);
+    }
+    shown
+}
+
+/// Each workload, under a name that tells it from its namesakes.
+pub(super) fn named<'a>(comparison: &'a Comparison) -> Vec<(String, &'a Workload<'a>)> {
     let mut namesakes: BTreeMap<&str, Vec<&Workload>> = BTreeMap::new();
     for one in &comparison.workloads {
         namesakes.entry(one.workload).or_default().push(one);
-    }
-    let mut shown: Vec<_> = comparison.workloads.iter().collect();
-    if shown.len() > MAX_SHOWN {
-        let regret = |one: &Workload| one.under(Strategy::Tree).regret_pct;
-        shown.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
-        shown.truncate(MAX_SHOWN);
     }
     let name = |one: &Workload| {
         let distinction = |&feature: &Feature| {
@@ -144,7 +157,7 @@ pub(super) fn shown<'a>(comparison: &'a Comparison) -> Vec<(String, &'a Workload
         };
         one.workload.to_owned() + &String::from_iter(Feature::ALL.iter().filter_map(distinction))
     };
-    shown.into_iter().map(|one| (name(one), one)).collect()
+    comparison.workloads.iter().map(|one| (name(one), one)).collect()
 }
 
 /// Says so where [`shown`] leaves workloads out.
@@ -187,7 +200,7 @@ pub(super) fn workload_tables(comparison: &Comparison) -> Vec<Titled> {
     tables.map(|table| Titled { note: selection_note(comparison), ..table }).collect()
 }
 
-pub(super) fn summary_table(comparison: &Comparison, summary: &StrategySummary) -> Titled {
+pub fn summary_table(comparison: &Comparison, summary: &StrategySummary) -> Titled {
     let mut table = Titled::new(scope_title(summary));
     let tree = summary.under(Strategy::Tree);
     let stock = stock_name(&comparison.platform);
@@ -285,13 +298,16 @@ pub(super) fn policy_name(comparison: &Comparison, policy: Strategy) -> String {
 }
 
 pub(super) fn clock(outcome: &StrategyOutcome) -> String {
+    if outcome.is_stock {
+        return "stock".to_owned();
+    }
     let marks = [(outcome.breaks_bound, '!'), (!outcome.measured, '~')];
     let marks = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark));
     String::from_iter(marks) + &outcome.gpu_hz.mhz().to_string()
 }
 
 /// "23.1%", or with the change in time "23.1% (+41%)".
-fn gain(gain: Gain) -> String {
+pub(super) fn gain(gain: Gain) -> String {
     let time = gain.slowdown_pct.map(|pct| format!(" ({})", time_change(pct)));
     percent(gain.saving_pct) + &time.unwrap_or_default()
 }

@@ -1,7 +1,5 @@
 //! One U-curve in the terminal, and its figures for JSON.
 
-use std::f64::consts::SQRT_2;
-
 use jetgov_core::outcome::KneePoint;
 use jetgov_core::types::{Gain, Hertz, Joules, Platform, Setting};
 use jetgov_daemon::text::printable;
@@ -11,7 +9,7 @@ use textplots::{Chart, Plot, Shape};
 
 use super::table::wrapped;
 use crate::compare::GridBest;
-use crate::dataset::{Curve, Point, WorkUnit};
+use crate::dataset::{Curve, Measured, Point, WorkUnit};
 
 pub(super) const COLUMNS: usize = 64;
 pub(super) const ROWS: usize = 12;
@@ -37,18 +35,9 @@ pub struct CurveSummary {
     pub faster: Option<KneePoint>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Measured {
-    /// `None` is the stock governor.
-    pub gpu_hz: Option<Hertz>,
-    #[serde(flatten)]
-    pub point: Point,
-}
-
 impl CurveSummary {
     pub fn of(curve: &Curve) -> Self {
         let ((best_hz, best), (top_hz, top)) = (curve.best(), curve.top());
-        let points = curve.gpu_settings().map(|(setting, point)| (setting.gpu_hz, point));
         let least = curve.grid.iter().min_by(|a, b| a.1.energy_j.0.total_cmp(&b.1.energy_j.0));
         Self {
             best_of_grid: least
@@ -61,7 +50,7 @@ impl CurveSummary {
             top_hz,
             against_top: best.against(&top),
             against_stock: curve.stock.map(|stock| best.against(&stock)),
-            points: points.map(|(gpu_hz, point)| Measured { gpu_hz, point }).collect(),
+            points: curve.measured(),
         }
     }
 }
@@ -70,10 +59,7 @@ impl CurveSummary {
 pub fn draw(curve: &Curve) -> String {
     let summary = CurveSummary::of(curve);
     let per = curve.basis.name();
-    let mut lines = vec![format!("{}: energy per {per} by GPU clock", printable(&curve.workload))];
-    if curve.points.len() > 1 {
-        lines.extend(plot(curve));
-    }
+    let mut lines = vec![picture(curve)];
     lines.extend(margins(&summary));
     let stock = summary.against_stock.map_or("not measured".into(), |gain| gain.describe());
     lines.extend([
@@ -83,9 +69,9 @@ pub fn draw(curve: &Curve) -> String {
         format!("  against {}: {stock}", stock_phrase(&curve.platform)),
         format!("  on {}", curve.platform.describe()),
     ]);
-    if let Some(margin_pct) = curve.best().1.margin_pct {
-        // A saving compares two points.
-        let margin = margin_pct * SQRT_2 * (1.0 - summary.against_top.saving_pct / 100.0);
+    let best = curve.best().1;
+    if let Some((margin_pct, margin)) = best.margin_pct.zip(best.saving_margin_pct(&curve.top().1))
+    {
         let advice = if margin_pct > UNSURE_PCT { ": too unsure to go by" } else { "" };
         lines.push(format!("  the savings are within {margin:.1} points{advice}"));
     }
@@ -95,6 +81,15 @@ pub fn draw(curve: &Curve) -> String {
     if let Some(GridBest { setting, against_top }) = summary.best_of_grid {
         lines.push(format!("Best with more knobs: GPU {setting}"));
         lines.push(format!("  against the top clock: {}", against_top.describe()));
+    }
+    lines.join("\n")
+}
+
+pub fn picture(curve: &Curve) -> String {
+    let (name, per) = (printable(&curve.workload), curve.basis.name());
+    let mut lines = vec![format!("{name}: energy per {per} by GPU clock")];
+    if curve.points.len() > 1 {
+        lines.extend(plot(curve));
     }
     lines.join("\n")
 }

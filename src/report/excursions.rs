@@ -5,7 +5,7 @@ use jetgov_daemon::board::CARD_RAIL;
 use jetgov_daemon::text::{counted, seconds};
 
 use super::curve::{COLUMNS, LABEL_WIDTH, ROWS, line_through};
-use super::table::{percent, table, wrapped};
+use super::table::{Titled, percent, table, wrapped};
 use crate::monitor::{Excursions, Report, Spread};
 
 const CAVEAT: &str = "A Jetson's power sensor lags by about 0.43 s. Shorter spikes are flattened \
@@ -13,16 +13,24 @@ const CAVEAT: &str = "A Jetson's power sensor lags by about 0.43 s. Shorter spik
 
 pub fn text(report: &Report) -> String {
     let mut parts = Vec::from_iter(plot(report));
+    parts.push(format!("{}\n{}", introduction(report), figures(report).bare()));
+    parts.extend(report.excursions.as_ref().map(excursions));
+    parts.push(throttling(report));
+    parts.join("\n\n")
+}
+
+pub(super) fn introduction(report: &Report) -> String {
     let energy = report.energy_j.map(|energy| format!(": {energy}")).unwrap_or_default();
     let runs = if report.runs > 1 { format!(" ({} runs)", report.runs) } else { String::new() };
-    parts.push(format!(
-        "{} in {}{runs}, one every {:.2} s{energy}\n{}",
+    format!(
+        "{} in {}{runs}, one every {:.2} s{energy}",
         counted(report.readings as usize, "reading"),
         seconds(report.time_s),
         report.interval_s,
-        figures(report)
-    ));
-    parts.extend(report.excursions.as_ref().map(excursions));
+    )
+}
+
+pub(super) fn throttling(report: &Report) -> String {
     let heat = match report.throttled_s {
         None => "not recorded".to_owned(),
         Some(0.0) => "none".to_owned(),
@@ -36,11 +44,10 @@ pub fn text(report: &Report) -> String {
     if !report.rail_w.contains_key(CARD_RAIL) {
         throttling += &format!("\n{}", wrapped(&format!("{CAVEAT}{ending}")));
     }
-    parts.push(throttling);
-    parts.join("\n\n")
+    throttling
 }
 
-fn figures(report: &Report) -> String {
+pub(super) fn figures(report: &Report) -> Titled {
     let row = |name: String, spread: &Spread, show: fn(f64) -> String| {
         vec![name, show(spread.min), show(spread.mean), show(spread.max)]
     };
@@ -53,10 +60,11 @@ fn figures(report: &Report) -> String {
     let mhz = |hz| format!("{:.0} MHz", hz / 1e6);
     rows.extend(report.gpu_hz.map(|all| row("GPU clock".into(), &all, mhz)));
     rows.extend(report.temp_c.map(|all| row("temperature".into(), &all, |c| format!("{c:.1} °C"))));
-    table(&["", "least", "mean", "most"], rows)
+    let headings = ["", "least", "mean", "most"].map(String::from).into();
+    Titled { headings, rows, ..Titled::new("The readings") }
 }
 
-fn excursions(over: &Excursions) -> String {
+pub(super) fn excursions(over: &Excursions) -> String {
     let Some(peak) = over.peak_w else { return format!("No excursion over {}.", over.limit_w) };
     let summary = format!(
         "{} over {}: {} in all, {} of the time\nThe peak was {peak}, and the longest excursion lasted {}.{}",

@@ -1,4 +1,4 @@
-//! Tables, terminal plots and HTML.
+//! Tables, plots and HTML.
 
 pub mod adaptive;
 #[cfg(target_os = "linux")]
@@ -7,9 +7,12 @@ pub mod comparison;
 pub mod curve;
 pub mod doctor;
 pub mod excursions;
+pub mod figures;
 pub(crate) mod history;
 pub mod html;
 pub(crate) mod live;
+pub mod modes;
+pub mod plot;
 pub mod recommendation;
 pub mod rules;
 pub mod run;

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::table::{percent, wrapped};
 use crate::compare::live::{Contender, LiveComparison};
+use crate::compare::modes::Modes;
 use crate::compare::{Advice, Comparison, Strategy};
 
 /// This stands for the user's job, as in `--help`.
@@ -18,6 +19,9 @@ const NOTABLE_SLOWDOWN_PCT: f64 = 20.0;
 
 #[derive(Debug, Serialize)]
 pub struct Recommendation {
+    /// The verdict on a new tree, in words, where one was reached.
+    #[serde(skip)]
+    pub verdict: Option<String>,
     pub action: String,
     pub reason: String,
     pub commands: Vec<String>,
@@ -74,6 +78,8 @@ impl Recommendation {
     pub fn of(comparison: &Comparison, given: &Given) -> Self {
         let (goal, summary) = (comparison.goal, comparison.hardest());
         let run = |more: &str| format!("jetgov run{more}{} -- {JOB}", flags(goal));
+        let train =
+            |more| format!("jetgov train {}{}{more} --out tree.json", given.data, flags(goal));
         let result = |policy| {
             let score = summary.under(policy);
             let stock = stock_phrase(&comparison.platform);
@@ -112,9 +118,16 @@ impl Recommendation {
                 );
                 ("Let jetgov set more than the GPU's clock", reason, vec![run(&knobs_flag(&knobs))])
             }
-            Advice::TrainTree => {
-                let train = format!("jetgov train {}{} --out tree.json", given.data, flags(goal));
-                ("Train a tree on these curves", by_tree, vec![train, run(" --model tree.json")])
+            Advice::TrainTree => (
+                "Train a tree on these curves",
+                by_tree,
+                vec![train(""), run(" --model tree.json")],
+            ),
+            Advice::TrainOneClock => {
+                let (result, gain) = result(Strategy::Fixed);
+                let reason = format!("On new work it took {result}.{}", price_of_time(gain, goal));
+                let commands = vec![train(" --max-depth 0"), run(" --model tree.json")];
+                ("Start every job at the best single clock", reason, commands)
             }
             Advice::UseGivenTree => {
                 let model = given.model.as_ref().map(|model| format!(" --model {model}"));
@@ -123,14 +136,34 @@ impl Recommendation {
             Advice::Refine => (
                 "Let each job find its own clock",
                 format!(
-                    "No new tree is known to help here, and `run` searches on the job itself. \
-                     Each job's best clock takes {best}.{}",
+                    "`run` searches on the job itself, and needs no new tree for that. At its best, \
+                     each job takes {best}.{}",
                     price_of_time(best_gain, goal)
                 ),
                 vec![run("")],
             ),
         };
-        Self { action: action.to_owned(), reason, commands }
+        let verdict = Some(super::verdict::text(&comparison.verdict, goal));
+        Self { verdict, action: action.to_owned(), reason, commands }
+    }
+
+    pub fn of_modes(modes: &Modes) -> Self {
+        let best = &modes.modes[0];
+        let baseline = format!("the top clock of {}", modes.baseline);
+        let gain = best.best.against_baseline;
+        let reason = format!(
+            "At its best it takes {}.{} jetgov never switches a mode: look up its number, and switch \
+             it yourself.",
+            than(gain, &baseline),
+            price_of_time(gain, modes.goal),
+        );
+        // A job's bound is against the top clock of the mode that it runs in.
+        let goal = Goal { max_slowdown: best.max_slowdown, ..modes.goal };
+        let commands = ["grep POWER_MODEL /etc/nvpmodel.conf", "sudo nvpmodel -m NUMBER"];
+        let mut commands = Vec::from(commands.map(String::from));
+        commands.push(format!("jetgov run{} -- {JOB}", flags(goal)));
+        let action = format!("Use the power mode {}", printable(&best.power_mode));
+        Self { verdict: None, action, reason, commands }
     }
 
     /// `command` is the job, for a shell.
@@ -165,11 +198,12 @@ impl Recommendation {
             let watch = format!("jetgov run --measure-only -- {command}");
             ("Keep the stock governor", format!("{result}."), watch)
         };
-        Self { action: action.to_owned(), reason, commands: vec![command] }
+        Self { verdict: None, action: action.to_owned(), reason, commands: vec![command] }
     }
 
     pub fn text(&self) -> String {
         let commands = String::from_iter(self.commands.iter().map(|line| format!("\n    {line}")));
-        format!("{}\n{commands}", wrapped(&format!("{}. {}", self.action, self.reason)))
+        let verdict = self.verdict.as_ref().map(|text| format!("{text}\n\n")).unwrap_or_default();
+        format!("{verdict}{}\n{commands}", wrapped(&format!("{}. {}", self.action, self.reason)))
     }
 }

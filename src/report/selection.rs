@@ -20,10 +20,8 @@ fn meaning(goal: Goal) -> String {
 
 /// Each method's regret under each grouping, or why there is none.
 pub fn candidates(candidates: &[CandidateTree], goal: Goal) -> String {
-    let scores_of = |method| candidates.iter().find(|c| c.method == method).map(|c| c.scores);
-    let Some((tree, fixed)) =
-        scores_of(TreeMethod::SelectedTree).zip(scores_of(TreeMethod::FixedClock))
-    else {
+    let selected = candidates.iter().find(|it| it.method == TreeMethod::SelectedTree);
+    let Some(tree) = selected.map(|candidate| candidate.scores) else {
         return "Not validated: all curves are of one workload, so none can be held out.\n\
                 To learn and score rules, collect other workloads, each under its own name.\n"
             .to_owned();
@@ -39,13 +37,6 @@ pub fn candidates(candidates: &[CandidateTree], goal: Goal) -> String {
         notes.push("A score on new models needs two models in the `model` column.".to_owned());
     }
     notes.push("This tree's settings, unless given, were chosen anew inside each fold.".to_owned());
-    for ((group, tree), (_, fixed)) in groupings(tree).zip(groupings(fixed)) {
-        if tree.mean_regret_pct > fixed.mean_regret_pct {
-            notes.push(format!(
-                "On a new {group} one fixed clock does better; collect more curves."
-            ));
-        }
-    }
 
     let rows = candidates.iter().map(|candidate| {
         let figures = groupings(candidate.scores)

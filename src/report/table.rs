@@ -50,10 +50,13 @@ impl Titled {
     }
 
     pub fn text(&self) -> String {
-        let headings: Vec<_> = self.headings.iter().map(String::as_str).collect();
         let note = self.note.as_ref().map(|note| format!("\n{}", wrapped(note)));
-        let table = table(&headings, self.rows.clone());
-        format!("{}\n{table}{}", self.title, note.unwrap_or_default())
+        format!("{}\n{}{}", self.title, self.bare(), note.unwrap_or_default())
+    }
+
+    /// The table alone.
+    pub fn bare(&self) -> String {
+        table(&Vec::from_iter(self.headings.iter().map(String::as_str)), self.rows.clone())
     }
 }
 

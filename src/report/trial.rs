@@ -11,6 +11,7 @@ use super::html::tree;
 use super::recommendation::Recommendation;
 use super::table::{Titled, percent, wrapped};
 use crate::compare::live::{Contender, Difference, LiveComparison};
+use crate::experiment::trials::PlannedTrial;
 
 pub fn text(trial: &LiveComparison) -> String {
     let notes = notes(trial).join(" ");
@@ -52,11 +53,61 @@ pub fn page(trial: &LiveComparison, recommendation: &Recommendation) -> String {
     page::page("One job under each policy", &introduction(trial), body, &notes(trial))
 }
 
-fn introduction(trial: &LiveComparison) -> String {
+pub(super) fn introduction(trial: &LiveComparison) -> String {
     let runs = counted(trial.policies[0].runs.len(), "run");
     let base = trial.policies[0].runs.first().and_then(|run| run.base_power_w);
     let base = base.map(|power| format!(", and a base power of {power}")).unwrap_or_default();
     format!("{runs} of each policy, in alternating order ({}{base}).", trial.platform.describe())
+}
+
+/// One table of a whole list of workloads, and what went wrong.
+pub fn list_text(trials: &[PlannedTrial]) -> String {
+    let (introduction, notes) = list_words(trials);
+    let notes = Vec::from_iter(notes.iter().map(|note| wrapped(note))).join("\n");
+    format!("{}\n\n{}\n\n{notes}", wrapped(&introduction), list_table(trials).text())
+}
+
+pub fn list_page(trials: &[PlannedTrial]) -> String {
+    let (introduction, notes) = list_words(trials);
+    let body = page::table(&list_table(trials), html! {});
+    page::page("Each workload under each policy", &introduction, body, &notes)
+}
+
+fn list_table(trials: &[PlannedTrial]) -> Titled {
+    let rows = |one: &PlannedTrial| {
+        let Some(trial) = &one.comparison else {
+            let outcome = if one.error.is_some() { "failed" } else { "not started" };
+            return vec![vec![one.workload.clone(), outcome.to_owned()]];
+        };
+        let first = [one.workload.clone(), Setting::gpu(trial.policies[0].gpu_hz).to_string()];
+        let starts = [first].into_iter().chain(std::iter::repeat_with(Default::default));
+        let cells = differences(trial).rows.into_iter().rev().map(|row| row[..3].to_vec());
+        starts.zip(cells).map(|(start, cells)| [start.into(), cells].concat()).collect()
+    };
+    Titled {
+        headings: ["workload", "its clock", "baseline", "saving", "slowdown"]
+            .map(String::from)
+            .into(),
+        rows: trials.iter().flat_map(rows).collect(),
+        ..Titled::new("jetgov against each baseline")
+    }
+}
+
+fn list_words(trials: &[PlannedTrial]) -> (String, Vec<String>) {
+    let compared = trials.iter().filter_map(|one| one.comparison.as_ref());
+    let first = compared.clone().find(|trial| trial.marks.is_empty());
+    let mut all = first.map(notes).unwrap_or_default();
+    for PlannedTrial { workload, comparison, error } in trials {
+        let marks = comparison.as_ref().map(|trial| &trial.marks).filter(|marks| !marks.is_empty());
+        let doubt =
+            marks.map(|marks| format!("do not rely on it, as in some runs {}", marks.describe()));
+        all.extend(error.clone().or(doubt).map(|why| format!("{workload}: {why}")));
+    }
+    let complete = trials.iter().filter(|one| one.is_complete()).count();
+    let rest = if complete < trials.len() { " The same command tries the rest." } else { "" };
+    all.push(format!("{complete} of {} complete.{rest}", counted(trials.len(), "workload")));
+    let none = "No workload was compared.".to_owned();
+    (compared.clone().next().map_or(none, introduction), all)
 }
 
 fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
@@ -77,7 +128,7 @@ fn policies(trial: &LiveComparison) -> Titled {
     Titled { headings, rows: rows.collect(), ..Titled::new("One run") }
 }
 
-fn differences(trial: &LiveComparison) -> Titled {
+pub fn differences(trial: &LiveComparison) -> Titled {
     let rows = trial.differences.iter().map(|difference| {
         vec![
             difference.against.name(&trial.platform).to_owned(),

@@ -1,7 +1,8 @@
-//! What `train` leads with: whether to use the new tree, and what it lacks.
+//! What `train` and `compare` lead with: whether to use a new tree, and what it lacks.
 
 use std::path::Path;
 
+use jetgov_core::model::Model;
 use jetgov_core::types::Goal;
 use jetgov_daemon::text::{counted, listed};
 use jetgov_daemon::words::{Describe, phrase};
@@ -18,20 +19,37 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
         Incumbent::FixedClock => "the config's fixed clock",
         Incumbent::BuiltInTree => "the built-in tree",
         Incumbent::StockGovernor => "the stock governor",
-        Incumbent::TopClock => "the top clock (the data lacks the stock governor)",
+        Incumbent::TopClock => "the top clock",
     };
     let Some(Margin { workloads, regret_pct, in_use_regret_pct, margin_pct }) = verdict.margin
     else {
-        let why = match verdict.outcome {
-            TreeOutcome::OneWorkload => "there is only one job, so none can be held out",
-            _ => "it was trained on every one of these jobs",
-        };
-        return wrapped(&format!("Verdict: none yet against {in_use}, as {why}."));
+        return wrapped(&match verdict.outcome {
+            TreeOutcome::OneWorkload => format!(
+                "Verdict: none yet. One job is too few to test a tree against {in_use}, so collect \
+                 more."
+            ),
+            TreeOutcome::NotHeldOut => "Verdict: none, as this tree may have been trained on \
+                 every one of these jobs. Leave out --model to test it by cross-validation."
+                .to_owned(),
+            _ => format!(
+                "Verdict: change nothing. Every one of these jobs went into {in_use}, so none can \
+                 test another tree against it."
+            ),
+        });
     };
     let outcome = match verdict.outcome {
         TreeOutcome::Better => format!("this tree beats {in_use}"),
+        TreeOutcome::OneClock => {
+            format!("one clock for all these jobs beats {in_use}, and rules add nothing to it yet")
+        }
         TreeOutcome::Worse => format!("this tree is worse than {in_use}, so don't use it"),
         _ => format!("this tree does not clearly beat {in_use}, so change nothing yet"),
+    };
+    let stand_in = match verdict.in_use {
+        Incumbent::TopClock => {
+            " The top clock stands in for the stock governor, which the data lacks."
+        }
+        _ => "",
     };
     let what = if goal.is_default() {
         "energy".to_owned()
@@ -43,8 +61,8 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
         None => "One job gives no margin.".to_owned(),
     };
     wrapped(&format!(
-        "Verdict: {outcome}. On {} that it had not seen, its first clock's {what} was {} above that \
-         of the job's best clock, against {} now. {margin}",
+        "Verdict: {outcome}. On {} that it had not seen, its clock's {what} was {} above that of \
+         each job's best clock, where that of {in_use} was {} above. {margin}{stand_in}",
         counted(workloads, "job"),
         percent(regret_pct),
         percent(in_use_regret_pct),
@@ -52,12 +70,15 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
 }
 
 /// `out` is where the tree was written.
-pub fn next_step(verdict: &TreeVerdict, out: Option<&Path>) -> Option<String> {
+pub fn next_step(verdict: &TreeVerdict, model: &Model, out: Option<&Path>) -> Option<String> {
+    if verdict.outcome == TreeOutcome::OneClock && model.tree.split.is_some() {
+        return Some("To keep only that clock, train again with --max-depth 0.".to_owned());
+    }
     let Some(out) = out else {
         return Some("Nothing was written; to keep this tree, add --out mine.json.".to_owned());
     };
     let out = super::recommendation::quoted(out);
-    (verdict.outcome == TreeOutcome::Better).then(|| {
+    matches!(verdict.outcome, TreeOutcome::Better | TreeOutcome::OneClock).then(|| {
         format!("Use it with `jetgov run --model {out}`, or name it as `model` in the config.")
     })
 }

@@ -243,3 +243,83 @@ fn the_recommendation_follows_the_data_and_its_commands_keep_the_flags() {
     );
     assert!(folder.read("page.html").contains("GPU 612 MHz, CPU 730 MHz"));
 }
+
+fn first_paragraph(text: &str) -> String {
+    text.split("\n\n").next().unwrap().replace('\n', " ")
+}
+
+#[test]
+fn train_and_compare_lead_with_one_verdict() {
+    let jobs = |best_mhz: fn(u32) -> u32| {
+        let mut data = "workload,board,layers,gpu_mhz,energy_j\n".to_owned();
+        for (layers, mhz) in (1..=12).flat_map(|it| [(it, 306), (it, 612), (it, 918)]) {
+            data += &format!(
+                "job{layers},orin-nx,{layers},{mhz},{}\n",
+                1000 + u32::abs_diff(mhz, best_mhz(layers))
+            );
+        }
+        data
+    };
+    let mut outcomes = Vec::new();
+    for data in [
+        jobs(|layers| if layers < 7 { 306 } else { 612 }),
+        jobs(|layers| if [1, 2, 5].contains(&layers) { 306 } else { 612 }),
+        SHIPPED.to_owned(),
+        OPPOSITES.to_owned(),
+    ] {
+        let folder = Folder::with(&data);
+        let trained = String::from_utf8(folder.run(&["train", "data.csv"]).stdout).unwrap();
+        assert!(trained.starts_with("Verdict: ") && !trained.contains("does better"), "{trained}");
+        assert_eq!(first_paragraph(&folder.text(&[])), first_paragraph(&trained));
+        let report = folder.json(&[]);
+        let command = report["recommendation"]["commands"][0].as_str().unwrap();
+        outcomes.push(format!("{} {command}", report["verdict"]["outcome"].as_str().unwrap()));
+    }
+    let expected = [
+        "better jetgov train data.csv --out tree.json",
+        "one_clock jetgov train data.csv --max-depth 0 --out tree.json",
+        "no_new_workload jetgov run -- CMD",
+        "undecided jetgov run -- CMD",
+    ];
+    assert_eq!(outcomes, expected);
+}
+
+#[test]
+fn no_search_saves_more_than_the_best_possible() {
+    let output = Folder::with(SHIPPED).run(&["compare", "data.csv", "--seeds", "1", "--json"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let best = report["summaries"][0]["policies"]["best"]["against_top"]["saving_pct"].as_f64();
+    for method in report["replayed"]["methods"].as_array().unwrap() {
+        assert!(method["saving_pct"].as_f64().unwrap() <= best.unwrap() + 1e-9, "{method}");
+    }
+    let beaten = &report["workloads"][0];
+    assert_eq!(beaten["policies"]["best"]["energy_j"], beaten["stock"]["energy_j"]);
+    assert_eq!(beaten["points"].as_array().unwrap().len(), 12);
+}
+
+#[test]
+fn one_empty_time_leaves_the_others_measured() {
+    let rows = ["a,306,90,4", "a,408,80,3", "a,612,85,2", "a,1224,100,1"];
+    for (blank, time_s) in [4.0, 3.0, 2.0, 1.0].into_iter().enumerate() {
+        let mut rows = rows.map(String::from);
+        rows[blank].pop();
+        let folder =
+            Folder::with(&format!("workload,gpu_mhz,energy_j,time_s\n{}\n", rows.join("\n")));
+        let output = folder.run(&[
+            "compare",
+            "data.csv",
+            "--max-slowdown",
+            "150%",
+            "--seeds",
+            "1",
+            "--json",
+        ]);
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("estimated from the neighbouring")
+        );
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(report["replayed"]["times_are_modelled"], false);
+        let filled = report["workloads"][0]["points"][blank]["time_s"].as_f64().unwrap();
+        assert!((filled - time_s).abs() < 1e-9, "{filled}");
+    }
+}

@@ -24,8 +24,10 @@ fn simulated_figures_are_labelled_and_the_real_ones_come_last() {
         "4. compare",
         "Leave-one-model-out",
         "arXiv",
+        "◆",
+        "jetgov doctor",
     ];
-    assert!(order.map(place).is_sorted());
+    assert!(order.map(place).is_sorted() && text.matches('◆').count() == 1);
 }
 
 #[test]

@@ -33,6 +33,7 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod faults;
 #[cfg(target_os = "linux")]
+mod figures;
 mod frames;
 #[cfg(target_os = "linux")]
 mod history;
@@ -45,6 +46,7 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod metrics;
 #[cfg(target_os = "linux")]
+mod modes;
 mod monitor;
 #[cfg(target_os = "linux")]
 mod nvml;

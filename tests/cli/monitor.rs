@@ -21,6 +21,23 @@ fn a_trace_is_drawn_and_reported() {
 }
 
 #[test]
+fn the_page_draws_each_reading_and_no_line_across_a_gap() {
+    let board = Board::orin();
+    let row = |time_s: u32| format!("{time_s},{},612000000,50\n", 10 + time_s % 3);
+    let rows = String::from_iter((0..20).chain(100..120).map(row));
+    board.write("trace.csv", format!("time_s,power_w,gpu_hz,temp_c\n{rows}"));
+    board.json("monitor trace.csv --limit 11W --html trace.html");
+    let page = board.read("trace.html");
+    for words in ["Power (W)", "Clock (MHz)", "Temperature (°C)", "Time (s)", "the limit"] {
+        assert!(page.contains(words), "{words}");
+    }
+    assert_eq!(page.matches("stroke=\"#0B8A5F\"").count(), 6);
+    assert!(stderr(&board.output("monitor trace.csv --html trace.csv")).contains("would replace"));
+    board.json("monitor --duration 200ms --interval 50ms --html live.html");
+    assert_eq!(board.read("live.html").matches("<svg").count(), 3);
+}
+
+#[test]
 fn ctrl_c_ends_a_watch_with_its_report_and_its_trace_agrees() {
     let board = Board::orin();
     let mut watch =

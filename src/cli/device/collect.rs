@@ -14,20 +14,20 @@ use jetgov_core::types::{Job, Knob, Labels};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::text::counted;
-use jetgov_daemon::{config, files, flags};
+use jetgov_daemon::{config, flags};
 use serde::Serialize;
 
 use super::NewFile;
 use crate::cli::features::FeatureFlags;
 use crate::cli::output;
 use crate::dataset::Appender;
-use crate::experiment::campaign::label;
+use crate::experiment::plan_file::label;
 use crate::experiment::{
     self, CollectMethod, Collected, Collection, CurveStore, JobFate, RowStore,
 };
 use crate::job::linux::ProcessRunner;
 use crate::job::progress::ProgressPattern;
-use crate::job::{command_name, is_script};
+use crate::job::{command_id, command_name};
 use crate::report::curve::{self, CurveSummary};
 
 /// Measure a job's energy at every GPU clock, and append the curve to a dataset
@@ -207,12 +207,4 @@ impl CurveStore for Dataset<'_> {
     fn replace(&mut self, rows: &[(Row, Row)]) -> Result<()> {
         self.appender.as_mut().context("the dataset is not open")?.replace(rows)
     }
-}
-
-/// It stands for the command and the text of its scripts: an edited script is another job, and must
-/// not resume.
-fn command_id(command: &[OsString]) -> String {
-    let scripts = command.iter().map(Path::new).filter(|path| is_script(path) && path.is_file());
-    let texts = scripts.filter_map(|path| files::read_text(path, 1 << 20).ok());
-    command_name(&Vec::from_iter(command.iter().cloned().chain(texts.map(OsString::from))))
 }

@@ -7,9 +7,10 @@ use jetgov_daemon::words::{Describe, stock_name, stock_phrase};
 use maud::{Markup, PreEscaped, html};
 
 use super::page::{self, Bar};
-use super::{pareto, plot, tree};
+use super::tree;
 use crate::compare::{Comparison, Mean, PickSource, Strategy, StrategySummary, Workload};
 use crate::report::comparison as words;
+use crate::report::plot::{curves, pareto};
 use crate::report::recommendation::Recommendation;
 use crate::report::table::{percent, time_change};
 
@@ -20,7 +21,7 @@ pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<
     let shown = words::shown(comparison);
     let curves: Vec<_> = shown.iter().map(|(name, one)| curve(name, one)).collect::<Result<_>>()?;
     let front = |(name, one): &(String, &Workload)| {
-        let svg = pareto::draw(one, comparison.goal)?;
+        let svg = pareto::plot(one, comparison.goal).map(|plot| plot.small()).transpose()?;
         let best = html! { @if let Some(best) = one.best_of_grid {
             p.note { "The best of all: GPU " (best.setting) "; " (best.against_top.describe()) "." }
         } };
@@ -43,7 +44,7 @@ pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<
         }
         h2 { "Each curve, and each policy's pick" }
         p.legend {
-            "Energy in percent of the top clock's, by GPU clock in MHz."
+            "A bar through a point is its 95% margin."
             @for (policy, class) in PICKERS { span class=(class) { (words::policy_name(comparison, policy)) } }
             @if shown.iter().any(|(_, one)| one.stock.is_some()) {
                 span.stock { (stock_name(&comparison.platform)) }
@@ -54,8 +55,7 @@ pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<
         @if !fronts.is_empty() {
             h2 { "Energy against time" }
             p.legend {
-                "Energy (up) and time (across) in percent of the top clock's. The line is the "
-                "Pareto front: the settings that no other beats in both, with their GPU clocks in MHz."
+                "The line is the Pareto front: the settings that no other beats in both, with their GPU clocks in MHz."
                 @if comparison.goal.max_slowdown.is_some() { " The dashed line is the bound." }
             }
             div.curves { @for front in fronts { (front) } }
@@ -131,11 +131,11 @@ fn curve(name: &str, workload: &Workload) -> Result<Markup> {
     Ok(html! {
         figure.card {
             h3 { (printable(name)) }
-            (PreEscaped(plot::curve(workload)?))
+            (PreEscaped(curves::with_picks(workload).small()?))
             figcaption { @for (policy, class) in PICKERS {
                 @let outcome = workload.under(policy);
                 div {
-                    span class=(class) { (words::clock(outcome)) " MHz" }
+                    span class=(class) { (words::clock(outcome)) @if !outcome.is_stock { " MHz" } }
                     small { "saves " (percent(outcome.against_top.saving_pct)) }
                     @if let Some(pct) = outcome.against_top.slowdown_pct {
                         small { "time " (time_change(pct)) }

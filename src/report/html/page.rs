@@ -60,6 +60,7 @@ pub fn gain(title: &str, gain: Gain, detail: &str) -> Markup {
 pub fn recommendation(recommendation: &Recommendation) -> Markup {
     html! {
         section.card.advice {
+            @if let Some(verdict) = &recommendation.verdict { p { (verdict) } }
             small { "Recommendation" }
             h2 { (recommendation.action) }
             p { (printable(&recommendation.reason)) }

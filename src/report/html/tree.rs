@@ -7,11 +7,9 @@ use maud::{Markup, html};
 
 use crate::compare::Origin;
 use crate::dataset::SHIPPED_CREDIT;
+use crate::report::plot::tree::MAX_LEVELS;
 use crate::report::rules::origin_words;
 use crate::report::table::{percent, time_change};
-
-/// Below this a drawing is too wide to follow.
-const MAX_LEVELS: usize = 5;
 
 /// Draws the tree without the leaves' savings, which would pass for those of the job or the data at
 /// hand.
@@ -34,8 +32,8 @@ fn drawing(model: &Model, with_savings: bool) -> Markup {
                 (data) "), so it is not held out. "
                 @if model.tree.slowdown_pct.is_none() { "They have no times. " }
             } @else {
-                "The tree was fitted elsewhere (" (data) "). What it saved there need not hold "
-                "here, and is not shown. "
+                "The tree was fitted to earlier measurements (" (data) "). What it saved in those "
+                "need not hold for this work, and is not shown. "
             }
             "A job that lacks a feature stops at that question."
             @if *model == Model::shipped() { " " (SHIPPED_CREDIT) }

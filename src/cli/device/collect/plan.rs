@@ -3,15 +3,16 @@
 use std::path::{self, Path};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jetgov_core::types::Job;
 use jetgov_daemon::global::Global;
 
-use super::{CollectArgs, Dataset, command_id};
+use super::{CollectArgs, Dataset};
 use crate::cli::output;
 use crate::experiment::Collection;
-use crate::experiment::campaign::{Campaign, CollectPlan, PlannedWorkload, WorkloadResult};
-use crate::job::command_name;
+use crate::experiment::campaign::{Campaign, WorkloadResult};
+use crate::experiment::plan_file::{CollectPlan, PlannedWorkload, enter_folder_of};
+use crate::job::{command_id, command_name};
 use crate::report;
 
 pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitCode> {
@@ -39,12 +40,4 @@ pub fn execute(file: &Path, args: &CollectArgs, global: &Global) -> Result<ExitC
     finished.and(output::result(global, &document, text))?;
     let is_good = |result: &WorkloadResult| result.is_complete() && result.error.is_none();
     Ok(if results.iter().all(is_good) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// A plan that comes through a pipe has no folder, and stays in the shell's.
-fn enter_folder_of(file: &Path) -> Result<()> {
-    let file = file.canonicalize().ok().filter(|file| file.is_file());
-    let Some(folder) = file.as_deref().and_then(Path::parent) else { return Ok(()) };
-    std::env::set_current_dir(folder)
-        .with_context(|| format!("cannot enter {}; check its permissions", folder.display()))
 }

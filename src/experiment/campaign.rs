@@ -1,8 +1,5 @@
 //! Measures one workload after another, with nobody watching.
 
-mod plan_file;
-mod unattended;
-
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -11,8 +8,8 @@ use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Describe;
 use serde::Serialize;
 
-pub use self::plan_file::{CollectPlan, PlannedWorkload, label};
-use self::unattended::Unattended;
+use super::plan_file::CollectPlan;
+use super::unattended::Unattended;
 use super::{Collection, CurveStore};
 use crate::dataset::Curve;
 use crate::job::linux::{ProcessRunner, SpawnError};

@@ -1,11 +1,11 @@
-//! The TOML file of `collect --plan`.
+//! The workload list of `collect --plan` and `compare --plan`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jetgov_core::types::{Feature, Features, Job, Labels};
 use jetgov_daemon::files;
 use jetgov_daemon::words::Describe;
@@ -87,6 +87,14 @@ impl PlannedWorkload {
         let [model, task] = [&self.model, &self.task].map(|label| Some(label.clone()?.0));
         Job { features: self.features, labels: Labels { model, task }, ..Job::default() }
     }
+}
+
+/// A plan that comes through a pipe has no folder, and stays in the shell's.
+pub fn enter_folder_of(file: &Path) -> Result<()> {
+    let file = file.canonicalize().ok().filter(|file| file.is_file());
+    let Some(folder) = file.as_deref().and_then(Path::parent) else { return Ok(()) };
+    std::env::set_current_dir(folder)
+        .with_context(|| format!("cannot enter {}; check its permissions", folder.display()))
 }
 
 fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<OsString>, D::Error> {

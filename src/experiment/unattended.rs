@@ -91,7 +91,7 @@ impl Experiment for Timeout<'_> {
     fn on_job(&mut self, since_start: Duration, event: Option<&JobEvent>) -> Result<Action> {
         self.has_job = true;
         if let Some(timeout) = self.timeout.take_if(|timeout| since_start >= *timeout)
-            && self.experiment.spec().is_measurement()
+            && (self.ends_jobs || self.experiment.spec().is_measurement())
         {
             self.failure = Some(anyhow!(
                 "the job was ended after {}; if it was only slow, raise the list's `timeout`",
