@@ -54,9 +54,7 @@ impl GridBest {
         let within = curve.pinned_settings().filter(|(_, point)| {
             goal.time_limit().is_none_or(|limit| time_s(point) <= limit * time_s(&top))
         });
-        let (setting, best) = within
-            .filter(|it| cost(&it.1).is_finite())
-            .min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)))?;
+        let (setting, best) = within.min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)))?;
         (!curve.grid.is_empty()).then(|| Self { setting, against_top: best.against(&top) })
     }
 }

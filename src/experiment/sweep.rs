@@ -90,7 +90,7 @@ pub fn direct(
                  ends it instead)"
             }
             JobFate::End => {
-                "jetgov will then end the job by signal, or sooner if the Python hook sees it about \
+                "the job will then be ended by a signal, or sooner if the Python hook sees it about \
                  to save over an older checkpoint; the hook can't see a save by a shell command, by \
                  a program without PyTorch, or in a container that does not load it"
             }

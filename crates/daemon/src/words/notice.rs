@@ -112,7 +112,7 @@ impl Describe for Choice {
             let worst = top_hz.mhz() / clock.mhz();
             format!("at worst {:.0}% slower than at {top_hz}", (worst - 1.0) * 100.0)
         } else {
-            "no slower than the board allows".to_owned()
+            "that is the top clock".to_owned()
         };
         format!("GPU at {setting} ({}); {price}", self.reason.describe())
     }
@@ -129,7 +129,7 @@ impl Describe for Reason {
                 format!("{:.0}% of the top clock, as on the model's board", share * 100.0)
             }
             Self::SafeForBound(bound) => {
-                format!("the lowest clock that keeps any job within {bound}")
+                format!("until the job is measured, a clock at which no job is over {bound} slower")
             }
             Self::SafeForDeadline => "until there is time to spare for the deadline".to_owned(),
             Self::OnlyMeasuring => "this job is only measured".to_owned(),

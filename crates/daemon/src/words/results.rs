@@ -108,7 +108,7 @@ impl Describe for Obstacle {
                 format!("it could not be measured, because {}", marks.describe())
             }
             Self::JobTooShort => {
-                "the job reported too few steps and phases to judge it by".to_owned()
+                "the job reported too few steps and phases to judge it by, while it had the GPU to itself".to_owned()
             }
         }
     }
