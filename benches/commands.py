@@ -53,7 +53,7 @@ def write_inputs(folder: Path, curves: int, readings: int, runs: int) -> None:
     write_csv(folder / "curves.csv", rows(curves, SHAPES[0]))
     modes = ({**row, "power_mode": mode} for mode in "AB" for row in rows(curves // 2, SHAPES[0]))
     write_csv(folder / "modes.csv", modes)
-    trace = (
+    trace: Iterable[dict[str, object]] = (
         {
             "time_s": index / 2,
             "power_w": round(20 + 5 * math.sin(index / 500) + draw.random(), 2),
@@ -73,7 +73,7 @@ def write_inputs(folder: Path, curves: int, readings: int, runs: int) -> None:
 def seconds(binary: Path, folder: Path, line: str) -> float:
     def once() -> float:
         began_s = time.perf_counter()
-        command = [binary, "--root", "board", *line.split()]
+        command = [str(binary), "--root", "board", *line.split()]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - began_s
 

@@ -1,5 +1,7 @@
 //! Scores the policies that measure the job as it runs, by replaying curves on the virtual board.
 
+use std::panic::resume_unwind;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -103,10 +105,16 @@ pub fn replay(curves: &[(&Curve, Hertz)], terms: &ReplayOptions) -> Result<Repla
     };
     let methods =
         methods.into_iter().filter(|method| has_knobs || *method != SearchMethod::RefineKnobs);
+    let methods = thread::scope(|scope| {
+        let running = Vec::from_iter(methods.map(|method| scope.spawn(move || score(method))));
+        let join =
+            |it: thread::ScopedJoinHandle<_>| it.join().unwrap_or_else(|why| resume_unwind(why));
+        running.into_iter().map(join).collect::<Result<_>>()
+    })?;
     Ok(Replayed {
         seeds: terms.seeds,
         times_are_modelled: curves.iter().any(|(curve, _)| !curve.is_timed()),
-        methods: methods.map(score).collect::<Result<_>>()?,
+        methods,
     })
 }
 

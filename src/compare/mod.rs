@@ -124,7 +124,7 @@ impl<'a> Comparison<'a> {
     pub fn model(&self) -> Result<Model> {
         self.model.clone().map(Ok).unwrap_or_else(|| {
             let curves: Vec<_> = self.workloads.iter().map(|one| one.curve.clone()).collect();
-            Ok(learn::train(&curves, &self.overrides())?.model)
+            learn::fit(&curves, &self.overrides())
         })
     }
 

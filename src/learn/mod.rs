@@ -20,7 +20,7 @@ use anyhow::Result;
 pub use cost::{Interpolated, Judge, check_times, estimate, with_base};
 pub use exposure::was_trained_on;
 pub use folds::Grouping;
-use jetgov_core::model::{Model, Scores};
+use jetgov_core::model::{Model, Scores, Settings};
 pub use leaf::{LeafCause, LoneLeaf};
 use samples::Samples;
 pub use selection::Overrides;
@@ -46,9 +46,7 @@ pub struct Trained {
 /// Fits the tree to `curves`, which must be of one platform, and scores it against other methods.
 pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
     let samples = Samples::new(curves, overrides.goal)?;
-    let rows = samples.rows();
-    let settings = selection::select(&samples, &rows, overrides);
-    let tree = Tree::by_regret(&samples, &rows, settings);
+    let (tree, settings) = grow(&samples, overrides);
     let (candidates, held_out) = validation::candidates(&samples, overrides);
     let selected = candidates.iter().find(|candidate| candidate.method == TreeMethod::SelectedTree);
     let scores = selected.map_or_else(Scores::default, |candidate| candidate.scores);
@@ -62,6 +60,18 @@ pub fn train(curves: &[Curve], overrides: &Overrides) -> Result<Trained> {
         lone_leaf,
         warnings: Vec::from_iter(samples.partial_warning()),
     })
+}
+
+/// The tree that [`train`] gives, without the scores, which take most of its time.
+pub fn fit(curves: &[Curve], overrides: &Overrides) -> Result<Model> {
+    let (tree, settings) = grow(&Samples::new(curves, overrides.goal)?, overrides);
+    Ok(Model { goal: overrides.goal, ..export::model(curves, &tree, settings, Scores::default())? })
+}
+
+fn grow(samples: &Samples, overrides: &Overrides) -> (Tree, Settings) {
+    let rows = samples.rows();
+    let settings = selection::select(samples, &rows, overrides);
+    (Tree::by_regret(samples, &rows, settings), settings)
 }
 
 /// Each curve's clock, picked without its group. Gives `None` if there are not two such groups.

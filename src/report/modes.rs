@@ -30,7 +30,7 @@ pub fn page(modes: &Modes, recommendation: &Recommendation) -> Result<String> {
     let body = html! {
         (page::recommendation(recommendation))
         @for table in tables(modes) { (page::table(&table, html! {})) }
-        div.pair { @for plot in plots { figure.card { (PreEscaped(plot)) } } }
+        div.curves { @for plot in plots { figure.card { (PreEscaped(plot)) } } }
     };
     Ok(page::page("Energy and time by power mode", &introduction(modes), body, &notes(modes)))
 }

@@ -135,7 +135,7 @@ impl Plot {
 
 /// Writes the ticks of `range`, all with as many decimals as the finest can need.
 fn ticks(range: &Range<f64>) -> impl Fn(&f64) -> String + use<> {
-    let step = (range.end - range.start) / MOST_TICKS as f64;
+    let step = (range.end - range.start) / (MOST_TICKS + 1) as f64;
     // A step is 1, 2 or 5 times a power of ten, and no smaller than that.
     let decimals = -(2.0 * step).log10().floor().min(0.0) as usize;
     let scale = 10_f64.powi(decimals as i32);
