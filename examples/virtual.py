@@ -71,10 +71,15 @@ DETECTOR = Work(0.025, 0.8, 1.5, 14.0)
 
 
 def write(path: Path, text: object) -> None:
-    """jetgov must never read half a number, hence the rename."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".new").write_text(f"{text}\n")
-    path.with_suffix(".new").replace(path)
+    path.write_text(f"{text}\n")
+
+
+def update(path: Path, number: int) -> None:
+    """One write of a fixed width is quick, and jetgov never reads half of it."""
+    file = os.open(path, os.O_WRONLY)
+    os.write(file, f"{number:<12}\n".encode())
+    os.close(file)
 
 
 def make_board(root: Path, mode: str) -> None:
@@ -94,6 +99,8 @@ def make_board(root: Path, mode: str) -> None:
         f"{SENSOR}/in1_label": "VDD_IN",
         f"{SENSOR}/in1_input": round(1000 * SUPPLY_V),
         f"{HEAT}/type": "gpu-thermal",
+        **dict.fromkeys((f"{SENSOR}/curr1_input", f"{HEAT}/temp"), 0),
+        **dict.fromkeys((f"{GPU}/cur_freq", f"{GPU}/device/load"), 0),
     }
     for name, text in files.items():
         write(root / name, text)
@@ -122,10 +129,10 @@ class Board:
 
     def show(self, clock_hz: int, is_busy: bool) -> None:
         read_ma = 1000 * random.gauss(self.read_w, 0.03) / SUPPLY_V
-        write(self.root / SENSOR / "curr1_input", round(read_ma))
-        write(self.root / HEAT / "temp", round(1000 * (42 + 0.3 * self.read_w)))
-        write(self.root / GPU / "cur_freq", clock_hz)
-        write(self.root / GPU / "device/load", 950 if is_busy else 0)
+        update(self.root / SENSOR / "curr1_input", round(read_ma))
+        update(self.root / HEAT / "temp", round(1000 * (42 + 0.3 * self.read_w)))
+        update(self.root / GPU / "cur_freq", clock_hz)
+        update(self.root / GPU / "device/load", 950 if is_busy else 0)
 
     def spend(self, time_s: float, clock_hz: int, power_w: float, is_busy: bool) -> None:
         self.read_w += (power_w - self.read_w) * -math.expm1(-time_s / SENSOR_LAG_S)

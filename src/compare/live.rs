@@ -8,7 +8,7 @@ use jetgov_core::types::{Gain, Hertz, Platform};
 use jetgov_daemon::words::stock_name;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contender {
     Tree,

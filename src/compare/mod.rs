@@ -114,7 +114,7 @@ pub fn curves(curves: &[Curve], options: CompareOptions) -> Result<Comparison<'_
         comparison.judge_given_model(&options.in_use);
     }
     comparison.all_clocks = Mean::of(comparison.workloads.iter().filter_map(Workload::best_of_all));
-    comparison.warnings.extend(partial_warning(curves));
+    comparison.warnings.extend(partial_warning(curves.iter()));
     comparison.replay(curves, &options.terms)?;
     Ok(comparison)
 }
@@ -274,9 +274,9 @@ fn clocks(curves: &[Curve]) -> BTreeSet<Hertz> {
     curves.iter().flat_map(|curve| curve.points.keys().copied()).collect()
 }
 
-fn partial_warning(curves: &[Curve]) -> Option<String> {
-    let top_hz = curves.iter().map(|curve| curve.top().0).max()?;
-    let short: Vec<_> = curves.iter().filter(|curve| curve.top().0 < top_hz).collect();
+fn partial_warning<'a>(curves: impl Iterator<Item = &'a Curve> + Clone) -> Option<String> {
+    let top_hz = curves.clone().map(|curve| curve.top().0).max()?;
+    let short: Vec<_> = curves.filter(|curve| curve.top().0 < top_hz).collect();
     Some(format!(
         "the top clock of {} (such as {:?}) lies below {top_hz}, so the savings there have a lower \
          baseline; finish the sweep with `jetgov collect`",

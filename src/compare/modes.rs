@@ -77,8 +77,10 @@ pub fn are_several(curves: &[Curve]) -> bool {
 
 /// `curves` must be such that [`are_several`] holds.
 pub fn compare(curves: &[Curve], goal: Goal) -> Result<Modes<'_>> {
-    let (by_mode, warnings) = common_work(curves)?;
-    for own in by_mode.values() {
+    let (by_mode, mut warnings) = common_work(curves)?;
+    for (name, own) in &by_mode {
+        let partial = super::partial_warning(own.iter().copied());
+        warnings.extend(partial.map(|warning| format!("in {name}, {warning}")));
         own.iter().try_for_each(|it| learn::check_times(std::slice::from_ref(it), goal))?;
     }
     let is_timed = by_mode.values().flatten().all(|curve| curve.is_timed());

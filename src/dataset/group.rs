@@ -38,6 +38,9 @@ pub fn curves(mut rows: Vec<Row>) -> Loaded {
     let mut curves: Vec<_> =
         groups.into_values().filter_map(|rows| curve(rows, &mut remarks)).collect();
     for curve in &mut curves {
+        if curve.is_timed() && curve.stock.is_some_and(|stock| stock.time_s.is_none()) {
+            remarks.add(&curve.workload, "the stock governor's row has no time_s, so no slowdown against it is known; fill it in");
+        }
         if times::fill_gaps(curve) {
             remarks.add(&curve.workload, "a row has no time_s, so its clock's time is estimated from the neighbouring clocks; fill it in");
         }

@@ -96,7 +96,7 @@ pub fn resume(
         let mut run = runs.measure(spec)?;
         if (round, index) == (0, 0) && run.has_searched {
             log::info!(
-                "that run searched for its clock, as only a job's first does; making it again"
+                "the first run searched for its clock, as later ones need not; making it again"
             );
             run = runs.measure(spec)?;
         }

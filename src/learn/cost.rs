@@ -109,10 +109,11 @@ impl<'a> Judge<'a> {
 pub fn check_times(curves: &[Curve], goal: Goal) -> Result<()> {
     match curves.iter().find(|curve| !goal.is_default() && !curve.is_timed()) {
         Some(curve) => bail!(
-            "the goal, {}, needs times, and {:?} has none; add a time_s column, as `jetgov \
-             collect` writes, or leave out --max-slowdown, --objective and --base-power",
+            "the goal, {}, needs times, and {:?} ({}) has none; add a time_s column or fill it in, \
+             as `jetgov collect` does, or leave out --max-slowdown, --objective and --base-power",
             goal.describe(),
-            curve.workload
+            curve.workload,
+            curve.platform.describe()
         ),
         None => Ok(()),
     }

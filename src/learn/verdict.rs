@@ -70,82 +70,97 @@ pub fn verdict(
     goal: Goal,
     config: &Options,
 ) -> TreeVerdict {
-    let against_config = |picks| judge_picks(curves, picks, goal, config);
-    let Some(HeldOut { tree, fixed, .. }) = held_out else { return against_config(None) };
-    let (of_tree, of_clock) = (against_config(Some(tree)), against_config(Some(fixed)));
+    let rival = Rival::in_use(curves, config);
+    let Some(HeldOut { tree, fixed, .. }) = held_out else {
+        return TreeVerdict { outcome: TreeOutcome::OneWorkload, in_use: rival.kind, margin: None };
+    };
+    let (of_tree, of_clock) = (rival.judge(curves, tree, goal), rival.judge(curves, fixed, goal));
     let regret_pct = |verdict: TreeVerdict| verdict.margin.map(|margin| margin.regret_pct);
-    match of_clock.outcome {
+    let (verdict, picks) = match of_clock.outcome {
         TreeOutcome::Better if regret_pct(of_clock) < regret_pct(of_tree) => {
-            TreeVerdict { outcome: TreeOutcome::OneClock, ..of_clock }
+            (TreeVerdict { outcome: TreeOutcome::OneClock, ..of_clock }, fixed)
         }
-        _ => of_tree,
-    }
+        _ => (of_tree, tree),
+    };
+    // Beating a bad tree is no reason to use one that takes more than the stock governor.
+    let of_stock = Rival { kind: Incumbent::StockGovernor, model: None }.judge(curves, picks, goal);
+    let is_won = matches!(verdict.outcome, TreeOutcome::Better | TreeOutcome::OneClock);
+    let takes_more = of_stock.margin.is_some_and(|it| it.regret_pct > it.in_use_regret_pct);
+    // The stock governor keeps no bound, so it is a fair rival only without one.
+    if is_won && takes_more && goal.max_slowdown.is_none() { of_stock } else { verdict }
 }
 
-fn judge_picks(
-    curves: &[Curve],
-    picks: Option<&[Hertz]>,
-    goal: Goal,
-    config: &Options,
-) -> TreeVerdict {
-    let shipped = Model::shipped();
-    let is_foreign = !shipped.was_measured_on(&curves[0].platform);
-    let (in_use, model) = match (&config.model, config.fixed_hz) {
-        (Some(model), _) => (Incumbent::ConfiguredTree, Some(Model::clone(model))),
-        (None, Some(clock)) => (Incumbent::FixedClock, Some(Model::constant(clock))),
-        (None, None) if is_foreign && curves.iter().any(|curve| curve.stock.is_some()) => {
-            (Incumbent::StockGovernor, None)
-        }
-        (None, None) if is_foreign && curves[0].platform.board.is_some() => {
-            let top_hz = settable(*Hertz::PLAUSIBLE.end(), curves);
-            (Incumbent::TopClock, Some(Model::constant(top_hz)))
-        }
-        (None, None) => (Incumbent::BuiltInTree, Some(shipped)),
-    };
-    let seen = match &model {
-        Some(model) if matches!(in_use, Incumbent::ConfiguredTree | Incumbent::BuiltInTree) => {
-            was_trained_on(model, curves)
-        }
-        _ => vec![Some(false); curves.len()],
-    };
-    let Some(picks) = picks else {
-        return TreeVerdict { outcome: TreeOutcome::OneWorkload, in_use, margin: None };
-    };
+struct Rival {
+    kind: Incumbent,
+    /// The stock governor has none.
+    model: Option<Model>,
+}
 
-    let mut regrets = BTreeMap::<_, Vec<[f64; 2]>>::new();
-    for ((curve, &pick), seen) in curves.iter().zip(picks).zip(seen) {
-        let judge = Judge::new(curve, goal);
-        let old = match &model {
-            Some(model) => {
-                Some(judge.loss(settable(model.predict(&curve.features).gpu_hz, curves)))
+impl Rival {
+    fn in_use(curves: &[Curve], config: &Options) -> Self {
+        let shipped = Model::shipped();
+        let is_foreign = !shipped.was_measured_on(&curves[0].platform);
+        let (kind, model) = match (&config.model, config.fixed_hz) {
+            (Some(model), _) => (Incumbent::ConfiguredTree, Some(Model::clone(model))),
+            (None, Some(clock)) => (Incumbent::FixedClock, Some(Model::constant(clock))),
+            (None, None) if is_foreign && curves.iter().any(|curve| curve.stock.is_some()) => {
+                (Incumbent::StockGovernor, None)
             }
-            None => judge.stock_regret(),
+            (None, None) if is_foreign && curves[0].platform.board.is_some() => {
+                let top_hz = settable(*Hertz::PLAUSIBLE.end(), curves);
+                (Incumbent::TopClock, Some(Model::constant(top_hz)))
+            }
+            (None, None) => (Incumbent::BuiltInTree, Some(shipped)),
         };
-        if let Some(old) = old.filter(|_| seen == Some(false)) {
-            regrets.entry(&curve.workload).or_default().push([judge.loss(pick), old]);
+        Self { kind, model }
+    }
+
+    fn judge(&self, curves: &[Curve], picks: &[Hertz], goal: Goal) -> TreeVerdict {
+        let (in_use, model) = (self.kind, &self.model);
+        let seen = match model {
+            Some(model) if matches!(in_use, Incumbent::ConfiguredTree | Incumbent::BuiltInTree) => {
+                was_trained_on(model, curves)
+            }
+            _ => vec![Some(false); curves.len()],
+        };
+
+        let mut regrets = BTreeMap::<_, Vec<[f64; 2]>>::new();
+        for ((curve, &pick), seen) in curves.iter().zip(picks).zip(seen) {
+            let judge = Judge::new(curve, goal);
+            let old = match model {
+                Some(model) => {
+                    Some(judge.loss(settable(model.predict(&curve.features).gpu_hz, curves)))
+                }
+                None => judge.stock_regret(),
+            };
+            if let Some(old) = old.filter(|_| seen == Some(false)) {
+                regrets.entry(&curve.workload).or_default().push([judge.loss(pick), old]);
+            }
         }
+        let mean_pct = |pairs: &Vec<[f64; 2]>, side: usize| {
+            100.0 * pairs.iter().map(|pair| pair[side]).sum::<f64>() / pairs.len() as f64
+        };
+        let over_workloads =
+            |of: &dyn Fn(&Vec<[f64; 2]>) -> f64| Estimate::of(regrets.values().map(of));
+        if regrets.is_empty() {
+            return TreeVerdict { outcome: TreeOutcome::NoNewWorkload, in_use, margin: None };
+        }
+        let lead = over_workloads(&|pairs| mean_pct(pairs, 1) - mean_pct(pairs, 0));
+        let outcome = match lead.mean {
+            mean if lead.may_be_zero() || mean.abs() < LEAST_DIFFERENCE_PCT => {
+                TreeOutcome::Undecided
+            }
+            mean if mean > 0.0 => TreeOutcome::Better,
+            _ => TreeOutcome::Worse,
+        };
+        let margin = Margin {
+            workloads: regrets.len(),
+            regret_pct: over_workloads(&|pairs| mean_pct(pairs, 0)).mean,
+            in_use_regret_pct: over_workloads(&|pairs| mean_pct(pairs, 1)).mean,
+            margin_pct: lead.margin,
+        };
+        TreeVerdict { outcome, in_use, margin: Some(margin) }
     }
-    let mean_pct = |pairs: &Vec<[f64; 2]>, side: usize| {
-        100.0 * pairs.iter().map(|pair| pair[side]).sum::<f64>() / pairs.len() as f64
-    };
-    let over_workloads =
-        |of: &dyn Fn(&Vec<[f64; 2]>) -> f64| Estimate::of(regrets.values().map(of));
-    if regrets.is_empty() {
-        return TreeVerdict { outcome: TreeOutcome::NoNewWorkload, in_use, margin: None };
-    }
-    let lead = over_workloads(&|pairs| mean_pct(pairs, 1) - mean_pct(pairs, 0));
-    let outcome = match lead.mean {
-        mean if lead.may_be_zero() || mean.abs() < LEAST_DIFFERENCE_PCT => TreeOutcome::Undecided,
-        mean if mean > 0.0 => TreeOutcome::Better,
-        _ => TreeOutcome::Worse,
-    };
-    let margin = Margin {
-        workloads: regrets.len(),
-        regret_pct: over_workloads(&|pairs| mean_pct(pairs, 0)).mean,
-        in_use_regret_pct: over_workloads(&|pairs| mean_pct(pairs, 1)).mean,
-        margin_pct: lead.margin,
-    };
-    TreeVerdict { outcome, in_use, margin: Some(margin) }
 }
 
 /// A clock above the board's top becomes that top, as it would on the board.

@@ -72,8 +72,12 @@ fn of_all(modes: &Modes) -> Titled {
             let cells = [mode.power_mode.clone(), setting.to_owned(), known(it.power_w)];
             [Vec::from(cells), vec![gain(it.against_baseline)]].concat()
         };
+        let breaks =
+            mode.workloads.iter().flat_map(|one| one.stock).any(|it| !it.is_within(modes.goal));
         let best = row(if mode.keeps_bound { "best" } else { "!best" }, mode.best);
-        [best].into_iter().chain(mode.stock.map(|stock| row("stock", stock)))
+        [best]
+            .into_iter()
+            .chain(mode.stock.map(|stock| row(if breaks { "!stock" } else { "stock" }, stock)))
     };
     Titled {
         headings: ["power mode", "GPU clock", "power", "saving (time)"].map(String::from).into(),

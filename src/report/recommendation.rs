@@ -68,8 +68,10 @@ fn than(gain: Gain, baseline: &str) -> String {
 fn price_of_time(gain: Gain, goal: Goal) -> &'static str {
     match gain.slowdown_pct {
         _ if goal.max_slowdown.is_some() => "",
-        None => " The data has no times; add --max-slowdown 10% if time matters.",
-        Some(pct) if pct >= NOTABLE_SLOWDOWN_PCT => " If that is too slow, add --max-slowdown 10%.",
+        None => " Not all times are known; if time matters, give `jetgov run` --max-slowdown 10%.",
+        Some(pct) if pct >= NOTABLE_SLOWDOWN_PCT => {
+            " If that is too slow, compare again with --max-slowdown 10%."
+        }
         Some(_) => "",
     }
 }
@@ -103,14 +105,17 @@ impl Recommendation {
         let (action, reason, commands) = match comparison.advice() {
             Advice::KeepStock => (
                 "Keep the stock governor",
-                format!("No GPU clock saves much. Even each job's best takes {best}."),
+                match comparison.workloads.iter().all(|one| one.under(Strategy::Best).is_stock) {
+                    true => "No GPU clock beats it on any of these jobs.".to_owned(),
+                    false => format!("No GPU clock saves much. Even each job's best takes {best}."),
+                },
                 vec![format!("jetgov run --measure-only -- {JOB}")],
             ),
             Advice::TuneMoreClocks(knobs) => {
                 let all = comparison.all_clocks.map_or(best_gain, |mean| mean.gain);
                 let gpu = summary.under(Strategy::Best).against_top.gain;
                 let reason = format!(
-                    "The GPU's clock alone saves {}. With the others, each job's best setting takes \
+                    "Without the other clocks, at most {} can be saved. With them, each job's best setting takes \
                      {}.{}",
                     percent(gpu.saving_pct),
                     than(all, "the top clock"),

@@ -76,16 +76,16 @@ pub fn list_page(trials: &[PlannedTrial]) -> String {
 fn list_table(trials: &[PlannedTrial]) -> Titled {
     let rows = |one: &PlannedTrial| {
         let Some(trial) = &one.comparison else {
-            let outcome = if one.error.is_some() { "failed" } else { "not started" };
+            let outcome = if one.error.is_some() { "not finished" } else { "not started" };
             return vec![vec![one.workload.clone(), outcome.to_owned()]];
         };
         let first = [one.workload.clone(), Setting::gpu(trial.policies[0].gpu_hz).to_string()];
         let starts = [first].into_iter().chain(std::iter::repeat_with(Default::default));
-        let cells = differences(trial).rows.into_iter().rev().map(|row| row[..3].to_vec());
+        let cells = differences(trial).rows.into_iter().rev();
         starts.zip(cells).map(|(start, cells)| [start.into(), cells].concat()).collect()
     };
     Titled {
-        headings: ["workload", "its clock", "baseline", "saving", "slowdown"]
+        headings: ["workload", "its clock", "baseline", "saving", "slowdown", "verdict"]
             .map(String::from)
             .into(),
         rows: trials.iter().flat_map(rows).collect(),

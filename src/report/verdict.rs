@@ -32,8 +32,8 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
                  every one of these jobs. Leave out --model to test it by cross-validation."
                 .to_owned(),
             _ => format!(
-                "Verdict: change nothing. Every one of these jobs went into {in_use}, so none can \
-                 test another tree against it."
+                "Verdict: no new tree is needed for these jobs, as {in_use} was trained on every \
+                 one of them."
             ),
         });
     };
@@ -51,21 +51,22 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
         }
         _ => "",
     };
-    let what = if goal.is_default() {
-        "energy".to_owned()
-    } else {
-        format!("cost, for {},", goal.describe())
+    let (what, aim) = match goal.is_default() {
+        true => ("energy", String::new()),
+        false => ("cost", format!(" The cost is by the goal: {}.", goal.describe())),
     };
+    let more =
+        |pct: f64| format!("{} {}", percent(pct.abs()), if pct < -0.05 { "less" } else { "more" });
     let margin = match margin_pct {
         Some(margin) => format!("The difference has a 95% margin of ± {margin:.1} points."),
         None => "One job gives no margin.".to_owned(),
     };
     wrapped(&format!(
-        "Verdict: {outcome}. On {} that it had not seen, its clock's {what} was {} above that of \
-         each job's best clock, where that of {in_use} was {} above. {margin}{stand_in}",
+        "Verdict: {outcome}. On {} that it had not seen, it took {} {what} than each job's best \
+         clock, and {in_use} took {}. {margin}{aim}{stand_in}",
         counted(workloads, "job"),
-        percent(regret_pct),
-        percent(in_use_regret_pct),
+        more(regret_pct),
+        more(in_use_regret_pct),
     ))
 }
 
@@ -88,8 +89,8 @@ pub fn lone_leaf(leaf: &LoneLeaf) -> String {
     let best = format!("although the curves' best clocks differ ({})", listed(&leaf.best_hz));
     let (why, next) = match &leaf.cause {
         LeafCause::OneWorkload => (
-            "because all curves share one workload name, so none can test a rule. In daily use \
-             that name is the model's, whatever the batch"
+            "because all curves share one workload name, so none can test a rule. On a board, \
+             all runs of one model share a name, even with other batch sizes"
                 .to_owned(),
             "Run other models, a much smaller and a much larger one first.".to_owned(),
         ),
@@ -122,7 +123,8 @@ pub fn lone_leaf(leaf: &LoneLeaf) -> String {
     };
     let unvaried = (!leaf.unvaried.is_empty() && leaf.cause != LeafCause::OneWorkload).then(|| {
         format!(
-            " These never differ in the data, so try a quarter and four times as much: {}.",
+            " No rule can use these features, as no two curves differ in them: {}. Collect jobs in \
+             which they are much smaller and much larger.",
             listed(&leaf.unvaried)
         )
     });

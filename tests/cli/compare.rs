@@ -323,3 +323,19 @@ fn one_empty_time_leaves_the_others_measured() {
         assert!((filled - time_s).abs() < 1e-9, "{filled}");
     }
 }
+
+#[test]
+fn a_tree_that_beats_the_configs_clock_and_not_the_stock_governor_is_not_recommended() {
+    let mut data = "workload,board,gpu_mhz,energy_j\n".to_owned();
+    for (job, (mhz, energy_j)) in
+        (1..=4).flat_map(|job| [("306", 90), ("918", 120), ("auto", 80)].map(|it| (job, it)))
+    {
+        data += &format!("job{job},orin-nx,{mhz},{}\n", energy_j + job);
+    }
+    let folder = Folder::with(&data);
+    fs::create_dir_all(folder.0.path().join("etc/jetgov")).unwrap();
+    folder.write("etc/jetgov/config.toml", "fixed = '918MHz'");
+    let text = folder.text(&[]).replace('\n', " ");
+    assert!(text.starts_with("Verdict: this tree is worse than the stock governor"), "{text}");
+    assert!(text.contains("took 10.8% less") && text.contains("No GPU clock beats it"), "{text}");
+}

@@ -2,10 +2,12 @@
 
 mod tables;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use jetgov_core::measure::Estimate;
 use jetgov_core::model::Model;
-use jetgov_core::types::Gain;
+use jetgov_core::types::{Gain, Hertz};
 use jetgov_daemon::words::{Describe, stock_phrase};
 
 use self::tables::{modes_table, points_table, policies_table, savings_table};
@@ -24,8 +26,7 @@ pub type File = (String, String);
 pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
     let credit = comparison.credit.map(|credit| format!(" {credit}")).unwrap_or_default();
     let base = comparison.goal.base_power_w.map(|power| format!(", and a base power of {power}"));
-    let source =
-        format!("Recorded on {}{}.", comparison.platform.describe(), base.unwrap_or_default());
+    let source = format!("Data: {}{}.", comparison.platform.describe(), base.unwrap_or_default());
     let bars = margins(comparison.workloads.iter().map(|one| one.curve));
     let caption = format!("{source}{bars}{credit}");
     let shown = words::shown(comparison);
@@ -52,8 +53,8 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
     let times = if is_timed { "" } else { " The data has no times, so the slowdown is unknown." };
     let selection = words::selection_note(comparison).map(|note| format!(" {note}"));
     let caption = format!(
-        "{}{bars}{times}{}{credit}",
-        words::introduction(comparison),
+        "{source} {}{bars}{times}{}{credit}",
+        scoring(comparison),
         selection.unwrap_or_default()
     );
     let title = "What the tree's clock saves";
@@ -65,8 +66,11 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
         words::named(comparison).into_iter().map(|(name, one)| (name, one.curve)),
     )?);
     let is_fitted_here = comparison.tree == PickSource::CrossValidated;
-    let note =
-        if is_fitted_here { " The trees that were scored each lacked some curves." } else { "" };
+    let note = if is_fitted_here {
+        " This tree has all the curves; the savings are of trees that each had some left out."
+    } else {
+        ""
+    };
     files.push(tree_figure(&comparison.model()?, &format!("{note}{credit}"))?);
     Ok(files)
 }
@@ -92,6 +96,7 @@ pub fn of_trials(trials: &[(&str, &LiveComparison)]) -> Result<Vec<File>> {
     let first = trials[0].1;
     let savings = |trial: &LiveComparison| {
         let saving = |it: &Difference| Saving {
+            against: it.against,
             baseline: match it.against {
                 Contender::Stock => stock_phrase(&trial.platform).to_owned(),
                 other => format!("the {}", other.name(&trial.platform)),
@@ -115,6 +120,15 @@ pub fn of_trials(trials: &[(&str, &LiveComparison)]) -> Result<Vec<File>> {
     ])
 }
 
+/// Says whether the tree had seen the workloads, and which clock is the fixed one.
+fn scoring(comparison: &Comparison) -> String {
+    let count = if comparison.tree == PickSource::CrossValidated { 1 } else { usize::MAX };
+    let scopes = Vec::from_iter(comparison.summaries.iter().take(count).map(words::scope_title));
+    let clocks = comparison.workloads.iter().map(|one| one.under(Strategy::Fixed).gpu_hz);
+    let clocks = Vec::from_iter(BTreeSet::from_iter(clocks).iter().map(Hertz::to_string));
+    format!("{}. The fixed clock is {}.", scopes.join(". "), clocks.join(" or "))
+}
+
 /// Gives a sentence on the error bars, if `curves` have any.
 fn margins<'a>(mut curves: impl Iterator<Item = &'a Curve>) -> &'static str {
     let has_any = curves.any(|curve| curve.points.values().any(|it| it.margin_pct.is_some()));
@@ -128,19 +142,22 @@ fn tree_figure(model: &Model, note: &str) -> Result<File> {
 
 fn tree_savings(one: &Workload) -> Vec<Saving> {
     let tree = one.under(Strategy::Tree).point();
-    let saving = |(baseline, point): (&str, Point)| {
+    let saving = |(against, baseline, point): (Contender, &str, Point)| {
         let Gain { saving_pct, slowdown_pct } = tree.against(&point);
         // A point does not differ from itself, whatever its own margin.
         let margin = tree.saving_margin_pct(&point).filter(|_| point != tree);
         Saving {
+            against,
             baseline: baseline.to_owned(),
             saving_pct: Estimate { mean: saving_pct, margin },
             slowdown_pct: slowdown_pct.map(|mean| Estimate { mean, margin: None }),
         }
     };
-    let stock = one.stock.map(|point| (stock_phrase(&one.curve.platform), point));
-    let clocks = [("the top clock", Strategy::Top), ("the fixed clock", Strategy::Fixed)];
-    let clocks = clocks.map(|(name, policy)| (name, one.under(policy).point()));
+    let stock = one.stock.map(|point| (Contender::Stock, stock_phrase(&one.curve.platform), point));
+    let clocks = [
+        (Contender::Top, "the top clock", one.under(Strategy::Top).point()),
+        (Contender::Fixed, "the fixed clock", one.under(Strategy::Fixed).point()),
+    ];
     stock.into_iter().chain(clocks).map(saving).collect()
 }
 

@@ -9,7 +9,7 @@ use crate::compare::{Strategy, Workload};
 use crate::dataset::Curve;
 
 pub const PICKS: [(Strategy, Look, &str); 3] = [
-    (Strategy::Best, Look::BEST, "best clock"),
+    (Strategy::Best, Look::BEST, "best GPU clock"),
     (Strategy::Fixed, Look::FIXED, "fixed clock"),
     (Strategy::Tree, Look::TREE, "tree"),
 ];
@@ -52,7 +52,7 @@ pub fn with_picks(workload: &Workload) -> Plot {
     let pick = |(policy, look, name)| {
         let clock = workload.under(policy).gpu_hz;
         let energy_j = crate::learn::estimate(curve, clock).energy_j;
-        Series::new(look, [(clock.mhz(), energy_j / unit)]).named(name)
+        Series::new(look, [(clock.mhz(), energy_j / unit)]).named(format!("{name}, {clock}"))
     };
     let series = [line(curve, unit, Look::CURVE)].into_iter().chain(PICKS.map(pick)).chain(stock);
     plot(title, series.collect())

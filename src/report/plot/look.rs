@@ -59,9 +59,9 @@ impl Look {
     pub const UNSEEN: Self = Self::marked(INK, Mark::None);
     /// These are for bars, and their greys lie far apart.
     pub const BARS: [Self; 3] = [
-        Self::marked(RGBColor(0x10, 0x3d, 0x2e), Mark::Bar),
-        Self::marked(RGBColor(0x5f, 0x9f, 0xd6), Mark::Bar),
-        Self::marked(RGBColor(0xfb, 0xe3, 0xb3), Mark::Bar),
+        Self::marked(RGBColor(0x3b, 0x85, 0x68), Mark::Bar),
+        Self::marked(RGBColor(0x92, 0xc0, 0xe8), Mark::Bar),
+        Self::marked(RGBColor(0xfd, 0xf2, 0xd8), Mark::Bar),
     ];
     /// So many of [`Self::nth`] differ in their marks.
     pub const DISTINCT: usize = 12;
@@ -144,7 +144,7 @@ impl Look {
 pub(super) fn margin(area: &Area, from: Pixel, to: Pixel) -> Result<()> {
     let (dx, dy) = if from.1 == to.1 && from.0 != to.0 { (0, 3) } else { (3, 0) };
     for (x, y) in [from, to] {
-        area.draw(&PathElement::new([(x - dx, y - dy), (x + dx, y + dy)], SLATE))?;
+        area.draw(&PathElement::new([(x - dx, y - dy), (x + dx, y + dy)], INK))?;
     }
-    Ok(area.draw(&PathElement::new([from, to], SLATE))?)
+    Ok(area.draw(&PathElement::new([from, to], INK))?)
 }

@@ -43,7 +43,10 @@ pub fn plot(workload: &Workload, goal: Goal) -> Option<Plot> {
     // With more knobs a GPU clock is on the front many times, and its cheapest place is named.
     let clocks = BTreeMap::from_iter(front.iter().filter_map(named).filter_map(clock));
     let lines = [
-        Series::new(Look::CLOUD, cloud),
+        Series::new(Look::CLOUD, cloud).named(match curve.grid.is_empty() {
+            true => "other clocks",
+            false => "other settings of the GPU's, the CPU's and the memory's clocks",
+        }),
         Series::new(Look::CURVE, front).named("Pareto front, with GPU clocks in MHz"),
     ];
     let marks = PICKS.into_iter().filter_map(pick).chain(stock).chain(bound);

@@ -30,7 +30,10 @@ pub(super) struct Sheet<'a> {
 impl Sheet<'_> {
     /// `size` is that of the drawing, which `draw` makes.
     pub fn svg(&self, size: (u32, u32), draw: impl FnOnce(&Area) -> Result<()>) -> Result<String> {
-        let (width, height) = (size.0 as i32, size.1 as i32);
+        // A name is never cut, since a list's names may differ anywhere.
+        let keys_widths =
+            self.keys.iter().map(|(name, _)| KEY_WIDTH + text_width(name, 15) + 2 * EDGE);
+        let (width, height) = (keys_widths.fold(size.0 as i32, i32::max), size.1 as i32);
         let title = lines(self.title, width - 2 * EDGE, 18);
         let caption = lines(self.caption, width - 2 * EDGE, 12);
         let keys = self.key_places(width);
@@ -39,8 +42,8 @@ impl Sheet<'_> {
         let bottom = caption_top + caption.len() as i32 * CAPTION_LINE + EDGE / 2;
         let mut svg = String::new();
         {
-            let sheet =
-                SVGBackend::with_string(&mut svg, (size.0, bottom as u32)).into_drawing_area();
+            let sheet = SVGBackend::with_string(&mut svg, (width as u32, bottom as u32))
+                .into_drawing_area();
             sheet.fill(&WHITE)?;
             let (left, middle) = ((HPos::Left, VPos::Top), (HPos::Left, VPos::Center));
             for (row, line) in (0..).zip(&title) {
@@ -50,7 +53,7 @@ impl Sheet<'_> {
             for ((name, look), (x, y)) in self.keys.iter().zip(keys) {
                 let y = top + height + y + KEY_LINE / 2;
                 look.draw_key(&sheet, (x + KEY_WIDTH / 2 - 2, y))?;
-                write(&sheet, &shortened(name), (x + KEY_WIDTH, y), 15, middle)?;
+                write(&sheet, name, (x + KEY_WIDTH, y), 15, middle)?;
             }
             for (row, line) in (0..).zip(&caption) {
                 write(&sheet, line, (EDGE, caption_top + 3 + row * CAPTION_LINE), 12, left)?;
@@ -65,7 +68,7 @@ impl Sheet<'_> {
         let (mut x, mut y) = (EDGE, 0);
         let mut places = Vec::new();
         for (name, _) in &self.keys {
-            let own = KEY_WIDTH + text_width(&shortened(name), 15) + EDGE;
+            let own = KEY_WIDTH + text_width(name, 15) + 2 * EDGE;
             if x > EDGE && x + own > width {
                 (x, y) = (EDGE, y + KEY_LINE);
             }
@@ -94,16 +97,6 @@ pub(super) fn write(
 pub(super) fn text_width(text: &str, size: i32) -> i32 {
     let capitals = text.chars().filter(|c| c.is_uppercase()).count();
     (46 * printable(text).width() + 16 * capitals) as i32 * size / 100
-}
-
-/// A name keeps its end, which is what tells a list's workloads apart.
-pub(super) fn shortened(name: &str) -> String {
-    const MOST: usize = 48;
-    let count = name.chars().count();
-    match count > MOST {
-        true => String::from_iter(['…'].into_iter().chain(name.chars().skip(count + 1 - MOST))),
-        false => name.to_owned(),
-    }
 }
 
 fn lines(text: &str, width: i32, size: i32) -> Vec<String> {

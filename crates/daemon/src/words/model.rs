@@ -28,7 +28,7 @@ impl Describe for Condition {
 /// Why this clock, as one short phrase: "decoder, 6 < layers ≤ 18".
 impl Describe for Prediction {
     fn describe(&self) -> String {
-        const SINGLE: &str = "the model's best single clock";
+        const SINGLE: &str = "the tree's best single clock";
         match (self.path.is_empty(), self.missing) {
             (true, None) => "the model's only clock".to_owned(),
             (true, Some(_)) if self.is_featureless => {
