@@ -25,7 +25,7 @@ fn a_sweep_measures_every_clock_ends_the_job_and_draws_the_curve() {
         let _service = with_service.then(|| board.service(""));
         let mut collect = sweep(&board, "--workload mine --layers 4");
         assert!(collect.wait().success());
-        assert!(collect.log().contains("will then end the job") && collect.log().contains("left)"));
+        assert!(collect.log().contains("will then be ended") && collect.log().contains("left)"));
         assert!(
             collect.stdout().contains("Best clock:") && collect.stdout().contains("against MAXN")
         );
