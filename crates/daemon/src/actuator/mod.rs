@@ -178,8 +178,10 @@ impl<B: Board, C: JournalStore> Actuator<B, C> {
     ) -> Result<()> {
         let Some(mut session) = self.session.take() else { return Ok(()) };
         for gpu in session.journal.claims.iter_mut().filter(|claim| claim.knob == Knob::Gpu) {
-            // A write-back takes back the foreign write that the GPU was then found with.
+            // A write-back takes back the foreign write that the GPU was then found with. A switch
+            // that failed also leaves an earlier clock, but that is no write-back.
             if let Ok(state) = self.board.state(&gpu.control)
+                && !gpu.is_switching()
                 && !gpu.is_intact(state)
                 && let Some(past_write) = self.past_writes.find(&gpu.control, state, true)
             {

@@ -101,6 +101,11 @@ impl SavedLimits {
         self.written_hz.last().copied()
     }
 
+    /// Whether a write of its clock was begun over an earlier one, and was not seen to end.
+    pub fn is_switching(&self) -> bool {
+        self.written_hz.len() > 1 + usize::from(self.min_hz.is_some())
+    }
+
     /// What the limits should read, while it holds any.
     pub fn written(&self) -> Option<Limits> {
         let max = self.clock()?;
