@@ -27,7 +27,8 @@ def _default_path() -> str:
     folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     parent, name = os.path.split(folder)
     is_hook = name == "hook" and os.path.exists(os.path.join(folder, "sitecustomize.py"))
-    return os.path.join(parent if is_hook else "/run/jetgov", "jetgov.sock")
+    root = os.path.abspath(os.environ.get("JETGOV_ROOT") or "/")
+    return os.path.join(parent if is_hook else os.path.join(root, "run/jetgov"), "jetgov.sock")
 
 
 # Found now, because the folder may vanish later.

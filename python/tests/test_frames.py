@@ -100,8 +100,10 @@ lister, batch = ListNet(), torch.ones(4, 3, 4, 4)
 
 @pytest.mark.parametrize("compiler", ["trace(net, image)", "script(net.layers)"])
 def test_a_torchscript_model_has_frames(python, governor, compiler):
-    python("-c", MODEL + f"net = torch.jit.{compiler}\nfor _ in range(20): net(image)")
-    assert 19 <= frames(governor) <= 23
+    # PyTorch 2.1 checks a trace on the plain model, so the traced one is found by a later search.
+    loop = "for _ in range(40): net(image); time.sleep(0.1)"
+    python("-c", MODEL + f"net = torch.jit.{compiler}\n{loop}")
+    assert 30 <= frames(governor) <= 43
 
 
 def test_the_cameras_of_two_threads_add_up(python, governor):

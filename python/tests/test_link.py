@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from board import REPOSITORY
 from governor import PAUSE, step
 from jetgov import _link
 
@@ -111,3 +112,9 @@ def test_the_socket_is_the_variable_then_beside_the_hook_then_the_services(pytho
     assert python("-c", script, JETGOV_SOCKET="/named").stdout == "/named"
     assert python("-c", script, JETGOV_SOCKET="").stdout == str(folder / "jetgov.sock")
     assert _link._DEFAULT_PATH == "/run/jetgov/jetgov.sock"
+
+
+def test_the_services_socket_is_under_the_root(python):
+    script = "from jetgov._link import socket_path; print(socket_path(), end='')"
+    found = python("-c", script, path=[REPOSITORY / "python"], JETGOV_SOCKET="", JETGOV_ROOT="/board").stdout
+    assert found == "/board/run/jetgov/jetgov.sock"

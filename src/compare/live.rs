@@ -21,8 +21,7 @@ pub enum Contender {
 impl Contender {
     pub fn name(self, platform: &Platform) -> &'static str {
         match self {
-            Self::Tree => "tree",
-            Self::Refined => "tree, refined",
+            Self::Tree | Self::Refined => "jetgov",
             Self::Fixed => "fixed clock",
             Self::Top => "top clock",
             Self::Stock => stock_name(platform),
@@ -47,7 +46,7 @@ impl Entry {
     }
 }
 
-/// The tree against one baseline, from the runs of the same round.
+/// jetgov against one baseline, from the runs of the same round.
 #[derive(Debug, Serialize)]
 pub struct Difference {
     pub against: Contender,
@@ -67,17 +66,18 @@ impl Difference {
 pub struct LiveComparison {
     #[serde(flatten)]
     pub platform: Platform,
-    /// The tree's comes first.
+    /// jetgov's comes first.
     pub policies: Vec<Entry>,
     pub differences: Vec<Difference>,
     /// What disturbed any of the runs.
     pub marks: BTreeSet<Disturbance>,
+    /// The tree that gave the first clock, unless that was left to the stock governor.
     #[serde(skip)]
-    pub model: Model,
+    pub model: Option<Model>,
 }
 
 impl LiveComparison {
-    pub fn new(platform: Platform, mut policies: Vec<Entry>, model: Model) -> Self {
+    pub fn new(platform: Platform, mut policies: Vec<Entry>, model: Option<Model>) -> Self {
         let energy = |run: &Measurement| run.whole_energy().map_or(f64::NAN, |energy| energy.0);
         for entry in &mut policies {
             entry.energy_j = Estimate::of(entry.runs.iter().map(energy));

@@ -16,6 +16,9 @@ pub enum Advice {
     TrainTree,
     TrainOneClock,
     UseGivenTree,
+    /// The given tree has seen the jobs, so its figures say nothing of it.
+    CrossValidate,
+    KeepTree,
     /// The verdict is for no new tree, and the search on the job needs none.
     Refine,
 }
@@ -45,6 +48,8 @@ impl Comparison<'_> {
             (PickSource::Given, TreeOutcome::Better) => Advice::UseGivenTree,
             (_, TreeOutcome::Better) => Advice::TrainTree,
             (_, TreeOutcome::OneClock) => Advice::TrainOneClock,
+            (_, TreeOutcome::NotHeldOut) => Advice::CrossValidate,
+            (_, TreeOutcome::NoNewWorkload) => Advice::KeepTree,
             _ => Advice::Refine,
         }
     }

@@ -1,6 +1,6 @@
 //! Keeps figures from different boards, power modes and rails apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use jetgov_core::measure::sum_rails;
@@ -76,7 +76,7 @@ pub fn narrow_to_rails(rows: &mut [Row], rails: &[String]) -> Result<()> {
         let name = &row.workload;
         if let Some(lacking) = rails.iter().find(|rail| !row.rail_j.contains_key(*rail)) {
             let summed = Some(row.platform.rails.join("+")).filter(|rails| !rails.is_empty());
-            match listed(row.rail_j.keys().cloned().chain(summed)).as_str() {
+            match listed(BTreeSet::from_iter(row.rail_j.keys().cloned().chain(summed))).as_str() {
                 "" => bail!("{name:?} has no energy by rail; leave out --rails"),
                 had => bail!("{name:?} has no column rail_{lacking}_j; give --rails from {had}"),
             }

@@ -238,9 +238,11 @@ fn clean_visit(row: &Row) -> Option<Visit> {
 fn unit_energy(row: &Row) -> (Joules, &'static str) {
     let (count, unit) = match (row.tokens, row.steps) {
         (Some(tokens), _) => (tokens, "token"),
+        (None, Some(steps)) if row.work.is_none_or(|work| work < 1.5 * steps as f64) => {
+            (steps, "step")
+        }
         (None, _) if row.work.is_some() => (1, "pass"),
-        (None, Some(steps)) => (steps, "step"),
-        (None, None) => (1, "run"),
+        (None, _) => (1, "run"),
     };
     (Joules(row.energy_j.0 / row.work.unwrap_or(count as f64)), unit)
 }

@@ -57,7 +57,7 @@ pub fn resume(
     }
 
     let refine = if busy { Some(false) } else { trial.options.refine };
-    let tree = Options { model: Some(model.clone().into()), refine, ..trial.options.clone() };
+    let tree = Options { refine, ..trial.options.clone() };
     let refines = tree.refines();
     let hold = |clock| LeaseSpec::Hold(Setting::gpu(clock));
     let mut specs = vec![
@@ -125,7 +125,8 @@ pub fn resume(
         }
         add(&mut entries[index], run);
     }
-    Ok(LiveComparison::new(capabilities.platform, entries, model))
+    let is_used = trial.options.model.is_some() || model.was_measured_on(platform);
+    Ok(LiveComparison::new(capabilities.platform, entries, is_used.then_some(model)))
 }
 
 fn add(entry: &mut Entry, run: TrialRun) {

@@ -58,8 +58,13 @@ pub struct Margin {
     pub workloads: usize,
     pub regret_pct: f64,
     pub in_use_regret_pct: f64,
-    /// The 95% margin of their difference.
+    /// The 95% margin of their difference, in which a broken bound outweighs any regret.
     pub margin_pct: Option<f64>,
+    pub broken_bounds: usize,
+    pub in_use_broken_bounds: usize,
+    /// How far the new picks are ahead, with broken bounds weighed as in that margin.
+    #[serde(skip)]
+    lead_pct: f64,
 }
 
 /// This is the one judgement of a tree, which `train` and `compare` both lead with. `held_out` has the
@@ -75,9 +80,9 @@ pub fn verdict(
         return TreeVerdict { outcome: TreeOutcome::OneWorkload, in_use: rival.kind, margin: None };
     };
     let (of_tree, of_clock) = (rival.judge(curves, tree, goal), rival.judge(curves, fixed, goal));
-    let regret_pct = |verdict: TreeVerdict| verdict.margin.map(|margin| margin.regret_pct);
+    let lead_pct = |verdict: TreeVerdict| verdict.margin.map(|margin| margin.lead_pct);
     let (verdict, picks) = match of_clock.outcome {
-        TreeOutcome::Better if regret_pct(of_clock) < regret_pct(of_tree) => {
+        TreeOutcome::Better if lead_pct(of_clock) > lead_pct(of_tree) => {
             (TreeVerdict { outcome: TreeOutcome::OneClock, ..of_clock }, fixed)
         }
         _ => (of_tree, tree),
@@ -88,6 +93,18 @@ pub fn verdict(
     let takes_more = of_stock.margin.is_some_and(|it| it.regret_pct > it.in_use_regret_pct);
     // The stock governor keeps no bound, so it is a fair rival only without one.
     if is_won && takes_more && goal.max_slowdown.is_none() { of_stock } else { verdict }
+}
+
+/// What a clock costs on one curve, as [`Judge`] has it.
+struct Score {
+    regret: f64,
+    loss: f64,
+}
+
+impl Score {
+    fn breaks_bound(&self) -> bool {
+        self.loss != self.regret
+    }
 }
 
 struct Rival {
@@ -124,28 +141,29 @@ impl Rival {
             _ => vec![Some(false); curves.len()],
         };
 
-        let mut regrets = BTreeMap::<_, Vec<[f64; 2]>>::new();
+        let mut scores = BTreeMap::<_, Vec<(Score, Score)>>::new();
         for ((curve, &pick), seen) in curves.iter().zip(picks).zip(seen) {
             let judge = Judge::new(curve, goal);
+            let score = |clock| Score { regret: judge.regret(clock), loss: judge.loss(clock) };
             let old = match model {
-                Some(model) => {
-                    Some(judge.loss(settable(model.predict(&curve.features).gpu_hz, curves)))
-                }
-                None => judge.stock_regret(),
+                Some(model) => Some(score(settable(model.predict(&curve.features).gpu_hz, curves))),
+                None => judge.stock_regret().map(|regret| Score { regret, loss: regret }),
             };
             if let Some(old) = old.filter(|_| seen == Some(false)) {
-                regrets.entry(&curve.workload).or_default().push([judge.loss(pick), old]);
+                scores.entry(&curve.workload).or_default().push((score(pick), old));
             }
         }
-        let mean_pct = |pairs: &Vec<[f64; 2]>, side: usize| {
-            100.0 * pairs.iter().map(|pair| pair[side]).sum::<f64>() / pairs.len() as f64
-        };
-        let over_workloads =
-            |of: &dyn Fn(&Vec<[f64; 2]>) -> f64| Estimate::of(regrets.values().map(of));
-        if regrets.is_empty() {
+        if scores.is_empty() {
             return TreeVerdict { outcome: TreeOutcome::NoNewWorkload, in_use, margin: None };
         }
-        let lead = over_workloads(&|pairs| mean_pct(pairs, 1) - mean_pct(pairs, 0));
+        let mean_pct = |of: fn(&(Score, Score)) -> f64| {
+            let mean = |pairs: &Vec<_>| pairs.iter().map(of).sum::<f64>() / pairs.len() as f64;
+            Estimate::of(scores.values().map(|pairs| 100.0 * mean(pairs)))
+        };
+        let count = |is_so: fn(&(Score, Score)) -> bool| {
+            scores.values().filter(|pairs| pairs.iter().any(is_so)).count()
+        };
+        let lead = mean_pct(|(new, old)| old.loss - new.loss);
         let outcome = match lead.mean {
             mean if lead.may_be_zero() || mean.abs() < LEAST_DIFFERENCE_PCT => {
                 TreeOutcome::Undecided
@@ -154,10 +172,13 @@ impl Rival {
             _ => TreeOutcome::Worse,
         };
         let margin = Margin {
-            workloads: regrets.len(),
-            regret_pct: over_workloads(&|pairs| mean_pct(pairs, 0)).mean,
-            in_use_regret_pct: over_workloads(&|pairs| mean_pct(pairs, 1)).mean,
+            workloads: scores.len(),
+            regret_pct: mean_pct(|(new, _)| new.regret).mean,
+            in_use_regret_pct: mean_pct(|(_, old)| old.regret).mean,
             margin_pct: lead.margin,
+            broken_bounds: count(|(new, _)| new.breaks_bound()),
+            in_use_broken_bounds: count(|(_, old)| old.breaks_bound()),
+            lead_pct: lead.mean,
         };
         TreeVerdict { outcome, in_use, margin: Some(margin) }
     }

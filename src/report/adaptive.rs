@@ -7,9 +7,9 @@ use crate::compare::adaptive::{Figures, JOB, Replayed, Scored, SearchMethod, WIN
 
 fn name(method: SearchMethod) -> &'static str {
     match method {
-        SearchMethod::Refine => "tree, then refined",
-        SearchMethod::RefineWithoutTree => "refined, no tree",
-        SearchMethod::RefineKnobs => "refined, with --knobs",
+        SearchMethod::Refine => "jetgov, from the tree",
+        SearchMethod::RefineWithoutTree => "jetgov, with no tree",
+        SearchMethod::RefineKnobs => "jetgov, with --knobs",
         SearchMethod::ProbeEveryClock => "probe every clock",
     }
 }
@@ -51,25 +51,24 @@ pub fn summary(replayed: &Replayed) -> Titled {
         "saving",
         "mean\nregret",
         "worst\nregret",
-        "most\nprobed",
+        "most clocks\ntried",
         "longest\nsearch",
         "probing\ncost",
     ];
     let headings = headings.into_iter().chain(is_bounded.then_some("bound\nheld"));
     let mut note = format!(
-        "Starting from a tree that has not seen the model (else the workload), or from the top \
-         clock. Replayed through a simulated sensor with {:.0}% noise a window, {} for each of {}. The \
-         saving is against the top clock, at the setting that a search has chosen after a minute, \
-         or five with a bound or more knobs; its probes until then cost their share of a {}-minute \
-         job on top. The worst regret is a workload's mean. Probing every clock takes 10 \
-         warm-up and 40 measured steps at each, as Zeus does.",
+        "These searches are simulated on the recorded curves, with {:.0}% of noise in each \
+         measurement: {} on each of {}. The tree has not seen the job. The saving is against the top \
+         clock, at the setting that was chosen after a minute, or after five with a bound or --knobs. \
+         The probing cost is what trying clocks adds to the energy of a {}-minute job. The plain \
+         rival runs 10 steps to warm up and measures 40 at every clock, as the tool Zeus does.",
         WINDOW_NOISE * 100.0,
-        counted(replayed.seeds as usize, "seed"),
+        counted(replayed.seeds as usize, "run"),
         counted(first.workloads.len(), "curve"),
         JOB.as_secs() / 60,
     );
     if is_bounded {
-        note += " The bound held, within 1 point, in that share of seeds on the worst workload.";
+        note += " The last column is the share of runs that kept the bound within 1 point, on the worst workload.";
     }
     if replayed.times_are_modelled {
         note += " Where a curve has no times, the length and cost of a search are modelled.";

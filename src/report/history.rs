@@ -54,7 +54,7 @@ fn of_runs(summary: &Summary) -> String {
     };
     let who = match total.compared_runs {
         count if count == total.runs => "Against the stock governor that".to_owned(),
-        count => format!("The {count} that measured the stock governor"),
+        count => format!("The {} that measured the stock governor", counted(count, "run")),
     };
     format!(
         "{used} {who} {} {} ± {} Wh ({}){}, and took {} {}.",

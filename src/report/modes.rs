@@ -128,7 +128,7 @@ fn notes(modes: &Modes) -> Vec<String> {
     let all = || modes.modes.iter().flat_map(|mode| &mode.workloads);
     let baseline = format!(
         "Each saving, and the change in time in its brackets, is against the top clock of {}. \
-         \"stock\" is the stock governor. \"best\" is known only afterwards, and may be that too.",
+         \"stock\" is the stock governor. \"best\" is the cheapest choice that was measured, which can be the stock governor.",
         modes.baseline
     );
     let is_part = covers_module(&modes.rails) == Some(false) && modes.goal.base_power_w.is_none();

@@ -102,6 +102,8 @@ impl Recommendation {
             "On work that it had not seen, the tree took {tree}.{}",
             price_of_time(tree_gain, goal)
         );
+        let at_best =
+            format!("At its best, each job takes {best}.{}", price_of_time(best_gain, goal));
         let (action, reason, commands) = match comparison.advice() {
             Advice::KeepStock => (
                 "Keep the stock governor",
@@ -138,12 +140,20 @@ impl Recommendation {
                 let model = given.model.as_ref().map(|model| format!(" --model {model}"));
                 ("Use this tree", by_tree, vec![run(&model.unwrap_or_default())])
             }
+            Advice::CrossValidate => (
+                "Test it on other jobs, or leave out --model",
+                "Each job is then scored by a tree that was trained without it.".to_owned(),
+                vec![format!("jetgov compare {}{}", given.data, flags(goal))],
+            ),
+            Advice::KeepTree => (
+                "Keep the tree that you have",
+                format!("`run` starts from it, and checks its clock on the job. {at_best}"),
+                vec![run("")],
+            ),
             Advice::Refine => (
                 "Let each job find its own clock",
                 format!(
-                    "`run` searches on the job itself, and needs no new tree for that. At its best, \
-                     each job takes {best}.{}",
-                    price_of_time(best_gain, goal)
+                    "`run` searches on the job itself, and needs no new tree for that. {at_best}"
                 ),
                 vec![run("")],
             ),

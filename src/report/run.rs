@@ -9,7 +9,7 @@ use jetgov_core::outcome::{
     Served, Verdict,
 };
 use jetgov_core::types::{Features, Hertz, Joules, Limit, Setting, Watts};
-use jetgov_daemon::text::{seconds, two_digits, watt_hours};
+use jetgov_daemon::text::{seconds, watt_hours};
 use jetgov_daemon::words::{self, Describe, choice_reason, either, verdict_reason};
 use log::Level;
 use serde::Serialize;
@@ -314,19 +314,19 @@ fn baseline(claim: AgainstStock, work: &str) -> String {
 
 fn claim_line(claim: AgainstStock, work: &str, time_s: f64) -> String {
     format!(
-        "against {}, probes included: {} ({}), {} ({} min); margins are of 95%",
+        "against {}, probes included: {} ({}), {} ({}); ± is the 95% margin",
         baseline(claim, work),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),
         either(claim.slowdown_pct, claim.slowdown_margin_pct, ["slower", "faster"]),
-        two_digits(claim.extra_s(time_s).abs() / 60.0),
+        seconds(claim.extra_s(time_s).abs()),
     )
 }
 
 /// A server is up for as long either way, so only its work can be slower.
 fn serving_claim_line(claim: AgainstStock) -> String {
     format!(
-        "against {}, idling and probes included: {} ({}), with the work {}; margins are of 95%",
+        "against {}, idling and probes included: {} ({}), with the work {}; ± is the 95% margin",
         baseline(claim, ""),
         either(claim.saving_pct, claim.saving_margin_pct, ["less energy", "more energy"]),
         watt_hours(Joules(claim.saved_j.0.abs())),

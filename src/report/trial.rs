@@ -39,7 +39,7 @@ pub fn page(trial: &LiveComparison, recommendation: &Recommendation) -> String {
     let body = html! {
         (page::recommendation(recommendation))
         div.figures { @for difference in trial.differences.iter().rev() {
-            @let baseline = format!("The tree against: {}", difference.against.name(&trial.platform));
+            @let baseline = format!("jetgov against: {}", difference.against.name(&trial.platform));
             (page::gain(&baseline, difference.gain(), verdict(difference)))
         } }
         h2 { "Savings" }
@@ -47,8 +47,10 @@ pub fn page(trial: &LiveComparison, recommendation: &Recommendation) -> String {
             (page::table(&policies(trial), page::bars(bars)))
             (page::table(&differences(trial), html! {}))
         }
-        h2 { "The tree" }
-        div.card { (tree::draw(&trial.model)) }
+        @if let Some(model) = &trial.model {
+            h2 { "The tree" }
+            div.card { (tree::draw(model)) }
+        }
     };
     page::page("One job under each policy", &introduction(trial), body, &notes(trial))
 }
@@ -115,17 +117,23 @@ fn with_margin(estimate: Estimate, show: impl Fn(f64) -> String) -> String {
     show(estimate.mean) + &margin.unwrap_or_default()
 }
 
+/// The margin is a share, since it would often have another unit than the energy.
+fn energy_with_margin(Estimate { mean, margin }: Estimate) -> String {
+    let margin = margin.map(|margin| format!(" ± {}", percent(100.0 * margin / mean)));
+    Joules(mean).to_string() + &margin.unwrap_or_default()
+}
+
 fn policies(trial: &LiveComparison) -> Titled {
     let rows = trial.policies.iter().map(|entry| {
         vec![
             entry.policy.name(&trial.platform).to_owned(),
             Setting::gpu(entry.gpu_hz).to_string(),
-            with_margin(entry.energy_j, |energy| Joules(energy).to_string()),
+            energy_with_margin(entry.energy_j),
             with_margin(entry.time_s, seconds),
         ]
     });
     let headings = ["policy", "GPU clock", "energy", "time"].map(String::from).into();
-    Titled { headings, rows: rows.collect(), ..Titled::new("One run") }
+    Titled { headings, rows: rows.collect(), ..Titled::new("The mean of a run") }
 }
 
 pub fn differences(trial: &LiveComparison) -> Titled {
@@ -138,15 +146,15 @@ pub fn differences(trial: &LiveComparison) -> Titled {
         ]
     });
     let headings = ["baseline", "saving", "slowdown", "verdict"].map(String::from).into();
-    Titled { headings, rows: rows.collect(), ..Titled::new("The tree against each baseline") }
+    Titled { headings, rows: rows.collect(), ..Titled::new("jetgov against each baseline") }
 }
 
 fn verdict(difference: &Difference) -> &'static str {
     match difference.saving_pct {
         Estimate { margin: None, .. } => "may be noise",
         _ if difference.is_noise => "noise",
-        Estimate { mean, .. } if mean > 0.0 => "the tree saves",
-        _ => "the tree loses",
+        Estimate { mean, .. } if mean > 0.0 => "jetgov saves",
+        _ => "jetgov loses",
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jetgov_core::model::Model;
-use jetgov_core::types::Goal;
+use jetgov_core::types::{Goal, Objective};
 use jetgov_daemon::text::{counted, listed};
 use jetgov_daemon::words::{Describe, phrase};
 
@@ -21,16 +21,15 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
         Incumbent::StockGovernor => "the stock governor",
         Incumbent::TopClock => "the top clock",
     };
-    let Some(Margin { workloads, regret_pct, in_use_regret_pct, margin_pct }) = verdict.margin
-    else {
+    let Some(figures) = verdict.margin else {
         return wrapped(&match verdict.outcome {
             TreeOutcome::OneWorkload => format!(
                 "Verdict: none yet. One job is too few to test a tree against {in_use}, so collect \
                  more."
             ),
-            TreeOutcome::NotHeldOut => "Verdict: none, as this tree may have been trained on \
-                 every one of these jobs. Leave out --model to test it by cross-validation."
-                .to_owned(),
+            TreeOutcome::NotHeldOut => {
+                "Verdict: none, as no job here is known to be new to this tree.".to_owned()
+            }
             _ => format!(
                 "Verdict: no new tree is needed for these jobs, as {in_use} was trained on every \
                  one of them."
@@ -51,22 +50,33 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
         }
         _ => "",
     };
-    let (what, aim) = match goal.is_default() {
-        true => ("energy", String::new()),
-        false => ("cost", format!(" The cost is by the goal: {}.", goal.describe())),
+    let what = match goal.objective {
+        Objective::Energy => "energy",
+        Objective::Edp => "energy × time",
+        Objective::Speed => "time",
     };
+    let aim = Some(goal).filter(|goal| !goal.is_default());
+    let aim = aim.map(|goal| format!(" The goal is {}.", goal.describe())).unwrap_or_default();
+    let within = if goal.max_slowdown.is_some() { " within the bound" } else { "" };
     let more =
         |pct: f64| format!("{} {}", percent(pct.abs()), if pct < -0.05 { "less" } else { "more" });
-    let margin = match margin_pct {
-        Some(margin) => format!("The difference has a 95% margin of ± {margin:.1} points."),
-        None => "One job gives no margin.".to_owned(),
+    let margin = match figures {
+        Margin { broken_bounds: 0, in_use_broken_bounds: 0, margin_pct, .. } => match margin_pct {
+            Some(margin) => format!("The difference has a 95% margin of ± {margin:.1} points."),
+            None => "One job gives no margin.".to_owned(),
+        },
+        Margin { broken_bounds, in_use_broken_bounds, .. } => format!(
+            "It broke the bound on {}, and {in_use} on {in_use_broken_bounds}, which weighs more \
+             than any saving.",
+            counted(broken_bounds, "job")
+        ),
     };
     wrapped(&format!(
         "Verdict: {outcome}. On {} that it had not seen, it took {} {what} than each job's best \
-         clock, and {in_use} took {}. {margin}{aim}{stand_in}",
-        counted(workloads, "job"),
-        more(regret_pct),
-        more(in_use_regret_pct),
+         clock{within}, and {in_use} took {}. {margin}{aim}{stand_in}",
+        counted(figures.workloads, "job"),
+        more(figures.regret_pct),
+        more(figures.in_use_regret_pct),
     ))
 }
 

@@ -277,7 +277,9 @@ fn an_edited_script_starts_a_new_curve() {
 fn a_job_that_is_about_to_save_over_an_old_file_is_ended_and_the_file_is_named() {
     let board = Board::orin();
     let (mut collect, job) = board.start("collect --end-job --out mine.csv");
-    let environment = fs::read(format!("/proc/{}/environ", job.pid)).unwrap();
+    // The file is empty while the job's shell becomes its program.
+    let read = || fs::read(format!("/proc/{}/environ", job.pid)).ok().filter(|it| !it.is_empty());
+    let environment = eventually("the job's environment", read);
     assert!(String::from_utf8_lossy(&environment).contains("JETGOV_KEEP_BEFORE=1"));
     let mut hook = std::os::unix::net::UnixStream::connect(&job.socket).unwrap();
     std::io::Write::write_all(&mut hook, b"{\"event\":\"overwrite\",\"path\":\"/out/ckpt.pt\"}\n")

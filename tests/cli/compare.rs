@@ -339,3 +339,38 @@ fn a_tree_that_beats_the_configs_clock_and_not_the_stock_governor_is_not_recomme
     assert!(text.starts_with("Verdict: this tree is worse than the stock governor"), "{text}");
     assert!(text.contains("took 10.8% less") && text.contains("No GPU clock beats it"), "{text}");
 }
+
+#[test]
+fn a_broken_bound_is_counted_and_not_hidden_in_the_regret() {
+    let mut data = "workload,board,gpu_mhz,energy_j,time_s\n".to_owned();
+    for (job, slow_s) in [1.05, 1.05, 1.05, 1.2].into_iter().enumerate() {
+        for (mhz, energy_j, time_s) in [("306", 80, slow_s), ("918", 100, 1.0), ("auto", 100, 1.0)]
+        {
+            data += &format!("job{job},orin-nx,{mhz},{energy_j},{time_s}\n");
+        }
+    }
+    let folder = Folder::with(&data);
+    let text = folder.text(&["--max-slowdown", "10%", "--figures", "."]).replace('\n', " ");
+    assert!(text.contains("so change nothing yet"), "{text}");
+    assert!(text.contains("It broke the bound on 1 job, and the stock governor on 0"), "{text}");
+    let output = folder.run(&["compare", "data.csv", "--max-slowdown", "10%", "--json"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [verdict, table] = [
+        &report["verdict"]["regret_pct"],
+        &report["summaries"][0]["policies"]["tree"]["mean_regret_pct"],
+    ];
+    assert!((verdict.as_f64().unwrap() - table.as_f64().unwrap()).abs() < 0.1, "{verdict} {table}");
+    let figure = folder.read("u-curve-04-job3.svg");
+    assert!(figure.contains("(too slow)") && figure.contains("within 10%"), "{figure}");
+}
+
+#[test]
+fn a_tree_is_not_judged_on_its_own_jobs_and_is_kept_once_it_is_in_use() {
+    let folder = Folder::with(OPPOSITES);
+    fs::create_dir_all(folder.0.path().join("etc/jetgov")).unwrap();
+    assert!(folder.run(&["train", "data.csv", "--out", "etc/jetgov/mine.json"]).status.success());
+    let text = folder.text(&["--model", "etc/jetgov/mine.json"]);
+    assert!(text.contains("leave out --model") && !text.contains("jetgov run"), "{text}");
+    folder.write("etc/jetgov/config.toml", "model = 'mine.json'");
+    assert!(folder.text(&[]).contains("Keep the tree that you have"));
+}

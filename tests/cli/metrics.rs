@@ -77,6 +77,18 @@ fn the_file_follows_a_job_and_keeps_only_counters_after_it() {
 }
 
 #[test]
+fn a_job_that_is_gone_before_the_service_wakes_is_counted() {
+    let board = Board::orin();
+    fs::create_dir(board.path("textfile")).unwrap();
+    let service = board.service(&format!("--metrics {FILE} --latency-target 200ms"));
+    page_with(&board, "jetgov_jobs 0");
+    service.signal(Signal::SIGSTOP);
+    board.connect().write_all(b"{\"event\":\"request\",\"latency_s\":0.084}\n").unwrap();
+    service.signal(Signal::SIGCONT);
+    page_with(&board, "jetgov_request_latency_seconds_count 1");
+}
+
+#[test]
 fn a_board_without_sensors_has_no_power_rather_than_none_drawn() {
     let board = Board::orin();
     fs::remove_dir_all(board.path("sys/class/hwmon")).unwrap();

@@ -71,3 +71,12 @@ fn a_tree_that_cannot_be_read_is_not_replaced_by_the_built_in_one() {
     assert!(!board.path("started").exists());
     assert_eq!(mhz(&board.json(&format!("predict --model built-in.json {JOB}"))["gpu_hz"]), 510.0);
 }
+
+#[test]
+fn compare_leaves_the_built_in_tree_out_where_run_does() {
+    let board = Board::fixture("orin-nano-super-jp6");
+    assert_eq!(board.json(&format!("run {JOB} -- true"))["gpu_hz"], Value::Null);
+    let trial = board.json(&format!("{LIVE} {JOB} --figures figures -- true"));
+    assert_eq!(trial["policies"][0]["gpu_hz"], Value::Null);
+    assert!(board.path("figures/savings.svg").exists() && !board.path("figures/tree.svg").exists());
+}

@@ -8,6 +8,7 @@ use jetgov::dataset::Curve;
 use jetgov::experiment::{CollectMethod, Collected, JobFate, WARM_UP, collect, trial};
 use jetgov::sim::{ENOUGH_STEPS, IncidentKind, Simulator};
 use jetgov_core::governor::Options;
+use jetgov_core::model::Model;
 use jetgov_core::search::Timing;
 use jetgov_core::types::{Goal, Hertz, Job, Limits, Setting};
 use jetgov_daemon::formats::Row;
@@ -193,8 +194,9 @@ fn whole_runs_make_one_run_for_each_setting() {
 #[test]
 fn a_trial_alternates_and_tells_a_saving_from_noise() {
     let mut sim = Simulator::replay(&shipped_curve("bert-base/sst2"), 200, 8);
+    let model = Some(Model::shipped().into());
     let terms = trial::TrialOptions {
-        options: Options { refine: Some(false), ..Default::default() },
+        options: Options { model, refine: Some(false), ..Default::default() },
         fixed: Some(mhz(714)),
         flags: Job::default(),
         repeats: 3,

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jetgov_core::governor::Options;
+use jetgov_core::model::Model;
 use jetgov_core::types::{Job, Knob};
 use jetgov_daemon::global::Global;
 use serde_json::json;
@@ -67,6 +68,8 @@ fn terms(args: &CompareArgs, in_use: Options) -> TrialOptions {
     let Options { model, fixed_hz, refine, objective, max_slowdown, knobs, base_power, .. } =
         in_use;
     let knobs = knobs.as_deref().map(Knob::besides_gpu);
+    // Without a tree the service would give these runs the config's fixed clock too.
+    let model = model.or_else(|| fixed_hz.map(|_| Model::shipped().into()));
     let options =
         Options { model, refine, objective, max_slowdown, knobs, base_power, ..Options::default() };
     TrialOptions {

@@ -227,8 +227,8 @@ fn advise(outcome: &Outcome, args: &RunArgs) {
             _ => "",
         };
         log::info!(
-            "no hook ever connected{effect}; PyTorch jobs report by themselves, unless they run in \
-             a container or with PYTHONPATH dropped"
+            "no hook ever connected{effect}; PyTorch jobs report from their first pass on, unless \
+             they run in a container or with PYTHONPATH dropped"
         );
         if !is_known && record.was_governed() {
             log::info!(

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use jetgov_core::measure::Estimate;
 use jetgov_core::model::Model;
-use jetgov_core::types::{Gain, Hertz};
+use jetgov_core::types::{Gain, Goal, Hertz};
 use jetgov_daemon::words::{Describe, stock_phrase};
 
 use self::tables::{modes_table, points_table, policies_table, savings_table};
@@ -27,6 +27,9 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
     let credit = comparison.credit.map(|credit| format!(" {credit}")).unwrap_or_default();
     let base = comparison.goal.base_power_w.map(|power| format!(", and a base power of {power}"));
     let source = format!("Data: {}{}.", comparison.platform.describe(), base.unwrap_or_default());
+    let goal = Some(Goal { base_power_w: None, ..comparison.goal }).filter(|it| !it.is_default());
+    let goal = goal.map(|goal| format!(" The clocks are chosen for {}.", goal.describe()));
+    let source = source + &goal.unwrap_or_default();
     let bars = margins(comparison.workloads.iter().map(|one| one.curve));
     let caption = format!("{source}{bars}{credit}");
     let shown = words::shown(comparison);
@@ -34,7 +37,7 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
     for (index, (name, one)) in shown.iter().enumerate() {
         files.push((
             numbered("u-curve", index, name),
-            curves::with_picks(one).figure(name, &caption)?,
+            curves::with_picks(one, comparison.goal).figure(name, &caption)?,
         ));
         if let Some(plot) = pareto::plot(one, comparison.goal) {
             let caption = format!("{source}{credit}");
@@ -47,8 +50,10 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
         files.push((format!("u-curves{name}.svg"), svg));
     }
 
-    let of_shown =
-        Vec::from_iter(shown.iter().map(|(name, one)| (name.clone(), tree_savings(one))));
+    let of_shown = Vec::from_iter(shown.iter().map(|(name, one)| {
+        let mark = if one.under(Strategy::Tree).breaks_bound { " (too slow)" } else { "" };
+        (format!("{name}{mark}"), tree_savings(one))
+    }));
     let is_timed = comparison.workloads.iter().any(|one| one.curve.is_timed());
     let times = if is_timed { "" } else { " The data has no times, so the slowdown is unknown." };
     let selection = words::selection_note(comparison).map(|note| format!(" {note}"));
@@ -65,13 +70,7 @@ pub fn of_curves(comparison: &Comparison) -> Result<Vec<File>> {
     files.push(points_table(
         words::named(comparison).into_iter().map(|(name, one)| (name, one.curve)),
     )?);
-    let is_fitted_here = comparison.tree == PickSource::CrossValidated;
-    let note = if is_fitted_here {
-        " This tree has all the curves; the savings are of trees that each had some left out."
-    } else {
-        ""
-    };
-    files.push(tree_figure(&comparison.model()?, &format!("{note}{credit}"))?);
+    files.push(tree_figure(&comparison.model()?, &credit)?);
     Ok(files)
 }
 
@@ -113,11 +112,12 @@ pub fn of_trials(trials: &[(&str, &LiveComparison)]) -> Result<Vec<File>> {
         "Measured live: {} Error bars are 95% margins.{doubt}",
         super::trial::introduction(first)
     );
-    Ok(vec![
+    let mut files = vec![
         ("savings.svg".into(), savings::figure(&all, "What jetgov saves", &caption)?),
         savings_table(&all, &first.platform)?,
-        tree_figure(&first.model, "")?,
-    ])
+    ];
+    files.extend(first.model.as_ref().map(|model| tree_figure(model, "")).transpose()?);
+    Ok(files)
 }
 
 /// Says whether the tree had seen the workloads, and which clock is the fixed one.
@@ -126,7 +126,8 @@ fn scoring(comparison: &Comparison) -> String {
     let scopes = Vec::from_iter(comparison.summaries.iter().take(count).map(words::scope_title));
     let clocks = comparison.workloads.iter().map(|one| one.under(Strategy::Fixed).gpu_hz);
     let clocks = Vec::from_iter(BTreeSet::from_iter(clocks).iter().map(Hertz::to_string));
-    format!("{}. The fixed clock is {}.", scopes.join(". "), clocks.join(" or "))
+    let why = if clocks.len() > 1 { ", whichever is best for the other workloads" } else { "" };
+    format!("{}. The fixed clock is {}{why}.", scopes.join(". "), clocks.join(" or "))
 }
 
 /// Gives a sentence on the error bars, if `curves` have any.

@@ -1,7 +1,7 @@
 //! The page for a comparison on recorded curves.
 
 use anyhow::Result;
-use jetgov_core::types::Gain;
+use jetgov_core::types::{Gain, Goal};
 use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Describe, stock_name, stock_phrase};
 use maud::{Markup, PreEscaped, html};
@@ -19,7 +19,8 @@ const PICKERS: [(Strategy, &str); 3] =
 
 pub fn page(comparison: &Comparison, recommendation: &Recommendation) -> Result<String> {
     let shown = words::shown(comparison);
-    let curves: Vec<_> = shown.iter().map(|(name, one)| curve(name, one)).collect::<Result<_>>()?;
+    let curves: Vec<_> =
+        shown.iter().map(|(name, one)| curve(name, one, comparison.goal)).collect::<Result<_>>()?;
     let front = |(name, one): &(String, &Workload)| {
         let svg = pareto::plot(one, comparison.goal).map(|plot| plot.small()).transpose()?;
         let best = html! { @if let Some(best) = one.best_of_grid {
@@ -127,11 +128,11 @@ fn savings(comparison: &Comparison, summary: &StrategySummary) -> Markup {
     }
 }
 
-fn curve(name: &str, workload: &Workload) -> Result<Markup> {
+fn curve(name: &str, workload: &Workload, goal: Goal) -> Result<Markup> {
     Ok(html! {
         figure.card {
             h3 { (printable(name)) }
-            (PreEscaped(curves::with_picks(workload).small()?))
+            (PreEscaped(curves::with_picks(workload, goal).small()?))
             figcaption { @for (policy, class) in PICKERS {
                 @let outcome = workload.under(policy);
                 div {

@@ -1,6 +1,6 @@
 //! U-curves: one with each policy's pick, several overlaid, and one workload in each power mode.
 
-use jetgov_core::types::Joules;
+use jetgov_core::types::{Goal, Joules};
 use jetgov_daemon::words::stock_phrase;
 
 use super::{Look, Plot, Series};
@@ -44,7 +44,7 @@ fn stock_line(curve: &Curve, unit: Joules, look: Look) -> Option<Series> {
     Some(Series::new(look, ends.map(|clock| (clock.mhz(), height))))
 }
 
-pub fn with_picks(workload: &Workload) -> Plot {
+pub fn with_picks(workload: &Workload, goal: Goal) -> Plot {
     let curve = workload.curve;
     let (unit, title) = energy_axis(curve);
     let stock =
@@ -52,7 +52,13 @@ pub fn with_picks(workload: &Workload) -> Plot {
     let pick = |(policy, look, name)| {
         let clock = workload.under(policy).gpu_hz;
         let energy_j = crate::learn::estimate(curve, clock).energy_j;
-        Series::new(look, [(clock.mhz(), energy_j / unit)]).named(format!("{name}, {clock}"))
+        let is_bounded = policy == Strategy::Best && goal.max_slowdown.is_some();
+        let note = match workload.under(policy).breaks_bound {
+            true => " (too slow)",
+            false if is_bounded => " (within the bound)",
+            false => "",
+        };
+        Series::new(look, [(clock.mhz(), energy_j / unit)]).named(format!("{name}, {clock}{note}"))
     };
     let series = [line(curve, unit, Look::CURVE)].into_iter().chain(PICKS.map(pick)).chain(stock);
     plot(title, series.collect())
@@ -71,7 +77,7 @@ pub fn by_mode(modes: &Modes, index: usize) -> Plot {
     let (unit, title) = energy_axis(modes.modes[0].workloads[index].curve);
     let series = modes.modes.iter().enumerate().flat_map(|(place, mode)| {
         let (curve, look, name) = (mode.workloads[index].curve, Look::nth(place), &mode.power_mode);
-        let stock = stock_line(curve, unit, look.dotted());
+        let stock = stock_line(curve, unit, look.dotted(place));
         let stock = stock.map(|line| line.named(format!("{name}, stock governor")));
         [line(curve, unit, look).named(name)].into_iter().chain(stock)
     });

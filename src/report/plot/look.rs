@@ -85,9 +85,10 @@ impl Look {
         Self { colour: RGBColor(red, green, blue), line, mark }
     }
 
-    /// The same colour and mark on a dotted line, for a curve's stock governor.
-    pub fn dotted(self) -> Self {
-        Self { line: Line::Dashed(2, 3), ..self }
+    /// The same colour on a dotted line, for a curve's stock governor. A mark would pass for a
+    /// measured clock, so the length of the dots tells the `index`th line in greyscale.
+    pub fn dotted(self, index: usize) -> Self {
+        Self { line: Line::Dashed(2 + 5 * index as i32, 3), mark: Mark::None, ..self }
     }
 
     pub(super) fn draw(self, area: &Area, pixels: &[Pixel]) -> Result<()> {

@@ -54,7 +54,7 @@ fn a_missed_target_is_summed_up_with_its_cause() {
 
     let doubled = Vec::from_iter(arrivals.iter().map(|(at_s, size)| (*at_s, 2.0 * size)));
     let said = summary(Scenario::queue(&falling(), &doubled, 5).run(Driver::Latencies, 60.0));
-    assert!(said.contains("even the top clock was too slow; raise the target"), "{said}");
+    assert!(said.contains("even the top clock was too slow; loosen the target"), "{said}");
 }
 
 #[test]

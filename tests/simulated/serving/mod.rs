@@ -108,7 +108,7 @@ fn a_load_beyond_the_top_clock_gets_that_clock_and_one_warning() {
         assert_eq!(usual_clock(&server.sim, 50), TOP);
         let [warning] = warnings(&server.sim)[..] else { panic!("{:?}", server.sim.notices) };
         assert!(
-            warning.describe().contains("p95 within 200 ms, cannot be met even at the top clock")
+            warning.describe().contains("p95 within 200 ms, cannot be met: even the top clock")
         );
     }
 }

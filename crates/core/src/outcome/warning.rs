@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::MissCause;
 use crate::measure::Disturbance;
 use crate::model::Unfamiliar;
 use crate::types::{
@@ -84,8 +85,7 @@ pub enum Warning {
     LatencyUnmeetable {
         targets: Box<Targets>,
         metric: Metric,
-        clock: Option<Hertz>,
-        cap: Hertz,
+        cause: MissCause,
         cap_reason: Option<CapReason>,
     },
 }

@@ -102,6 +102,10 @@ impl FromStr for FrameRate {
 pub struct Percentile(f64);
 
 impl Percentile {
+    pub fn pct(self) -> f64 {
+        self.0
+    }
+
     pub fn share(self) -> f64 {
         self.0 / 100.0
     }

@@ -38,6 +38,7 @@ pub struct Metrics {
     /// The count is unknown until its sensor has been read.
     pub overcurrent_events: Option<u64>,
     pub heat_events: u64,
+    pub ended_jobs: u64,
     pub latencies: Histogram,
     pub first_tokens: Histogram,
     pub prompt_tokens: u64,
@@ -79,6 +80,7 @@ impl Metrics {
             }
             Notice::Closed(_) => {
                 self.servers.remove(&lease);
+                self.ended_jobs += 1;
             }
             _ => {}
         }

@@ -32,6 +32,8 @@ enum FileChange {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Urgent {
     jobs: usize,
+    /// A job that came and went between two looks shows only here.
+    ended_jobs: u64,
     /// The limits, while there is any or the board is recorded.
     limits: Option<BoardLimits>,
     keeps_limits: Option<bool>,
@@ -133,6 +135,7 @@ impl Textfile {
         (self.service.budget, self.service.limits) = (budget, limits);
         let mut urgent = Urgent {
             jobs,
+            ended_jobs: metrics.ended_jobs,
             limits: (keeps_limits.is_some() || self.service.is_recording).then_some(limits.limits),
             keeps_limits,
             heat_events: metrics.heat_events,

@@ -24,7 +24,8 @@ pub fn baseline(claim: AgainstStock) -> String {
 
 /// The first of `ways` is for a positive figure.
 pub fn either(pct: f64, margin_pct: f64, ways: [&str; 2]) -> String {
-    format!("{:.1}% ± {margin_pct:.1} {}", pct.abs(), ways[usize::from(pct < 0.0)])
+    // A figure that is shown as 0.0 must not read as a loss.
+    format!("{:.1}% ± {margin_pct:.1} {}", pct.abs(), ways[usize::from(pct < -0.05)])
 }
 
 impl Describe for NoClaim {

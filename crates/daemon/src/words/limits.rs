@@ -87,7 +87,7 @@ impl Describe for LimitRecord {
         }
         let peak = self.peak.map(|peak| match self.limit {
             Limit::PowerBudget(_) => {
-                format!("one-second means estimated to peak at {}", Watts(peak))
+                format!("a highest one-second average of about {}", Watts(peak))
             }
             limit => format!("a peak of {}", shown(limit, peak)),
         });

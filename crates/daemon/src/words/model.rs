@@ -30,7 +30,7 @@ impl Describe for Prediction {
     fn describe(&self) -> String {
         const SINGLE: &str = "the tree's best single clock";
         match (self.path.is_empty(), self.missing) {
-            (true, None) => "the model's only clock".to_owned(),
+            (true, None) => "the tree's only clock".to_owned(),
             (true, Some(_)) if self.is_featureless => {
                 format!("{SINGLE}, as no feature of the job is known")
             }
@@ -73,9 +73,13 @@ fn rule(path: &[(Condition, bool)], feature: Feature) -> String {
 
 impl Describe for Seen {
     fn describe(&self) -> String {
+        let about = |count: u64| match count {
+            ..1_000_000 => count.to_string(),
+            _ => short_count((count + 50_000) / 100_000 * 100_000),
+        };
         match self {
-            Self::Range { min, max } if min == max => format!("only {}", short_count(*min)),
-            Self::Range { min, max } => format!("{} to {}", short_count(*min), short_count(*max)),
+            Self::Range { min, max } if min == max => format!("only {}", about(*min)),
+            Self::Range { min, max } => format!("{} to {}", about(*min), about(*max)),
             Self::Kinds(kinds) => {
                 Vec::from_iter(kinds.iter().map(|kind| printable(kind))).join(" and ")
             }
@@ -87,7 +91,7 @@ impl Describe for Unfamiliar {
     fn describe(&self) -> String {
         let differs = |what: &str, trained: &str, actual: &str| {
             printable(&format!(
-                "the model was trained on the {what} {trained}, but this is {actual}"
+                "the tree was trained on the {what} {trained}, but this is {actual}"
             ))
         };
         let cause = match self {
@@ -96,7 +100,7 @@ impl Describe for Unfamiliar {
                     format!("{feature} is {value}, seen {}", seen.describe())
                 });
                 let all = Vec::from_iter(each).join("; ");
-                format!("the job lies outside what the model has seen ({all})")
+                format!("the job lies outside what the tree has seen ({all})")
             }
             Self::Board { trained, actual } => differs("board", trained, actual),
             Self::PowerMode { trained, actual } => differs("power mode", trained, actual),

@@ -126,7 +126,7 @@ impl Describe for Reason {
             Self::Tree(prediction) if prediction.path.is_empty() => prediction.describe(),
             Self::Tree(prediction) => format!("the tree's rule: {}", prediction.describe()),
             Self::ScaledTree(share) => {
-                format!("{:.0}% of the top clock, as on the model's board", share * 100.0)
+                format!("{:.0}% of the top clock, as on the tree's board", share * 100.0)
             }
             Self::SafeForBound(bound) => {
                 format!("until the job is measured, a clock at which no job is over {bound} slower")
@@ -203,7 +203,7 @@ pub(super) fn overruling(Switch { motive, own, agreed, demand, limited_by }: Swi
         why += &format!(", and {} allows {effect}", limit.describe());
     }
     if demand.is_cap && motive != Motive::Measurement && agreed.gpu_hz.is_some() {
-        why += "; the GPU idles";
+        why += "; it is only a cap while the GPU idles";
     }
     why
 }
@@ -278,7 +278,7 @@ impl Describe for Warning {
             Self::Unfamiliar(difference) => difference.describe(),
             Self::OtherGoal(goal) => {
                 format!(
-                    "the model aims for {}; train one with the same --objective",
+                    "the tree aims for {}; train one with the same --objective",
                     goal.describe()
                 )
             }
@@ -354,25 +354,12 @@ impl Describe for Warning {
                 fps.per_s()
             ),
             Self::HiddenQueue => format!("the GPU gets its top clock: {}", serving::HIDDEN_QUEUE),
-            Self::LatencyUnmeetable { targets, metric, clock, cap, cap_reason } => {
-                let why = match clock {
-                    Some(clock) if clock < cap => format!(
-                        "while a limit on power or temperature holds the GPU at {clock}; raise that or the \
-                         target"
-                    ),
-                    Some(_) => {
-                        format!(
-                            "even at the top clock, {cap}; raise the target or lighten the load"
-                        )
-                    }
-                    None => {
-                        "while heat throttles the GPU; cool the board or raise the target".into()
-                    }
-                };
+            Self::LatencyUnmeetable { targets, metric, cause, cap_reason } => {
+                let why = serving::remedy(Some(*cause));
                 let aside = cap_reason.as_ref().map(|reason| format!(" ({})", reason.describe()));
                 let target = serving::target(targets, *metric).unwrap_or_default();
                 let aside = aside.unwrap_or_default();
-                format!("the target, {target}, cannot be met {why}{aside}")
+                format!("the target, {target}, cannot be met: {why}{aside}")
             }
         }
     }

@@ -96,7 +96,7 @@ fn achieved(served: &Served, metric: Metric) -> Option<String> {
         Metric::TokenGap => {
             let own = served
                 .tokens_per_second
-                .map(|it| format!("{percentile} of replies was {}", rate(it)));
+                .map(|it| format!("{}% of replies reached {}", percentile.pct(), rate(it)));
             if own.is_none() && served.requests > 0 {
                 let unseen = "no reply showed both the count and the time of its tokens, so their \
                     rate was no target (chunks are not tokens; ask for a stream with \
@@ -122,20 +122,22 @@ fn achieved(served: &Served, metric: Metric) -> Option<String> {
     })
 }
 
-fn remedy(cause: Option<MissCause>) -> &'static str {
+pub(super) fn remedy(cause: Option<MissCause>) -> &'static str {
     match cause {
         None => "jetgov did not have the clock; `jetgov doctor` tells why",
         Some(MissCause::TopClock) => {
-            "even the top clock was too slow; raise the target or lighten the load"
+            "even the top clock was too slow; loosen the target or lighten the load"
         }
         Some(MissCause::Budget) => {
-            "the power budget held the clock down; raise the budget or the target"
+            "the power budget held the clock down; raise the budget or loosen the target"
         }
         Some(MissCause::MaxTemp) => {
-            "the temperature limit held the clock down; cool the board, or raise the limit or the target"
+            "the temperature limit held the clock down; cool the board, raise the limit or loosen the target"
         }
-        Some(MissCause::MaxClock) => "the clock limit held the clock down; raise it or the target",
-        Some(MissCause::Heat) => "heat throttled the GPU; cool the board or raise the target",
+        Some(MissCause::MaxClock) => {
+            "the clock limit held the clock down; raise it or loosen the target"
+        }
+        Some(MissCause::Heat) => "heat throttled the GPU; cool the board or loosen the target",
         Some(MissCause::Loading) => {
             "the time went to loading a model, or to other work off the GPU; keep the model loaded"
         }

@@ -60,11 +60,7 @@ impl NoticeThrottle {
         let unmeetable = late.filter(|_| is_short).map(|metric| Warning::LatencyUnmeetable {
             targets: Box::new(targets),
             metric,
-            clock: match cause {
-                MissCause::TopClock | MissCause::Unstreamed => Some(view.capabilities.cap),
-                _ => view.applied.clock().map(|(clock, _)| clock),
-            },
-            cap: view.capabilities.cap,
+            cause,
             cap_reason: view.capabilities.cap_reason.clone(),
         });
         let mut warnings = [unmeetable, is_queue_hidden.then_some(Warning::HiddenQueue)];
