@@ -37,6 +37,7 @@ use jetgov_daemon::formats::Row;
 pub use kind::FileKind;
 pub use platform::{rail_labels, single_platform};
 pub use profile::{Phase, Profile};
+pub use repeats::unit_energy;
 pub use skipped::Skipped;
 pub use stamp::Stamp;
 pub use trace::{TraceReader, TraceRow};

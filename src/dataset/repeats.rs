@@ -42,6 +42,12 @@ pub fn per_unit(row: &Row, basis: WorkUnit) -> Option<Point> {
     Some(Point::new(Joules(row.energy_j.0 / work), row.time_s.map(|time_s| time_s / time_work)))
 }
 
+/// One row's energy for each unit of its work, as a curve of such rows gives it.
+pub fn unit_energy(row: &Row) -> (Joules, WorkUnit) {
+    let basis = basis(&[row]);
+    (per_unit(row, basis).map_or(row.energy_j, |point| point.energy_j), unit(&[row], basis))
+}
+
 /// How far repeats differ. The few of one setting say little, so those of a curve are pooled.
 #[derive(Clone, Copy)]
 pub struct Scatter {

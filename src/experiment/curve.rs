@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use jetgov_core::measure::Disturbance;
 use jetgov_core::outcome::{SearchResult, Visit};
 use jetgov_core::policy::sweep;
-use jetgov_core::types::{Capabilities, Features, Job, Joules, Setting};
+use jetgov_core::types::{Capabilities, Features, Job, Setting};
 use jetgov_daemon::formats::Row;
 use jetgov_daemon::words::Describe;
 
 use self::windows::Window;
 use super::{CollectMethod, Collected, Collection, CurveStore, recollection};
-use crate::dataset::{self, Curve};
+use crate::dataset::{self, Curve, unit_energy};
 
 /// Repeats of one clock that differ by more than this did not measure the same work.
 const REPEAT_SPREAD: f64 = 1.15;
@@ -233,16 +233,4 @@ fn widest_margin_pct(curve: &Curve) -> Option<f64> {
 
 fn clean_visit(row: &Row) -> Option<Visit> {
     row.marks.is_empty().then(|| Visit::new(row.setting, row.repeat.unwrap_or(1)))
-}
-
-fn unit_energy(row: &Row) -> (Joules, &'static str) {
-    let (count, unit) = match (row.tokens, row.steps) {
-        (Some(tokens), _) => (tokens, "token"),
-        (None, Some(steps)) if row.work.is_none_or(|work| work < 1.5 * steps as f64) => {
-            (steps, "step")
-        }
-        (None, _) if row.work.is_some() => (1, "pass"),
-        (None, _) => (1, "run"),
-    };
-    (Joules(row.energy_j.0 / row.work.unwrap_or(count as f64)), unit)
 }

@@ -65,11 +65,15 @@ pub fn text(verdict: &TreeVerdict, goal: Goal) -> String {
             Some(margin) => format!("The difference has a 95% margin of ± {margin:.1} points."),
             None => "One job gives no margin.".to_owned(),
         },
-        Margin { broken_bounds, in_use_broken_bounds, .. } => format!(
-            "It broke the bound on {}, and {in_use} on {in_use_broken_bounds}, which weighs more \
-             than any saving.",
-            counted(broken_bounds, "job")
-        ),
+        Margin { broken_bounds, in_use_broken_bounds, .. } => {
+            let sides = [("this tree", broken_bounds), (in_use, in_use_broken_bounds)];
+            let breaks = sides.into_iter().filter(|(_, jobs)| *jobs > 0);
+            let breaks = breaks.map(|(who, jobs)| format!("by {who} on {}", counted(jobs, "job")));
+            format!(
+                "The bound was broken {}, and that weighs more than any saving.",
+                Vec::from_iter(breaks).join(" and ")
+            )
+        }
     };
     wrapped(&format!(
         "Verdict: {outcome}. On {} that it had not seen, it took {} {what} than each job's best \

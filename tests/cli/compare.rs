@@ -352,7 +352,7 @@ fn a_broken_bound_is_counted_and_not_hidden_in_the_regret() {
     let folder = Folder::with(&data);
     let text = folder.text(&["--max-slowdown", "10%", "--figures", "."]).replace('\n', " ");
     assert!(text.contains("so change nothing yet"), "{text}");
-    assert!(text.contains("It broke the bound on 1 job, and the stock governor on 0"), "{text}");
+    assert!(text.contains("broken by this tree on 1 job, and that"), "{text}");
     let output = folder.run(&["compare", "data.csv", "--max-slowdown", "10%", "--json"]);
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let [verdict, table] = [

@@ -7,7 +7,8 @@ use jetgov_daemon::formats::Row;
 use jetgov_daemon::text::seconds;
 use jetgov_daemon::words::Describe;
 
-use super::{CurveCollector, outliers, unit_energy};
+use super::{CurveCollector, outliers};
+use crate::dataset::unit_energy;
 use crate::experiment::CollectMethod;
 
 /// They fit into the time that a sweep is promised in.
@@ -51,8 +52,10 @@ impl CurveCollector<'_> {
         self.visited.insert(visit, Window { measurement: measurement.clone(), row: place });
         let left = self.missing().len();
         let planned = self.planned().len();
-        let figure =
-            row.as_ref().map(unit_energy).map(|(energy, unit)| format!("{energy} per {unit}"));
+        let figure = row
+            .as_ref()
+            .map(unit_energy)
+            .map(|(energy, unit)| format!("{energy} per {}", unit.name()));
         log::info!(
             "[{:>2}/{planned}] {:>10}  {}  ({} left)",
             planned - left,

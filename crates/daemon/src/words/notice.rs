@@ -333,7 +333,7 @@ impl Describe for Warning {
                     true => "which this job's clock applies to as well",
                     false => {
                         "so the clock goes no lower than the stock governor's until that ends; \
-                        --fixed sets one all the same"
+                        use --fixed to set a clock anyway"
                     }
                 };
                 format!("the GPU is busy with other work{}, {effect}", who.unwrap_or_default())
