@@ -124,8 +124,7 @@ impl Rival {
                 (Incumbent::StockGovernor, None)
             }
             (None, None) if is_foreign && curves[0].platform.board.is_some() => {
-                let top_hz = settable(*Hertz::PLAUSIBLE.end(), curves);
-                (Incumbent::TopClock, Some(Model::constant(top_hz)))
+                (Incumbent::TopClock, Some(Model::constant(top_hz(curves))))
             }
             (None, None) => (Incumbent::BuiltInTree, Some(shipped)),
         };
@@ -141,12 +140,13 @@ impl Rival {
             _ => vec![Some(false); curves.len()],
         };
 
+        let top_hz = top_hz(curves);
         let mut scores = BTreeMap::<_, Vec<(Score, Score)>>::new();
         for ((curve, &pick), seen) in curves.iter().zip(picks).zip(seen) {
             let judge = Judge::new(curve, goal);
             let score = |clock| Score { regret: judge.regret(clock), loss: judge.loss(clock) };
             let old = match model {
-                Some(model) => Some(score(settable(model.predict(&curve.features).gpu_hz, curves))),
+                Some(model) => Some(score(model.predict(&curve.features).gpu_hz.min(top_hz))),
                 None => judge.stock_regret().map(|regret| Score { regret, loss: regret }),
             };
             if let Some(old) = old.filter(|_| seen == Some(false)) {
@@ -184,7 +184,7 @@ impl Rival {
     }
 }
 
-/// A clock above the board's top becomes that top, as it would on the board.
-fn settable(clock: Hertz, curves: &[Curve]) -> Hertz {
-    curves.iter().map(|curve| curve.top().0).max().map_or(clock, |top| clock.min(top))
+/// A clock above this becomes it, as it would on the board.
+fn top_hz(curves: &[Curve]) -> Hertz {
+    curves.iter().map(|curve| curve.top().0).max().unwrap_or(*Hertz::PLAUSIBLE.end())
 }
