@@ -30,16 +30,23 @@ fn panic_in(process: &Process, board: &Board) {
 #[test]
 #[cfg(target_env = "gnu")]
 fn after_a_panic_run_frees_the_clock_and_still_exits_as_its_job_does() {
-    for with_service in [false, true] {
+    for (with_service, at_start) in [(false, false), (true, false), (false, true), (true, true)] {
         let board = Board::orin();
         let _service = with_service.then(|| board.service(""));
         let script = "touch ready; until [ -e stop ]; do sleep 0.01; done; exit 7";
+        if at_start {
+            board.write("panic-at-start", "");
+        }
         let mut run =
             fragile(&board, board.command("run --json --fixed 612MHz -- env -u LD_PRELOAD sh -c"));
         let mut run = board.spawn(run.arg(script));
         eventually("the job starts", || board.path("ready").exists().then_some(()));
-        board.await_pin(612.0);
-        panic_in(&run, &board);
+        if at_start {
+            run.await_log("panicked");
+        } else {
+            board.await_pin(612.0);
+            panic_in(&run, &board);
+        }
         board.await_limits(FREE);
         board.write("stop", "");
         assert_eq!(run.wait().code(), Some(7));

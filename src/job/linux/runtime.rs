@@ -69,6 +69,8 @@ impl OpenLease {
 
 struct ChildJob {
     process: JobProcess,
+    /// The lease hears of this at the first poll, where a panic can no longer orphan the job.
+    unannounced: Option<Process>,
     /// The job's socket, unless it could not be made.
     socket: Option<JobSocket>,
     options: JobOptions,
@@ -264,14 +266,19 @@ impl Runtime for ProcessRuntime {
                     .ok()
             });
         let mask = self.signals.inherited_mask;
-        let process = command.spawn(&environment.unwrap_or_default(), outputs, mask)?;
-        self.submit(Request::Process(Process { name, pid: Some(process.id()) }));
         let started = Instant::now();
-        self.job = Some(ChildJob { process, socket, options, relays, started, was_ended: false });
+        let process = command.spawn(&environment.unwrap_or_default(), outputs, mask)?;
+        let unannounced = Some(Process { name, pid: Some(process.id()) });
+        let was_ended = false;
+        self.job =
+            Some(ChildJob { process, unannounced, socket, options, relays, started, was_ended });
         Ok(())
     }
 
     fn poll_job(&mut self) -> JobNews {
+        if let Some(process) = self.job.as_mut().and_then(|job| job.unannounced.take()) {
+            self.submit(Request::Process(process));
+        }
         let mut news = JobNews::default();
         while let Some(caught) = self.signals.next() {
             if let Some(job) = self.job.as_mut().filter(|job| !job.was_ended) {
