@@ -116,5 +116,6 @@ def test_the_socket_is_the_variable_then_beside_the_hook_then_the_services(pytho
 
 def test_the_services_socket_is_under_the_root(python):
     script = "from jetgov._link import socket_path; print(socket_path(), end='')"
-    found = python("-c", script, path=[REPOSITORY / "python"], JETGOV_SOCKET="", JETGOV_ROOT="/board").stdout
-    assert found == "/board/run/jetgov/jetgov.sock"
+    package = [REPOSITORY / "python"]
+    found = python("-c", script, path=package, JETGOV_SOCKET="", JETGOV_ROOT="/board")
+    assert found.stdout == "/board/run/jetgov/jetgov.sock"
