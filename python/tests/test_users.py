@@ -75,9 +75,9 @@ def test_a_member_of_the_group_works_through_the_service(board):
     assert power_w == pytest.approx([14] * 7, abs=0.1)
 
     job = ("sh", "-c", f"cat {board.gpu}/min_freq >> seen; sleep 0.02")
-    flags = ("--repeats", 1, "--cool-down", "0s", "--architecture", "decoder")
+    flags = ("--repeats", 1, "--cool-down", "0s", "--fixed", "510MHz")
     board.json("compare", *flags, "--", *job, under=MEMBER)
-    assert {510, 816} < {int(hz) / 1e6 for hz in (board.work / "seen").read_text().split()}
+    assert {int(hz) / 1e6 for hz in (board.work / "seen").read_text().split()} == {306, 510, 816}
     assert board.limits == FREE
 
 
