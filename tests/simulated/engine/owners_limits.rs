@@ -28,6 +28,20 @@ fn a_max_that_the_owner_lowers_during_a_hot_job_stays() {
 }
 
 #[test]
+fn a_pin_that_was_found_comes_back_whole_under_heat_after_half_a_write() {
+    let mut rig = Rig::new();
+    rig.overwrite(range(918, 918));
+    rig.engine.actuator.board.writes_left = Some(1);
+    rig.ask(fixed(mhz(306)));
+    assert_eq!(rig.limits(), range(306, 918));
+    rig.heat(Some(mhz(510)));
+    rig.engine.actuator.board.writes_left = None;
+    rig.ask(Request::Close);
+    rig.run(2.0, 0.9);
+    assert_eq!(rig.limits(), range(918, 918));
+}
+
+#[test]
 fn a_max_that_heat_hides_is_not_written_over_until_it_shows() {
     for owners in [range(306, 510), range(408, 816), free()] {
         for mut rig in [Rig::new(), Rig::keeping(60.0, false)] {

@@ -183,14 +183,15 @@ impl SavedLimits {
         }
 
         let baseline = new_mode.unwrap_or(self.found);
-        let max = if max_is_ours { baseline.max } else { seen.max };
+        // A thermal cap is nobody's max, so it must not lower the min that is put back.
+        let max = if max_is_ours || is_max_hidden { baseline.max } else { seen.max };
         let target =
             Limits { min: if min_is_ours { baseline.min } else { seen.min }.min(max), max };
         // A limit that reads right needs no write, unless the reading may hide what is stored.
         let masked = is_max_hidden || seen.max < highest && seen.min == seen.max;
         let is_due = |(bound, _): &(RangeEnd, Hertz)| match bound {
             RangeEnd::Min => target.min != seen.min || (min_is_ours && masked),
-            RangeEnd::Max => target.max != seen.max || (max_is_ours && masked),
+            RangeEnd::Max => max_is_ours && (target.max != seen.max || masked),
         };
         let writes: Vec<_> = seen.writes_to(target).into_iter().filter(is_due).collect();
         board.write(&self.control, &writes)?;
