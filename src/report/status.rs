@@ -136,7 +136,7 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
     });
     let progress = [
         job.frames.map(|frames| frames.describe()).or(steps),
-        job.requests.map(|count| counted(count as usize, "request")),
+        job.served.clone().or(job.requests.map(|count| counted(count as usize, "request"))),
         job.left_s.map(|time_s| format!("about {} left", seconds(time_s))),
     ];
     let energy = job.energy_j.map_or("unknown".to_owned(), watt_hours);

@@ -6,7 +6,9 @@ use super::{Lease, LeaseState};
 use crate::account::Charged;
 use crate::governor::tuning::TUNING;
 use crate::governor::{Aims, Shared};
-use crate::outcome::{AgainstStock, Choice, Gauges, Inferred, JobKind, Loss, Notice, Switch};
+use crate::outcome::{
+    AgainstStock, Choice, Gauges, Inferred, JobKind, Loss, Notice, Served, Switch,
+};
 use crate::types::{Hertz, Joules, Labels, Process, Watts};
 
 pub struct JobStatus {
@@ -30,6 +32,7 @@ pub struct JobStatus {
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
     pub requests: Option<u64>,
+    pub served: Option<Served>,
     pub frames: Option<Inferred>,
 }
 
@@ -71,6 +74,7 @@ impl Lease {
             total_steps: length.total_steps,
             left_s: self.progress.left_s(length),
             requests: (self.kind() == JobKind::Serving).then_some(self.requests),
+            served: self.server().filter(|_| self.requests > 0).map(|it| it.served(&self.ledger)),
             frames: self.inferred(),
         })
     }
