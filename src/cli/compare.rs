@@ -22,6 +22,7 @@ use super::goal::GoalFlags;
 use super::{in_use, output};
 use crate::compare::modes;
 use crate::dataset::{self, Curve};
+use crate::job::progress::{PROGRESS_HELP, ProgressPattern};
 use crate::report::figures;
 use crate::report::recommendation::{Given, Recommendation, quoted};
 use crate::{compare, learn, report};
@@ -78,6 +79,9 @@ pub struct CompareArgs {
     #[arg(long, value_name = "TIME", default_value = "2min", conflicts_with = "datasets")]
     #[arg(value_parser = humantime::parse_duration)]
     cool_down: Duration,
+    #[arg(help = PROGRESS_HELP)]
+    #[arg(long, value_name = "REGEX", conflicts_with = "datasets", allow_hyphen_values = true)]
+    progress: Option<ProgressPattern>,
     /// A command to run live, and its arguments
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -191,6 +195,10 @@ impl CompareArgs {
     fn given(&self) -> Given {
         let data =
             self.datasets.iter().map(quoted).chain(self.data.describe().into_iter().map(quoted));
-        Given { data: Vec::from_iter(data).join(" "), model: self.model.as_ref().map(quoted) }
+        Given {
+            data: Vec::from_iter(data).join(" "),
+            model: self.model.as_ref().map(quoted),
+            progress: self.progress.as_ref().map(|pattern| quoted(pattern.as_str())),
+        }
     }
 }

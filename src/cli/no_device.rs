@@ -10,6 +10,7 @@ use jetgov_daemon::board::DeviceSelector;
 use jetgov_daemon::global::Global;
 use jetgov_daemon::status::Status;
 
+use crate::job::progress::ProgressPattern;
 use crate::sim::Simulator;
 
 const NOT_HERE: &str = "this needs the Jetson itself; on this machine use demo, train, predict, \
@@ -32,7 +33,7 @@ pub fn exit_after(_: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-pub fn runner(_: &[OsString], _: &Global) -> Result<Simulator> {
+pub fn runner(_: &[OsString], _: Option<&ProgressPattern>, _: &Global) -> Result<Simulator> {
     bail!(NOT_HERE)
 }
 

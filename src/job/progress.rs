@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
+pub const PROGRESS_HELP: &str = r"Read the command's output: 'step (\d+)' counts steps, '(?<frames>\d+)' frames, a pattern with no group a frame for each line, and '(?<fps>[\d.]+)' reads their rate";
 /// At most this many bytes are kept of a line that has not ended.
 const LONGEST_LINE_BYTES: usize = 4096;
 

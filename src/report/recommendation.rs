@@ -33,6 +33,7 @@ pub struct Given {
     /// The datasets, and the flags that choose among their curves.
     pub data: String,
     pub model: Option<String>,
+    pub progress: Option<String>,
 }
 
 pub fn quoted(word: impl AsRef<Path>) -> String {
@@ -200,8 +201,10 @@ impl Recommendation {
         let model = given.model.as_ref().map(|model| format!(" --model {model}"));
         let refine =
             (trial.policies[0].policy == Contender::Tree).then(|| " --no-refine".to_owned());
+        let progress =
+            String::from_iter(given.progress.iter().map(|it| format!(" --progress {it}")));
         let options = String::from_iter([model, refine].into_iter().flatten());
-        let options = format!("{options}{}{}", knobs_flag(knobs), flags(goal));
+        let options = format!("{options}{}{}{progress}", knobs_flag(knobs), flags(goal));
         let repeats = 2 * trial.policies[0].runs.len() + 1;
         let (action, reason, command) = if difference.is_noise || !trial.marks.is_empty() {
             let again = format!("jetgov compare --repeats {repeats}{options} -- {command}");
@@ -210,7 +213,7 @@ impl Recommendation {
             let reason = format!("{result}.{}", price_of_time(gain, goal));
             ("Run this job under jetgov", reason, format!("jetgov run{options} -- {command}"))
         } else {
-            let watch = format!("jetgov run --measure-only -- {command}");
+            let watch = format!("jetgov run --measure-only{progress} -- {command}");
             ("Keep the stock governor", format!("{result}."), watch)
         };
         Self { verdict: None, action: action.to_owned(), reason, commands: vec![command] }

@@ -84,6 +84,9 @@ fn a_list_is_compared_live_past_a_failure_and_resumes_run_by_run() {
     board.json(line);
     board.json(&format!("{line} --fixed 408MHz"));
     assert_eq!(runs(), [9, 8]);
+    // Nor are those whose frames were not counted.
+    board.json(&format!("{line} --progress found"));
+    assert_eq!(runs(), [13, 12]);
     let output = board.output(&format!("{line} --out list.toml"));
     assert!(stderr(&output).contains("is no record"), "{output:?}");
 }

@@ -62,6 +62,19 @@ fn collect_sweeps_a_loop_of_frames() {
 }
 
 #[test]
+fn a_live_compare_counts_printed_frames_and_keeps_the_pattern_in_its_advice() {
+    let board = Board::orin();
+    let mut compare =
+        board.command("compare --json --repeats 1 --cool-down 0s --progress ^found -- sh -c");
+    let output = compare.arg("for n in 1 2 3 4 5; do echo found; sleep 0.05; done").output();
+    let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let policies = report["policies"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(policies.iter().map(|it| &it["runs"][0]["frames"])), [5; 4]);
+    let advice = report["recommendation"]["commands"][0].as_str().unwrap();
+    assert!(advice.contains("--progress '^found' -- sh -c"), "{advice}");
+}
+
+#[test]
 fn two_cameras_that_start_before_the_service_are_handed_to_it_under_their_names() {
     let board = Board::orin();
     let start = |flags: &str| {

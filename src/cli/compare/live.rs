@@ -22,7 +22,8 @@ use crate::report::{self, figures};
 pub fn command(args: &CompareArgs, in_use: Options, global: &Global) -> Result<ExitCode> {
     let mut terms = terms(args, in_use);
     terms.flags.command = Some(command_name(&args.command));
-    let trial = trial::run(&mut device::runner(&args.command, global)?, &terms)?;
+    let trial =
+        trial::run(&mut device::runner(&args.command, args.progress.as_ref(), global)?, &terms)?;
     let command = Vec::from_iter(args.command.iter().map(quoted)).join(" ");
     let knobs = terms.options.knobs.as_deref().unwrap_or_default();
     let recommendation =
@@ -47,7 +48,9 @@ pub fn list(file: &Path, args: &CompareArgs, in_use: Options, global: &Global) -
     enter_folder_of(file)?;
 
     let mut new_log = device::NewFile::at(&log);
-    let run = trials::run(&plan, &terms(args, in_use), &log, |words| device::runner(words, global));
+    let progress = args.progress.as_ref();
+    let runner = |words: &_| device::runner(words, progress, global);
+    let run = trials::run(&plan, &terms(args, in_use), progress, &log, runner);
     new_log.hand_over();
     let (results, finished) = run?;
     let is_complete = results.iter().all(PlannedTrial::is_complete);

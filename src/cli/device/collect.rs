@@ -26,7 +26,7 @@ use crate::experiment::{
     self, CollectMethod, Collected, Collection, CurveStore, JobFate, RowStore,
 };
 use crate::job::linux::ProcessRunner;
-use crate::job::progress::ProgressPattern;
+use crate::job::progress::{PROGRESS_HELP, ProgressPattern};
 use crate::job::{command_id, command_name};
 use crate::report::curve::{self, CurveSummary};
 
@@ -66,7 +66,7 @@ pub struct CollectArgs {
     /// Measure each phase of a step (forward, backward...), into a profile for `jetgov plan`
     #[arg(long, conflicts_with_all = ["plan", "whole_runs", "knobs"])]
     phases: bool,
-    #[arg(help = super::run::PROGRESS_HELP)]
+    #[arg(help = PROGRESS_HELP)]
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["phases", "whole_runs"], allow_hyphen_values = true)]
     progress: Option<ProgressPattern>,
     /// The command and its arguments
@@ -137,9 +137,8 @@ impl CollectArgs {
 
     /// A job that is only being measured must not save over the files that are there now.
     fn runner(&self, words: &[OsString], global: &Global) -> Result<ProcessRunner> {
-        let mut runner = super::runner(words, global)?;
+        let mut runner = super::runner(words, self.progress.as_ref(), global)?;
         runner.options.keeps_before = self.ends_job().then(SystemTime::now);
-        runner.options.progress = self.progress.clone();
         Ok(runner)
     }
 

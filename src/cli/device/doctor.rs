@@ -105,12 +105,12 @@ pub fn execute(args: &DoctorArgs, global: &Global) -> Result<ExitCode> {
 }
 
 fn test(args: &DoctorArgs, global: &Global) -> Result<SelfTest> {
-    let ProcessRunner { mut runtime, words, options } = super::runner(&args.command, global)?;
+    let ProcessRunner { mut runtime, words, options } =
+        super::runner(&args.command, args.progress.as_ref(), global)?;
     let mut load = None;
     if !words.is_empty() {
-        let (keeps_before, progress) = (Some(SystemTime::now()), args.progress.clone());
-        let command =
-            JobCommand { words, options: JobOptions { keeps_before, progress, ..options } };
+        let keeps_before = Some(SystemTime::now());
+        let command = JobCommand { words, options: JobOptions { keeps_before, ..options } };
         let job = command.with_socket().map_err(NotStarted::into_error)?;
         load = Some(Load { job, window: args.window.unwrap_or(self_test::WINDOW) });
     }

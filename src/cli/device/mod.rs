@@ -84,11 +84,19 @@ pub fn exit_after(error: &anyhow::Error) -> ExitCode {
     error.downcast_ref().map_or(ExitCode::FAILURE, |error: &SpawnError| error.exit_code().into())
 }
 
-pub fn runner(words: &[OsString], global: &Global) -> Result<ProcessRunner> {
+pub fn runner(
+    words: &[OsString],
+    progress: Option<&ProgressPattern>,
+    global: &Global,
+) -> Result<ProcessRunner> {
     Ok(ProcessRunner {
         runtime: ProcessRuntime::new(global.selector())?,
         words: words.to_vec(),
-        options: JobOptions { stdout_to_stderr: global.json, ..JobOptions::default() },
+        options: JobOptions {
+            stdout_to_stderr: global.json,
+            progress: progress.cloned(),
+            ..JobOptions::default()
+        },
     })
 }
 

@@ -22,7 +22,7 @@ use crate::cli::{output, positive_time};
 use crate::doctor::{Facts, facts};
 use crate::experiment::Governed;
 use crate::job::linux::{JobCommand, JobOptions, PreparedJob, ProcessRuntime};
-use crate::job::progress::ProgressPattern;
+use crate::job::progress::{PROGRESS_HELP, ProgressPattern};
 use crate::job::{
     Exit, NotStarted, Outcome, Runtime, busy_load_pct, capabilities_in, run_ungoverned, supervise,
 };
@@ -30,7 +30,6 @@ use crate::report;
 use crate::report::run::{DeadlineRecord, RunDocument};
 
 const CANNOT_GOVERN: u8 = 125;
-pub const PROGRESS_HELP: &str = r"Read the command's output: 'step (\d+)' counts steps, '(?<frames>\d+)' frames, a pattern with no group a frame for each line, and '(?<fps>[\d.]+)' reads their rate";
 /// These flags would have a clock set.
 pub const CLOCK_FLAGS: [&str; 10] = [
     "model",
