@@ -44,7 +44,7 @@ pub fn model(curves: &[Curve], tree: &Tree, settings: Settings, scores: Scores) 
 }
 
 /// A share as a percentage with two decimals, which every platform prints alike.
-pub fn percent(share: f64) -> f64 {
+fn percent(share: f64) -> f64 {
     // Adding zero turns -0 into 0.
     (share * 1e4).round() / 1e2 + 0.0
 }

@@ -8,7 +8,6 @@ use jetgov_core::types::Hertz;
 use serde::Serialize;
 
 use super::baselines::{self, FOREST_TREES, NEIGHBOURS};
-use super::export::percent;
 use super::folds::Folds;
 use super::samples::Samples;
 use super::selection::{DEEPEST, select};
@@ -126,11 +125,12 @@ fn scores(
     });
     let score = |picks: &[Hertz]| {
         let regrets = || picks.iter().enumerate().map(|(row, &pick)| samples.regret(row, pick));
+        // A digit more than is kept elsewhere, or printing it would round twice.
+        let percent = |share: f64| (1e5 * share).round() / 1e3;
         Score {
             groups: folds.groups,
             folds: folds.count(),
-            // A digit more than is kept elsewhere, or printing it would round twice.
-            mean_regret_pct: (1e5 * regrets().sum::<f64>() / picks.len() as f64).round() / 1e3,
+            mean_regret_pct: percent(regrets().sum::<f64>() / picks.len() as f64),
             worst_regret_pct: percent(regrets().fold(0.0, f64::max)),
         }
     };
