@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jetgov_core::outcome::JobKind;
 use jetgov_core::types::{Joules, Setting};
 use jetgov_daemon::text::{counted, in_wh, listed, seconds, watt_hours};
 
@@ -120,7 +121,11 @@ fn latest(runs: &[Run]) -> Titled {
         let name = format!("{} {}", run.started.format("%m-%d %H:%M"), shortened(&job.command));
         let saving = job.against_stock.map(|it| percent(it.saving_pct));
         let cells = [job.energy_j.map(in_wh), saving].map(|it| it.unwrap_or("-".to_owned()));
-        let clock = Setting::gpu(job.setting.gpu_hz).to_string();
+        let clock = match (job.kind, job.setting.gpu_hz) {
+            // A sweep has no one clock, and must not pass for a run under the stock governor.
+            (JobKind::Measurement, None) => "-".to_owned(),
+            (_, clock) => Setting::gpu(clock).to_string(),
+        };
         [name, clock, seconds(job.time_s)].into_iter().chain(cells).collect()
     };
     Titled {

@@ -3,7 +3,7 @@
 use super::Lease;
 use super::events::Parts;
 use crate::account::Charged;
-use crate::governor::Shared;
+use crate::governor::{LeaseSpec, Shared};
 use crate::measure::{Boundary, Disturbance, Measurement};
 use crate::outcome::{
     AgainstStock, Choice, HistoryRecord, Inferred, JobKind, LimitRecord, NoClaim, Notice,
@@ -146,13 +146,17 @@ impl Lease {
     /// The part of that record which this lease has seen.
     fn own_record(&self, choice: Option<&Choice>, shared: &Shared) -> Option<HistoryRecord> {
         let totals = self.totals(shared);
+        let setting = match self.spec {
+            LeaseSpec::Hold(setting) => setting,
+            _ => choice.map(|choice| choice.setting).unwrap_or_default(),
+        };
         let whole = HistoryRecord {
             command: self.named_process()?.name,
             kind: self.kind(),
             labels: self.job.labels.clone(),
             features: self.job.features,
             platform: shared.platform().clone(),
-            setting: choice.map(|choice| choice.setting).unwrap_or_default(),
+            setting,
             time_s: totals.time_s,
             gap_s: None,
             energy_j: totals.whole_energy(),
