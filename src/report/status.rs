@@ -136,7 +136,7 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
     });
     let progress = [
         job.frames.map(|frames| frames.describe()).or(steps),
-        job.served.clone().or(job.requests.map(|count| counted(count as usize, "request"))),
+        job.requests.filter(|_| job.serving.is_none()).map(|it| counted(it as usize, "request")),
         job.left_s.map(|time_s| format!("about {} left", seconds(time_s))),
     ];
     let energy = job.energy_j.map_or("unknown".to_owned(), watt_hours);
@@ -160,7 +160,8 @@ pub(super) fn job(job: &RunningJob) -> Vec<String> {
         ("saving", saving.unwrap_or_default()),
         ("target", joined([job.target.clone(), deadline, budget])),
     ];
-    let lines = lines.iter().filter(|(_, value)| !value.is_empty());
+    let lines = lines.into_iter().chain(job.serving.iter().flat_map(words::served_lines));
+    let lines = lines.filter(|(_, value)| !value.is_empty());
     let lines = lines.map(|(name, value)| printable(&format!("  {name:12}{value}")));
     let name = printable(&joined([Some(job.name.clone())].into_iter().chain(about)));
     [name].into_iter().chain(lines).collect()

@@ -39,7 +39,9 @@ fn run_follows_the_latency_down_and_up_and_sums_it_up() {
     assert_eq!(board.limits(), (1300.5, 1300.5));
     eventually("status tells of the miss", || {
         let status = String::from_utf8(board.output("status").stdout).unwrap();
-        status.contains("p99 latency was 500 ms, over the target of 200 ms").then_some(())
+        status
+            .contains("\n  MISSED      p99 latency was 500 ms, over the target of 200 ms\n")
+            .then_some(())
     });
     job.signal(Signal::SIGTERM);
     run.wait();

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jetgov_core::governor::JobStatus;
 use jetgov_core::measure::Sample;
-use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind, LimitsState};
+use jetgov_core::outcome::{AgainstStock, BudgetState, Inferred, JobKind, LimitsState, Served};
 use jetgov_core::types::{BoardLimits, Hertz, Joules, LimitKind, Limits, Platform, Watts};
 use serde::{Deserialize, Serialize};
 
 use crate::board::{DeviceInfo, Vitals};
-use crate::words::{Describe, clock_reason, target};
+use crate::words::{clock_reason, target};
 
 /// The JSON of `jetgov status`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,8 +78,8 @@ pub struct RunningJob {
     pub total_steps: Option<u64>,
     pub left_s: Option<f64>,
     pub requests: Option<u64>,
-    /// What a server has achieved against its targets so far, in words.
-    pub served: Option<String>,
+    /// What a server has achieved against its targets so far.
+    pub serving: Option<Served>,
     pub frames: Option<Inferred>,
     /// What it aims for, in words.
     pub target: Option<String>,
@@ -107,7 +107,7 @@ impl From<JobStatus> for RunningJob {
             total_steps: job.total_steps,
             left_s: job.left_s,
             requests: job.requests,
-            served: job.served.map(|served| served.describe()),
+            serving: job.served,
             frames: job.frames,
             deadline_in_s: job.aims.deadline.map(|deadline| deadline.as_secs_f64() - time_s),
             power_budget_w: job.power_budget_w,

@@ -18,7 +18,7 @@ pub use self::job_status::{clock_reason, target};
 pub use self::model::phrase;
 pub use self::notice::{choice_reason, level};
 pub use self::results::{NO_PHASES, verdict_reason};
-pub use self::serving::level as served_level;
+pub use self::serving::{level as served_level, lines as served_lines};
 pub use self::values::{stock_name, stock_phrase};
 
 pub trait Describe {

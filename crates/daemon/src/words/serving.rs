@@ -47,18 +47,35 @@ pub fn choice(setting: Setting, prefill: Option<Setting>, targets: &Targets) -> 
 
 impl Describe for Served {
     fn describe(&self) -> String {
-        let mut served = format!("served {}", counted(self.requests as usize, "request"));
-        served
-            .extend(self.tokens.map(|count| format!(" and {}", counted(count as usize, "token"))));
-        served.extend(self.joules_per_token.map(|joules| format!(", at {joules:.3} J a token")));
-        let mut parts = vec![served];
+        let mut parts = vec![format!("served {}", amount(self))];
         parts.extend(Metric::ALL.into_iter().filter_map(|metric| achieved(self, metric)));
-        let text = parts.join("; ");
-        match (self.is_missed(), self.hidden_queue) {
-            (false, false) => text,
-            (_, true) => format!("{text}: {HIDDEN_QUEUE}"),
-            (true, false) => format!("{text}: {}", remedy(self.missed_because)),
-        }
+        let trouble = trouble(self).map(|trouble| format!(": {trouble}"));
+        parts.join("; ") + &trouble.unwrap_or_default()
+    }
+}
+
+/// The same as [`Describe`] gives, in short lines that each have a name.
+pub fn lines(served: &Served) -> Vec<(&'static str, String)> {
+    let line = |metric| {
+        Some((if served.misses(metric) { "MISSED" } else { "so far" }, achieved(served, metric)?))
+    };
+    let mut lines = vec![("served", amount(served))];
+    lines.extend(Metric::ALL.into_iter().filter_map(line));
+    lines.extend(trouble(served).map(|trouble| ("why", trouble.to_owned())));
+    lines
+}
+
+fn amount(served: &Served) -> String {
+    let mut text = counted(served.requests as usize, "request");
+    text.extend(served.tokens.map(|count| format!(" and {}", counted(count as usize, "token"))));
+    text.extend(served.joules_per_token.map(|joules| format!(", at {joules:.3} J a token")));
+    text
+}
+
+fn trouble(served: &Served) -> Option<&'static str> {
+    match served.hidden_queue {
+        true => Some(HIDDEN_QUEUE),
+        false => served.is_missed().then(|| remedy(served.missed_because)),
     }
 }
 
