@@ -195,10 +195,16 @@ impl CompareArgs {
     fn given(&self) -> Given {
         let data =
             self.datasets.iter().map(quoted).chain(self.data.describe().into_iter().map(quoted));
+        let model = self.model.as_ref().map(quoted);
+        let progress =
+            self.progress.iter().map(|it| format!(" --progress {}", quoted(it.as_str())));
+        let governing = model.iter().map(|model| format!(" --model {model}"));
         Given {
             data: Vec::from_iter(data).join(" "),
-            model: self.model.as_ref().map(quoted),
-            progress: self.progress.as_ref().map(|pattern| quoted(pattern.as_str())),
+            job: self.features.typed() + &String::from_iter(progress),
+            governing: governing.chain(self.no_refine.then(|| " --no-refine".to_owned())).collect(),
+            comparing: self.fixed.iter().map(|it| format!(" --fixed {}MHz", it.mhz())).collect(),
+            model,
         }
     }
 }

@@ -94,7 +94,14 @@ pub fn execute(args: &DemoArgs, global: &Global) -> Result<ExitCode> {
     let totals = record.totals().cloned().context("the virtual job gave no totals")?;
     let choice = record.choice.context("the virtual job got no clock")?;
     let cool_down = Duration::from_secs(5);
-    let terms = TrialOptions { options, fixed: None, flags: Job::default(), repeats: 3, cool_down };
+    let terms = TrialOptions {
+        options,
+        fixed: None,
+        flags: Job::default(),
+        progress: None,
+        repeats: 3,
+        cool_down,
+    };
     let trial = logging::silenced(|| trial::run(&mut runner, &terms))?;
     let replays = compare::adaptive::ReplayOptions { seeds: 3, ..Default::default() };
     let comparison =

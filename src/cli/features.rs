@@ -1,6 +1,6 @@
 //! The flags that describe a job.
 
-use jetgov_core::types::{Architecture, Features, Precision, parse_count};
+use jetgov_core::types::{Architecture, Feature, Features, Precision, parse_count};
 use jetgov_daemon::words::{Describe, parse};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -37,6 +37,15 @@ fn count(text: &str) -> Result<u64, String> {
 }
 
 impl FeatureFlags {
+    /// The flags that were given, each after a space.
+    pub fn typed(&self) -> String {
+        let flag = |feature: &Feature| {
+            let value = self.features().get(*feature)?;
+            Some(format!(" --{} {value}", feature.name().replace('_', "-")))
+        };
+        Feature::ALL.iter().filter_map(flag).collect()
+    }
+
     pub fn features(&self) -> Features {
         Features {
             architecture: self.architecture,

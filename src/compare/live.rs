@@ -46,6 +46,37 @@ impl Entry {
     }
 }
 
+/// A job that runs for a set time does less work at a low clock, and must not look cheap for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    Run,
+    Step,
+    Frame,
+}
+
+impl Per {
+    fn of(runs: &[&Measurement]) -> Self {
+        if runs.iter().any(|run| run.steps == 0) {
+            Self::Run
+        } else if runs.iter().all(|run| run.steps == run.frames) {
+            Self::Frame
+        } else if runs.iter().any(|run| run.steps != runs[0].steps) {
+            Self::Step
+        } else {
+            Self::Run
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Step => "step",
+            Self::Frame => "frame",
+        }
+    }
+}
+
 /// jetgov against one baseline, from the runs of the same round.
 #[derive(Debug, Serialize)]
 pub struct Difference {
@@ -69,6 +100,8 @@ pub struct LiveComparison {
     /// jetgov's comes first.
     pub policies: Vec<Entry>,
     pub differences: Vec<Difference>,
+    /// What the differences are for.
+    pub per: Per,
     /// What disturbed any of the runs.
     pub marks: BTreeSet<Disturbance>,
     /// The tree that gave the first clock, unless that was left to the stock governor.
@@ -83,12 +116,11 @@ impl LiveComparison {
             entry.energy_j = Estimate::of(entry.runs.iter().map(energy));
             entry.time_s = Estimate::of(entry.runs.iter().map(|run| run.time_s));
         }
-        // A camera runs as long under any policy, and one that drops frames must not look cheap.
-        let frames = |run: &Measurement| {
-            if run.steps == run.frames { run.frames.max(1) as f64 } else { 1.0 }
-        };
-        let energy = |run: &Measurement| energy(run) / frames(run);
-        let time_s = |run: &Measurement| run.time_s / frames(run);
+        let runs = Vec::from_iter(policies.iter().flat_map(|entry| &entry.runs));
+        let per = Per::of(&runs);
+        let work = |run: &Measurement| if per == Per::Run { 1.0 } else { run.steps as f64 };
+        let energy = |run: &Measurement| energy(run) / work(run);
+        let time_s = |run: &Measurement| run.time_s / work(run);
         let difference = |baseline: &Entry| {
             let pairs = || policies[0].runs.iter().zip(&baseline.runs);
             let saving_pct =
@@ -103,8 +135,7 @@ impl LiveComparison {
             }
         };
         let differences = policies[1..].iter().map(difference).collect();
-        let runs = policies.iter().flat_map(|entry| &entry.runs);
-        let marks = runs.flat_map(|run| run.marks.iter().copied()).collect();
-        Self { platform, policies, differences, marks, model }
+        let marks = runs.iter().flat_map(|run| run.marks.iter().copied()).collect();
+        Self { platform, policies, differences, per, marks, model }
     }
 }

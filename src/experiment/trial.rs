@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jetgov_core::governor::{LeaseSpec, Options};
 use jetgov_core::measure::{Disturbance, Measurement};
 use jetgov_core::types::{Hertz, Job, Platform, Setting};
@@ -14,6 +14,7 @@ use super::whole_runs::CooledRuns;
 use super::{RowStore, preflight};
 use crate::compare::live::{Contender, Entry, LiveComparison};
 use crate::job::JobRunner;
+use crate::job::progress::ProgressPattern;
 
 #[derive(Clone)]
 pub struct TrialOptions {
@@ -22,6 +23,8 @@ pub struct TrialOptions {
     /// The fixed clock to compare with. Without it, that is the model's best single clock.
     pub fixed: Option<Hertz>,
     pub flags: Job,
+    /// The pattern by which the runner counts the job's work.
+    pub progress: Option<ProgressPattern>,
     pub repeats: u32,
     pub cool_down: Duration,
 }
@@ -94,6 +97,9 @@ pub fn resume(
     for (done, (round, index)) in due.into_iter().enumerate() {
         let (contender, spec) = &specs[index];
         let mut run = runs.measure(spec)?;
+        if let Some(pattern) = &trial.progress {
+            ensure!(run.totals.steps > 0, pattern.never_matched());
+        }
         if (round, index) == (0, 0) && run.has_searched {
             log::info!(
                 "the first run searched for its clock, as later ones need not; making it again"

@@ -16,7 +16,6 @@ use super::plan_file::CollectPlan;
 use super::trial::{self, TrialOptions, TrialRun};
 use super::unattended::Unattended;
 use crate::compare::live::LiveComparison;
-use crate::job::progress::ProgressPattern;
 use crate::job::{Interrupted, JobRunner, command_id, command_name};
 
 const FORMAT: u32 = 1;
@@ -41,7 +40,6 @@ impl PlannedTrial {
 pub fn run<R: JobRunner>(
     plan: &CollectPlan,
     terms: &TrialOptions,
-    progress: Option<&ProgressPattern>,
     log: &Path,
     runner: impl Fn(&[OsString]) -> Result<R>,
 ) -> Result<(Vec<PlannedTrial>, Result<()>)> {
@@ -64,7 +62,7 @@ pub fn run<R: JobRunner>(
             let command = plan.command_of(workload);
             let stated = Job { command: Some(command_name(&command)), ..workload.job() };
             let terms = TrialOptions { flags: terms.flags.clone().or(&stated), ..terms.clone() };
-            let key = key(&command, progress, &terms)?;
+            let key = key(&command, &terms)?;
             let mut store = RunLog {
                 file: &mut file,
                 earlier: &earlier,
@@ -101,13 +99,12 @@ pub fn run<R: JobRunner>(
 /// tree and the goal are the same.
 fn key(
     command: &[OsString],
-    progress: Option<&ProgressPattern>,
-    TrialOptions { options, fixed, flags, .. }: &TrialOptions,
+    TrialOptions { options, fixed, flags, progress, .. }: &TrialOptions,
 ) -> Result<String> {
     let Options { refine, knobs, .. } = options;
     let terms = (options.tree().tree, options.goal(), refine, knobs, fixed, flags.features);
     let mut words = [command, &[serde_json::to_string(&terms)?.into()]].concat();
-    words.extend(progress.map(|pattern| pattern.as_str().into()));
+    words.extend(progress.iter().map(|pattern| pattern.as_str().into()));
     Ok(command_id(&words))
 }
 

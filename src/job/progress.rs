@@ -46,13 +46,14 @@ impl ProgressPattern {
         self.regex.capture_names().any(|name| name == Some("fps"))
     }
 
-    /// What the pattern needs of a line, for a job whose output never had that.
-    pub fn needs(&self) -> &'static str {
-        match self {
+    /// Says what the pattern needs of a line, for a job whose output never had that.
+    pub fn never_matched(&self) -> String {
+        let needs = match self {
             _ if self.counts_lines() => "it must match within one line",
             _ if self.reads_rate() => "its group must match a number above 0, in two lines or more",
             _ => "its first group must match a whole number, within one line",
-        }
+        };
+        format!("the job's output showed no rising count for '{}'; {needs}", self.as_str())
     }
 
     /// A line may give several streams' rates, and the slowest is the one to keep. A stream at 0 is dead.

@@ -8,7 +8,7 @@ use jetgov_daemon::words::stock_phrase;
 use serde::Serialize;
 
 use super::table::{percent, wrapped};
-use crate::compare::live::{Contender, LiveComparison};
+use crate::compare::live::{Contender, LiveComparison, Per};
 use crate::compare::modes::Modes;
 use crate::compare::{Advice, Comparison, Strategy};
 
@@ -33,7 +33,11 @@ pub struct Given {
     /// The datasets, and the flags that choose among their curves.
     pub data: String,
     pub model: Option<String>,
-    pub progress: Option<String>,
+    /// The flags for a live job, each after a space: those that `run --measure-only` takes, those
+    /// that only a governed run takes besides, and those of the comparison alone.
+    pub job: String,
+    pub governing: String,
+    pub comparing: String,
 }
 
 pub fn quoted(word: impl AsRef<Path>) -> String {
@@ -197,23 +201,23 @@ impl Recommendation {
             Contender::Stock => stock_phrase(&trial.platform),
             _ => "the top clock",
         };
-        let result = format!("Under jetgov the job took {}", than(gain, baseline));
-        let model = given.model.as_ref().map(|model| format!(" --model {model}"));
-        let refine =
-            (trial.policies[0].policy == Contender::Tree).then(|| " --no-refine".to_owned());
-        let progress =
-            String::from_iter(given.progress.iter().map(|it| format!(" --progress {it}")));
-        let options = String::from_iter([model, refine].into_iter().flatten());
-        let options = format!("{options}{}{}{progress}", knobs_flag(knobs), flags(goal));
+        let work = match trial.per {
+            Per::Run => "the job".to_owned(),
+            per => format!("a {}", per.name()),
+        };
+        let result = format!("Under jetgov {work} took {}", than(gain, baseline));
+        let Given { job, governing, comparing, .. } = given;
+        let options = format!("{governing}{}{}{job}", knobs_flag(knobs), flags(goal));
         let repeats = 2 * trial.policies[0].runs.len() + 1;
         let (action, reason, command) = if difference.is_noise || !trial.marks.is_empty() {
-            let again = format!("jetgov compare --repeats {repeats}{options} -- {command}");
+            let again =
+                format!("jetgov compare --repeats {repeats}{comparing}{options} -- {command}");
             ("Measure again, with more runs", format!("{result}, which may be noise."), again)
         } else if gain.saving_pct > 0.0 {
             let reason = format!("{result}.{}", price_of_time(gain, goal));
             ("Run this job under jetgov", reason, format!("jetgov run{options} -- {command}"))
         } else {
-            let watch = format!("jetgov run --measure-only{progress} -- {command}");
+            let watch = format!("jetgov run --measure-only{job} -- {command}");
             ("Keep the stock governor", format!("{result}."), watch)
         };
         Self { verdict: None, action: action.to_owned(), reason, commands: vec![command] }

@@ -10,11 +10,14 @@ use super::html::page::{self, Bar};
 use super::html::tree;
 use super::recommendation::Recommendation;
 use super::table::{Titled, percent, wrapped};
-use crate::compare::live::{Contender, Difference, LiveComparison};
+use crate::compare::live::{Contender, Difference, LiveComparison, Per};
 use crate::experiment::trials::PlannedTrial;
 
+const UNCOUNTED: &str = "reported no steps or frames, so its runs are taken to do the same work. \
+    If it runs for a set time, count its work with --progress.";
+
 pub fn text(trial: &LiveComparison) -> String {
-    let notes = notes(trial).join(" ");
+    let notes = own_notes(trial).join(" ");
     [
         wrapped(&introduction(trial)),
         policies(trial).text(),
@@ -52,7 +55,7 @@ pub fn page(trial: &LiveComparison, recommendation: &Recommendation) -> String {
             div.card { (tree::draw(model)) }
         }
     };
-    page::page("One job under each policy", &introduction(trial), body, &notes(trial))
+    page::page("One job under each policy", &introduction(trial), body, &own_notes(trial))
 }
 
 pub(super) fn introduction(trial: &LiveComparison) -> String {
@@ -81,7 +84,8 @@ fn list_table(trials: &[PlannedTrial]) -> Titled {
             let outcome = if one.error.is_some() { "not finished" } else { "not started" };
             return vec![vec![one.workload.clone(), outcome.to_owned()]];
         };
-        let first = [one.workload.clone(), Setting::gpu(trial.policies[0].gpu_hz).to_string()];
+        let first =
+            [named(&one.workload, trial), Setting::gpu(trial.policies[0].gpu_hz).to_string()];
         let starts = [first].into_iter().chain(std::iter::repeat_with(Default::default));
         let cells = differences(trial).rows.into_iter().rev();
         starts.zip(cells).map(|(start, cells)| [start.into(), cells].concat()).collect()
@@ -104,6 +108,8 @@ fn list_words(trials: &[PlannedTrial]) -> (String, Vec<String>) {
         let doubt =
             marks.map(|marks| format!("do not rely on it, as in some runs {}", marks.describe()));
         all.extend(error.clone().or(doubt).map(|why| format!("{workload}: {why}")));
+        let uncounted = comparison.as_ref().filter(|trial| is_uncounted(trial));
+        all.extend(uncounted.map(|_| format!("{workload} {UNCOUNTED}")));
     }
     let complete = trials.iter().filter(|one| one.is_complete()).count();
     let rest = if complete < trials.len() { " The same command tries the rest." } else { "" };
@@ -125,14 +131,22 @@ fn energy_with_margin(Estimate { mean, margin }: Estimate) -> String {
 
 fn policies(trial: &LiveComparison) -> Titled {
     let rows = trial.policies.iter().map(|entry| {
-        vec![
+        let mut row = vec![
             entry.policy.name(&trial.platform).to_owned(),
             Setting::gpu(entry.gpu_hz).to_string(),
             energy_with_margin(entry.energy_j),
             with_margin(entry.time_s, seconds),
-        ]
+        ];
+        if trial.per != Per::Run {
+            let work = Estimate::of(entry.runs.iter().map(|run| run.steps as f64)).mean;
+            row.extend([format!("{work:.0}"), Joules(entry.energy_j.mean / work).to_string()]);
+        }
+        row
     });
-    let headings = ["policy", "GPU clock", "energy", "time"].map(String::from).into();
+    let mut headings = Vec::from(["policy", "GPU clock", "energy", "time"].map(String::from));
+    if trial.per != Per::Run {
+        headings.extend([format!("{}s", trial.per.name()), format!("a {}", trial.per.name())]);
+    }
     Titled { headings, rows: rows.collect(), ..Titled::new("The mean of a run") }
 }
 
@@ -146,7 +160,16 @@ pub fn differences(trial: &LiveComparison) -> Titled {
         ]
     });
     let headings = ["baseline", "saving", "slowdown", "verdict"].map(String::from).into();
-    Titled { headings, rows: rows.collect(), ..Titled::new("jetgov against each baseline") }
+    let title = named("jetgov against each baseline", trial);
+    Titled { headings, rows: rows.collect(), ..Titled::new(title) }
+}
+
+/// Adds to `name` what its figures are for, unless that is a whole run.
+pub(super) fn named(name: &str, trial: &LiveComparison) -> String {
+    match trial.per {
+        Per::Run => name.to_owned(),
+        per => format!("{name}, per {}", per.name()),
+    }
 }
 
 fn verdict(difference: &Difference) -> &'static str {
@@ -158,6 +181,16 @@ fn verdict(difference: &Difference) -> &'static str {
     }
 }
 
+fn is_uncounted(trial: &LiveComparison) -> bool {
+    trial.policies[0].runs.iter().all(|run| run.steps == 0)
+}
+
+fn own_notes(trial: &LiveComparison) -> Vec<String> {
+    let uncounted = is_uncounted(trial).then(|| format!("The job {UNCOUNTED}"));
+    uncounted.into_iter().chain(notes(trial)).collect()
+}
+
+/// The notes that hold for all workloads of a list too.
 fn notes(trial: &LiveComparison) -> Vec<String> {
     let mut notes = vec![match trial.policies[0].runs.len() {
         1 => "One run gives no confidence interval; raise --repeats.".to_owned(),
@@ -166,12 +199,9 @@ fn notes(trial: &LiveComparison) -> Vec<String> {
     notes
         .push("Only a whole curve shows the best possible clock: see `jetgov collect`.".to_owned());
     if trial.policies[0].policy == Contender::Refined {
-        notes
-            .push("A first run that searched for the clock and settled is not counted.".to_owned());
-    }
-    if trial.policies[0].runs.iter().any(|run| run.frames > 0 && run.steps == run.frames) {
         notes.push(
-            "Savings and slowdowns are for each frame, so a dropped frame saves nothing."
+            "A first run that searched for the clock and settled is not counted. jetgov's clock is \
+             the best that its last run had found; its figures include the others that it tried."
                 .to_owned(),
         );
     }

@@ -84,9 +84,10 @@ fn a_list_is_compared_live_past_a_failure_and_resumes_run_by_run() {
     board.json(line);
     board.json(&format!("{line} --fixed 408MHz"));
     assert_eq!(runs(), [9, 8]);
-    // Nor are those whose frames were not counted.
-    board.json(&format!("{line} --progress found"));
-    assert_eq!(runs(), [13, 12]);
+    // Nor are those without a pattern, and one that never matches costs a workload one run.
+    let output = board.output(&format!("{line} --progress found"));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("0 of 2 workloads"), "{output:?}");
+    assert_eq!(runs(), [10, 9]);
     let output = board.output(&format!("{line} --out list.toml"));
     assert!(stderr(&output).contains("is no record"), "{output:?}");
 }

@@ -62,16 +62,44 @@ fn collect_sweeps_a_loop_of_frames() {
 }
 
 #[test]
-fn a_live_compare_counts_printed_frames_and_keeps_the_pattern_in_its_advice() {
+fn a_live_compare_counts_printed_frames_and_keeps_its_flags_in_its_advice() {
     let board = Board::orin();
+    let flags = "--fixed 408MHz --batch-size 4 --progress ^found";
     let mut compare =
-        board.command("compare --json --repeats 1 --cool-down 0s --progress ^found -- sh -c");
+        board.command(&format!("compare --json --repeats 1 --cool-down 0s {flags} -- sh -c"));
     let output = compare.arg("for n in 1 2 3 4 5; do echo found; sleep 0.05; done").output();
     let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
     let policies = report["policies"].as_array().unwrap();
     assert_eq!(Vec::from_iter(policies.iter().map(|it| &it["runs"][0]["frames"])), [5; 4]);
     let advice = report["recommendation"]["commands"][0].as_str().unwrap();
-    assert!(advice.contains("--progress '^found' -- sh -c"), "{advice}");
+    let flags = "--repeats 3 --fixed 408MHz --batch-size 4 --progress '^found' -- sh -c";
+    assert!(advice.contains(flags) && report["per"] == "frame", "{report}");
+    let runs = board.json("history")["runs"].take();
+    assert!(runs.as_array().unwrap().iter().any(|run| run["gpu_hz"] == 408_000_000), "{runs}");
+}
+
+#[test]
+fn a_live_compare_stops_at_a_pattern_that_never_matches_and_says_when_no_work_is_counted() {
+    let board = Board::orin();
+    board.write("job.sh", "echo >> runs; echo found; sleep 0.2");
+    let line = "compare --repeats 1 --cool-down 0s";
+    let output = board.output(&format!("{line} --progress Found -- sh job.sh"));
+    assert!(!output.status.success() && output.stdout == b"found\n", "{output:?}");
+    assert!(stderr(&output).contains("no rising count for 'Found'") && board.read("runs") == "\n");
+    let text = String::from_utf8(board.output(&format!("{line} -- sh job.sh")).stdout).unwrap();
+    assert!(text.contains("The job reported no steps") && !text.contains("--no-refine"), "{text}");
+}
+
+#[test]
+fn runs_that_differ_in_their_steps_are_compared_by_the_step() {
+    let board = Board::orin();
+    // The first run, which is jetgov's, takes as long as the others for half as many steps.
+    let script = "n=8; [ -e ran ] || n=4; touch ran; seq -f 'step %g' 0 $n; sleep 1";
+    board.write("job.sh", script);
+    let line = r"compare --repeats 1 --cool-down 0s --no-refine --progress step.(\d+) -- sh job.sh";
+    let report = board.json(line);
+    let saving_pct = report["differences"][0]["saving_pct"]["mean"].as_f64().unwrap();
+    assert!(report["per"] == "step" && saving_pct < -30.0, "{report}");
 }
 
 #[test]

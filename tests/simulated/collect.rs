@@ -199,6 +199,7 @@ fn a_trial_alternates_and_tells_a_saving_from_noise() {
         options: Options { model, refine: Some(false), ..Default::default() },
         fixed: Some(mhz(714)),
         flags: Job::default(),
+        progress: None,
         repeats: 3,
         cool_down: Duration::from_secs(5),
     };

@@ -48,9 +48,8 @@ pub fn list(file: &Path, args: &CompareArgs, in_use: Options, global: &Global) -
     enter_folder_of(file)?;
 
     let mut new_log = device::NewFile::at(&log);
-    let progress = args.progress.as_ref();
-    let runner = |words: &_| device::runner(words, progress, global);
-    let run = trials::run(&plan, &terms(args, in_use), progress, &log, runner);
+    let runner = |words: &_| device::runner(words, args.progress.as_ref(), global);
+    let run = trials::run(&plan, &terms(args, in_use), &log, runner);
     new_log.hand_over();
     let (results, finished) = run?;
     let is_complete = results.iter().all(PlannedTrial::is_complete);
@@ -79,6 +78,7 @@ fn terms(args: &CompareArgs, in_use: Options) -> TrialOptions {
         options,
         fixed: args.fixed.or(fixed_hz),
         flags: Job { features: args.features.features(), ..Job::default() },
+        progress: args.progress.clone(),
         repeats: args.repeats,
         cool_down: args.cool_down,
     }

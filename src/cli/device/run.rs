@@ -197,11 +197,7 @@ fn advise(outcome: &Outcome, args: &RunArgs) {
         || record.choice.as_ref().is_some_and(|it| it.reason == Reason::Fixed);
     if let Some(pattern) = &args.progress {
         if record.totals().is_some_and(|totals| totals.steps == 0) {
-            log::warn!(
-                "the job's output showed no rising count for '{}'; {}",
-                pattern.as_str(),
-                pattern.needs()
-            );
+            log::warn!("{}", pattern.never_matched());
         }
     } else if record.choice.is_none() && record.was_lost {
         // The first warning has said why.

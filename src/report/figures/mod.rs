@@ -105,7 +105,9 @@ pub fn of_trials(trials: &[(&str, &LiveComparison)]) -> Result<Vec<File>> {
         };
         Vec::from_iter(trial.differences.iter().rev().map(saving))
     };
-    let all = Vec::from_iter(trials.iter().map(|(name, trial)| (name.to_string(), savings(trial))));
+    let all = Vec::from_iter(
+        trials.iter().map(|(name, trial)| (super::trial::named(name, trial), savings(trial))),
+    );
     let is_disturbed = trials.iter().any(|(_, trial)| !trial.marks.is_empty());
     let doubt = if is_disturbed { " Some runs were disturbed." } else { "" };
     let caption = format!(
