@@ -42,6 +42,18 @@ fn a_pin_that_was_found_comes_back_whole_under_heat_after_half_a_write() {
 }
 
 #[test]
+fn a_min_that_the_owner_raises_above_the_max_that_was_found_stays_under_heat() {
+    let mut rig = Rig::new();
+    rig.overwrite(range(306, 714));
+    rig.ask(fixed(mhz(612)));
+    rig.overwrite(range(918, 1224));
+    rig.heat(Some(mhz(1020)));
+    rig.run(2.0, 0.9);
+    rig.ask(Request::Close);
+    assert_eq!(rig.limits(), range(918, 1224));
+}
+
+#[test]
 fn a_max_that_heat_hides_is_not_written_over_until_it_shows() {
     for owners in [range(306, 510), range(408, 816), free()] {
         for mut rig in [Rig::new(), Rig::keeping(60.0, false)] {

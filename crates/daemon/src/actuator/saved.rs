@@ -184,7 +184,8 @@ impl SavedLimits {
 
         let baseline = new_mode.unwrap_or(self.found);
         // A thermal cap is nobody's max, so it must not lower the min that is put back.
-        let max = if max_is_ours || is_max_hidden { baseline.max } else { seen.max };
+        let max =
+            if max_is_ours || (is_max_hidden && min_is_ours) { baseline.max } else { seen.max };
         let target =
             Limits { min: if min_is_ours { baseline.min } else { seen.min }.min(max), max };
         // A limit that reads right needs no write, unless the reading may hide what is stored.
