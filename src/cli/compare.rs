@@ -195,16 +195,14 @@ impl CompareArgs {
     fn given(&self) -> Given {
         let data =
             self.datasets.iter().map(quoted).chain(self.data.describe().into_iter().map(quoted));
-        let model = self.model.as_ref().map(quoted);
         let progress =
             self.progress.iter().map(|it| format!(" --progress {}", quoted(it.as_str())));
-        let governing = model.iter().map(|model| format!(" --model {model}"));
+        let model = self.model.iter().map(|model| format!(" --model {}", quoted(model)));
         Given {
             data: Vec::from_iter(data).join(" "),
             job: self.features.typed() + &String::from_iter(progress),
-            governing: governing.chain(self.no_refine.then(|| " --no-refine".to_owned())).collect(),
+            governing: model.chain(self.no_refine.then(|| " --no-refine".to_owned())).collect(),
             comparing: self.fixed.iter().map(|it| format!(" --fixed {}MHz", it.mhz())).collect(),
-            model,
         }
     }
 }

@@ -3,6 +3,8 @@
 use jetgov_core::types::{Architecture, Feature, Features, Precision, parse_count};
 use jetgov_daemon::words::{Describe, parse};
 
+use crate::report::rules::flag_of;
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Features of the job (a flag outranks what the job reports)")]
 pub struct FeatureFlags {
@@ -41,7 +43,7 @@ impl FeatureFlags {
     pub fn typed(&self) -> String {
         let flag = |feature: &Feature| {
             let value = self.features().get(*feature)?;
-            Some(format!(" --{} {value}", feature.name().replace('_', "-")))
+            Some(format!(" {} {value}", flag_of(*feature)))
         };
         Feature::ALL.iter().filter_map(flag).collect()
     }

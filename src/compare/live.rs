@@ -8,6 +8,8 @@ use jetgov_core::types::{Gain, Hertz, Platform};
 use jetgov_daemon::words::stock_name;
 use serde::{Deserialize, Serialize};
 
+use crate::dataset::WorkUnit;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contender {
@@ -47,33 +49,15 @@ impl Entry {
 }
 
 /// A job that runs for a set time does less work at a low clock, and must not look cheap for that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Per {
-    Run,
-    Step,
-    Frame,
-}
-
-impl Per {
-    fn of(runs: &[&Measurement]) -> Self {
-        if runs.iter().any(|run| run.steps == 0) {
-            Self::Run
-        } else if runs.iter().all(|run| run.steps == run.frames) {
-            Self::Frame
-        } else if runs.iter().any(|run| run.steps != runs[0].steps) {
-            Self::Step
-        } else {
-            Self::Run
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Run => "run",
-            Self::Step => "step",
-            Self::Frame => "frame",
-        }
+fn work_unit(runs: &[&Measurement]) -> WorkUnit {
+    if runs.iter().any(|run| run.steps == 0) {
+        WorkUnit::Run
+    } else if runs.iter().all(|run| run.steps == run.frames) {
+        WorkUnit::Frame
+    } else if runs.iter().any(|run| run.steps != runs[0].steps) {
+        WorkUnit::Step
+    } else {
+        WorkUnit::Run
     }
 }
 
@@ -101,7 +85,7 @@ pub struct LiveComparison {
     pub policies: Vec<Entry>,
     pub differences: Vec<Difference>,
     /// What the differences are for.
-    pub per: Per,
+    pub per: WorkUnit,
     /// What disturbed any of the runs.
     pub marks: BTreeSet<Disturbance>,
     /// The tree that gave the first clock, unless that was left to the stock governor.
@@ -117,8 +101,8 @@ impl LiveComparison {
             entry.time_s = Estimate::of(entry.runs.iter().map(|run| run.time_s));
         }
         let runs = Vec::from_iter(policies.iter().flat_map(|entry| &entry.runs));
-        let per = Per::of(&runs);
-        let work = |run: &Measurement| if per == Per::Run { 1.0 } else { run.steps as f64 };
+        let per = work_unit(&runs);
+        let work = |run: &Measurement| if per == WorkUnit::Run { 1.0 } else { run.steps as f64 };
         let energy = |run: &Measurement| energy(run) / work(run);
         let time_s = |run: &Measurement| run.time_s / work(run);
         let difference = |baseline: &Entry| {

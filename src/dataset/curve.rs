@@ -6,7 +6,7 @@ use jetgov_core::outcome::KneePoint;
 use jetgov_core::types::{Cost, Features, Gain, Hertz, Joules, Labels, Platform, Setting, Watts};
 use serde::Serialize;
 
-/// The amount of work that a curve's figures are for.
+/// The amount of work that a curve's or a comparison's figures are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkUnit {
@@ -14,6 +14,8 @@ pub enum WorkUnit {
     Work,
     Token,
     Step,
+    /// Only a live comparison has this; a dataset counts frames as steps.
+    Frame,
     Run,
 }
 
@@ -23,6 +25,7 @@ impl WorkUnit {
             Self::Work => "unit of work",
             Self::Token => "token",
             Self::Step => "step",
+            Self::Frame => "frame",
             Self::Run => "run",
         }
     }

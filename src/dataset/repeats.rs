@@ -30,7 +30,7 @@ fn work(row: &Row, basis: WorkUnit) -> Option<f64> {
     let count = match basis {
         WorkUnit::Work => row.work,
         WorkUnit::Token => row.tokens.map(|tokens| tokens as f64),
-        WorkUnit::Step => row.steps.map(|steps| steps as f64),
+        WorkUnit::Step | WorkUnit::Frame => row.steps.map(|steps| steps as f64),
         WorkUnit::Run => Some(1.0),
     };
     count.filter(|count| *count > 0.0)

@@ -8,9 +8,10 @@ use jetgov_daemon::words::stock_phrase;
 use serde::Serialize;
 
 use super::table::{percent, wrapped};
-use crate::compare::live::{Contender, LiveComparison, Per};
+use crate::compare::live::{Contender, LiveComparison};
 use crate::compare::modes::Modes;
 use crate::compare::{Advice, Comparison, Strategy};
+use crate::dataset::WorkUnit;
 
 /// This stands for the user's job, as in `--help`.
 const JOB: &str = "CMD";
@@ -32,11 +33,11 @@ pub struct Recommendation {
 pub struct Given {
     /// The datasets, and the flags that choose among their curves.
     pub data: String,
-    pub model: Option<String>,
-    /// The flags for a live job, each after a space: those that `run --measure-only` takes, those
-    /// that only a governed run takes besides, and those of the comparison alone.
+    /// The flags that describe the job. Here and below, each flag comes after a space.
     pub job: String,
+    /// The flags that only a governed run takes.
     pub governing: String,
+    /// The flags that only a comparison takes.
     pub comparing: String,
 }
 
@@ -141,10 +142,7 @@ impl Recommendation {
                 let commands = vec![train(" --max-depth 0"), run(" --model tree.json")];
                 ("Start every job at the best single clock", reason, commands)
             }
-            Advice::UseGivenTree => {
-                let model = given.model.as_ref().map(|model| format!(" --model {model}"));
-                ("Use this tree", by_tree, vec![run(&model.unwrap_or_default())])
-            }
+            Advice::UseGivenTree => ("Use this tree", by_tree, vec![run(&given.governing)]),
             Advice::CrossValidate => (
                 "Test it on other jobs, or leave out --model",
                 "Each job is then scored by a tree that was trained without it.".to_owned(),
@@ -202,7 +200,7 @@ impl Recommendation {
             _ => "the top clock",
         };
         let work = match trial.per {
-            Per::Run => "the job".to_owned(),
+            WorkUnit::Run => "the job".to_owned(),
             per => format!("a {}", per.name()),
         };
         let result = format!("Under jetgov {work} took {}", than(gain, baseline));

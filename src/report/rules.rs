@@ -1,7 +1,7 @@
 //! A tree as rules that a person reads at a glance.
 
 use jetgov_core::model::{Model, Node, Prediction};
-use jetgov_core::types::Features;
+use jetgov_core::types::{Feature, Features};
 use jetgov_daemon::text::{counted, printable};
 use jetgov_daemon::words::{Describe, phrase};
 
@@ -50,13 +50,18 @@ pub fn path(model: &Model, features: &Features, prediction: &Prediction) -> Stri
         );
     }
     if let Some(feature) = prediction.missing {
-        let flag = feature.name().replace('_', "-");
-        text += &format!("  the next rule needs {feature}; give --{flag} for a closer answer\n");
+        let flag = flag_of(feature);
+        text += &format!("  the next rule needs {feature}; give {flag} for a closer answer\n");
     }
     if !model.scores.validated() {
         text += "The model is not validated.\n";
     }
     text
+}
+
+/// The flag that states `feature`, such as --batch-size.
+pub fn flag_of(feature: Feature) -> String {
+    format!("--{}", feature.name().replace('_', "-"))
 }
 
 /// What the clock saved on the tree's own curves. That is no figure for a job or a board unlike

@@ -10,7 +10,8 @@ use super::html::page::{self, Bar};
 use super::html::tree;
 use super::recommendation::Recommendation;
 use super::table::{Titled, percent, wrapped};
-use crate::compare::live::{Contender, Difference, LiveComparison, Per};
+use crate::compare::live::{Contender, Difference, LiveComparison};
+use crate::dataset::WorkUnit;
 use crate::experiment::trials::PlannedTrial;
 
 const UNCOUNTED: &str = "reported no steps or frames, so its runs are taken to do the same work. \
@@ -137,14 +138,14 @@ fn policies(trial: &LiveComparison) -> Titled {
             energy_with_margin(entry.energy_j),
             with_margin(entry.time_s, seconds),
         ];
-        if trial.per != Per::Run {
+        if trial.per != WorkUnit::Run {
             let work = Estimate::of(entry.runs.iter().map(|run| run.steps as f64)).mean;
             row.extend([format!("{work:.0}"), Joules(entry.energy_j.mean / work).to_string()]);
         }
         row
     });
     let mut headings = Vec::from(["policy", "GPU clock", "energy", "time"].map(String::from));
-    if trial.per != Per::Run {
+    if trial.per != WorkUnit::Run {
         headings.extend([format!("{}s", trial.per.name()), format!("a {}", trial.per.name())]);
     }
     Titled { headings, rows: rows.collect(), ..Titled::new("The mean of a run") }
@@ -167,7 +168,7 @@ pub fn differences(trial: &LiveComparison) -> Titled {
 /// Adds to `name` what its figures are for, unless that is a whole run.
 pub(super) fn named(name: &str, trial: &LiveComparison) -> String {
     match trial.per {
-        Per::Run => name.to_owned(),
+        WorkUnit::Run => name.to_owned(),
         per => format!("{name}, per {}", per.name()),
     }
 }
